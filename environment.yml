@@ -1,0 +1,18 @@
+name: tosa-explore
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - anywidget>=0.9
+  - cupy>=14
+  - ipywidgets>=8.1
+  - jupyterlab>=4.2
+  - keras>=3.14
+  - matplotlib>=3.9
+  - ml_dtypes>=0.5
+  - numpy>=2,<2.6
+  - tensorflow>=2.19
+  - tqdm>=4.66
+  - pip
+  - pip:
+      - -e .

@@ -1,0 +1,40 @@
+"""Findings about a model."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from .graph import Op
+
+
+@dataclass(frozen=True, slots=True)
+class Diagnostic:
+    """One finding. An "error" makes its result not `ok`; a "note" says what was assumed or what differs."""
+
+    code: str
+    message: str
+    op: Op | None = field(default=None, repr=False)
+    layer: str = ""
+    line: int | None = None
+    repair: str | None = None
+    severity: Literal["error", "note"] = "error"
+
+    @classmethod
+    def at(cls, op: Op, code: str, message: str, **details: Any) -> Self:
+        return cls(code, message, op, op.layer, op.line, **details)
+
+    @property
+    def blocks(self) -> bool:
+        return self.severity == "error"
+
+    @property
+    def place(self) -> str:
+        parts = [f"line {self.line}" if self.line else "", self.layer, f"({self.op.name})" if self.op else ""]
+        return " ".join(filter(None, parts))
+
+    def __str__(self) -> str:
+        head = " ".join(filter(None, [f"{self.severity} [{self.code}]", self.place]))
+        return " ".join(filter(None, [f"{head}: {self.message}", self.repair]))
+
+    def to_dict(self) -> dict[str, Any]:
+        fields = ("severity", "code", "message", "layer", "line", "repair")
+        return {name: getattr(self, name) for name in fields} | {"op": self.op.name if self.op else None}

@@ -1,0 +1,150 @@
+"""Types, values, ops and graphs."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import dtypes
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+
+
+class TypeName(str):
+    """An attribute that holds an element type rather than text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Type:
+    """A tensor type. `dims` is None when the rank is unknown; a dimension is None when its size is."""
+
+    dims: tuple[int | None, ...] | None
+    dtype: str
+
+    @property
+    def static(self) -> bool:
+        return self.dims is not None and None not in self.dims
+
+    @property
+    def shape(self) -> Shape:
+        if not self.static:
+            raise ValueError(f"{self} has no static shape")
+        return self.dims  # type: ignore[return-value]
+
+    def admits(self, dims: Sequence[int | None] | None) -> bool:
+        """Whether `dims` agrees with this type wherever both are known."""
+        if self.dims is None or dims is None:
+            return True
+        return len(dims) == len(self.dims) and all(None in pair or pair[0] == pair[1] for pair in zip(self.dims, dims))
+
+    def __str__(self) -> str:
+        dims = ["*"] if self.dims is None else ["?" if dim is None else str(dim) for dim in self.dims]
+        return "x".join([*dims, self.dtype])
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Value:
+    """A tensor in a graph, compared by identity. A constant carries its `data` and has no producing op."""
+
+    type: Type
+    name: str = ""
+    data: Array | None = field(default=None, repr=False)
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def dtype(self) -> str:
+        return self.type.dtype
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+def constant(data: ArrayLike, dtype: str | None = None, name: str = "") -> Value:
+    array = np.asarray(data, dtypes.to_numpy(dtype) if dtype else None).view()
+    array.flags.writeable = False
+    return Value(Type(array.shape, dtype or dtypes.from_name(array.dtype.name)), name, array)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Op:
+    """One operation, such as "tf.MaxPool" or "tosa.slice", and the layer that it came from."""
+
+    name: str
+    inputs: tuple[Value, ...]
+    outputs: tuple[Value, ...]
+    attrs: Mapping[str, Any] = field(default_factory=dict)
+    layer: str = ""
+    line: int | None = None
+    identity: object = field(default_factory=object, repr=False)
+    """Shared by the copies of this op that differ only in which values they read."""
+
+    @property
+    def dialect(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def kind(self) -> str:
+        return self.name.partition(".")[2]
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    def reading(self, lookup: Callable[[Value], Value]) -> Self:
+        """This op with each input swapped for `lookup(input)`."""
+        inputs = tuple(map(lookup, self.inputs))
+        return self if inputs == self.inputs else replace(self, inputs=inputs)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Graph:
+    """A function whose ops stand in an order in which they can run."""
+
+    inputs: tuple[Value, ...]
+    ops: tuple[Op, ...] = field(repr=False)
+    outputs: tuple[Value, ...]
+    output_names: tuple[str, ...] = ()
+
+    def producers(self) -> dict[Value, Op]:
+        return {value: op for op in self.ops for value in op.outputs}
+
+    def needed_for(self, values: Iterable[Value]) -> tuple[Op, ...]:
+        """The ops that these values depend on, in order."""
+        producers = self.producers()
+        return in_order([producers[value] for value in values if value in producers], producers.get)
+
+    def with_ops(self, ops: Iterable[Op], lookup: Callable[[Value], Value]) -> "Graph":
+        """This graph's interface around other ops, given in any order, with values swapped through `lookup`."""
+        rewired = [op.reading(lookup) for op in ops]
+        producers = {value: op for op in rewired for value in op.outputs}
+        outputs = tuple(map(lookup, self.outputs))
+        roots = [producers[value] for value in outputs if value in producers] + rewired
+        return Graph(tuple(map(lookup, self.inputs)), in_order(roots, producers.get), outputs, self.output_names)
+
+
+def in_order(roots: Iterable[Op], producer: Callable[[Value], Op | None]) -> tuple[Op, ...]:
+    """The roots and all that they depend on, each op after the producers of its inputs."""
+    order: list[Op] = []
+    seen: set[Op] = set()
+    stack = [(op, False) for op in reversed(list(roots))]
+    while stack:
+        op, ready = stack.pop()
+        if ready:
+            order.append(op)
+        elif op not in seen:
+            seen.add(op)
+            stack.append((op, True))
+            stack.extend((source, False) for value in reversed(op.inputs) if (source := producer(value)))
+    return tuple(order)

@@ -1,0 +1,148 @@
+"""Writes a graph in the generic form of TOSA 1.0, the one spelling that every current tool reads."""
+
+import math
+import re
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..ir import Array, Graph, Op, Type, TypeName, Value, dtypes
+
+_ENUMS = {"nan_mode": "nan_mode", "mode": "resize_mode", "rounding_mode": "rounding_mode"}
+_LISTED = 16  # larger constants are written in hexadecimal, which is exact and far quicker to write and read
+
+
+def quote(text: str) -> str:
+    return '"' + re.sub(r'[^ -~]|["\\]', lambda match: "".join(f"\\{b:02X}" for b in match[0].encode()), text) + '"'
+
+
+def type_text(type_: Type) -> str:
+    return f"!tosa.shape<{type_.shape[0]}>" if type_.dtype == "index" else f"tensor<{type_}>"
+
+
+def number_text(number: Any, dtype: str) -> str:
+    if dtype == "i1":
+        return "true" if number else "false"
+    if not dtypes.is_float(dtype):
+        return str(int(number))
+    if not math.isfinite(number):
+        return "0x" + np.asarray(number, dtypes.to_numpy(dtype)).tobytes()[::-1].hex().upper()
+    digits, _, exponent = str(np.float64(number) if dtype == "f64" else np.float32(number)).partition("e")
+    return digits + ("" if "." in digits else ".0") + (exponent and f"e{exponent}")
+
+
+def unbroadcast(data: Array) -> Array:
+    """The array without the axes along which it only repeats itself in memory."""
+    return np.asarray(data[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in data.strides)])
+
+
+def _is_splat(data: Array) -> bool:
+    stored = unbroadcast(data)
+    bits = stored.view(f"V{stored.itemsize}")  # compared as bits, so that 0.0 and -0.0 stay apart
+    return bool(stored.size) and bits.flat[0] == bits.flat[-1] and bool((bits == bits.flat[0]).all())
+
+
+def _nested(data: Any, dtype: str) -> str:
+    return f"[{', '.join(_nested(row, dtype) for row in data)}]" if np.ndim(data) else number_text(data, dtype)
+
+
+def _dense_text(data: Array, dtype: str) -> str:
+    if not data.size:
+        return ""
+    if dtype.startswith("complex"):
+        return f'"0x{data.tobytes().hex()}"'
+    if dtype != "index" and _is_splat(data):
+        return number_text(data.flat[0], dtype)
+    if data.size <= _LISTED or dtype in ("i1", "i4", "i48"):  # these have no byte-for-byte hexadecimal form
+        return _nested(data, dtype)
+    return f'"0x{np.ascontiguousarray(data).view(np.uint8).data.hex()}"'
+
+
+def _tf_attr(value: Any) -> str:
+    match value:
+        case TypeName():
+            return str(value)
+        case str():
+            return quote(value)
+        case bool():
+            return number_text(value, "i1")
+        case int():
+            return f"{value} : i64"
+        case float():
+            return f"{number_text(value, 'f32')} : f32"
+        case tuple():
+            return f"[{', '.join(_tf_attr(item).removesuffix(' : i64') for item in value)}]"
+    return quote(str(value))
+
+
+def _tosa_attr(op: Op, key: str, value: Any) -> str:
+    if key in _ENUMS:
+        return f"#tosa.{_ENUMS[key]}<{value}>"
+    if key in ("min_val", "max_val"):
+        return f"{number_text(value, op.output.dtype)} : {op.output.dtype}"
+    if key == "axis":
+        return f"{value} : i32"
+    if isinstance(value, tuple):
+        return f"array<{'i32' if key == 'perms' else 'i64'}{': ' if value else ''}{', '.join(map(str, value))}>"
+    return str(value) if key == "acc_type" else _tf_attr(value)
+
+
+def _attrs_text(op: Op) -> str:
+    tosa = op.dialect == "tosa"
+    pairs = ", ".join(
+        f"{key if key.isascii() and key.isidentifier() else quote(key)} = "
+        + (_tosa_attr(op, key, value) if tosa else _tf_attr(value))
+        for key, value in sorted(op.attrs.items())
+    )
+    return pairs and (f" <{{{pairs}}}>" if tosa else f" {{{pairs}}}")
+
+
+def _types(values: Sequence[Value], bare_if_one: bool = False) -> str:
+    text = ", ".join(type_text(value.type) for value in values)
+    return text if bare_if_one and len(values) == 1 else f"({text})"
+
+
+def module_lines(graph: Graph) -> Iterator[str]:
+    """The lines of a module with one function, `main`. Each distinct constant is written once, before its first use."""
+    names = {value: f"%arg{index}" for index, value in enumerate(graph.inputs)}
+    written: dict[tuple[Type, int], tuple[Array, str]] = {}
+    numbers = (f"%{number}" for number in range(1 << 62))
+
+    def define_constants(values: Sequence[Value]) -> Iterator[str]:
+        for value in values:
+            if value.data is None or value in names:
+                continue
+            dense = _dense_text(value.data, value.dtype)
+            key = (value.type, zlib.crc32((dense[:4096] + dense[-4096:]).encode()))
+            if key in written and _dense_text(written[key][0], value.dtype) == dense:
+                names[value] = written[key][1]
+                continue
+            names[value] = next(numbers)
+            written[key] = (value.data, names[value])
+            kind = "const_shape" if value.dtype == "index" else "const"
+            yield (
+                f'    {names[value]} = "tosa.{kind}"() <{{values = dense<{dense}> : tensor<{value.type}>}}>'
+                f" : () -> {type_text(value.type)}\n"
+            )
+
+    def named(text: str, name: str) -> str:
+        return f"{text} {{tosa_explore.name = {quote(name)}}}" if name else text
+
+    arguments = ", ".join(named(f"{names[value]}: {type_text(value.type)}", value.name) for value in graph.inputs)
+    labels = graph.output_names or ("",) * len(graph.outputs)
+    results = ", ".join(named(type_text(value.type), name) for value, name in zip(graph.outputs, labels))
+    yield f"module {{\n  func.func @main({arguments}) -> ({results}) {{\n"
+    for op in graph.ops:
+        yield from define_constants(op.inputs)
+        names.update((value, next(numbers)) for value in op.outputs)
+        left = ", ".join(names[value] for value in op.outputs)
+        yield (
+            f"    {left and left + ' = '}{quote(op.name)}({', '.join(names[value] for value in op.inputs)})"
+            f"{_attrs_text(op)} : {_types(op.inputs)} -> {_types(op.outputs, bare_if_one=True)}"
+            f"{op.layer and f' loc({quote(op.layer)})'}\n"
+        )
+    yield from define_constants(graph.outputs)
+    returned = ", ".join(names[value] for value in graph.outputs)
+    yield f"    return{returned and f' {returned} : {_types(graph.outputs)[1:-1]}'}\n  }}\n}}\n"
