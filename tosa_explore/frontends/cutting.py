@@ -1,0 +1,49 @@
+"""Picks the part of a graph between the inputs and outputs that the user names."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .. import oracle
+from ..errors import InputError
+from ..ir import Graph, Op, Value, in_order
+from .graphdef import RESOURCE
+from .model import suggestion
+
+
+def _find(graph: Graph, name: str) -> Value:
+    """An input or output by its name, a tensor by its node's name, or the last tensor of a layer."""
+    found = {op.layer: op.output for op in graph.needed_for(graph.outputs)}
+    found |= {value.name: value for op in graph.ops for value in op.outputs}
+    found |= {value.name: value for value in graph.inputs} | dict(zip(graph.output_names, graph.outputs))
+    value = found.get(name) or found.get(str(name).removesuffix(":0"))
+    if value is None:
+        raise InputError(
+            f"The model has no input, output, tensor or layer named {name!r}.{suggestion(str(name), found)}"
+        )
+    return value
+
+
+def _writes_variable(op: Op) -> bool:
+    return not op.outputs and any(value.dtype == RESOURCE for value in op.inputs)
+
+
+def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | None) -> Graph:
+    """The ops that the outputs need, and those with side effects. A named inner tensor becomes an end."""
+    starts = {_find(graph, name): name for name in inputs or ()}
+    if outputs:
+        graph = replace(graph, outputs=tuple(_find(graph, name) for name in outputs), output_names=tuple(outputs))
+    producers = {value: op for value, op in graph.producers().items() if value not in starts}
+    roots = [producers[value] for value in graph.outputs if value in producers]
+    if inputs or outputs:
+        roots += filter(_writes_variable, graph.ops)
+    else:
+        roots += [op for op in graph.ops if op.dialect == "tf" and op.kind != "VarHandleOp" and not oracle.is_pure(op)]
+    ops = in_order(roots, producers.get)
+    if not inputs and not outputs:
+        return replace(graph, ops=ops)
+    read = {value for op in ops for value in op.inputs} | set(graph.outputs)
+    needed = [value for value in graph.inputs if value in read and value not in starts]
+    if inputs and needed:
+        raise InputError(f"The outputs also depend on {[value.name for value in needed]}. Name those as inputs too.")
+    fresh = {value: Value(value.type, name) for value, name in starts.items()}
+    return replace(graph, inputs=(*starts, *needed)).with_ops(ops, lambda value: fresh.get(value, value))

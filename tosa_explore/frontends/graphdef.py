@@ -1,0 +1,265 @@
+"""Turns a GraphDef into a graph: calls are inlined and variables become constants. Nothing is run."""
+
+import graphlib
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import oracle
+from ..errors import InputError
+from ..ir import Array, Graph, Op, Type, TypeName, Value, constant, dtypes
+from .layers import layer_from_scope
+
+RESOURCE = "!tf_type.resource"
+VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_NEVER_OUTPUTS = ("NoOp", "Const", "Placeholder", "Assign", "VarIsInitializedOp", "ScalarSummary", "MergeSummary")
+_MAX_CALL_DEPTH = 100
+
+
+def node_name(reference: str) -> str:
+    return reference.removeprefix("^").partition(":")[0]
+
+
+def _dtype(enum: int) -> str:
+    return dtypes.from_name(oracle.tensorflow().as_dtype(enum).base_dtype.name)
+
+
+def _dims(shape: Any) -> tuple[int | None, ...] | None:
+    return None if shape.unknown_rank else tuple(None if dim.size < 0 else dim.size for dim in shape.dim)
+
+
+def _array(tensor: Any) -> Array:
+    make_ndarray = oracle.tensorflow().make_ndarray
+    if (
+        tensor.tensor_content
+        or sum(len(items) for field, items in tensor.ListFields() if field.name.endswith("_val")) > 1
+    ):
+        return np.asarray(make_ndarray(tensor))
+    one = type(tensor)()  # a splat stays one element in memory, whatever shape it claims
+    one.CopyFrom(tensor)
+    one.tensor_shape.Clear()
+    return np.broadcast_to(make_ndarray(one), [dim.size for dim in tensor.tensor_shape.dim])
+
+
+def _attr(attr: Any) -> Any:
+    readers: dict[str, Callable[[Any], Any]] = {
+        "s": lambda raw: raw.decode(errors="replace"),
+        "type": lambda enum: TypeName(_dtype(enum)),
+        "shape": _dims,
+        "func": lambda function: function.name,
+        "tensor": lambda tensor: "tensor",
+    }
+    kind = attr.WhichOneof("value")
+    if kind == "list":
+        fields = attr.list.ListFields()
+        return tuple(readers.get(field.name, lambda item: item)(item) for field, items in fields for item in items)
+    return kind and readers.get(kind, lambda item: item)(getattr(attr, kind))
+
+
+def _attrs(node: Any, definition: Any) -> dict[str, Any]:
+    """The node's attributes with defaults filled in, less placement hints and those of other TensorFlow versions."""
+    if definition is None:
+        return {key: _attr(value) for key, value in node.attr.items() if not key.startswith("_")}
+    attrs = {}
+    for attr in definition.attr:
+        if attr.name not in node.attr and not attr.HasField("default_value"):
+            raise InputError(f"Node {node.name!r} ({node.op}) lacks its attribute {attr.name!r}.")
+        attrs[attr.name] = _attr(node.attr[attr.name] if attr.name in node.attr else attr.default_value)
+    return attrs
+
+
+def _results(definition: Any, attrs: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The element types of each named group of results."""
+    return {
+        arg.name: list(attrs[arg.type_list_attr])
+        if arg.type_list_attr
+        else [attrs[arg.type_attr] if arg.type_attr else _dtype(arg.type)] * attrs.get(arg.number_attr, 1)
+        for arg in definition.output_arg
+    }
+
+
+def _in_order(nodes: Mapping[str, Any], roots: Iterable[str], given: Iterable[str]) -> list[Any]:
+    needs: dict[str, list[str]] = {name: [] for name in given}
+    stack = [(root, "the outputs") for root in roots]
+    while stack:
+        name, user = stack.pop()
+        if name in needs:
+            continue
+        if name not in nodes:
+            raise InputError(f"The graph has no node {name!r}, which is needed by {user}.")
+        looped = nodes[name].op == "NextIteration"  # the back edge of a TensorFlow 1 loop
+        needs[name] = [] if looped else [node_name(reference) for reference in nodes[name].input]
+        stack += [(needed, repr(name)) for needed in needs[name]]
+    try:
+        order = list(graphlib.TopologicalSorter(needs).static_order())
+    except graphlib.CycleError as error:
+        raise InputError(f"The graph has a cycle: {' -> '.join(error.args[1])}.") from None
+    return [nodes[name] for name in order if name in nodes]
+
+
+class Importer:
+    """Reads the nodes behind some tensors of one GraphDef.
+
+    `stored` gives the contents of variables and captured tensors by node name, or None for those it does not have.
+    """
+
+    def __init__(
+        self,
+        graph_def: Any,
+        stored: Callable[[str], Array | None] = lambda name: None,
+        layer_of: Callable[[str], str] = layer_from_scope,
+    ) -> None:
+        self._nodes = {node.name: node for node in graph_def.node}
+        self._functions = {function.signature.name: function for function in graph_def.library.function}
+        self._stored, self._layer_of = stored, layer_of
+        self._contents: dict[Value, Value] = {}
+        self._placeholders: dict[str, Value] = {}
+        self._input_names: Mapping[str, str] = {}
+        self.ops: list[Op] = []
+
+    def graph(self, inputs: Mapping[str, str] | None, outputs: Mapping[str, str], effects: Sequence[str] = ()) -> Graph:
+        """`inputs` and `outputs` map public names to tensors. With no `inputs`, they are the placeholders reached."""
+        self._input_names = {node_name(tensor): name for name, tensor in (inputs or {}).items()}
+        results = self._body(self._nodes, {}, "", list(outputs.values()), [*self._input_names, *effects], 0)
+        order = self._nodes if inputs is None else self._input_names
+        placeholders = tuple(self._placeholders[name] for name in order if name in self._placeholders)
+        return Graph(placeholders, tuple(self.ops), tuple(results), tuple(outputs))
+
+    def _body(
+        self,
+        nodes: Mapping[str, Any],
+        arguments: Mapping[str, Value],
+        scope: str,
+        results: Sequence[str],
+        effects: Sequence[str],
+        depth: int,
+    ) -> list[Value]:
+        tensors = dict(arguments)
+
+        def tensor(reference: str) -> Value:
+            if reference not in tensors:
+                producer = nodes.get(node_name(reference))
+                if producer is None or oracle.op_def(producer.op) is not None or producer.op in self._functions:
+                    raise InputError(f"The graph has no tensor {reference!r}.")
+                return tensors[producer.name]  # a custom op does not say how many results it has
+            return tensors[reference]
+
+        for node in _in_order(nodes, [*map(node_name, results), *effects], arguments):
+            data = [] if node.op == "NextIteration" else [name for name in node.input if not name.startswith("^")]
+            groups = self._node(node, scope + node.name, [tensor(name) for name in data], depth)
+            flat = [value for group in groups.values() for value in group]
+            tensors.update(zip([node.name], flat))
+            tensors.update({f"{node.name}:{index}": value for index, value in enumerate(flat)})
+            for label, group in groups.items():
+                tensors.update({f"{node.name}:{label}:{index}": value for index, value in enumerate(group)})
+        return [tensor(reference) for reference in results]
+
+    def _call(self, name: str, callee: str, inputs: Sequence[Value], depth: int) -> dict[str, list[Value]]:
+        if callee not in self._functions:
+            raise InputError(f"Node {name!r} calls the function {callee!r}, which the graph does not hold.")
+        if depth > _MAX_CALL_DEPTH:
+            raise InputError(f"Function {callee!r} is recursive, or calls nest more than {_MAX_CALL_DEPTH} deep.")
+        function = self._functions[callee]
+        signature = function.signature
+        results = self._body(
+            {node.name: node for node in function.node_def},
+            {arg.name: value for arg, value in zip(signature.input_arg, inputs)},
+            name[: name.rfind("/") + 1],
+            [function.ret[arg.name] for arg in signature.output_arg],
+            list(function.control_ret.values()),
+            depth + 1,
+        )
+        return {arg.name: [value] for arg, value in zip(signature.output_arg, results)}
+
+    def _node(self, node: Any, name: str, inputs: list[Value], depth: int) -> dict[str, list[Value]]:
+        if node.op in self._functions:
+            return self._call(name, node.op, inputs, depth)
+        if node.op in _CALLS:
+            return {"output": [value for [value] in self._call(name, node.attr["f"].func.name, inputs, depth).values()]}
+        if node.op == "NoOp":
+            return {}
+        if node.op == "If" and self._only_asserts(node):  # how tf.Assert avoids computing its message
+            self.ops.append(Op("tf.Assert", (inputs[0],), (), layer=self._layer_of(name)))
+            return {"output": inputs[:1]}
+        if node.op == "Const" and dtypes.is_numeric(_dtype(node.attr["value"].tensor.dtype)):
+            return {"output": [constant(_array(node.attr["value"].tensor), name=name)]}
+        if node.op in ("Placeholder", *VARIABLES) and (data := self._stored(name)) is not None:
+            value = constant(data, name=name)
+            if node.op == "VarHandleOp" or _dtype(node.attr["dtype"].type) == RESOURCE:
+                handle = Value(Type((), RESOURCE), name)
+                self._contents[handle] = value
+                self.ops.append(Op("tf.VarHandleOp", (), (handle,), layer=self._layer_of(name)))
+                value = handle
+            return {"output": [value], "resource": [value]}
+        if node.op == "Placeholder" or (depth == 0 and name in self._input_names):
+            dims = _dims(node.attr["shape"].shape) if "shape" in node.attr else None
+            value = Value(Type(dims, _dtype(node.attr["dtype"].type)), self._input_names.get(name, name))
+            self._placeholders[name] = value
+            return {"output": [value]}
+        if inputs and inputs[0] in self._contents:
+            if node.op == "Identity":
+                return {"output": inputs}
+            if node.op == "ReadVariableOp":
+                return {"value": [self._contents[inputs[0]]]}
+        return self._op(node, name, inputs)
+
+    def _only_asserts(self, node: Any) -> bool:
+        branches = [self._functions.get(node.attr[key].func.name) for key in ("then_branch", "else_branch")]
+        kinds = {inner.op for branch in branches if branch for inner in branch.node_def}
+        return "AssertGuard" in node.name and "Assert" in kinds and kinds <= {"Assert", "Const", "Identity", "NoOp"}
+
+    def _op(self, node: Any, name: str, inputs: list[Value]) -> dict[str, list[Value]]:
+        kind, definition = node.op, oracle.op_def(node.op)
+        attrs = _attrs(node, definition)
+        if definition is None:
+            results = {"output": [attrs.get("T") or (inputs[0].dtype if inputs else "f32")]}
+        else:
+            results = _results(definition, attrs)
+            for arg in (*definition.input_arg, *definition.output_arg):
+                for implied in (arg.type_attr, arg.number_attr, arg.type_list_attr):
+                    attrs.pop(implied, None)
+        if kind == "Const":
+            attrs = {"value": tuple(item.decode(errors="replace") for item in node.attr["value"].tensor.string_val)}
+        if kind == "ResourceGather" and inputs[0] in self._contents:
+            kind, attrs = "GatherV2", {"batch_dims": attrs["batch_dims"]}
+            inputs = [self._contents[inputs[0]], inputs[1], constant(attrs["batch_dims"], "i32")]
+        declared = iter(node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ())
+        outputs: list[Value] = []
+        groups: dict[str, list[Value]] = {}
+        for label, types in results.items():
+            for dtype in types:
+                shape = next(declared, None)
+                value = Value(Type(shape and _dims(shape), str(dtype)), f"{name}:{len(outputs)}".removesuffix(":0"))
+                outputs.append(value)
+                groups.setdefault(label, []).append(value)
+        self.ops.append(Op(f"tf.{kind}", tuple(inputs), tuple(outputs), attrs, self._layer_of(name)))
+        return groups
+
+
+def find_outputs(graph_def: Any) -> dict[str, str]:
+    """The tensors that nothing reads, less those of savers, initializers and summaries."""
+    read = {node_name(name) for node in graph_def.node for name in node.input if not name.startswith("^")}
+    outputs = {}
+    for node in graph_def.node:
+        definition = oracle.op_def(node.op)
+        if (
+            node.name in read
+            or node.op in _NEVER_OUTPUTS
+            or re.search(r"^save(_\d+)?/|/Read/ReadVariableOp$", node.name)
+        ):
+            continue
+        groups = [[""]] if definition is None else list(_results(definition, _attrs(node, definition)).values())
+        for index in range(len(groups[0]) if groups else 0):
+            outputs[f"{node.name}:{index}".removesuffix(":0")] = f"{node.name}:{index}"
+    if not outputs:
+        raise InputError("The graph has no outputs: it is empty, or every node in it feeds another.")
+    return outputs
+
+
+def from_graph_def(graph_def: Any, outputs: Sequence[str] | None) -> Graph:
+    nodes = {node.name for node in graph_def.node}
+    named = outputs and all(node_name(name) in nodes for name in outputs)
+    return Importer(graph_def).graph(None, {name: name for name in outputs or ()} if named else find_outputs(graph_def))

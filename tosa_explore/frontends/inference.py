@@ -1,0 +1,106 @@
+"""Carries the inputs' shapes through a graph, so that every value has a static type."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import oracle
+from ..ir import Array, Diagnostic, Graph, Op, Type, Value, Window, dtypes, window_of
+from ..ir.windows import KINDS, POOLS, MalformedWindow, misfit
+from ..oracle.purity import SHAPE_QUERIES
+
+_SMALL = 32  # elements; shapes, axes and pads are computed from tensors no larger
+
+
+def stand_in(value: Value) -> Array:
+    """An array of the value's shape and type that takes no memory, for ops that read only the shape."""
+    return np.broadcast_to(np.zeros((), dtypes.to_numpy(value.dtype)), value.shape)
+
+
+def _sliding_window(op: Op) -> Window | None:
+    if KINDS.get(op.name, "transposed") == "transposed" or not all(value.type.static for value in op.inputs):
+        return None
+    try:
+        return window_of(op)
+    except MalformedWindow:
+        return None  # TensorFlow or the rule will say why
+
+
+def _window_type(op: Op, window: Window) -> Type:
+    """From the geometry, since TensorFlow's shape function misplaces the dilations of a channels-first Conv3D."""
+    data = op.inputs[0].shape
+    channels = data[1 if window.channels_first else -1]
+    if window.kind not in POOLS:
+        channels = op.inputs[1].shape[-1] * (channels if window.kind == "depthwise" else 1)
+    dims = (channels, *window.out) if window.channels_first else (*window.out, channels)
+    return Type((data[0], *dims), op.output.dtype)
+
+
+class _Inference:
+    def __init__(self) -> None:
+        self.known: dict[Value, Array] = {}
+        self.faults: list[Diagnostic] = []
+        self._answers: dict[Any, list[Type]] = {}
+
+    def _data(self, value: Value) -> Array | None:
+        return self.known.get(value, value.data)
+
+    def _types(self, op: Op) -> list[Type]:
+        small = [data if data is not None and data.size <= _SMALL else None for data in map(self._data, op.inputs)]
+        question = (
+            op.name,
+            tuple(op.attrs.items()),
+            tuple(value.type for value in op.inputs),
+            tuple(value.dtype for value in op.outputs),
+            tuple(None if data is None else data.tobytes() for data in small),
+        )
+        if question not in self._answers:
+            self._answers[question] = oracle.infer(op, small)
+        return self._answers[question]
+
+    def _evaluate(self, op: Op) -> None:
+        if not all(value.type.static and value.size <= _SMALL for value in op.outputs):
+            return
+        if op.kind in SHAPE_QUERIES and all(v.type.static and dtypes.is_numeric(v.dtype) for v in op.inputs):
+            self.known.update(zip(op.outputs, oracle.evaluate(op, [stand_in(value) for value in op.inputs])))
+        elif len(arrays := [data for data in map(self._data, op.inputs) if data is not None]) == len(op.inputs):
+            self.known.update(zip(op.outputs, oracle.evaluate(op, arrays)))
+
+    def typed(self, op: Op) -> Op:
+        """The op with its results' types worked out. An invalid op gets a fault, and results of unknown shape."""
+        types = [value.type for value in op.outputs]
+        pure = oracle.is_pure(op)
+        window, fault = _sliding_window(op), None
+        if window and (problem := misfit(window)):
+            repair = "Use a larger input or a smaller window, or pad the input."
+            fault = Diagnostic.at(op, "window-too-large", problem, repair=repair)
+        try:
+            if window:
+                types = [_window_type(op, window)]
+            elif pure or not all(type_.static for type_ in types):
+                types = [new if new.static or not old.static else old for old, new in zip(types, self._types(op))]
+            typed = replace(op, outputs=tuple(Value(type_, old.name) for old, type_ in zip(op.outputs, types)))
+            if pure and not fault:
+                self._evaluate(typed)
+        except oracle.Rejected as error:
+            if not pure:
+                return op
+            fault = Diagnostic.at(op, "invalid-op", f"TensorFlow rejects this op. {error}")
+        if fault:
+            typed = replace(op, outputs=tuple(Value(Type(None, old.dtype), old.name) for old in op.outputs))
+            self.faults.append(replace(fault, op=typed))
+        return typed
+
+
+def specialize(graph: Graph, types: Sequence[Type]) -> tuple[Graph, list[Diagnostic]]:
+    """The graph with these input types, and a diagnostic for each op that cannot take what reaches it."""
+    inference = _Inference()
+    new = {value: Value(type_, value.name) for value, type_ in zip(graph.inputs, types)}
+    ops = []
+    for op in graph.ops:
+        ops.append(inference.typed(op.reading(lambda value: new.get(value, value))))
+        new.update(zip(op.outputs, ops[-1].outputs))
+    inputs, outputs = (tuple(new.get(value, value) for value in side) for side in (graph.inputs, graph.outputs))
+    return Graph(inputs, tuple(ops), outputs, graph.output_names), inference.faults

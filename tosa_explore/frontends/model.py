@@ -1,0 +1,92 @@
+"""A loaded model, and how the user's arguments are matched to its inputs."""
+
+import difflib
+import operator
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..ir import Diagnostic, Graph, Type, Value, dtypes
+
+Shapes = Sequence[Any] | Mapping[str, Any] | None
+"""One entry for each input, in order or by name. An entry is a shape, or an array or TensorSpec that has one."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """A graph as it was read, with what was found wrong or assumed on the way."""
+
+    name: str
+    graph: Graph
+    diagnostics: tuple[Diagnostic, ...] = ()
+    path: Path | None = None
+    batches: tuple[tuple[Value, Value], ...] = ()
+    """The inputs whose unknown batch became 1: as declared, and as they are in the graph."""
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    close = difflib.get_close_matches(name, list(known), n=3)
+    return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
+
+
+def by_input(given: Any, names: Sequence[str], what: str) -> list[Any]:
+    """One item for each input, or None where none is given, from a list in input order or a mapping by name."""
+    if given is None:
+        return [None] * len(names)
+    if isinstance(given, Mapping):
+        items = {key if key in names else str(key).removesuffix(":0"): item for key, item in given.items()}
+        for key in items.keys() - set(names):
+            raise InputError(f"`{what}` names {key!r}, which is not an input. The inputs are {list(names)}.")
+        return [items.get(name) for name in names]
+    if not isinstance(given, list | tuple):
+        given = [given]
+    if len(given) != len(names):
+        raise InputError(f"`{what}` has {len(given)} entries, but there are {len(names)} inputs: {list(names)}.")
+    return list(given)
+
+
+def shape_entries(shapes: Shapes, names: Sequence[str]) -> list[Any]:
+    bare = isinstance(shapes, list | tuple) and any(isinstance(entry, int) for entry in shapes)
+    return by_input([shapes] if bare else shapes, names, "shapes")
+
+
+def entry_dtype(entry: Any) -> str:
+    """The element type for an input that declares none. NumPy's 64-bit defaults are taken as 32-bit."""
+    if not hasattr(entry, "dtype"):
+        return "f32"
+    dtype = dtypes.from_name(entry.dtype.name)
+    return {"f64": "f32", "i64": "i32"}.get(dtype, dtype) if hasattr(entry, "__array__") else dtype
+
+
+def with_shape(declared: Value, entry: Any) -> Type:
+    """An input's type once the user's shape, if any, has filled in its unknown dimensions."""
+    if entry is None:
+        return declared.type
+    try:
+        dims = tuple(None if dim in (None, -1) else operator.index(dim) for dim in getattr(entry, "shape", entry))
+    except (TypeError, ValueError):
+        raise InputError(f"The shape of {declared.name!r} must be a list of whole numbers, not {entry!r}.") from None
+    if any(dim is not None and dim < 1 for dim in dims):
+        raise InputError(f"Every dimension of {declared.name!r} must be at least 1, but its shape is {list(dims)}.")
+    if not declared.type.admits(dims):
+        raise InputError(f"Input {declared.name!r} is {declared.type}, which contradicts the shape {list(dims)}.")
+    known = declared.type.dims or dims
+    return Type(tuple(old if new is None else new for old, new in zip(known, dims)), declared.dtype)
+
+
+def with_batch(type_: Type) -> Type:
+    """An unknown batch becomes 1."""
+    return Type((1, *type_.dims[1:]), type_.dtype) if type_.dims and type_.dims[0] is None else type_
+
+
+def unknown_shape(value: Value) -> Diagnostic:
+    dims = value.type.dims or (1, None, None, 3)
+    example = [1 if index == 0 and dim is None else dim or 64 for index, dim in enumerate(dims)]
+    return Diagnostic(
+        "dynamic-shape",
+        f"Input {value.name!r} is {value.type}, and TOSA 1.0 at level 8K needs every dimension to be known.",
+        repair=f"Give its shape, such as shapes={{{value.name!r}: {example}}} "
+        f"or --shape {value.name}={'x'.join(map(str, example))}.",
+    )

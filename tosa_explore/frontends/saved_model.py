@@ -1,0 +1,81 @@
+"""SavedModel folders. The graph is parsed and the checkpoint is read; none of the model's functions is run."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .. import oracle
+from ..errors import InputError
+from ..ir import Array, Graph, Value
+from .graphdef import Importer, node_name
+
+
+def _checkpoint_keys(meta: Any) -> dict[str, str]:
+    """Which checkpoint entry fills which variable, read off the graph that would restore them."""
+    if not meta.saver_def.restore_op_name:
+        return {}
+    graph = Importer(meta.graph_def).graph(None, {}, [node_name(meta.saver_def.restore_op_name)])
+    producers = graph.producers()
+
+    def origin(value: Value) -> Value:
+        while value in producers and producers[value].kind == "Identity":
+            value = producers[value].inputs[0]
+        return value
+
+    keys = {}
+    for op in graph.ops:
+        if op.kind in ("AssignVariableOp", "Assign"):
+            variable, contents = map(origin, op.inputs)
+            restore = producers.get(contents)
+            if restore and restore.kind == "RestoreV2":
+                keys[variable.name] = producers[restore.inputs[1]].attrs["value"][restore.outputs.index(contents)]
+    return keys
+
+
+def _naturally(name: str) -> list[Any]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _in_author_order(tensors: Mapping[str, str], graph_def: Any) -> dict[str, str]:
+    """A signature sorts its inputs by name. Its wrapper passes them on in the order that the author wrote."""
+    names = sorted(tensors, key=_naturally)
+    functions = {function.signature.name: function for function in graph_def.library.function}
+    for node in graph_def.node:
+        wrapper = functions.get(node.attr["f"].func.name) if "f" in node.attr else None
+        if wrapper and "signature_wrapper" in wrapper.signature.name:
+            outer = dict(zip((arg.name for arg in wrapper.signature.input_arg), map(node_name, node.input)))
+            passed = [outer.get(name) for inner in wrapper.node_def if "f" in inner.attr for name in inner.input]
+            if all(node_name(tensor) in passed for tensor in tensors.values()):
+                names.sort(key=lambda name: passed.index(node_name(tensors[name])))
+    return {name: tensors[name] for name in names}
+
+
+def from_saved_model(folder: Path, saved: Any) -> Graph:
+    tf = oracle.tensorflow()
+    metas = sorted(saved.meta_graphs, key=lambda meta: "serve" not in meta.meta_info_def.tags)
+    names = sorted(name for meta in metas[:1] for name in meta.signature_def if not name.startswith("__"))
+    if not names:
+        raise InputError(f"{folder} has no signature. Export it again with one, or pass the function itself.")
+    if len(names) > 1 and "serving_default" not in names:
+        raise InputError(
+            f"{folder} has the signatures {names} and no serving_default. "
+            "Pass one of them: tf.saved_model.load(path).signatures[name]."
+        )
+    meta = metas[0]
+    signature = meta.signature_def["serving_default" if len(names) > 1 else names[0]]
+    keys = _checkpoint_keys(meta)
+    try:
+        checkpoint = tf.train.load_checkpoint(str(folder / "variables" / "variables")) if keys else None
+
+        def stored(name: str) -> Array | None:
+            return checkpoint.get_tensor(keys[name]) if checkpoint and name in keys else None
+
+        return Importer(meta.graph_def, stored).graph(
+            _in_author_order({name: info.name for name, info in signature.inputs.items()}, meta.graph_def),
+            {name: signature.outputs[name].name for name in sorted(signature.outputs, key=_naturally)},
+        )
+    except InputError:
+        raise
+    except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
+        raise InputError(f"Cannot read the variables of {folder}: {oracle.plain_message(error)}") from error

@@ -1,0 +1,78 @@
+"""Tells the kinds of source apart, and takes each through the same steps: read, cut, fix the shapes."""
+
+import os
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError
+from ..ir import Diagnostic, Graph
+from . import tf_files, traced
+from .cutting import cut
+from .graphdef import from_graph_def
+from .inference import specialize
+from .model import Model, Shapes, shape_entries, unknown_shape, with_batch, with_shape
+
+Names = Sequence[str] | None
+
+
+def _read_path(path: Path, shapes: Shapes, outputs: Names) -> Graph:
+    if not path.exists():
+        raise InputError(f"There is no file or folder named {path}.")
+    if path.is_dir() or path.name in tf_files.SAVED_MODEL_FILES:
+        return tf_files.read_saved_model(path if path.is_dir() else path.parent)
+    if path.is_file() and not path.stat().st_size:
+        raise InputError(f"{path} is empty.")
+    if path.suffix.lower() in (".keras", ".h5", ".hdf5"):
+        return tf_files.read_keras(path, shapes)
+    if path.suffix.lower() in (".pb", ".pbtxt"):
+        return tf_files.read_graph_def(path, outputs)
+    raise InputError(f"{path} is not a .keras, .h5, .pb or .pbtxt file, or a SavedModel folder.")
+
+
+def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:
+    if (keras := sys.modules.get("keras")) and isinstance(source, keras.Layer):
+        return traced.from_keras(source, shapes)
+    if tf := sys.modules.get("tensorflow"):
+        if isinstance(source, tf.compat.v1.GraphDef):
+            return from_graph_def(source, outputs)
+        if isinstance(source, tf.types.experimental.ConcreteFunction):
+            return traced.from_concrete(source)
+        if isinstance(source, tf.types.experimental.PolymorphicFunction):
+            return traced.from_function(source, shapes)
+    hint = " Wrap it in tf.function." if callable(source) else ""
+    raise InputError(f"Expected a Keras model, a tf.function, a GraphDef or a path, not {type(source).__name__}.{hint}")
+
+
+def _name_of(source: Any) -> str:
+    name = getattr(source, "__name__", None) or getattr(getattr(source, "graph", source), "name", None)
+    return name if isinstance(name, str) else "The graph"
+
+
+def read(source: Any, shapes: Shapes = None, outputs: Names = None, inputs: Names = None) -> Model:
+    """The graph between the inputs and outputs, with its shapes as the source declares them."""
+    outputs, inputs = ([names] if isinstance(names, str) else names for names in (outputs, inputs))
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    name = path.name if path else _name_of(source)
+    for_tracing = traced.AS_DECLARED if inputs else shapes
+    try:
+        graph = _read_path(path, for_tracing, outputs) if path else _read_object(source, for_tracing, outputs)
+    except traced.TraceFailed as error:
+        failure = Diagnostic("trace-failed", f"The model's own code raised an error when it was called. {error}")
+        return Model(name, Graph(error.inputs, (), ()), (failure,), path)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return Model(name, cut(graph, inputs, outputs), path=path)
+
+
+def load(model: Model, shapes: Shapes = None, fix_batch: bool = True) -> Model:
+    """Give the inputs their shapes, and every other value the shape that follows."""
+    declared = model.graph.inputs
+    entries = shape_entries(shapes, [value.name for value in declared])
+    given = [with_shape(value, entry) for value, entry in zip(declared, entries)]
+    graph, faults = specialize(model.graph, [with_batch(type_) for type_ in given] if fix_batch else given)
+    unknown = [unknown_shape(value) for value in graph.inputs if not value.type.static]
+    batches = tuple((old, new) for old, new, type_ in zip(declared, graph.inputs, given) if new.type != type_)
+    return replace(model, graph=graph, diagnostics=(*unknown, *model.diagnostics, *faults), batches=batches)
