@@ -1,0 +1,46 @@
+"""How elements are stored on a device, and how they are widened for arithmetic and rounded back."""
+
+from typing import Any
+
+import numpy as np
+
+from ..ir import dtypes
+
+AS_BITS = {"bf16": np.uint16, "f8E4M3FN": np.uint8, "f8E5M2": np.uint8}
+"""Types that neither array library has are held as their bit patterns."""
+
+
+def storage(dtype: str) -> Any:
+    return AS_BITS.get(dtype) or dtypes.to_numpy(dtype)
+
+
+def _fp8_values(dtype: str) -> Any:
+    return np.arange(256, dtype=np.uint8).view(dtypes.to_numpy(dtype)).astype(np.float32)
+
+
+def widen(xp: Any, tensor: Any, dtype: str) -> Any:
+    """Floats narrower than f32 become f32, exactly. Other types stay as they are."""
+    if dtype == "bf16":
+        return xp.asarray(tensor.astype(np.uint32) << np.uint32(16)).view(np.float32)
+    if dtype in AS_BITS:
+        return xp.asarray(_fp8_values(dtype))[tensor]
+    return tensor.astype(np.float32) if dtype == "f16" else tensor
+
+
+def narrow(xp: Any, tensor: Any, dtype: str) -> Any:
+    """Round to the nearest value of the type, ties to even. Integers wrap."""
+    tensor = xp.asarray(tensor)
+    if dtype == "bf16":
+        tensor = tensor.astype(np.float32, copy=False)
+        bits = tensor.view(np.uint32)
+        rounded = (bits + np.uint32(0x7FFF) + ((bits >> np.uint32(16)) & np.uint32(1))) >> np.uint32(16)
+        return xp.where(xp.isnan(tensor), np.uint32(0x7FC0), rounded).astype(np.uint16)
+    if dtype in AS_BITS:
+        on_host = tensor if xp is np else xp.asnumpy(tensor)
+        return xp.asarray(on_host.astype(dtypes.to_numpy(dtype)).view(np.uint8))
+    return tensor.astype(storage(dtype), copy=False)
+
+
+def scale32(value: Any, multiplier: Any, shift: Any) -> Any:
+    """TOSA's fixed-point multiplication on 64-bit integers: the product, shifted right with halves rounded up."""
+    return (value * multiplier + (np.int64(1) << (shift - 1))) >> shift

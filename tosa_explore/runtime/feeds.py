@@ -1,0 +1,43 @@
+"""The arrays that a graph is run on: the user's, checked against its inputs, or seeded random ones."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import InputError
+from ..ir import Array, Value, dtypes
+
+
+def random_array(value: Value, generator: np.random.Generator) -> Array:
+    """Floats from the standard normal. Wide integers are 0 or 1, because they are often indices."""
+    dtype = dtypes.to_numpy(value.dtype)
+    if dtypes.is_float(value.dtype):
+        return np.asarray(generator.standard_normal(value.shape, np.float32)).astype(dtype, copy=False)
+    if value.dtype in ("i8", "ui8", "i16"):
+        return np.asarray(generator.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, value.shape, dtype, True))
+    return np.asarray(generator.integers(0, 2, value.shape)).astype(dtype)
+
+
+def _checked(value: Value, given: Any) -> Array:
+    array = np.asarray(given)
+    if not dtypes.is_numeric(dtypes.from_name(array.dtype.name)) or array.dtype.kind == "c":
+        raise InputError(f"Input {value.name!r} must be an array of real numbers, not of {array.dtype}.")
+    if array.shape != value.shape:
+        raise InputError(f"Input {value.name!r} must have the shape {list(value.shape)}, not {list(array.shape)}.")
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtypes.to_numpy(value.dtype), copy=False)
+    if converted is not array and not dtypes.is_float(value.dtype) and not np.array_equal(converted, array):
+        raise InputError(f"Input {value.name!r} is {value.dtype}, which cannot hold the {array.dtype} values given.")
+    return converted
+
+
+def feeds(values: Sequence[Value], given: Sequence[Any], seed: int | None = None) -> list[Array]:
+    """An array for each value. With a `seed`, those not given are random; without one, all must be given."""
+    generator = np.random.default_rng(seed)
+    for value, array in zip(values, given):
+        if not dtypes.is_numeric(value.dtype):
+            raise InputError(f"Input {value.name!r} is {value.type}, and only numbers can be fed.")
+        if array is None and seed is None:
+            raise InputError(f"No array was given for the input {value.name!r}, which is {value.type}.")
+    return [random_array(v, generator) if array is None else _checked(v, array) for v, array in zip(values, given)]

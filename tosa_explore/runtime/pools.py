@@ -1,0 +1,88 @@
+"""Max and average pools over any number of spatial axes, on channels-last arrays."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..geometry import Axis
+from ..ir import Array, Op, dtypes, window_of
+from .elements import narrow, scale32, widen
+
+
+@dataclass(frozen=True)
+class Pool:
+    """A pool as TOSA defines it: padding never counts and never wins, and a remainder is ignored."""
+
+    kind: str
+    axes: tuple[Axis, ...]
+    dtype: str
+    ignore_nan: bool = False
+    input_zp: int = 0
+    output_zp: int = 0
+
+    @classmethod
+    def of(cls, op: Op) -> "Pool":
+        window = window_of(op)
+        zero_points = [int(value.data.item()) for value in op.inputs[1:] if value.data is not None]
+        return cls(window.kind, window.axes, op.output.dtype, op.attrs.get("nan_mode") == "IGNORE", *zero_points)
+
+    def output_shape(self, shape: Sequence[int]) -> tuple[int, ...]:
+        return (shape[0], *(axis.out for axis in self.axes), shape[-1])
+
+
+def divisors(axes: Sequence[Axis]) -> Array:
+    """For each output, how many real cells its window holds."""
+    counts = []
+    for axis in axes:
+        counts.append(np.zeros(axis.out, np.int64))
+        for tap in range(axis.kernel):
+            counts[-1][axis.reach(tap)[0]] += 1
+    return np.asarray(math.prod(np.ix_(*counts)))
+
+
+def integer_average(total: Any, count: Any) -> Any:
+    """TOSA divides by multiplying with a 30-bit reciprocal, so a half can round either way."""
+    bits = np.frexp(count - 1)[1].astype(np.int64)
+    return scale32(total, (((1 << 30) + 1) << bits) // count, 30 + bits)
+
+
+def _reduce_axis(data: Array, dimension: int, axis: Axis, combine: Any, neutral: Any, dtype: Any) -> Array:
+    lead = (slice(None),) * dimension
+    reaches = sorted(map(axis.reach, range(axis.kernel)), key=lambda reach: reach[0] != slice(0, axis.out))
+    whole = [data[(*lead, cells)] for outputs, cells in reaches[:2] if outputs == slice(0, axis.out)]
+    if len(whole) == 2:
+        result: Array = combine(*whole, dtype=dtype)
+    elif whole:
+        result = whole[0].astype(dtype)
+    else:
+        result = np.full((*data.shape[:dimension], axis.out, *data.shape[dimension + 1 :]), neutral, dtype)
+    for outputs, cells in reaches[len(whole) :]:
+        part = result[(*lead, outputs)]
+        combine(part, data[(*lead, cells)], out=part)
+    return result
+
+
+def _reduce(data: Array, axes: Sequence[Axis], combine: Any, neutral: Any, dtype: Any) -> Array:
+    """Sums and maxima are separable, so reduce one axis at a time: k + k passes instead of k * k."""
+    for dimension, axis in enumerate(axes, 1):
+        if axis != Axis(axis.size, 1):
+            data = _reduce_axis(data, dimension, axis, combine, neutral, dtype)
+    return data.astype(dtype, copy=False)
+
+
+def pool_on_cpu(pool: Pool, stored: Array) -> Array:
+    data = widen(np, stored, pool.dtype)
+    floating = dtypes.is_float(pool.dtype)
+    if pool.kind == "max":
+        combine, neutral = (np.fmax, np.nan) if pool.ignore_nan else (np.maximum, -np.inf)
+        result = _reduce(data, pool.axes, combine, neutral if floating else np.iinfo(data.dtype).min, data.dtype)
+    elif floating:
+        result = _reduce(data, pool.axes, np.add, 0, data.dtype) / divisors(pool.axes)[..., None].astype(data.dtype)
+    else:
+        count, limits = divisors(pool.axes)[..., None], np.iinfo(data.dtype)
+        total = _reduce(data, pool.axes, np.add, 0, np.int32) - count * pool.input_zp
+        result = np.clip(integer_average(total, count) + pool.output_zp, limits.min, limits.max)
+    return np.asarray(narrow(np, result, pool.dtype))

@@ -1,0 +1,32 @@
+"""The limits of level 8K."""
+
+import math
+
+from ..ir import dtypes
+from .checks import Checks
+
+MAX_RANK = 6
+MAX_WINDOW = 8192
+MAX_SCALE = 256
+MAX_LIST = 64
+MAX_BYTES = 2**31 - 1
+
+
+def limit(checks: Checks, what: str, value: int, most: int) -> None:
+    if value > most:
+        checks.require("level", False, f"Level 8K allows {what} up to {most}; it is {value}.", what)
+
+
+def tensor_limits(checks: Checks) -> None:
+    for type_ in dict.fromkeys(value.type for value in (*checks.op.inputs, *checks.op.outputs)):
+        if not type_.static:
+            checks.require(
+                "dynamic-shape", False, f"Level 8K needs every dimension to be known; one tensor is {type_}."
+            )
+        elif type_.dtype != "index":
+            if 0 in type_.shape:
+                checks.require("empty-tensor", False, f"Every dimension must be at least 1; one tensor is {type_}.")
+            limit(checks, "a rank", len(type_.shape), MAX_RANK)
+            if dtypes.is_numeric(type_.dtype):
+                size = math.prod(type_.shape) * dtypes.to_numpy(type_.dtype).itemsize
+                limit(checks, "a tensor's size in bytes", size, MAX_BYTES)

@@ -1,0 +1,259 @@
+"""The shape that each op other than the window ops must give, with the constraints on the way to it."""
+
+import math
+from collections.abc import Callable
+
+from ..ir import Shape, dtypes
+from .checks import Checks
+from .level import MAX_LIST, MAX_SCALE, limit
+
+ShapeRule = Callable[[Checks], Shape]
+SHAPES: dict[str, ShapeRule] = {}
+
+_UNARY = "abs bitwise_not cast ceil clz cos erf exp floor identity log logical_not reciprocal rsqrt sigmoid sin tanh"
+_BINARY = (
+    "add arithmetic_right_shift bitwise_and bitwise_or bitwise_xor equal greater greater_equal intdiv logical_and "
+    "logical_left_shift logical_or logical_right_shift logical_xor maximum minimum pow sub"
+)
+ELEMENTWISE = {
+    **dict.fromkeys(f"{_UNARY} clamp negate table".split(), 1),
+    **dict.fromkeys(f"{_BINARY} mul".split(), 2),
+    "select": 3,
+}
+"""How many of each elementwise op's operands are data. They come first."""
+
+
+def _shape_of(kinds: str) -> Callable[[ShapeRule], ShapeRule]:
+    def register(function: ShapeRule) -> ShapeRule:
+        SHAPES.update(dict.fromkeys(kinds.split(), function))
+        return function
+
+    return register
+
+
+def _with_rank(checks: Checks) -> Shape:
+    shape = checks.op.inputs[0].shape
+    checks.demand("rank", shape, "The input must have rank 1 or more; it is a scalar.")
+    return shape
+
+
+def _resized(shape: Shape, axis: int, *size: int) -> Shape:
+    return (*shape[:axis], *size, *shape[axis + 1 :])
+
+
+@_shape_of(_UNARY)
+def _same(checks: Checks) -> Shape:
+    return checks.op.inputs[0].shape
+
+
+@_shape_of(f"{_BINARY} select")
+def _broadcast(checks: Checks) -> Shape:
+    shapes = [value.shape for value in checks.op.inputs[: ELEMENTWISE[checks.op.kind]]]
+    shown = " and ".join(str(list(shape)) for shape in shapes)
+    checks.demand("rank", len(set(map(len, shapes))) == 1, f"The operands must have equal ranks; they are {shown}.")
+    agree = all(len(set(sizes) - {1}) <= 1 for sizes in zip(*shapes))
+    checks.demand("broadcast", agree, f"Each dimension must be equal in the operands, or 1; they are {shown}.")
+    return tuple(max(set(sizes) - {1}, default=1) for sizes in zip(*shapes))
+
+
+@_shape_of("mul")
+def _mul(checks: Checks) -> Shape:
+    checks.rank(2, "shift", 1)
+    [shift] = checks.numbers(2, "shift", 1)
+    most = 63 if checks.op.inputs[0].dtype == "i32" else 0
+    checks.require("shift", 0 <= shift <= most, f"The shift must be from 0 to {most} for this type; it is {shift}.")
+    return _broadcast(checks)
+
+
+@_shape_of("negate")
+def _negate(checks: Checks) -> Shape:
+    checks.zero_point(1, "input")
+    checks.zero_point(2, "output")
+    return _same(checks)
+
+
+@_shape_of("clamp")
+def _clamp(checks: Checks) -> Shape:
+    low, high = (checks.op.attrs.get(key) for key in ("min_val", "max_val"))
+    if not isinstance(low, int | float) or not isinstance(high, int | float):
+        checks.require("attribute", False, "`min_val` and `max_val` must both be numbers.")
+    else:
+        checks.require("clamp-range", low <= high, f"min_val must not exceed max_val; they are {low} and {high}.")
+    return _same(checks)
+
+
+@_shape_of("table")
+def _table(checks: Checks) -> Shape:
+    data, table = checks.op.inputs
+    size = 256 if data.dtype == "i8" else 513
+    checks.require("shape", table.shape == (size,), f"The table must have {size} entries; it is {table.type}.")
+    return data.shape
+
+
+@_shape_of("reduce_all reduce_any reduce_max reduce_min reduce_product reduce_sum")
+def _reduce(checks: Checks) -> Shape:
+    return _resized(_with_rank(checks), checks.axis(), 1)
+
+
+@_shape_of("argmax")
+def _argmax(checks: Checks) -> Shape:
+    return _resized(_with_rank(checks), checks.axis())
+
+
+@_shape_of("reverse")
+def _reverse(checks: Checks) -> Shape:
+    checks.axis()
+    return _same(checks)
+
+
+@_shape_of("matmul")
+def _matmul(checks: Checks) -> Shape:
+    for index, label in enumerate(("left operand", "right operand")):
+        checks.rank(index, label, 3)
+        checks.zero_point(index + 2, label)
+    left, right = (value.shape for value in checks.op.inputs[:2])
+    checks.same("batch", ("left operand", left[0]), ("right operand", right[0]))
+    checks.same("inner size", ("left operand", left[2]), ("right operand", right[1]))
+    return (*left[:2], right[2])
+
+
+@_shape_of("concat")
+def _concat(checks: Checks) -> Shape:
+    first, axis, shapes = _with_rank(checks), checks.axis(), [value.shape for value in checks.op.inputs]
+    limit(checks, "a list of tensors", len(shapes), MAX_LIST)
+    agree = all(len(shape) == len(first) and _resized(shape, axis) == _resized(first, axis) for shape in shapes)
+    text = f"The operands may differ only along axis {axis}; they are {[list(shape) for shape in shapes]}."
+    checks.demand("dimension-mismatch", agree, text)
+    return _resized(first, axis, sum(shape[axis] for shape in shapes))
+
+
+@_shape_of("pad")
+def _pad(checks: Checks) -> Shape:
+    shape = _with_rank(checks)
+    pads = checks.numbers(1, "padding", 2 * len(shape))
+    checks.rank(2, "pad value", 1)
+    checks.numbers(2, "pad value", 1)
+    checks.demand("negative-pad", min(pads) >= 0, f"Pads must not be negative; they are {list(pads)}.")
+    return tuple(size + before + after for size, before, after in zip(shape, pads[::2], pads[1::2]))
+
+
+@_shape_of("reshape")
+def _reshape(checks: Checks) -> Shape:
+    shape, size = checks.numbers(1, "shape"), checks.op.inputs[0].size
+    text = f"The new shape {list(shape)} must hold the input's {size} elements; it holds {math.prod(shape)}."
+    checks.demand("element-count", math.prod(shape) == size and min(shape, default=0) >= 0, text)
+    return shape
+
+
+@_shape_of("slice")
+def _slice(checks: Checks) -> Shape:
+    shape = _with_rank(checks)
+    starts, sizes = checks.numbers(1, "start", len(shape)), checks.numbers(2, "size", len(shape))
+    inside = all(start >= 0 and 0 < size <= whole - start for start, size, whole in zip(starts, sizes, shape))
+    text = f"A slice of size {list(sizes)} from {list(starts)} must lie inside the input, {list(shape)}."
+    checks.demand("slice-range", inside, text)
+    return sizes
+
+
+@_shape_of("tile")
+def _tile(checks: Checks) -> Shape:
+    shape = _with_rank(checks)
+    multiples = checks.numbers(1, "multiples", len(shape))
+    checks.demand("not-positive", min(multiples) >= 1, f"Each multiple must be at least 1; they are {list(multiples)}.")
+    return tuple(size * times for size, times in zip(shape, multiples))
+
+
+@_shape_of("transpose")
+def _transpose(checks: Checks) -> Shape:
+    shape = _with_rank(checks)
+    perms = checks.ints("perms", len(shape))
+    text = f"`perms` must name each of the {len(shape)} dimensions once; it is {list(perms)}."
+    checks.demand("permutation", sorted(perms) == list(range(len(shape))), text)
+    return tuple(shape[axis] for axis in perms)
+
+
+@_shape_of("gather")
+def _gather(checks: Checks) -> Shape:
+    checks.rank(0, "values", 3)
+    checks.rank(1, "indices", 2)
+    values, indices = (value.shape for value in checks.op.inputs[:2])
+    checks.same("batch", ("values", values[0]), ("indices", indices[0]))
+    return (*indices, values[2])
+
+
+@_shape_of("scatter")
+def _scatter(checks: Checks) -> Shape:
+    checks.rank(2, "updates", 3)
+    wanted, values, updates = _gather(checks), checks.op.inputs[0].shape, checks.op.inputs[2].shape
+    checks.require(
+        "dimension-mismatch", updates == wanted, f"The updates must be {list(wanted)}; they are {list(updates)}."
+    )
+    checks.require("shape", wanted[1] <= values[1], f"{wanted[1]} updates cannot go to {values[1]} distinct rows.")
+    return values
+
+
+@_shape_of("resize")
+def _resize(checks: Checks) -> Shape:
+    checks.rank(0, "input", 4)
+    batch, *sizes, channels = checks.op.inputs[0].shape
+    scale, offsets, borders = (
+        checks.numbers(1, "scale", 4),
+        checks.numbers(2, "offset", 2),
+        checks.numbers(3, "border", 2),
+    )
+    mode = checks.op.attrs.get("mode")
+    checks.demand("attribute", mode in ("NEAREST_NEIGHBOR", "BILINEAR"), f"{mode} is not a resize mode.")
+    checks.demand("not-positive", min(scale) >= 1, f"Each part of the scale must be at least 1; it is {list(scale)}.")
+    out = []
+    for name, size, up, down, offset, border in zip(
+        ("height", "width"), sizes, scale[::2], scale[1::2], offsets, borders
+    ):
+        limit(checks, f"a scale of {name}", up // down, MAX_SCALE)
+        steps, remainder = divmod((size - 1) * up - offset + border, down)
+        text = f"On {name}, (({size} - 1) * {up} - {offset} + {border}) / {down} must leave no remainder."
+        checks.require("remainder", not remainder, text, name)
+        out.append(steps + 1)
+        for holds, text in [
+            (max(size, out[-1]) < 16384, f"The {name} must be below 16384; it goes from {size} to {out[-1]}."),
+            (up <= 2048, f"The scale's numerator must be at most 2048; on {name} it is {up}."),
+            (down < 16 * up, f"The scale must be above 1/16; on {name} it is {up}/{down}."),
+            (-up <= offset < 16 * up, f"The offset must be from {-up} to {16 * up - 1}; on {name} it is {offset}."),
+            (-16 * up <= border < up, f"The border must be from {-16 * up} to {up - 1}; on {name} it is {border}."),
+        ]:
+            checks.require("resize-range", holds, text, name)
+    return (batch, *out, channels)
+
+
+@_shape_of("rescale")
+def _rescale(checks: Checks) -> Shape:
+    op = checks.op
+    data, multiplier = op.inputs[:2]
+    flags = {key: op.attrs.get(key) for key in ("scale32", "per_channel", "input_unsigned", "output_unsigned")}
+    checks.demand("attribute", all(type(flag) is bool for flag in flags.values()), f"{list(flags)} must all be set.")
+    mode = op.attrs.get("rounding_mode")
+    checks.demand(
+        "attribute", mode in ("SINGLE_ROUND", "INEXACT_ROUND", "DOUBLE_ROUND"), f"{mode} is not a rounding mode."
+    )
+    count = _with_rank(checks)[-1] if flags["per_channel"] else 1
+    for index, label in ((1, "multiplier"), (2, "shift")):
+        checks.rank(index, label, 1)
+        checks.numbers(index, label, count)
+    for index, side, dtype in ((3, "input", data.dtype), (4, "output", op.output.dtype)):
+        unsigned16 = bool(flags[f"{side}_unsigned"]) and dtype == "i16"
+        checks.zero_point(index, side, free=unsigned16)
+        if unsigned16:
+            [zero] = checks.numbers(index, "zero point")
+            checks.require("zero-point", zero in (0, -32768), f"The {side} zero point must be 0 or 32768.", side)
+    unsigned = flags["input_unsigned"] or flags["output_unsigned"]
+    wide = any(
+        dtypes.to_numpy(dtype).itemsize > 2 for dtype in (data.dtype, op.output.dtype) if dtypes.is_numeric(dtype)
+    )
+    for holds, text in [
+        ((multiplier.dtype == "i32") == flags["scale32"], "The multiplier must be i32 with scale32, and i16 without."),
+        (not flags["scale32"] or data.dtype != "i48", "i48 data needs scale32 = false."),
+        (flags["scale32"] or mode != "DOUBLE_ROUND", "DOUBLE_ROUND needs scale32 = true."),
+        (not (flags["input_unsigned"] and flags["output_unsigned"]), "Input and output cannot both be unsigned."),
+        (not (unsigned and wide), "With an unsigned side, both sides must have 8 or 16 bits."),
+    ]:
+        checks.require("rescale-mode", holds, text)
+    return data.shape

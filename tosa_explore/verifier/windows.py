@@ -1,0 +1,100 @@
+"""The constraints on the six window ops."""
+
+from typing import Any
+
+from ..geometry import Axis, axis_names
+from ..ir.windows import KINDS, POOLS, tosa_axis, tosa_kernel
+from .checks import Checks
+from .level import MAX_WINDOW, limit
+
+Dims = tuple[int | None, ...]
+
+
+def _pads(checks: Checks, kind: str, name: str, axis: Axis) -> None:
+    pads = (axis.before, axis.after)
+    if kind == "transposed":
+        text = (
+            f"Each out_pad of {name} must exceed -{axis.kernel}, minus the kernel; they are {-pads[0]} and {-pads[1]}."
+        )
+        checks.require("crop-too-deep", max(pads) < axis.kernel, text, name)
+    else:
+        text = f"The pads of {name} must not be negative; they are {pads[0]} and {pads[1]}."
+        checks.require("negative-pad", min(pads) >= 0, text, name)
+    if kind in POOLS:
+        text = f"Each pad of {name} must be smaller than the kernel, {axis.kernel}; they are {pads[0]} and {pads[1]}."
+        checks.require("pad-too-large", max(pads) < axis.kernel, text, name)
+    limit(checks, f"a pad of {name}", -min(pads) if kind == "transposed" else max(pads), MAX_WINDOW)
+    limit(checks, f"a kernel {name}, times its dilation,", axis.kernel * axis.dilation, MAX_WINDOW)
+    limit(checks, f"a stride of {name}", axis.stride, MAX_WINDOW)
+
+
+def _extent(checks: Checks, kind: str, name: str, axis: Axis) -> int | None:
+    """The output's size along an axis, or None if it has none."""
+    if kind == "transposed":
+        text = f"The output's {name} must be at least 1; the stride, kernel and out_pad make it {axis.size}."
+        return axis.size if checks.require("empty-tensor", axis.size >= 1, text, name) else None
+    text = f"The window must fit the {name}: it spans {axis.span} cells, and the padded input has {axis.padded}."
+    if not checks.require("window-too-large", axis.fits, text, name):
+        return None
+    outcome = f"leaves {axis.remainder}" if axis.remainder else f"= {axis.out - 1}"
+    text = f"On {name}, (input + pads - window) / stride must leave no remainder: {axis.division} {outcome}."
+    checks.require("remainder", not axis.remainder, text, name)
+    return axis.out
+
+
+def _channels(checks: Checks, kind: str, data: Dims) -> int | None:
+    """The number of output channels."""
+    if kind in POOLS:
+        return data[-1]
+    weight, bias = (value.type.dims for value in checks.op.inputs[1:3])
+    if weight is None:
+        return None
+    checks.same("input channels", ("input", data[-1]), ("weight", weight[2 if kind == "depthwise" else -1]))
+    channels = weight[0]
+    if kind == "depthwise":
+        channels = weight[2] * weight[3] if weight[2] and weight[3] else None
+    if bias and bias[0] and channels:
+        text = f"The bias must have 1 element, or one for each of the {channels} output channels; it has {bias[0]}."
+        checks.require("bias", bias[0] in (1, channels), text)
+    return channels
+
+
+def window_shape(checks: Checks) -> Dims:
+    """Checks a window op, with unknown dimensions allowed, and returns the shape that its result must have."""
+    op, kind = checks.op, KINDS[checks.op.name]
+    count = 3 if op.kind == "conv3d" else 2
+    checks.rank(0, "input", count + 2)
+    checks.rank(-1, "output", count + 2)
+    if kind not in POOLS:
+        checks.rank(1, "weight", count + 2)
+        checks.rank(2, "bias", 1)
+    checks.ints("out_pad" if kind == "transposed" else "pad", 2 * count)
+    positive = ["stride"] + ([] if kind == "transposed" else ["kernel" if kind in POOLS else "dilation"])
+    sound = [
+        checks.require(
+            "not-positive", min(values) >= 1, f"Each {key} must be at least 1; they are {list(values)}.", key
+        )
+        for key in positive
+        for values in [checks.ints(key, count)]
+    ]
+    if kind != "max":
+        checks.zero_point(-2, "input")
+        checks.zero_point(-1, "output" if kind == "avg" else "weight")
+
+    unknown = (None,) * (count + 2)
+    data, declared = op.inputs[0].type.dims or unknown, op.output.type.dims or unknown
+    kernels: Any = tosa_kernel(op) or unknown
+    spatial: list[int | None] = []
+    for index, (name, size, kernel) in enumerate(zip(axis_names(count), data[1:], kernels)):
+        spatial.append(None)
+        if kernel and all(sound):
+            axis = tosa_axis(op, index, size or 1, kernel)
+            _pads(checks, kind, name, axis)
+            spatial[-1] = _extent(checks, kind, name, axis) if size else None
+            if spatial[-1] and declared[index + 1] is not None:
+                text = f"The output's {name} must be {spatial[-1]}; it is declared as {declared[index + 1]}."
+                checks.require("result-shape", spatial[-1] == declared[index + 1], text, name)
+    channels = _channels(checks, kind, data)
+    checks.same("batch", ("input", data[0]), ("output", declared[0]))
+    checks.same("channels", ("input" if kind in POOLS else "weight", channels), ("output", declared[-1]))
+    return (data[0], *spatial, channels)
