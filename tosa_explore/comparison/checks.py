@@ -1,0 +1,81 @@
+"""The findings of a comparison."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..ir import Diagnostic, Op, Type
+from .measure import Difference
+
+
+@dataclass(frozen=True)
+class LayerCheck:
+    """One layer, or the layers that were fused into one op."""
+
+    layer: str
+    ops: tuple[Op, ...] = field(repr=False)
+    """The source ops that were checked. The last is the one that `isolated` describes."""
+    isolated: Difference
+    """Against TensorFlow on TensorFlow's own inputs to the layer. This decides the verdict."""
+    exact: bool
+    """Whether the values had to be equal."""
+    accumulated: float
+    """The largest absolute difference when each side runs on its own from the model's inputs."""
+    scale: float
+    """The largest magnitude in TensorFlow's result."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.isolated.mismatches
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "layer": self.layer,
+            "ops": list(dict.fromkeys(op.name for op in self.ops)),
+            "ok": self.ok,
+            "exact": self.exact,
+            "isolated_error": self.isolated.error,
+            "share_of_bound": self.isolated.share,
+            "mismatches": self.isolated.mismatches,
+            "accumulated_error": self.accumulated,
+            "scale": self.scale,
+        }
+
+
+def by_layer(checks: Sequence[LayerCheck]) -> tuple[LayerCheck, ...]:
+    """One row for each layer: its worst op in isolation, and what has accumulated by its last."""
+    groups: dict[str, list[LayerCheck]] = {}
+    for check in checks:
+        groups[check.layer] = [*groups.pop(check.layer, ()), check]  # a layer stands where it ends
+    rows = []
+    for group in groups.values():
+        worst = max(reversed(group), key=lambda check: check.isolated.share)
+        ops = tuple(op for check in group if check is not worst for op in check.ops) + worst.ops
+        exact = all(check.exact for check in group)
+        rows.append(replace(worst, ops=ops, exact=exact, accumulated=group[-1].accumulated, scale=group[-1].scale))
+    return tuple(rows)
+
+
+@dataclass(frozen=True)
+class OutputCheck:
+    name: str
+    type: Type
+    error: float
+    """The largest absolute difference, end to end."""
+    scale: float
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    device: str
+    """Where the TOSA ops really ran: "cpu" or "cuda". TensorFlow always runs on the CPU."""
+    diagnostics: tuple[Diagnostic, ...]
+    layers: tuple[LayerCheck, ...] = ()
+    outputs: tuple[OutputCheck, ...] = ()
+    seconds: dict[str, float] = field(default_factory=dict)
+    """The time that one run of the model took, in TensorFlow and on the device."""
+    device_model: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return not any(each.blocks for each in self.diagnostics)

@@ -1,0 +1,208 @@
+"""Runs TensorFlow, the isolated layers and the whole TOSA graph side by side, so that few tensors are alive at once."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .. import oracle
+from ..errors import ConversionError
+from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
+from ..legalizer import Step, Trace
+from ..runtime import Device, execute, feeds, last_uses, run_op
+from ..runtime.devices import CPU
+from .alignment import Checkpoint, align
+from .bounds import Bound, bounds, undefined_maxima
+from .checks import Comparison, LayerCheck, OutputCheck, by_layer
+from .measure import Difference, measure, scale
+
+
+class _Run:
+    """Device tensors, each dropped after the last of a known list of reads."""
+
+    def __init__(self, device: Device, reads: Iterable[Value]) -> None:
+        self.device = device
+        self._reads = Counter(reads)
+        self._tensors: dict[Value, Any] = {}
+
+    def put(self, value: Value, tensor: Any) -> None:
+        if self._reads[value]:
+            self._tensors[value] = tensor
+
+    def take(self, value: Value) -> Any:
+        if value.data is not None:
+            return self.device.upload(value.data, value.dtype)
+        self._reads[value] -= 1
+        return self._tensors[value] if self._reads[value] else self._tensors.pop(value)
+
+    def reach(self, ops: Sequence[Op], target: Value) -> Any:
+        for op in ops:
+            for value, tensor in zip(op.outputs, run_op(op, self.take, self.device)):
+                self.put(value, tensor)
+        return self.take(target)
+
+
+def _reads(stages: Iterable[tuple[Sequence[Op], Value]]) -> Iterator[Value]:
+    for ops, target in stages:
+        yield from (value for op in ops for value in op.inputs)
+        yield target
+
+
+class _Lockstep:
+    def __init__(
+        self, source: Graph, final: Graph, steps: Sequence[Step], inputs: Sequence[Array], device: Device
+    ) -> None:
+        self.source, self.device = source, device
+        self.checkpoints = align(source, final, steps)
+        self.isolated = _Run(device, _reads((each.isolated, each.target) for each in self.checkpoints.values()))
+        self.whole = _Run(device, _reads((each.accumulated, each.target) for each in self.checkpoints.values()))
+        self.expected = dict(zip(source.inputs, inputs))
+        self.errors: dict[Value, Bound] = {}
+        self.fused: dict[Value, tuple[Op, ...]] = {}
+        """For a value with no checkpoint, the source ops since the last ones."""
+        self.checks: list[LayerCheck] = []
+        self.outputs: dict[Value, tuple[float, float]] = {}
+        self.findings: list[Diagnostic] = []
+        self.seconds = {"tensorflow": 0.0, device.name: 0.0}
+        for value, array in zip(final.inputs, inputs):
+            tensor = device.upload(array, value.dtype)
+            self.isolated.put(value, tensor)
+            self.whole.put(value, tensor)
+
+    @contextmanager
+    def _timed(self, name: str) -> Iterator[None]:
+        self.device.wait()
+        start = time.perf_counter()
+        yield
+        self.device.wait()
+        self.seconds[name] += time.perf_counter() - start
+
+    def advance(self, op: Op, dying: Sequence[Value]) -> None:
+        arrays = [self.expected[value] if value.data is None else value.data for value in op.inputs]
+        with self._timed("tensorflow"):
+            tensors = run_op(op, lambda value: CPU.upload(self.expected[value], value.dtype), CPU)
+        results = [CPU.download(tensor, value.dtype) for tensor, value in zip(tensors, op.outputs)]
+        self.expected.update(zip(op.outputs, results))
+        if op.dialect == "tf" and (route := oracle.route(op)):
+            self.findings.append(
+                Diagnostic.at(op, "reference-route", f"TensorFlow ran this op {route}.", severity="note")
+            )
+        points = [self.checkpoints.get(value) for value in op.outputs]
+        folded = all(point and point.target.data is not None for point in points)
+        limits: Sequence[Bound] = [None] * len(results)
+        if not folded:
+            limits = bounds(op, arrays, [self.errors.get(value) for value in op.inputs], results)
+        excuse = undefined_maxima(op, arrays)
+        group = (*dict.fromkeys(each for value in op.inputs for each in self.fused.get(value, ())), op)
+        del arrays
+        for value in dying:
+            self.expected.pop(value)
+            self.errors.pop(value, None)
+        for value, point, result, limit in zip(op.outputs, points, results, limits):
+            if not point:
+                self.errors[value], self.fused[value] = limit, group
+            elif not folded or value in self.source.outputs:
+                self._check(value, point, group, result, limit, excuse)
+
+    def _check(
+        self,
+        value: Value,
+        point: Checkpoint,
+        group: tuple[Op, ...],
+        expected: Array,
+        limit: Bound,
+        excuse: Array | None,
+    ) -> None:
+        device = self.device
+        alone = device.download(self.isolated.reach(point.isolated, point.target), value.dtype)
+        difference = measure(expected, alone, limit, excuse)
+        del alone
+        self._restart(point, device.upload(expected, value.dtype))
+        with self._timed(device.name):
+            tensor = self.whole.reach(point.accumulated, point.target)
+        drift, size = measure(expected, device.download(tensor, value.dtype)).error, scale(expected)
+        self.outputs[value] = (drift, size)
+        layer = " + ".join(dict.fromkeys(op.layer for op in group if op.layer))
+        if point.isolated or difference.mismatches:
+            self.checks.append(LayerCheck(layer, group, difference, limit is None, drift, size))
+        self.findings += _findings(layer, group[-1], difference, expected.size)
+
+    def _restart(self, point: Checkpoint, tensor: Any) -> None:
+        """Later layers start from TensorFlow's value, not from ours."""
+        self.isolated.put(point.target, tensor)
+        for op in point.undone:
+            perms = op.attrs.get("perms")
+            tensor = (
+                tensor.transpose(tuple(np.argsort(perms).tolist())) if perms else tensor.reshape(op.inputs[0].shape)
+            )
+            self.isolated.put(op.inputs[0], tensor)
+
+
+def _findings(layer: str, op: Op, found: Difference, size: int) -> Iterator[Diagnostic]:
+    if found.mismatches:
+        allowed = f"may differ by {found.bound:.3g}" if found.bound else "must be equal"
+        text = (
+            f"{found.mismatches:,} of {size:,} elements differ. At {list(found.index)} TensorFlow has "
+            f"{found.expected:.9g} and TOSA has {found.got:.9g}; they {allowed}."
+        )
+        yield Diagnostic("mismatch", text, op, layer, op.line)
+    if found.excused:
+        text = (
+            f"{found.excused:,} windows that hold NaN, or only -inf, differ. TOSA's closest mode, IGNORE, skips NaN "
+            "and gives NaN or -inf for a window with nothing else. TensorFlow gives the lowest finite number there, "
+            "and in 3-D its answer depends on where the NaN stands."
+        )
+        yield Diagnostic("nan-differs", text, op, layer, op.line, severity="note")
+
+
+def _compare(
+    source: Graph, final: Graph, steps: Sequence[Step], inputs: Sequence[Array], device: Device, progress: bool
+) -> Comparison:
+    from tqdm.auto import tqdm
+
+    source = replace(source, ops=source.needed_for(source.outputs))
+    run = _Lockstep(source, final, steps, inputs, device)
+    work = {op: sum(value.size for value in op.outputs if value.type.static) for op in source.ops}
+    style = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+    with tqdm(
+        total=sum(work.values()), desc="Comparing", bar_format=style, delay=1, leave=False, disable=not progress
+    ) as bar:
+        try:
+            for op, dying in last_uses(source.ops).items():
+                run.advance(op, dying)
+                bar.update(work[op])
+        except ConversionError as error:
+            run.findings.append(Diagnostic.at(op, "not-compared", f"The comparison stops here. {error}"))
+    names = source.output_names or ("",) * len(source.outputs)
+    outputs = tuple(
+        OutputCheck(name, value.type, *run.outputs[value])
+        for name, value in zip(names, source.outputs)
+        if value in run.outputs
+    )
+    return Comparison(device.name, tuple(run.findings), by_layer(run.checks), outputs, run.seconds, device.model)
+
+
+def compare(trace: Trace, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Comparison:
+    """Compare a legalization with its source, on the given arrays and on seeded random ones where none is given."""
+    source = trace.model.graph
+    if not all(value.type.static and dtypes.is_numeric(value.dtype) for value in source.inputs):
+        return Comparison(device.name, trace.diagnostics, device_model=device.model)
+    found = _compare(source, trace.graph, trace.steps, feeds(source.inputs, given, seed), device, progress)
+    return replace(found, diagnostics=trace.diagnostics + found.diagnostics)
+
+
+def compare_step(trace: Trace, step: Step, device: Device, seed: int = 0) -> Comparison:
+    """Run a step's two sides on the same inputs: random floats, or the model's own values if it reads indices."""
+    if step.unrunnable:
+        raise ConversionError(f"This step cannot be run. {step.unrunnable}")
+    before, after = step.sides()
+    given: Sequence[Array | None] = [None] * len(before.inputs)
+    if not all(dtypes.is_float(value.dtype) for value in before.inputs):
+        graph = trace.graph_at(trace.steps.index(step))
+        inputs = feeds(graph.inputs, [None] * len(graph.inputs), seed)
+        given = execute(Graph(graph.inputs, graph.needed_for(before.inputs), before.inputs), inputs, device)
+    return _compare(before, after, [step], feeds(before.inputs, given, seed), device, progress=False)

@@ -1,0 +1,147 @@
+"""What a rule uses to look at the graph and to make new ops."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import verifier
+from ..ir import Op, Shape, Type, Value, constant, dtypes
+from ..verifier.level import MAX_LIST
+from .rule import Decline
+
+_REPAIRED_LATER = ("remainder", "crop-too-deep")
+
+
+class Surroundings(Protocol):
+    def producer(self, value: Value) -> Op | None: ...
+
+    def use_count(self, value: Value) -> int: ...
+
+
+def ints(value: Value, label: str) -> list[int]:
+    """The contents of an operand that TOSA needs to know at compile time."""
+    if value.data is None:
+        raise Decline(f"Its {label} is computed at run time, and TOSA needs a constant.")
+    return [int(item) for item in value.data.ravel()]
+
+
+def shape_operand(numbers: Sequence[int]) -> Value:
+    return constant(list(numbers), "index")
+
+
+def zero(dtype: str) -> Value:
+    return constant([0], dtype)
+
+
+class Builder:
+    """Collects the ops of one step. Helpers skip what does nothing, and rearrange constants at once."""
+
+    def __init__(self, root: Op, graph: Surroundings) -> None:
+        self.root, self._graph = root, graph
+        self.ops: list[Op] = []
+        self.looked_at: list[Op] = []
+        self.sentences: list[str] = []
+
+    def say(self, sentence: str) -> None:
+        """Explain the step with this op's own numbers."""
+        self.sentences.append(sentence)
+
+    def source(self, value: Value, *names: str, sole_user: bool = False) -> Op | None:
+        """The op that makes `value`, if it has one of these names."""
+        op = self._graph.producer(value)
+        if op is None or op.name not in names or (sole_user and self._graph.use_count(value) > 1):
+            return None
+        self.looked_at.append(op)
+        return op
+
+    def like(self, op: Op, inputs: Sequence[Value], shape: Shape, name: str = "", /, **attrs: Any) -> Value:
+        """An unchecked variant of an op, on other inputs or with some attributes changed. Later rules check it."""
+        result = Value(Type(shape, op.output.dtype))
+        self.ops.append(Op(name or op.name, tuple(inputs), (result,), {**op.attrs, **attrs}, op.layer, op.line))
+        return result
+
+    def tosa(self, kind: str, *inputs: Value, dtype: str = "", **attrs: Any) -> Value:
+        """A TOSA op, whose shape the verifier works out. One that cannot be legal makes the rule decline."""
+        draft = Value(Type(None, dtype or inputs[-1 if kind == "select" else 0].dtype))
+        op = Op(f"tosa.{kind}", inputs, (draft,), attrs, self.root.layer, self.root.line)
+        type_, broken = verifier.result_type(op)
+        for constraint in broken:
+            if constraint.code not in _REPAIRED_LATER:
+                raise Decline(constraint.text)
+        self.ops.append(replace(op, outputs=(Value(type_),)))
+        return self.ops[-1].output
+
+    def reshape(self, x: Value, shape: Sequence[int]) -> Value:
+        shape = tuple(x.size // -math.prod(shape) if size == -1 else size for size in shape)
+        if shape == x.shape:
+            return x
+        if x.data is not None:
+            return constant(x.data.reshape(shape), x.dtype)
+        return self.tosa("reshape", x, shape_operand(shape))
+
+    def transpose(self, x: Value, perms: Sequence[int]) -> Value:
+        if x.data is not None:
+            return constant(x.data.transpose(perms), x.dtype)
+        return x if list(perms) == sorted(perms) else self.tosa("transpose", x, perms=tuple(perms))
+
+    def slice(self, x: Value, starts: Sequence[int], sizes: Sequence[int]) -> Value:
+        if tuple(sizes) == x.shape:
+            return x
+        if x.data is not None:
+            return constant(x.data[tuple(slice(start, start + size) for start, size in zip(starts, sizes))], x.dtype)
+        return self.tosa("slice", x, shape_operand(starts), shape_operand(sizes))
+
+    def slice_axis(self, x: Value, axis: int, start: int, size: int) -> Value:
+        starts, sizes = [0] * x.rank, list(x.shape)
+        starts[axis], sizes[axis] = start, size
+        return self.slice(x, starts, sizes)
+
+    def pad(self, x: Value, pads: Sequence[int], fill: Value | None = None) -> Value:
+        """`pads` holds a leading and a trailing number for each axis."""
+        fill = self.reshape(fill or zero(x.dtype), [1])
+        if not any(pads):
+            return x
+        if x.data is not None and fill.data is not None:
+            return constant(np.pad(x.data, np.reshape(pads, (-1, 2)), constant_values=fill.data[0]), x.dtype)
+        return self.tosa("pad", x, shape_operand(pads), fill)
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        parts = [part for part in parts if part.size]
+        if len(parts) > MAX_LIST:
+            parts = [self.concat(parts[start : start + MAX_LIST], axis) for start in range(0, len(parts), MAX_LIST)]
+            return self.concat(parts, axis)
+        return parts[0] if len(parts) == 1 else self.tosa("concat", *parts, axis=axis)
+
+    def tile(self, x: Value, multiples: Sequence[int]) -> Value:
+        return self.tosa("tile", x, shape_operand(multiples)) if set(multiples) - {1} else x
+
+    def cast(self, x: Value, dtype: str) -> Value:
+        """TOSA's cast, which rounds floats to the nearest integer."""
+        if x.dtype == dtype:
+            return x
+        if x.data is not None and dtypes.is_float(dtype):
+            return constant(x.data, dtype)
+        return self.tosa("cast", x, dtype=dtype)
+
+    def in_f32(self, compute: Callable[..., Value], *operands: Value) -> Value:
+        """Do a chain of arithmetic on half types in f32, so that the result is rounded only once."""
+        dtype = operands[0].dtype
+        if dtype not in dtypes.HALVES:
+            return compute(*operands)
+        return self.cast(compute(*(self.cast(each, "f32") for each in operands)), dtype)
+
+    def apply(self, kind: str, *operands: Value | ArrayLike, **attrs: Any) -> Value:
+        """An elementwise op with NumPy's broadcasting. Plain numbers take the type of the other data."""
+        values = [each for each in operands if isinstance(each, Value)]
+        dtype = values[-1].dtype
+        tensors = [each if isinstance(each, Value) else constant(each, dtype) for each in operands]
+        rank = max(each.rank for each in tensors)
+        tensors = [self.reshape(each, (1,) * (rank - each.rank) + each.shape) for each in tensors]
+        tensors += {"mul": [zero("i8")], "negate": [zero(dtype)] * 2}.get(kind, [])
+        if kind in ("maximum", "minimum"):
+            attrs.setdefault("nan_mode", "PROPAGATE")
+        return self.tosa(kind, *tensors, dtype="i1" if kind.startswith(("equal", "greater")) else "", **attrs)

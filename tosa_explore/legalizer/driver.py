@@ -1,0 +1,156 @@
+"""Applies the rules until none applies, then accounts for every op that is left."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from .. import oracle, verifier
+from ..frontends import Model
+from ..ir import Diagnostic, Graph, Op, Value
+from .builder import Builder
+from .rule import Decline, Rule
+from .rules import RULES
+from .trace import Step, Trace, replay
+from .workspace import Workspace
+
+
+class _Driver:
+    def __init__(self, graph: Graph, rules: Sequence[Rule]) -> None:
+        self.workspace = Workspace(graph)
+        self.steps: list[Step] = []
+        self.reasons: dict[object, str] = {}
+        self._rules = rules
+        self._by_name: dict[str, list[Rule]] = {}
+
+    def rules_for(self, op: Op) -> list[Rule]:
+        if op.name not in self._by_name:
+            self._by_name[op.name] = [rule for rule in self._rules if op.name in rule.ops or not rule.ops]
+        return self._by_name[op.name]
+
+    def sweep(self, ops: Sequence[Op], early: bool) -> None:
+        """Visit the ops in order. The ops that a step adds come next, so each op's story is told in one piece."""
+        pending = [op.identity for op in reversed(ops)]
+        while pending:
+            op = self.workspace.ops.get(pending.pop())
+            if op is None or not _static(op):
+                continue
+            for rule in self.rules_for(op):
+                if (rule.early or not early) and (step := self._try(rule, op)):
+                    self.steps.append(step)
+                    pending += [each.identity for each in reversed(step.added)]
+                    break
+
+    def _try(self, rule: Rule, op: Op) -> Step | None:
+        builder = Builder(op, self.workspace)
+        try:
+            answer = rule.rewrite(op, builder)
+        except Decline as refusal:
+            self.reasons.setdefault(op.identity, str(refusal))
+            return None
+        if answer is None:
+            return None
+        results = [answer] if isinstance(answer, Value) else list(answer)
+        if [value.type for value in results] != [value.type for value in op.outputs]:
+            declared, made = (", ".join(str(value.type) for value in side) for side in (op.outputs, results))
+            self.reasons.setdefault(op.identity, f"It is declared to give {declared}, but its operands give {made}.")
+            return None
+        added, replaced = _take_over(op, results, builder.ops)
+        gone = self.workspace.rewrite(op, added, replaced)
+        removed = tuple(each for each in gone if each not in added)
+        kept = tuple(each for each in dict.fromkeys(builder.looked_at) if each not in removed)
+        explanation = " ".join(builder.sentences) or _summary(op, added)
+        added = [each for each in added if each not in gone]
+        unrunnable = "" if op.outputs else "It has no result to compare."
+        return Step(
+            rule.name, rule.topic, op, explanation, rule.lesson, removed, tuple(added), kept, replaced, unrunnable
+        )
+
+
+def _static(op: Op) -> bool:
+    return not op.outputs or all(value.type.static for value in (*op.inputs, *op.outputs))
+
+
+def _take_over(root: Op, results: Sequence[Value], ops: Sequence[Op]) -> tuple[list[Op], dict[Value, Value]]:
+    """Let the new ops define the root's own results where they can, so that its users need no change."""
+    made = {value for op in ops for value in op.outputs}
+    renamed: dict[Value, Value] = {}
+    replaced: dict[Value, Value] = {}
+    for old, new in zip(root.outputs, results):
+        if new in made and new not in renamed:
+            renamed[new] = old
+        else:
+            replaced[old] = renamed.get(new, new)
+
+    def rename(values: Sequence[Value]) -> tuple[Value, ...]:
+        return tuple(renamed.get(value, value) for value in values)
+
+    return [replace(op, inputs=rename(op.inputs), outputs=rename(op.outputs)) for op in ops], replaced
+
+
+def _summary(op: Op, added: Sequence[Op]) -> str:
+    types = ", ".join(str(value.type) for value in op.outputs)
+    if not added:
+        return f"This {op.kind} leaves its {types} input as it is, so its users read that input."
+    return f"This {op.kind} becomes {', '.join(dict.fromkeys(each.name for each in added))}, giving {types}."
+
+
+def _batch_step(declared: Value, fixed: Value) -> tuple[Step, Diagnostic]:
+    before, after = (Op("func.input", (), (value,), layer=value.name) for value in (declared, fixed))
+    text = f"Input {fixed.name!r} is {declared.type}. Its unknown batch becomes 1, giving {fixed.type}."
+    lesson = "TOSA 1.0 at level 8K needs static shapes. Pass `shapes` to choose another batch."
+    why_not = "A graph with an unknown batch cannot be run."
+    step = Step("fix_batch", "repair", before, text, lesson, (before,), (after,), unrunnable=why_not)
+    return step, Diagnostic("batch-fixed", text, severity="note")
+
+
+def _blocker(op: Op, driver: _Driver, explained: bool) -> Diagnostic | None:
+    """Why an op is still there. None when it only waits for a shape that another finding accounts for."""
+    if op.identity in driver.reasons:
+        return Diagnostic.at(op, "declined", driver.reasons[op.identity])
+    if op.name in ("tf.Const", "tf.VarHandleOp"):
+        return None if explained else Diagnostic.at(op, "no-rule", f"TOSA has no {op.output.dtype} tensors.")
+    if op.name in ("tf.ReadVariableOp", "tf.VariableV2", "tf.Variable"):
+        repair = "Use a SavedModel or a frozen graph, which hold the values."
+        return Diagnostic.at(op, "variable", "The source does not hold this variable's value.", repair=repair)
+    if not any(rule.ops for rule in driver.rules_for(op)):
+        definition = oracle.op_def(op.kind) if op.dialect == "tf" else None
+        if definition is not None and definition.is_stateful:
+            text = f"{op.kind} has state or side effects. TOSA cannot express them, and it is never run."
+            return Diagnostic.at(op, "side-effect", text)
+        return Diagnostic.at(op, "no-rule", f"No rule converts {op.name} to TOSA.")
+    if all(value.type.static for value in op.inputs) or not explained:
+        return Diagnostic.at(op, "dynamic-shape", "The shape of its result depends on the data, and TOSA's are static.")
+    return None
+
+
+def _blockers(graph: Graph, driver: _Driver, known: Sequence[Diagnostic]) -> list[Diagnostic]:
+    faulted = {each.op.identity for each in known if each.op}
+    left = [op for op in graph.ops if op.dialect != "tosa" and op.identity not in faulted]
+    found = [each for op in left if (each := _blocker(op, driver, explained=True))]
+    if left and not found and not any(each.blocks for each in known):
+        found = [each for op in left[:1] if (each := _blocker(op, driver, explained=False))]
+    return found
+
+
+def legalize(model: Model, rules: Sequence[Rule] = RULES) -> Trace:
+    driver = _Driver(model.graph, rules)
+    driver.sweep(model.graph.ops, early=True)
+    driver.sweep(replay(model.graph, driver.steps).ops, early=False)
+    graph = replay(model.graph, driver.steps)
+
+    batches = [_batch_step(*pair) for pair in model.batches]
+    findings = [*model.diagnostics, *_blockers(graph, driver, model.diagnostics), *verifier.check_graph(graph)]
+    stuck = [
+        Step(
+            "blocked",
+            "blocker",
+            each.op,
+            each.message,
+            each.repair or "",
+            kept=(each.op,),
+            unrunnable="It has no other side.",
+        )
+        for each in findings
+        if each.op and each.blocks
+    ]
+    steps = (*(step for step, _ in batches), *driver.steps, *stuck)
+    return Trace(model, steps, graph, (*findings, *(note for _, note in batches)))

@@ -1,0 +1,60 @@
+"""Rules that remove ops whose results are already known."""
+
+import numpy as np
+
+from ... import oracle
+from ...frontends.inference import stand_in
+from ...ir import Op, Value, constant, dtypes
+from ...oracle.purity import SHAPE_QUERIES
+from ..builder import Builder
+from ..rule import Decline, rule
+
+_FREELY = 1 << 18  # elements
+_EXPANDING = ("Tile", "BroadcastTo")
+
+
+@rule(
+    "Identity IdentityN StopGradient PreventGradient Snapshot EnsureShape PlaceholderWithDefault",
+    "housekeeping",
+    early=True,
+)
+def drop_identity(op: Op, b: Builder) -> tuple[Value, ...]:
+    """Ops that only name a tensor, check its static shape or steer gradients do nothing at inference."""
+    return op.inputs
+
+
+@rule("Assert", "housekeeping", early=True)
+def drop_assert(op: Op, b: Builder) -> tuple[Value, ...]:
+    """TOSA cannot stop at run time. An assertion has no result, so dropping it changes no output."""
+    condition = op.inputs[0].data
+    if condition is not None and not condition.all():
+        raise Decline("This assertion always fails at these shapes.")
+    b.say("This assertion always holds." if condition is not None else "This assertion is no longer checked.")
+    return ()
+
+
+@rule("Fill ZerosLike OnesLike", "housekeeping", early=True)
+def fold_splat(op: Op, b: Builder) -> Value | None:
+    """A tensor that repeats one number is written as a constant of that one number, whatever its size."""
+    number = op.inputs[1].data if op.kind == "Fill" else int(op.kind == "OnesLike")
+    if number is None or not dtypes.is_numeric(op.output.dtype):
+        return None
+    b.say(f"Every element of this {op.output.type} tensor is {number}.")
+    return constant(np.broadcast_to(np.asarray(number, dtypes.to_numpy(op.output.dtype)), op.output.shape))
+
+
+@rule("", "housekeeping", early=True)
+def fold_constant(op: Op, b: Builder) -> list[Value] | None:
+    """An op whose inputs are all known now is run once, by TensorFlow, and its result becomes a constant."""
+    asks_shape = op.kind in SHAPE_QUERIES and all(dtypes.is_numeric(value.dtype) for value in op.inputs)
+    if not oracle.is_pure(op) or not (asks_shape or all(value.data is not None for value in op.inputs)):
+        return None
+    if op.kind in _EXPANDING and op.output.size > _FREELY and op.output.dtype not in ("i64", "f64"):
+        return None  # the op is far smaller than its result
+    try:
+        arrays = oracle.evaluate(op, [stand_in(value) if value.data is None else value.data for value in op.inputs])
+    except oracle.Rejected as error:
+        raise Decline(f"TensorFlow cannot compute it. {error}") from error
+    known = f"The shape of its {op.inputs[0].type} input is" if asks_shape else "Its inputs are"
+    b.say(f"{known} known, so this {op.kind} becomes a constant: {', '.join(str(v.type) for v in op.outputs)}.")
+    return [constant(array, value.dtype, value.name) for array, value in zip(arrays, op.outputs)]

@@ -1,0 +1,51 @@
+"""Max and average pools."""
+
+from ...geometry import Axis
+from ...ir import Op, Value, dtypes
+from ..builder import Builder, zero
+from ..rule import Decline, rule
+from .layout import by, padding_sentence, window
+
+
+@rule("MaxPool3D AvgPool3D", "window")
+def split_pool3d(op: Op, b: Builder) -> Value:
+    """TOSA has no 3-D pool, but a box is a stack of squares: pool each plane, then pool across the planes. The
+    maximum of maxima is the maximum. The mean of means is the mean, because every plane has the same number of real
+    cells under the window."""
+    depth, height, width = window(op).axes
+    batch, channels = op.output.shape[0], op.output.shape[-1]
+
+    def pool(x: Value, lead: int, rows: Axis, columns: Axis) -> Value:
+        if (rows.kernel, rows.stride, columns.kernel, columns.stride) == (1, 1, 1, 1):
+            return x
+        return b.like(
+            op,
+            [b.reshape(x, (lead, rows.size, columns.size, channels))],
+            (lead, rows.out, columns.out, channels),
+            op.name.removesuffix("3D"),
+            ksize=(1, rows.kernel, columns.kernel, 1),
+            strides=(1, rows.stride, columns.stride, 1),
+            data_format="NHWC",
+        )
+
+    planes = pool(op.inputs[0], batch * depth.size, height, width)
+    result = pool(planes, batch, depth, Axis(height.out * width.out, 1))
+    b.say(
+        f"The {depth.size} planes join the batch, and a {height.kernel}x{width.kernel} pool takes each from "
+        f"{height.size}x{width.size} to {height.out}x{width.out}. Then each plane becomes one row of "
+        f"{height.out * width.out} cells, and a {depth.kernel}x1 pool takes the depth from {depth.size} to {depth.out}."
+    )
+    return b.reshape(result, op.output.shape)
+
+
+@rule("MaxPool AvgPool", "window")
+def lower_pool(op: Op, b: Builder) -> Value:
+    """TOSA has no SAME or VALID: each side's pad is a number. As in TensorFlow, padding never wins a maximum and never
+    counts in an average. TensorFlow's CPU maximum skips NaN, so the closest mode is IGNORE."""
+    found, x = window(op), op.inputs[0]
+    b.say(f"A {by(found.each('kernel'))} window with stride {by(found.each('stride'))}. {padding_sentence(op, found)}")
+    if found.kind == "max":
+        return b.tosa("max_pool2d", x, dtype=x.dtype, **found.tosa_attrs(), nan_mode="IGNORE")
+    if not dtypes.is_float(x.dtype):
+        raise Decline(f"TensorFlow averages only floats, and this is {x.dtype}.")
+    return b.tosa("avg_pool2d", x, zero(x.dtype), zero(x.dtype), dtype=x.dtype, **found.tosa_attrs(), acc_type="f32")

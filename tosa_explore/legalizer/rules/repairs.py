@@ -1,0 +1,49 @@
+"""Rules that make an illegal TOSA window op legal without changing a single output."""
+
+from dataclasses import replace
+
+from ...ir import Op, Value, window_of
+from ..builder import Builder
+from ..rule import rule
+
+_SLIDING = "tosa.max_pool2d tosa.avg_pool2d tosa.conv2d tosa.conv3d tosa.depthwise_conv2d"
+
+
+@rule(_SLIDING, "repair")
+def trim_remainder(op: Op, b: Builder) -> Value | None:
+    """TensorFlow ignores the cells after the last window. TOSA forbids them: the stride must divide exactly. No window
+    reads those cells, so removing them changes nothing. The trailing pad goes first, as that is free; real cells are
+    then sliced off."""
+    found, x = window_of(op), op.inputs[0]
+    if not any(found.each("remainder")):
+        return None
+    if min(axis.trimmed().size for axis in found.axes) < 1:
+        b.say("The windows on one axis read only padding, so the padding is made real first.")
+        x = b.pad(x, (0, 0, *found.pads, 0, 0), fill=op.inputs[3])
+        found = replace(found, axes=tuple(replace(axis, size=axis.padded, before=0, after=0) for axis in found.axes))
+    for name, axis in found.named:
+        trimmed = axis.trimmed()
+        changes = [f"the trailing pad goes from {axis.after} to {trimmed.after}"] * (trimmed.after != axis.after)
+        changes += [f"the input is sliced from {axis.size} to {trimmed.size}"] * (trimmed.size != axis.size)
+        if changes:
+            b.say(f"On {name}, {axis.division} leaves {axis.remainder}, so {' and '.join(changes)}.")
+    found = replace(found, axes=tuple(axis.trimmed() for axis in found.axes))
+    x = b.slice(x, (0,) * x.rank, (x.shape[0], *found.each("size"), x.shape[-1]))
+    return b.like(op, (x, *op.inputs[1:]), op.output.shape, pad=found.pads)
+
+
+@rule("tosa.transpose_conv2d", "repair")
+def crop_with_slice(op: Op, b: Builder) -> Value | None:
+    """A negative `out_pad` crops the output, but by less than one kernel. A deeper crop needs a slice of its own."""
+    found = window_of(op)
+    crops = [pad if pad >= axis.kernel else 0 for axis in found.axes for pad in (axis.before, axis.after)]
+    if not any(crops):
+        return None
+    out_pad = tuple(pad + crop for pad, crop in zip(op.attrs["out_pad"], crops))
+    batch, height, width, channels = op.output.shape
+    whole = b.like(op, op.inputs, (batch, height + sum(crops[:2]), width + sum(crops[2:]), channels), out_pad=out_pad)
+    b.say(
+        f"out_pad {list(op.attrs['out_pad'])} crops a whole kernel or more. It becomes {list(out_pad)}, "
+        f"and a slice takes {whole.type} to {op.output.type}."
+    )
+    return b.slice(whole, (0, crops[0], crops[2], 0), op.output.shape)
