@@ -1,0 +1,123 @@
+"""The `tosa-explore` command. Exit 0: fine. Exit 1: findings. Exit 2: unusable input or arguments."""
+
+import argparse
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import api
+from .errors import ExploreError, InputError
+from .results import Check, Result, Verdict
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="tosa-explore", description="Convert TensorFlow models to TOSA, and check them."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    lab = commands.add_parser("lab", help="open JupyterLab on the notebooks; other options go to JupyterLab")
+    lab.add_argument("--dir", type=Path, default=Path("notebooks"), help="where the notebooks are copied (notebooks)")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        sub.add_argument("source", type=Path, help="a .keras, .h5, .pb or .pbtxt file, or a SavedModel folder")
+        sub.add_argument("--shape", action="append", metavar="[NAME=]1x224x224x3", help="an input's shape; repeatable")
+        sub.add_argument("--json", action="store_true", help="print the facts as JSON")
+        return sub
+
+    legalize = command("legalize", "convert a model to TOSA 1.0")
+    legalize.add_argument("-o", "--out", type=Path, help="where to write the TOSA")
+    legalize.add_argument("--partial", action="store_true", help="write the mixed graph even if ops are left")
+    legalize.add_argument("--steps", action="store_true", help="list the window, repair and blocker steps")
+    compare = command("compare", "compare a model's TOSA with TensorFlow, layer by layer")
+    compare.add_argument("--data", action="append", metavar="[NAME=]FILE.npy", help="an input's values; repeatable")
+    compare.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+    compare.add_argument("--seed", type=int, default=0, help="for the inputs that have no --data (0)")
+    for sub in (legalize, compare):
+        sub.add_argument("--input", action="append", metavar="NAME", help="start at this tensor or layer; repeatable")
+        sub.add_argument("--output", action="append", metavar="NAME", help="stop at this tensor or layer; repeatable")
+    return parser
+
+
+def _shape(text: str) -> tuple[int, ...]:
+    sizes = [size for size in re.split(r"[x×,\s]+", text.strip("[]() ")) if size]
+    if not all(size.isascii() and size.isdigit() for size in sizes):
+        raise InputError(f"A shape is written like 1x224x224x3, not {text!r}.")
+    return tuple(map(int, sizes))
+
+
+def _array(path: str) -> Any:
+    try:
+        return np.load(path, allow_pickle=False)
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"Cannot read {path} as a .npy file: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _per_input(items: Sequence[str] | None, parse: Any) -> Any:
+    pairs = [item.rpartition("=")[::2] for item in items or ()]
+    if len({bool(name) for name, _ in pairs}) > 1:
+        raise InputError("Give every input by name, or all of them in order without names.")
+    if pairs and pairs[0][0]:
+        return {name: parse(text) for name, text in pairs}
+    return [parse(text) for _, text in pairs] or None
+
+
+def _lab(folder: Path, options: Sequence[str]) -> None:
+    package = Path(__file__).parent
+    shipped = next(path for path in (package / "notebooks", package.parent / "notebooks") if path.is_dir())
+    files = sorted(path for path in shipped.iterdir() if path.suffix in (".ipynb", ".py"))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in files:
+            if not (folder / path.name).exists():  # the user may have edited it
+                shutil.copyfile(path, folder / path.name)
+    except OSError as error:
+        raise InputError(f"Cannot copy the notebooks to {folder}: {error.strerror}.") from error
+    root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # TensorFlow's start-up chatter would fill the first cell
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *root, *options, str(folder / files[0].name)])
+
+
+def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check:
+    shapes = _per_input(arguments.shape, _shape)
+    data = _per_input(getattr(arguments, "data", None), _array)
+    result = api.legalize(arguments.source, shapes or data, arguments.output, inputs=arguments.input)
+    if arguments.command == "compare":
+        return api.compare(result, data, arguments.device, seed=arguments.seed)
+    if arguments.out and (result.ok or arguments.partial):
+        result.save(arguments.out, arguments.partial)
+    elif arguments.out:
+        print(f"{arguments.out} was not written. --partial writes the mixed graph.", file=sys.stderr)
+    if arguments.steps and not arguments.json:
+        for step in result.steps:
+            if step.notable:
+                print(f"{step.layer}: {step.rule}. {step.explanation}")
+    return result
+
+
+def _finite(data: Any) -> Any:
+    """JSON has no infinity or NaN, so they are written as text."""
+    return json.loads(json.dumps(data), parse_constant=str)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(argv)
+    try:
+        if arguments.command == "lab":
+            _lab(arguments.dir, rest)
+        if rest:
+            parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        answer = _answer(arguments)
+    except ExploreError as error:
+        print(f"tosa-explore: {error}", file=sys.stderr)
+        return 2
+    print(json.dumps(_finite(answer.to_dict()), indent=2) if arguments.json else answer.summary().text(most=None))
+    return 0 if answer.ok else 1

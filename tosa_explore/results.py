@@ -1,0 +1,129 @@
+"""What the public calls return: the data of the layers below, which can also show and save itself."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from . import mlir
+from .comparison import Comparison
+from .errors import ConversionError
+from .files import StrPath, replacing
+from .ir import Array, Diagnostic
+from .legalizer import Trace
+from .views import summaries
+from .views.summaries import Summary
+
+if TYPE_CHECKING:
+    from .views.stepper import Stepper
+
+
+class _Shown:
+    """Displays as text in a terminal, and as a still in a notebook."""
+
+    diagnostics: tuple[Diagnostic, ...]
+
+    @classmethod
+    def of(cls, data: Any) -> Self:
+        return cls(**{each.name: getattr(data, each.name) for each in fields(data)})
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def to_dict(self) -> dict[str, Any]:
+        """The facts as JSON data."""
+        ok = not any(each.blocks for each in self.diagnostics)
+        return {"format": 1, "ok": ok, "diagnostics": [each.to_dict() for each in self.diagnostics]}
+
+    def __repr__(self) -> str:
+        return self.summary().text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().html()
+
+
+class Result(_Shown, Trace):
+    """A legalization: `.ok`, `.steps`, `.diagnostics`, and the TOSA."""
+
+    def require_ok(self) -> None:
+        if not self.ok:
+            lines = "".join(f"\n  {each}" for each in self.blockers)
+            raise ConversionError(f"{self.model.name} is not legal TOSA (partial=True gives the mixed graph):{lines}")
+
+    def _lines(self, partial: bool) -> Iterable[str]:
+        if not partial:
+            self.require_ok()
+        if not self.ok:
+            yield "// PARTIAL: this is not legal TOSA.\n"
+            yield from (f"// {ascii(str(each))[1:-1]}\n" for each in self.blockers)
+        yield from mlir.module_lines(self.graph)
+
+    def to_mlir(self, partial: bool = False) -> str:
+        """TOSA 1.0 text. Raises if the result is not `ok`, unless `partial` asks for the mixed graph."""
+        return "".join(self._lines(partial))
+
+    def save(self, path: StrPath, partial: bool = False) -> Path:
+        with replacing(path, self.model.path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+            file.writelines(self._lines(partial))
+        return Path(path)
+
+    def explore(self, device: str = "auto") -> "Stepper":
+        """The stepper widget. `device` is where its button runs a step."""
+        from .views.stepper import Stepper
+
+        return Stepper(self, device)
+
+    def summary(self) -> Summary:
+        return summaries.of_trace(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        graph = self.graph
+        return super().to_dict() | {
+            "inputs": [{"name": value.name, "type": str(value.type)} for value in graph.inputs],
+            "outputs": [
+                {"name": name, "type": str(value.type)} for name, value in zip(graph.output_names, graph.outputs)
+            ],
+            "extensions": self.extensions,
+            "steps": [
+                {"rule": step.rule, "op": step.op.name, "layer": step.layer, "explanation": step.explanation}
+                for step in self.steps
+            ],
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict(_Shown):
+    """What the verifier found: `.ok` and `.diagnostics`."""
+
+    name: str
+    diagnostics: tuple[Diagnostic, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not any(each.blocks for each in self.diagnostics)
+
+    def summary(self) -> Summary:
+        return summaries.of_verdict(self.name, self.diagnostics)
+
+
+class Check(_Shown, Comparison):
+    """A comparison with TensorFlow: `.ok`, `.device`, `.layers`, `.outputs` and `.diagnostics`."""
+
+    def summary(self) -> Summary:
+        return summaries.of_comparison(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "device": self.device,
+            "seconds": self.seconds,
+            "outputs": [{**vars(each), "type": str(each.type)} for each in self.outputs],
+            "layers": [each.to_dict() for each in self.layers],
+        }
+
+
+class Outputs(list[Array]):
+    """A model's outputs, in order. `.device` is where they were computed."""
+
+    def __init__(self, arrays: Iterable[Array], device: str) -> None:
+        super().__init__(arrays)
+        self.device = device

@@ -1,0 +1,107 @@
+"""The widget that walks through a legalization."""
+
+from collections.abc import Callable
+
+import ipywidgets
+
+from ..comparison import Comparison, compare_step
+from ..legalizer import Step, Trace
+from ..mlir import Names
+from ..runtime import pick_device
+from .canvas import Panel
+from .step_page import step_html
+from .summaries import device_text, number, text_html
+
+_FILTERS: dict[str, Callable[[Step], str]] = {
+    "Layer": lambda step: step.layer,
+    "Op": lambda step: step.op.name,
+    "Rule": lambda step: step.rule,
+}
+
+
+def _outcome(found: Comparison) -> str:
+    notes = "".join(f'<p class="tx-muted">{text_html(each.message)}</p>' for each in found.diagnostics)
+    if not found.ok:
+        return f'<p class="tx-bad">✗ The two sides do not agree on {device_text(found)}.</p>{notes}'
+    worst = max((check.isolated for check in found.layers), key=lambda each: each.share, default=None)
+    detail = "every element is equal"
+    if worst and worst.error:
+        share = number(100 * worst.share)
+        detail = f"the largest difference is {number(worst.error)}, and none exceeds {share}% of its bound"
+    return f'<p class="tx-good">✓ Both sides agree on {device_text(found)}: {detail}.</p>{notes}'
+
+
+class Stepper(Panel):
+    """Opens on the windows, repairs and blockers. `step` is the one on show."""
+
+    def __init__(self, trace: Trace, device: str = "auto") -> None:
+        super().__init__()
+        self._trace, self._device = trace, device
+        self._names = Names(trace.model.graph, (op for step in trace.steps for op in step.added))
+        self._shown: list[Step] = []
+        self.filters = {
+            label: ipywidgets.Dropdown(
+                description=label,
+                options=[("all", None), *((name, name) for name in dict.fromkeys(map(key, trace.steps)) if name)],
+                layout={"width": "230px"},
+            )
+            for label, key in _FILTERS.items()
+        }
+        routine = sum(not step.notable for step in trace.steps)
+        self.housekeeping = ipywidgets.Checkbox(
+            description=f"Show housekeeping ({routine})", indent=False, layout={"width": "auto"}
+        )
+        self.slider = ipywidgets.IntSlider(1, min=1, readout=False, layout={"flex": "1", "min_width": "120px"})
+        self.position = ipywidgets.Label(layout={"width": "110px"})
+        self.children = [
+            ipywidgets.HBox([*self.filters.values(), self.housekeeping]),
+            ipywidgets.HBox(
+                [
+                    self.button("Previous", lambda: self.on_key("ArrowLeft"), icon="arrow-left"),
+                    self.button("Next", lambda: self.on_key("ArrowRight"), icon="arrow-right"),
+                    self.slider,
+                    self.position,
+                    self.button("Run both sides", self.run_step, icon="play"),
+                ]
+            ),
+            self.status,
+            self.canvas,
+        ]
+        self._filter(next((step for step in trace.steps if step.topic == "blocker"), None))
+        self.watch(lambda: self._filter(self.step), self.housekeeping, *self.filters.values())
+        self.watch(self._paint, self.slider)
+
+    @property
+    def step(self) -> Step | None:
+        return self._shown[min(self.slider.value, len(self._shown)) - 1] if self._shown else None
+
+    def _filter(self, wanted: Step | None) -> None:
+        steps = list(self._trace.steps)
+        for label, control in self.filters.items():
+            steps = [step for step in steps if control.value in (None, _FILTERS[label](step))]
+        self._shown = [step for step in steps if self.housekeeping.value or step.notable] or steps
+        self.slider.max = max(len(self._shown), 1)
+        self.slider.value = self._shown.index(wanted) + 1 if wanted in self._shown else 1
+        self._paint()
+
+    def _paint(self) -> None:
+        step = self.step
+        self.status.html = ""
+        self.position.value = f"Step {self.slider.value if step else 0} of {len(self._shown)}"
+        if step:
+            self.canvas.html = step_html(step, self._names)
+        elif self._trace.steps:
+            self.canvas.html = "<p>No step matches these filters.</p>"
+        else:
+            reasons = [str(each) for each in self._trace.blockers] or ["The graph needed no rewrite."]
+            self.canvas.html = "".join(f"<p>{text_html(reason)}</p>" for reason in reasons)
+
+    def on_key(self, key: str) -> None:
+        moves = {"ArrowLeft": -1, "ArrowUp": -1, "ArrowRight": 1, "ArrowDown": 1, "PageUp": -10, "PageDown": 10}
+        self.slider.value += (moves | {"Home": -self.slider.max, "End": self.slider.max})[key]
+
+    def run_step(self) -> None:
+        """Run the step on show before and after its rewrite, and compare the two."""
+        if self.step:
+            self.status.html = '<p class="tx-muted">Running both sides…</p>'
+            self.status.html = _outcome(compare_step(self._trace, self.step, pick_device(self._device)))

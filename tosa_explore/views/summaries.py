@@ -1,0 +1,152 @@
+"""Short accounts of results, each written once and shown as plain text or as HTML."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from html import escape
+
+from ..comparison import Comparison, LayerCheck
+from ..ir import Diagnostic
+from ..legalizer import Trace
+
+_LEFT = ' style="text-align:left"'
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    more: str = ""
+    """Where to find the rows that a short display leaves out."""
+
+    def cut(self, most: int | None) -> tuple[Sequence[Sequence[str]], str]:
+        left = len(self.rows) - (most or len(self.rows))
+        return (
+            (self.rows[:most], f"... and {left} more, in {self.more}.") if left > 0 and self.more else (self.rows, "")
+        )
+
+    def lines(self, most: int | None) -> Iterator[str]:
+        rows, rest = self.cut(most)
+        widths = [max(map(len, column)) for column in zip(self.header, *rows)]
+        for row in (self.header, *rows):
+            yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip()
+        yield from filter(None, [rest])
+
+    def html(self, most: int | None) -> str:
+        rows, rest = self.cut(most)
+        head = "".join(f"<th{_LEFT}>{escape(cell)}</th>" for cell in self.header)
+        body = "".join("<tr>" + "".join(f"<td{_LEFT}>{text_html(cell)}</td>" for cell in row) + "</tr>" for row in rows)
+        table = f'<table style="margin-left:0"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+        return table + (rest and f"<p>{escape(rest)}</p>")
+
+
+def text_html(text: str) -> str:
+    """The user's text, safe in HTML. A dollar sign gets an element of its own, or MathJax would typeset a pair."""
+    return escape(text).replace("$", "<span>$</span>")
+
+
+def _grouped(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """Errors first. Notes that say the same of many layers are one line."""
+    notes: dict[tuple[str, str], list[Diagnostic]] = {}
+    for each in diagnostics:
+        if not each.blocks:
+            notes.setdefault((each.code, each.message), []).append(each)
+    merged = [
+        replace(first, layer=f"{first.layer} and {len(rest)} more", op=None) if rest else first
+        for first, *rest in notes.values()
+    ]
+    return [each for each in diagnostics if each.blocks] + merged
+
+
+@dataclass(frozen=True)
+class Summary:
+    ok: bool
+    headline: str
+    diagnostics: Sequence[Diagnostic]
+    tables: Sequence[Table] = ()
+
+    def text(self, most: int | None = 12) -> str:
+        blocks = [[self.headline, *map(str, _grouped(self.diagnostics))]]
+        blocks += [list(table.lines(most)) for table in self.tables if table.rows]
+        text = "\n\n".join("\n".join(block) for block in blocks)
+        return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+
+    def html(self, most: int | None = 12) -> str:
+        findings = [
+            (f"{'✗' if each.blocks else 'note:'} {each.code}", each.place, f"{each.message} {each.repair or ''}")
+            for each in _grouped(self.diagnostics)
+        ]
+        tables = [Table(("Finding", "Where", "Why"), findings), *self.tables]
+        headline = f"<p><strong>{'✓' if self.ok else '✗'} {text_html(self.headline)}</strong></p>"
+        return f"<div>{headline}{''.join(table.html(most) for table in tables if table.rows)}</div>"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def of_trace(trace: Trace) -> Summary:
+    graph, name = trace.graph, trace.model.name
+    steps = count(sum(step.topic != "blocker" for step in trace.steps), "step")
+    if trace.ok:
+        needs = f" It needs the extensions {', '.join(trace.extensions)}." if trace.extensions else ""
+        headline = f"{name} is legal TOSA 1.0: {count(len(graph.ops), 'op')}, after {steps}.{needs}"
+    else:
+        headline = f"{name} did not convert: {count(len(trace.blockers), 'blocker')} left after {steps}."
+    tensors = [("input", value.name, str(value.type)) for value in graph.inputs]
+    tensors += [("output", label, str(value.type)) for label, value in zip(graph.output_names, graph.outputs)]
+    rules = Counter(step.rule for step in trace.steps if step.notable and step.topic != "blocker")
+    tables = [
+        Table(("Tensor", "Name", "Type"), tensors, ".graph"),
+        Table(("Window and repair rules", "Steps"), [(rule, str(times)) for rule, times in rules.items()]),
+    ]
+    return Summary(trace.ok, headline, trace.diagnostics, tables)
+
+
+def of_verdict(name: str, diagnostics: Sequence[Diagnostic]) -> Summary:
+    errors = sum(each.blocks for each in diagnostics)
+    verdict = f"is not legal TOSA 1.0: {count(errors, 'finding')}" if errors else "is legal TOSA 1.0"
+    return Summary(not errors, f"{name} {verdict}.", diagnostics)
+
+
+def number(value: float) -> str:
+    return f"{value:.2g}" if not 100 <= value < 1e5 else f"{value:.0f}"
+
+
+def share_text(check: LayerCheck) -> str:
+    return "must be equal" if check.exact else f"{number(100 * check.isolated.share)}%"
+
+
+def device_text(found: Comparison) -> str:
+    return f"the GPU ({found.device_model})" if found.device == "cuda" else "the CPU"
+
+
+def of_comparison(found: Comparison) -> Summary:
+    failed = [check for check in found.layers if not check.ok]
+    if found.ok:
+        headline = f"TOSA on {device_text(found)} agrees with TensorFlow in {count(len(found.layers), 'layer')}."
+    elif failed:
+        headline = f"TOSA on {device_text(found)} differs from TensorFlow in {count(len(failed), 'layer')}."
+    else:
+        headline = (
+            f"The model could not be compared whole. {count(len(found.layers), 'layer')} ran on {device_text(found)}."
+        )
+    outputs = [(each.name, str(each.type), number(each.error), number(each.scale)) for each in found.outputs]
+    layers = [
+        (
+            c.layer,
+            "ok" if c.ok else "DIFFERS",
+            number(c.isolated.error),
+            share_text(c),
+            number(c.accumulated),
+            number(c.scale),
+        )
+        for c in sorted(found.layers, key=lambda check: check.ok)
+    ]
+    tables = [
+        Table(("Output", "Type", "Largest error", "Largest value"), outputs, ".outputs"),
+        Table(
+            ("Layer", "", "Isolated error", "Share of bound", "Accumulated error", "Largest value"), layers, ".layers"
+        ),
+    ]
+    return Summary(found.ok, headline, found.diagnostics, tables)
