@@ -1,0 +1,31 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,gpu)
+
+.PHONY: lab test lint notebooks
+
+lab: $(VENV)/.has-lab$(GPU)
+	$(BIN)/tosa-explore lab $(ARGS)
+
+test: $(VENV)/.has-test$(GPU)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+lint: $(VENV)/.has-lint $(VENV)/.has-test$(GPU)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Runs the notebooks again and stores them with their stills and no widget state.
+notebooks: $(VENV)/.has-test$(GPU)
+	$(BIN)/python tests/notebook_runner.py notebooks/*.ipynb
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# The stamp's name lists the extras that were installed. `lab` needs none.
+comma := ,
+$(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".$(if $(filter lab,$*),,[$(subst lab$(comma),,$*)])"
+	touch "$@"

@@ -1,0 +1,55 @@
+"""One way to hold any TensorFlow function against TensorFlow, Arm's reference model and our runtime."""
+
+from pathlib import Path
+
+import arm
+import numpy as np
+import tensorflow as tf
+
+import tosa_explore as tx
+from tosa_explore.comparison.bounds import unit
+from tosa_explore.ir import dtypes
+
+CASES = Path(__file__).parent / "cases"
+
+
+def normal(*shape, dtype="f32", seed=0):
+    return np.asarray(np.random.default_rng([seed, *shape]).standard_normal(shape)).astype(dtypes.to_numpy(dtype))
+
+
+def concrete(function, *arrays):
+    specs = [tf.TensorSpec(array.shape, array.dtype) for array in arrays]
+    return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+
+def assert_close(got, expected, roundings):
+    """Equal, or within a number of roundings of the largest expected value."""
+    expected = np.asarray(expected)
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    dtype = dtypes.from_name(got.dtype.name)
+    got, expected = got.astype(np.float64), expected.astype(np.float64)
+    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    allowed = roundings * unit(dtype) * largest if dtypes.is_float(dtype) else 0
+    np.testing.assert_allclose(got, expected, rtol=0, atol=allowed)
+
+
+def agree(function, *arrays, roundings=0, expected=None):
+    """Legalize, and check the result three ways. Returns it."""
+    result = tx.legalize(concrete(function, *arrays))
+    assert result.ok, result
+    check = tx.compare(result, list(arrays), device="cpu")
+    assert check.ok, check
+    expected = tf.nest.flatten(function(*map(tf.constant, arrays)) if expected is None else expected)
+    for outputs in (tx.run(result, list(arrays), device="cpu"), arm.run(result.graph, arrays, result.extensions)):
+        assert len(outputs) == len(expected)
+        for got, wanted in zip(outputs, expected):
+            assert_close(got, wanted, roundings)
+    return result
+
+
+def kinds(result):
+    return [op.kind for op in result.graph.ops]
+
+
+def codes(result):
+    return [each.code for each in result.diagnostics if each.blocks]

@@ -1,0 +1,77 @@
+import json
+import os
+import subprocess
+import sys
+
+import arm
+import numpy as np
+import pytest
+from helpers import CASES, normal
+
+from tosa_explore.cli import main
+
+GRAPH = str(CASES / "gpu_trained.pbtxt")
+
+
+@pytest.fixture
+def blocked(tmp_path):
+    path = tmp_path / "blocked.pbtxt"
+    path.write_text((CASES / "gpu_trained.pbtxt").read_text().replace('op: "AvgPool"', 'op: "HouseMadePool"'))
+    return str(path)
+
+
+def test_legalize_writes_valid_tosa(tmp_path, capsys):
+    out = tmp_path / "m.mlir"
+    assert main(["legalize", GRAPH, "-o", str(out), "--shape", "image=3x4x16x16", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["outputs"] == [{"name": "stem/smooth", "type": "3x4x4x4xf16"}]
+    arm.validate(out.read_text())
+
+
+def test_findings_exit_1_and_write_nothing_unless_asked(blocked, tmp_path, capsys):
+    out = tmp_path / "m.mlir"
+    assert main(["legalize", blocked, "-o", str(out)]) == 1
+    assert "No rule converts tf.HouseMadePool" in capsys.readouterr().out and not out.exists()
+    assert main(["legalize", blocked, "-o", str(out), "--partial"]) == 1
+    assert "tf.HouseMadePool" in out.read_text()
+
+
+def test_the_model_is_never_overwritten(blocked, capsys):
+    assert main(["legalize", blocked, "-o", blocked, "--partial"]) == 2
+    assert "is the model that was read" in capsys.readouterr().err
+
+
+def test_compare_on_the_users_data(tmp_path, capsys):
+    np.save(tmp_path / "x.npy", normal(2, 4, 16, 16))
+    assert main(["compare", GRAPH, "--data", str(tmp_path / "x.npy"), "--device", "cpu", "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert (facts["device"], facts["outputs"][0]["type"], len(facts["layers"])) == ("cpu", "2x4x4x4xf16", 2)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["legalize", "missing.pb"],
+        ["legalize", GRAPH, "--shape", "big"],
+        ["legalize", GRAPH, "--shape", "1x5x16x16"],
+        ["legalize", GRAPH, "-o", "no/such/folder/m.mlir"],
+        ["compare", GRAPH, "--data", "missing.npy"],
+    ],
+)
+def test_unusable_input_exits_2_with_one_line(arguments, capsys):
+    assert main(arguments) == 2
+    assert len(capsys.readouterr().err.splitlines()) == 1
+
+
+def test_lab_copies_the_notebooks_and_keeps_the_users_edits(tmp_path, monkeypatch):
+    started = []
+    monkeypatch.setattr(os, "execv", lambda program, arguments: started.append(arguments) or sys.exit(0))
+    (tmp_path / "01_voxelmorph.ipynb").write_text("my edits")
+    with pytest.raises(SystemExit):
+        main(["lab", "--dir", str(tmp_path), "--no-browser"])
+    assert started[0][-2:] == ["--no-browser", str(tmp_path / "01_voxelmorph.ipynb")]
+    assert (tmp_path / "01_voxelmorph.ipynb").read_text() == "my edits" and (tmp_path / "voxelmorph.py").exists()
+
+
+def test_importing_loads_nothing_heavy():
+    code = "import sys, tosa_explore; print({'tensorflow', 'cupy', 'matplotlib', 'ipywidgets'} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -1,0 +1,174 @@
+"""A right conversion passes. A wrong one fails, and the blame falls on the layer that is wrong."""
+
+from dataclasses import replace
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import concrete, normal
+
+import tosa_explore as tx
+from tosa_explore.ir import Op, Type, Value, constant
+
+
+def network(dtype, data_format="channels_last"):
+    options = {"dtype": dtype, "data_format": data_format}
+    layers = keras.layers
+    keras.utils.set_random_seed(0)
+    return keras.Sequential(
+        [
+            keras.Input((8, 8, 8), dtype=dtype),
+            layers.Conv2D(8, 3, padding="same", bias_initializer="random_normal", name="first", **options),
+            layers.MaxPool2D(2, 1, "same", name="max", **options),
+            layers.ReLU(name="relu", dtype=dtype),
+            layers.AveragePooling2D(3, 1, "same", name="average", **options),
+            layers.Conv2D(8, 3, padding="same", name="last", **options),
+        ]
+    )
+
+
+def wrong_side(op):
+    top, bottom, left, right = op.attrs["pad"]
+    return [replace(op, attrs={**op.attrs, "pad": (bottom, top, left, right)})]
+
+
+def counts_padding(op):
+    x = op.inputs[0]
+    padded = Value(Type((1, 10, 10, 8), x.dtype))
+    pad = Op("tosa.pad", (x, constant([0, 0, 1, 1, 1, 1, 0, 0], "index"), constant([0], x.dtype)), (padded,))
+    return [pad, replace(op, inputs=(padded, *op.inputs[1:]), attrs={**op.attrs, "pad": (0, 0, 0, 0)})]
+
+
+def with_operand(index, change):
+    def plant(op):
+        inputs = list(op.inputs)
+        inputs[index] = constant(change(inputs[index].data), inputs[index].dtype)
+        return [replace(op, inputs=tuple(inputs))]
+
+    return plant
+
+
+def one_weight_off(weight):
+    weight = weight.copy()
+    weight[3, 1, 1, 2] += 0.25
+    return weight
+
+
+FAULTS = {
+    "pad on the wrong side": ("max", "max_pool2d", wrong_side),
+    "divisor counts padding": ("average", "avg_pool2d", counts_padding),
+    "weight transposed in space": ("first", "conv2d", with_operand(1, lambda w: w.transpose(0, 2, 1, 3))),
+    "weight transposed in channels": ("last", "conv2d", with_operand(1, lambda w: w.transpose(3, 1, 2, 0))),
+    "one weight off": ("last", "conv2d", with_operand(1, one_weight_off)),
+    "bias lost": ("first", "conv2d", with_operand(2, np.zeros_like)),
+    "clamp too low": ("relu", "clamp", lambda op: [replace(op, attrs={**op.attrs, "max_val": 2.0})]),
+}
+
+
+def planted(result, layer, kind, plant):
+    ops = [new for op in result.graph.ops for new in (plant(op) if (op.layer, op.kind) == (layer, kind) else [op])]
+    return replace(result, graph=replace(result.graph, ops=tuple(ops)))
+
+
+@pytest.fixture(scope="module", params=["float32", "float16", "bfloat16", "float32 channels_first"])
+def result(request):
+    return tx.legalize(network(*request.param.split()))
+
+
+def test_a_right_conversion_passes_and_says_what_had_to_be_exact(result):
+    check = tx.compare(result, device="cpu")
+    assert check.ok and check.device == "cpu"
+    assert [(each.layer, each.exact) for each in check.layers] == [
+        ("first", False),
+        ("max", True),
+        ("relu", True),
+        ("average", False),
+        ("last", False),
+    ]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_planted_fault_is_blamed_on_its_layer_alone(result, fault):
+    check = tx.compare(planted(result, *FAULTS[fault]), device="cpu")
+    assert not check.ok
+    assert [each.layer for each in check.layers if not each.ok] == [FAULTS[fault][0]]
+    assert [each.layer for each in check.diagnostics if each.blocks] == [FAULTS[fault][0]]
+    assert check.outputs[0].error == check.layers[-1].accumulated > 0.01
+
+
+def test_a_maximum_that_is_one_bit_off_fails():
+    def nudge(op):
+        inner = Value(op.output.type)
+        factor = constant(np.full((1, 1, 1, 1), 1 + 2**-23), "f32")
+        return [replace(op, outputs=(inner,)), Op("tosa.mul", (inner, factor, constant([0], "i8")), op.outputs)]
+
+    assert not tx.compare(planted(tx.legalize(network("float32")), "max", "max_pool2d", nudge)).ok
+
+
+def test_the_bound_grows_with_the_length_of_the_sum_and_the_type():
+    def bound(length, dtype):
+        x = np.ones((1, length), dtype)
+        return tx.compare(concrete(lambda x: tf.reduce_mean(x, 1), x), [x]).layers[0].isolated.bound
+
+    assert bound(1000, np.float32) == pytest.approx(2 * 1002 * 2**-24)
+    assert bound(10, np.float32) == pytest.approx(2 * 12 * 2**-24)
+    assert bound(10, np.float16) == pytest.approx(2 * 2**-11, rel=0.01)
+
+
+@pytest.mark.parametrize("pool", [tf.nn.max_pool2d, tf.nn.max_pool3d])
+def test_nan_and_minus_infinity_are_explained(pool):
+    x = np.float32([1, np.nan, np.nan, 1, np.nan, np.nan, -np.inf, -np.inf])
+    x = x.reshape(1, 1, 8, 1) if pool is tf.nn.max_pool2d else x.reshape(1, 1, 1, 8, 1)
+    window = [1] * (x.ndim - 2) + [2, 1]
+    result = tx.legalize(concrete(lambda x: pool(x, window, window, "VALID"), x))
+    np.testing.assert_array_equal(tx.run(result, [x])[0].ravel(), [1, 1, np.nan, -np.inf])
+    check = tx.compare(result, [x])
+    assert check.ok and [each.code for each in check.diagnostics] == ["nan-differs"]
+
+
+def test_a_wrong_nan_mode_is_no_excuse():
+    x = np.float32([1, np.nan]).reshape(1, 1, 2, 1)
+    result = tx.legalize(concrete(lambda x: tf.nn.max_pool2d(x, (1, 2), 1, "VALID"), x))
+    propagating = planted(
+        result, "MaxPool2d", "max_pool2d", lambda op: [replace(op, attrs={**op.attrs, "nan_mode": "PROPAGATE"})]
+    )
+    assert tx.compare(result, [x]).ok and not tx.compare(propagating, [x]).ok
+
+
+def test_three_d_same_follows_the_documented_rule_and_says_how_it_was_checked():
+    x = np.arange(6, dtype=np.float32).reshape(1, 6, 1, 1, 1)
+    function = concrete(lambda x: tf.nn.max_pool3d(x, 1, (3, 1, 1), "SAME"), x)
+    assert tx.run(function, [x])[0].ravel().tolist() == [0, 3]
+    check = tx.compare(function, [x])
+    assert check.ok and "through XLA" in check.diagnostics[0].message
+
+
+def test_half_types_are_summed_wide():
+    x = np.ones((1, 8, 8, 8, 1), tf.bfloat16.as_numpy_dtype)
+    function = concrete(lambda x: tf.nn.avg_pool3d(x, 8, 8, "VALID"), x)
+    assert float(tx.run(function, [x])[0].item()) == 1
+    check = tx.compare(function, [x])
+    assert check.ok and "in f32" in check.diagnostics[0].message
+
+
+def test_an_index_out_of_range_stops_the_comparison_with_the_reason():
+    function, arrays = concrete(tf.gather, normal(3), np.int32([0])), [normal(3), np.int32([7])]
+    assert [each.code for each in tx.compare(function, arrays).diagnostics] == ["not-compared"]
+    with pytest.raises(tx.ConversionError, match="index 7 is outside its 3 rows"):
+        tx.run(function, arrays)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ([normal(4)], "shape"),
+        ([], "0 entries"),
+        ({"y": normal(3)}, "not an input"),
+        ([["a"] * 3], "real numbers"),
+        ([[0.5] * 3], "cannot hold"),
+    ],
+)
+def test_bad_inputs(inputs, message):
+    with pytest.raises(tx.InputError, match=message):
+        tx.run(tx.legalize(concrete(lambda x: x + 1, np.int32([1, 2, 3]))), inputs)

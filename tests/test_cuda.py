@@ -1,0 +1,121 @@
+"""The pooling kernel: compiled by NVRTC, run on the host from the same source, and run on the GPU if there is one.
+
+Nothing here imports TensorFlow, so it runs on a machine that has only NumPy, CuPy and pytest.
+"""
+
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+from host_cuda import HostCuPy
+from needs import need
+
+import tosa_explore as tx
+from tosa_explore.geometry import Axis
+from tosa_explore.runtime import Device, cuda, pick_device
+from tosa_explore.runtime.elements import narrow, storage, widen
+from tosa_explore.runtime.pools import Pool, pool_on_cpu
+
+DTYPES = ["f32", "f16", "bf16", "i8", "i16"]
+MODES = {"max": {}, "max ignoring NaN": {"ignore_nan": True}, "avg": {}}
+HAS_GPU = pick_device("auto").name == "cuda"
+
+
+@pytest.fixture(scope="module", params=["host", "gpu"])
+def device(request, tmp_path_factory):
+    need(find_spec("cupy"), "CuPy")
+    if request.param == "host":
+        return Device("cuda", HostCuPy(tmp_path_factory.mktemp("kernels")), "host stand-in")
+    if not HAS_GPU:
+        pytest.skip("needs an NVIDIA GPU; the same kernel ran on the host")
+    return pick_device("cuda")
+
+
+def random_data(rng, shape, dtype, special):
+    """Floats are small whole numbers, so that a sum is the same in any order."""
+    if dtype.startswith("i"):
+        limits = np.iinfo(storage(dtype))
+        return rng.integers(limits.min, limits.max, shape, storage(dtype), endpoint=True)
+    data = rng.integers(-99, 100, shape).astype(np.float32)
+    if special:
+        data = np.where(rng.random(shape) < 0.5, rng.choice(np.float32([np.nan, -np.inf]), shape), data)
+    return narrow(np, data, dtype)
+
+
+def assert_matches_cpu(device, pool, data, offset=0):
+    flat = device.xp.asarray(np.concatenate([data.ravel()[:offset], data.ravel()]))
+    got = device.xp.asnumpy(cuda.pool_on_gpu(device.xp, pool, flat[offset:].reshape(data.shape)))
+    with np.errstate(invalid="ignore"):
+        expected = pool_on_cpu(pool, data)
+    np.testing.assert_array_equal(widen(np, got, pool.dtype), widen(np, expected, pool.dtype), err_msg=str(pool))
+
+
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_kernel_matches_numpy(device, dtype, mode):
+    rng = np.random.default_rng([DTYPES.index(dtype), len(mode)])
+    for kernel, channels in (((3, 2), 16), ((4, 3, 3), 3)):  # unrolled with wide loads, and looped with narrow ones
+        for trial in range(6):
+            axes = tuple(
+                Axis(int(rng.integers(k, 12)), k, int(rng.integers(1, 4)), 1, *rng.integers(0, k, 2).tolist())
+                for k in kernel
+            )
+            zero_points = rng.integers(-128, 128, 2).tolist() if (dtype, mode) == ("i8", "avg") else (0, 0)
+            pool = Pool(mode[:3], axes, dtype, "NaN" in mode, *zero_points)
+            shape = (2, *(axis.size for axis in axes), channels)
+            assert_matches_cpu(device, pool, random_data(rng, shape, dtype, special=trial % 2))
+
+
+@pytest.mark.parametrize("offset", [1, 2])
+def test_a_misaligned_view_gets_narrower_loads(device, offset):
+    data = random_data(np.random.default_rng(0), (1, 4, 4, 8), "f32", False)
+    assert_matches_cpu(device, Pool("max", (Axis(4, 2, 2),) * 2, "f32"), data, offset)
+
+
+def test_tensors_past_two_billion_elements_get_wide_indices():
+    pool = Pool("max", (Axis(50_000, 2, 2),) * 2, "i8")
+    assert "unsigned long long" in cuda.plan(pool, (1, 50_000, 50_000, 1), 0).kernel
+
+
+def test_nvrtc_compiles_every_type_and_mode():
+    need(find_spec("cupy"), "CuPy")
+    from cupy_backends.cuda.libs import nvrtc
+
+    kernels = {
+        cuda.plan(Pool(mode[:3], (Axis(size, kernel),) * 2, dtype, **options), (1, size, size, channels), 0).kernel
+        for dtype in DTYPES
+        for mode, options in MODES.items()
+        for size, kernel, channels in ((8, 2, 16), (50_000, 7, 3))
+    }
+    program = nvrtc.createProgram(cuda.SOURCE.read_text(), "pool.cu", (), ())
+    for kernel in kernels:
+        nvrtc.addNameExpression(program, kernel)
+    try:
+        nvrtc.compileProgram(program, [*cuda.OPTIONS, "--gpu-architecture=sm_80"])
+    except nvrtc.NVRTCError:
+        pytest.fail(nvrtc.getProgramLog(program))
+    cubin = nvrtc.getCUBIN(program)
+    assert len(kernels) == 30
+    assert all(nvrtc.getLoweredName(program, kernel).encode() in cubin for kernel in kernels)
+
+
+@pytest.mark.skipif(not find_spec("tensorflow"), reason="needs TensorFlow")
+def test_a_whole_network_runs_through_the_gpu_code_path(device):
+    import voxelmorph
+
+    from tosa_explore.comparison import compare
+
+    check = compare(tx.legalize(voxelmorph.build(16)), [None, None], device)
+    assert check.ok and check.device == "cuda" and len(check.layers) > 40
+    assert len(getattr(device.xp, "launched", range(16))) >= 16
+
+
+def test_auto_names_the_device_that_it_took_and_cuda_never_falls_back():
+    with pytest.raises(tx.InputError, match="'gpu'"):
+        pick_device("gpu")
+    if HAS_GPU:
+        assert pick_device("cuda").model
+    else:
+        assert pick_device("auto").xp is np
+        with pytest.raises(tx.DeviceError, match='device="cuda"'):
+            tx.run("never read", [], device="cuda")

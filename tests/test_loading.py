@@ -1,0 +1,188 @@
+import codecs
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import CASES, assert_close, codes, concrete, kinds, normal
+from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+
+import tosa_explore as tx
+
+INPUTS = [normal(2, 6, 6, 2), normal(2, 3, 3, 4)]
+
+
+@pytest.fixture(scope="module")
+def model():
+    image, extra = keras.Input((6, 6, 2), name="zebra"), keras.Input((3, 3, 4), name="apple")
+    x = keras.layers.BatchNormalization(name="norm")(keras.layers.Conv2D(4, 3, padding="same", name="conv")(image))
+    x = keras.layers.MaxPool2D(name="pool")(x)
+    model = keras.Model([image, extra], [keras.layers.Subtract(name="sub")([x, extra]), x], name="net")
+    model.set_weights([np.abs(normal(*each.shape, seed=seed)) for seed, each in enumerate(model.get_weights())])
+    return model
+
+
+def function_of(model):
+    signature = [tf.TensorSpec(each.shape, name=each.name) for each in model.inputs]
+    return tf.function(lambda zebra, apple: model([zebra, apple]), input_signature=signature)
+
+
+def source_of(form, model, folder):
+    path = folder / f"model.{form}"
+    if form in ("keras", "h5"):
+        model.save(path)
+    elif form == "saved":
+        model.export(path, verbose=False)
+    elif form in ("graphdef", "pb", "pbtxt"):
+        frozen = convert_variables_to_constants_v2(function_of(model).get_concrete_function()).graph.as_graph_def()
+        path.write_bytes(str(frozen).encode() if form == "pbtxt" else frozen.SerializeToString())
+        return frozen if form == "graphdef" else str(path)
+    else:
+        return {"model": model, "function": function_of(model), "concrete": function_of(model).get_concrete_function()}[
+            form
+        ]
+    return path
+
+
+@pytest.mark.parametrize("form", ["model", "function", "concrete", "graphdef", "keras", "h5", "saved", "pb", "pbtxt"])
+def test_every_form_gives_the_same_model(form, model, tmp_path):
+    source = source_of(form, model, tmp_path)
+    result = tx.legalize(source)
+    assert [(value.name, value.shape[0]) for value in result.graph.inputs] == [("zebra", 1), ("apple", 1)]
+    assert [each.code for each in result.diagnostics] == ["batch-fixed"] * 2
+    assert [op.layer.removeprefix("net/") for op in result.graph.ops] == ["conv", "norm", "norm", "pool", "sub"]
+    for got, expected in zip(tx.run(source, INPUTS), model(INPUTS), strict=True):
+        assert_close(got, expected, roundings=16)
+
+
+def test_inputs_and_outputs_can_be_named(model):
+    result = tx.legalize(model, {"conv": (3, 6, 6, 4)}, outputs=["pool"], inputs=["conv"])
+    assert kinds(result) == ["mul", "add", "max_pool2d"]
+    assert result.graph.outputs[0].shape == (3, 3, 3, 4)
+    assert [value.name for value in tx.legalize(model, outputs="conv").graph.inputs] == ["zebra"]
+    assert kinds(tx.legalize(CASES / "gpu_trained.pbtxt", outputs=["stem/pool:0"]))[-2] == "max_pool2d"
+    with pytest.raises(tx.InputError, match="Did you mean 'pool'"):
+        tx.legalize(model, outputs=["pol"])
+    with pytest.raises(tx.InputError, match="also depend on"):
+        tx.legalize(model, inputs=["conv"])
+
+
+def test_unknown_dimensions_name_the_input_and_the_remedy():
+    model = keras.Sequential([keras.Input((None, None, 3), name="photo"), keras.layers.MaxPool2D()])
+    [blocker] = tx.legalize(model).blockers
+    assert "'photo'" in blocker.message and "shapes={'photo': [1, 64, 64, 3]}" in blocker.repair
+    for shapes in ({"photo": [2, 8, 6, 3]}, [(2, 8, 6, 3)], (2, 8, 6, None)):
+        assert tx.legalize(model, shapes).graph.outputs[0].shape == (2, 4, 3, 3)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "message"),
+    [
+        ({"zebra": (1, 7, 6, 2)}, "contradicts"),
+        ({"zebr": (1, 6, 6, 2)}, "not an input"),
+        ([(1, 6, 6, 2)], "1 entries, but there are 2 inputs"),
+        ({"zebra": (0, 6, 6, 2)}, "at least 1"),
+        ({"zebra": "big"}, "whole numbers"),
+    ],
+)
+def test_bad_shapes(model, shapes, message):
+    with pytest.raises(tx.InputError, match=message):
+        tx.legalize(model, shapes)
+
+
+def test_functions_and_subclassed_models_take_their_shapes_from_the_call():
+    class Doubler(keras.Model):
+        def call(self, x):
+            return {"twice": x * 2, "plus": x + 1}
+
+    x = normal(2, 3)
+    assert_close(tx.run(tf.function(lambda a, scale=3: a * scale), [x])[0], x * 3, 0)
+    assert tx.legalize(Doubler(), [(2, 3)]).graph.output_names == ("twice", "plus")
+    assert_close(tx.run(Doubler(), x)[0], x * 2, 0)
+    assert codes(tx.legalize(tf.function(lambda a: a + 1))) == ["dynamic-shape"]
+
+
+def test_nested_calls_captures_and_embeddings_are_inlined():
+    table, offset = tf.Variable(normal(5, 3)), tf.constant(normal(300, 1, 3))
+    inner = tf.function(lambda index: tf.gather(table, index) + offset)
+    index = np.int32([4, 0])
+    assert_close(tx.run(concrete(tf.function(lambda index: inner(index) * 2), index), [index])[0], inner(index) * 2, 0)
+
+
+def test_a_tensorflow_1_saved_model(tmp_path):
+    v1 = tf.compat.v1
+    with tf.Graph().as_default(), v1.Session() as session:
+        x = v1.placeholder(tf.float32, (None, 2))
+        y = x * v1.Variable([2.0, 3.0], use_resource=False) + v1.Variable([1.0, 0.0], use_resource=True)
+        session.run(v1.global_variables_initializer())
+        v1.saved_model.simple_save(session, str(tmp_path / "old"), {"x": x}, {"y": y})
+    assert tx.run(tmp_path / "old", {"x": [[1, 1]]})[0].tolist() == [[3, 3]]
+
+
+def test_an_error_in_the_models_own_code_is_a_diagnostic():
+    result = tx.legalize(tf.function(lambda x: x.no_such_thing), [(2,)])
+    assert codes(result) == ["trace-failed"] and "no_such_thing" in result.blockers[0].message
+
+
+@pytest.mark.parametrize("suffix", ["keras", "h5"])
+def test_a_lambda_in_a_file_is_never_run(suffix, tmp_path):
+    marker = tmp_path / "ran"
+    layer = keras.layers.Lambda(eval(f"lambda x: (open({str(marker)!r}, 'w').close(), x)[1]"))
+    keras.Sequential([keras.Input((2,)), layer]).save(tmp_path / f"model.{suffix}")
+    marker.unlink()
+    with pytest.raises(tx.InputError, match="load it yourself"):
+        tx.legalize(tmp_path / f"model.{suffix}")
+    assert not marker.exists()
+
+
+def test_side_effects_block_and_are_never_run(tmp_path):
+    marker, module = tmp_path / "written", tf.Module()
+    module.counter = tf.Variable(1.0)
+
+    @tf.function(input_signature=[tf.TensorSpec((2,))])
+    def serve(x):
+        tf.io.write_file(str(marker), "text")
+        module.counter.assign_add(1.0)
+        return x * module.counter + tf.random.uniform((2,))
+
+    tf.saved_model.save(module, tmp_path / "saved", signatures=serve)
+    for source in (serve, tmp_path / "saved"):
+        check = tx.compare(source)
+        blocked = {each.op.kind for each in check.diagnostics if each.code == "side-effect"}
+        assert blocked == {"WriteFile", "AssignAddVariableOp", "RandomUniform"}
+    assert not marker.exists() and module.counter.numpy() == 1
+
+
+def test_text_saved_on_windows_reads_the_same(tmp_path):
+    clean = CASES / "gpu_trained.pbtxt"
+    (tmp_path / "G.PBTXT").write_bytes(codecs.BOM_UTF8 + clean.read_bytes().replace(b"\n", b"\r\n"))
+    assert tx.legalize(tmp_path / "G.PBTXT").to_mlir() == tx.legalize(clean).to_mlir()
+
+
+RELU = 'node {{ name: "{}" op: "Relu" input: "{}" attr {{ key: "T" value {{ type: DT_FLOAT }} }} }}'
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("m.pb", "", "is empty"),
+        ("m.pb", "\x0a\x7fshort", "not a whole GraphDef"),
+        ("m.pbtxt", "node { name: ", "not a whole GraphDef"),
+        ("m.keras", "not a zip", "not a whole Keras model"),
+        ("m.h5", "not hdf5", "not a whole Keras model"),
+        ("m.onnx", "x", "is not a"),
+        ("m.pbtxt", RELU.format("a", "lost"), "no node 'lost', which is needed by 'a'"),
+        ("m.pbtxt", RELU.format("a", "b") + RELU.format("b", "a") + RELU.format("c", "a"), "has a cycle"),
+        ("m.pbtxt", 'node { name: "a" op: "Relu" }', "lacks its attribute 'T'"),
+    ],
+)
+def test_unreadable_files_name_the_cause(name, content, message, tmp_path):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(tx.InputError, match=message):
+        tx.legalize(tmp_path / name)
+
+
+def test_wrong_kinds_of_source(tmp_path):
+    for source, message in [(tmp_path / "typo.pb", "no file"), (tmp_path, "not a SavedModel"), (abs, "tf.function")]:
+        with pytest.raises(tx.InputError, match=message):
+            tx.legalize(source)

@@ -1,0 +1,61 @@
+"""Whole networks."""
+
+import arm
+import keras
+import numpy as np
+import voxelmorph
+from helpers import kinds, normal
+
+import tosa_explore as tx
+
+
+def assert_three_ways(model, result, inputs):
+    """End to end, within 1 part in 1,000 of the spread of the values, which a wrong layer would far exceed."""
+    assert tx.compare(result, inputs).ok
+    expected = keras.tree.flatten(model(inputs if len(inputs) > 1 else inputs[0]))
+    for outputs in (tx.run(result, inputs), arm.run(result.graph, inputs)):
+        for got, wanted in zip(outputs, expected, strict=True):
+            assert np.std(wanted) > 0.1
+            assert np.abs(got - wanted).max() < 1e-3 * np.std(wanted)
+
+
+def test_voxelmorph_runs_in_arms_reference_model():
+    keras.utils.set_random_seed(0)
+    model = voxelmorph.build(16)
+    result = tx.legalize(model)
+    assert kinds(result).count("max_pool2d") == 8 and kinds(result).count("gather") == 4
+    assert_three_ways(model, result, [normal(1, 16, 16, 16, 1, seed=seed) for seed in (0, 1)])
+
+
+def test_voxelmorph_at_full_size_is_strictly_valid():
+    arm.validate(tx.legalize(voxelmorph.build(128)).to_mlir())
+
+
+def test_the_reports_own_reshape_gets_a_plain_diagnostic():
+    result = tx.legalize(voxelmorph.build(16, flow_channels=1))
+    [blocker] = result.blockers
+    assert (blocker.layer, blocker.op.name) == ("moved", "tf.Reshape")
+    assert "12288 elements to shape [16,16,16,1]" in blocker.message
+    assert kinds(result).count("conv3d") == 19
+
+
+def test_the_warp_moves_an_image_by_its_flow():
+    image = normal(1, 6, 7, 1)
+    moved = voxelmorph.warp(image, np.broadcast_to(np.float32([1, 0.5]), (1, 6, 7, 2)))
+    np.testing.assert_allclose(moved[:, 1:, 1:], (image[:, :-1, 1:] + image[:, :-1, :-1]) / 2, atol=1e-6)
+
+
+def calibrate(model, batch):
+    """Give each batch norm the statistics of real activations. Untrained, the logits hardly depend on the input."""
+    for layer in model._flatten_layers():
+        if isinstance(layer, keras.layers.BatchNormalization):
+            layer.momentum = 0.0
+    model(batch, training=True)
+
+
+def test_resnet50_runs_in_arms_reference_model():
+    keras.utils.set_random_seed(0)
+    model = keras.applications.ResNet50(weights=None, input_shape=(64, 64, 3), classifier_activation=None)
+    batch = normal(8, 64, 64, 3)
+    calibrate(model, batch)
+    assert_three_ways(model, tx.legalize(model), [batch[:1]])

@@ -1,0 +1,146 @@
+"""Every rule other than the windows', against TensorFlow and Arm's reference model. One row for each case."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import agree, concrete, kinds, normal
+
+import tosa_explore as tx
+
+X, Y, ROW = normal(2, 3, 4), normal(2, 3, 4, seed=1), normal(4)
+POSITIVE = np.abs(X) + np.float32(0.5)
+WHOLE, OTHER = (np.round(each * 20).astype(np.int32) for each in (X, Y))
+SPECIAL = np.float32([np.nan, np.inf, -np.inf, -0.0, 2.5, -2.5, 7, 0])
+HALF = normal(3, 600, dtype="f16")
+INDEX = np.int32([[2, 0], [1, 1]])
+
+EXACT = {
+    "abs": (tf.abs, X),
+    "add broadcasts": (tf.add, X, ROW),
+    "add scalar": (lambda x: x + 2, WHOLE),
+    "sub": (tf.subtract, ROW, X),
+    "mul": (tf.multiply, X, Y),
+    "mul int": (tf.multiply, WHOLE, OTHER),
+    "square": (tf.square, X),
+    "neg": (lambda x, y: (-x, -y), X, WHOLE),
+    "floor and ceil": (lambda x: (tf.floor(x), tf.math.ceil(x)), X * 3),
+    "comparisons": (
+        lambda x, y: (x < y, x <= y, x > y, x >= y, tf.equal(x, y), tf.not_equal(x, y)),
+        WHOLE // 9,
+        OTHER // 9,
+    ),
+    "logic": (lambda x, y: (x & y, x | y, ~x), X > 0, Y > 0),
+    "extremes": (lambda x: (tf.maximum(x, 1.0), tf.minimum(x, 1.0)), SPECIAL),
+    "select": (lambda x, y: tf.where(x > 0, x, y), X, ROW),
+    "relu": (lambda x: (tf.nn.relu(x), tf.nn.relu6(x), tf.nn.leaky_relu(x, 0.25)), SPECIAL),
+    "relu int": (lambda x: (tf.nn.relu(x), tf.nn.relu6(x)), WHOLE),
+    "clip": (lambda x: tf.raw_ops.ClipByValue(t=x, clip_value_min=-0.5, clip_value_max=1.0), X),
+    "bias channels first": (lambda x, b: tf.nn.bias_add(x, b, "NCHW"), X, normal(3)),
+    "cast truncates": (lambda x: tf.cast(x, tf.int32), np.float32([2.7, -2.7, 0.5, -0.5, 1.5, 3, -3])),
+    "cast to bool": (lambda x, y: (tf.cast(x, tf.bool), tf.cast(y, tf.bool)), SPECIAL, WHOLE // 9),
+    "cast from bool": (lambda x: (tf.cast(x, tf.float32), tf.cast(x, tf.int32)), X > 0),
+    "cast wraps": (lambda x: tf.cast(x * 50, tf.int8), WHOLE),
+    "cast halves": (lambda x: tf.cast(tf.cast(x, tf.float16), tf.bfloat16), X),
+    "max and min": (lambda x: (tf.reduce_max(x, [0, -1]), tf.reduce_min(x, 1, keepdims=True)), X),
+    "all and any": (lambda x: (tf.reduce_all(x, 1), tf.reduce_any(x, -1)), X > 0),
+    "integer sum and mean": (lambda x: (tf.reduce_sum(x), tf.reduce_mean(x, 1)), WHOLE),
+    "reshapes": (lambda x: tf.squeeze(tf.reshape(x, [-1, 1, 4]), 1)[None], X),
+    "transpose": (lambda x: tf.transpose(x, [2, 0, 1]), X),
+    "concat": (lambda x, y: tf.concat([x, y, x], -2), X, Y),
+    "long concat": (lambda x, y: tf.concat([x, y] * 70, 0), X, Y),
+    "stack": (lambda x, y: tf.stack([x, y], -1), X, Y),
+    "stack scalars": (lambda x: tf.stack([x[1], x[0]]), ROW),
+    "unstack": (lambda x: tf.unstack(x, axis=-2), X),
+    "split": (lambda x: tf.split(x, 2, -1) + tf.split(x, [1, -1], 1), X),
+    "pad": (lambda x: (tf.pad(x, [[0, 1], [2, 0], [1, 1]]), tf.pad(x, [[1, 0]] * 3, constant_values=-2)), X),
+    "tile": (lambda x: tf.tile(x, [2, 1, 3]), X),
+    "broadcast": (lambda x: tf.broadcast_to(x, [2, 3, 4]), ROW),
+    "fill": (lambda x: tf.fill([2, 3], x[0]) + tf.ones_like(x)[:3], ROW),
+    "reverse": (lambda x: tf.reverse(x, [0, -1]), X),
+    "slice": (lambda x: tf.slice(x, [1, 0, 1], [-1, 2, 2]), X),
+    "strided slice": (lambda x: (x[..., ::-1], x[-1, None, 1:], x[:, ::2, 3:0:-2], x[..., None, 1::2]), X),
+    "gather": (lambda x, i: (tf.gather(x, i, axis=1), tf.gather(x, [1, 0, 1]), tf.gather(x, 2, axis=-1)), X, INDEX),
+    "gather batched": (lambda x, i: (tf.gather(x, i, batch_dims=1), tf.gather(x, i, axis=2, batch_dims=1)), X, INDEX),
+    "gather_nd": (lambda x, i: tf.gather_nd(x, i), normal(3, 2, 5), INDEX),
+    "upsampling": (keras.layers.UpSampling3D((2, 1, 3)), normal(1, 2, 3, 2, 2)),
+    "shape arithmetic": (lambda x: tf.reshape(x, [tf.size(x) // tf.shape(x)[1], tf.rank(x)]), X),
+    "identities": (lambda x: tf.identity_n([tf.stop_gradient(x), tf.ensure_shape(x + 1, [2, 3, 4])]), X),
+}
+ROUNDED = {
+    "exp": (tf.exp, X),
+    "log": (tf.math.log, POSITIVE),
+    "rsqrt": (tf.math.rsqrt, POSITIVE),
+    "reciprocal": (tf.math.reciprocal, POSITIVE),
+    "divide": (tf.divide, Y, POSITIVE),
+    "sigmoid": (tf.sigmoid, X * 5),
+    "tanh": (tf.tanh, X * 3),
+    "add_n": (lambda x, y: tf.add_n([x, y, x]), X, Y),
+    "sum and mean": (lambda x: (tf.reduce_sum(x, [0, 2]), tf.reduce_mean(x, -2, keepdims=True)), POSITIVE),
+    "mean f16": (lambda x: tf.reduce_mean(x + 1, 1), HALF),
+    "product": (lambda x: tf.reduce_prod(x, 1), X),
+    "softmax": (tf.nn.softmax, X * 30),
+    "softmax f16": (tf.nn.softmax, HALF),
+    "matmul": (lambda x, y: tf.matmul(x, y, transpose_a=True, transpose_b=True), normal(4, 3), normal(5, 4)),
+    "matmul bf16": (tf.matmul, normal(3, 4, dtype="bf16"), normal(4, 5, dtype="bf16")),
+    "batched matmul": (lambda x, y: tf.matmul(x, y, adjoint_b=True), normal(2, 1, 3, 4), normal(5, 6, 4)),
+    "dense": (keras.layers.Dense(5, bias_initializer="ones"), X),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_exact(name):
+    agree(*EXACT[name])
+
+
+@pytest.mark.parametrize("name", ROUNDED)
+def test_rounded(name):
+    agree(*ROUNDED[name], roundings=8)
+
+
+def test_random_strided_slices():
+    rng = np.random.default_rng(0)
+
+    def entry(size):
+        low, high = sorted(rng.choice(size + 1, 2, replace=False).tolist())
+        step = int(rng.integers(1, 4))
+        backwards = slice(high - 1, low - 1 if low else None, -step)
+        return [slice(low, high, step), backwards, slice(None, None, -step), low - size][rng.integers(4)]
+
+    keys = [(entry(5), ..., None, entry(7)) for _ in range(15)] + [(None, entry(5), entry(6)) for _ in range(15)]
+    agree(lambda x: [x[key] for key in keys], normal(5, 6, 7))
+
+
+REFUSED = {
+    "64-bit": (lambda x: tf.cast(x, tf.float64) + 1, [X], "no cast of (f32) -> f64"),
+    "run-time axis": (
+        lambda x, a: tf.ensure_shape(tf.reverse(x, a), X.shape),
+        [X, np.int32([1])],
+        "computed at run time",
+    ),
+    "truncating cast": (lambda x: tf.raw_ops.Cast(x=x, DstT=tf.bfloat16, Truncate=True), [X], "cuts off low bits"),
+    "integer matmul": (tf.matmul, [INDEX, INDEX], "widens its result"),
+    "empty": (lambda x: x[1:1], [X], "at least 1"),
+    "rank 7": (lambda x: x[..., None, None, None, None], [X], "a rank up to 6; it is 7"),
+    "failed assertion": (lambda x: (tf.Assert(False, ["no"]), x + 1)[1], [X], "always fails"),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_refusals_say_why(name):
+    function, arrays, reason = REFUSED[name]
+    result = tx.legalize(concrete(function, *arrays))
+    assert reason in result.blockers[0].message
+
+
+def test_constants_fold_and_assertions_go():
+    def function(x):
+        tf.Assert(tf.reduce_all(x < 100), ["too large", x])
+        return x * tf.exp(tf.range(4.0))
+
+    assert kinds(agree(function, X)) == ["mul"]
+
+
+def test_a_huge_splat_stays_small():
+    result = tx.legalize(concrete(lambda x: x + tf.ones([500, 500, 500, 4]), ROW))
+    assert len(result.to_mlir()) < 1500
