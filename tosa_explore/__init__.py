@@ -3,6 +3,7 @@
 from .api import compare, legalize, run, verify
 from .errors import ConversionError, DeviceError, ExploreError, InputError
 from .ir import Diagnostic
+from .pictures import Picture, conv, pool
 from .results import Check, Result, Verdict
 
 __all__ = [
@@ -12,10 +13,13 @@ __all__ = [
     "Diagnostic",
     "ExploreError",
     "InputError",
+    "Picture",
     "Result",
     "Verdict",
     "compare",
+    "conv",
     "legalize",
+    "pool",
     "run",
     "verify",
 ]

@@ -57,6 +57,25 @@ class Axis:
         total = max(self.same_padding, 0)
         return replace(self, before=total // 2, after=total - total // 2)
 
+    def ceiled(self) -> Self:
+        """PyTorch's and ONNX's ceil_mode: a last window may overhang, unless it would start in the trailing pad."""
+        out = -(-self.travel // self.stride) + 1
+        if self.start(out - 1) >= self.size:
+            out -= 1
+        return replace(self, after=max(self.start(out - 1) + self.span - self.size, 0)) if out > 0 else self
+
+    def absorbed(self, before: int, after: int) -> Self:
+        """The same windows once this much of the padding has been made into real cells."""
+        return replace(self, size=self.size + before + after, before=self.before - before, after=self.after - after)
+
+    def around(self, first: int, last: int) -> tuple[int, Self]:
+        """Only the outputs `first` to `last`: the cell where their part of the input starts, and the axis on it."""
+        start = self.start(first)
+        stop = self.size + self.after if last == self.out - 1 else self.start(last) + self.span
+        low = min(max(start, 0), self.size)
+        high = max(min(stop, self.size), low)
+        return low, replace(self, size=high - low, before=max(low - start, 0), after=stop - max(high, start))
+
     def trimmed(self) -> Self:
         """The same windows with no remainder: shorten the trailing pad, then drop real cells."""
         from_pad = min(self.after, self.remainder)

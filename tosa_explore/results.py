@@ -11,11 +11,13 @@ from .errors import ConversionError
 from .files import StrPath, replacing
 from .ir import Array, Diagnostic
 from .legalizer import Trace
-from .views import summaries
+from .views import export, summaries
+from .views.scenes.errors import errors, worst_layer
 from .views.summaries import Summary
 
 if TYPE_CHECKING:
-    from .views.stepper import Stepper
+    from .views.widgets.comparison import ComparisonView
+    from .views.widgets.stepper import Stepper
 
 
 class _Shown:
@@ -69,7 +71,7 @@ class Result(_Shown, Trace):
 
     def explore(self, device: str = "auto") -> "Stepper":
         """The stepper widget. `device` is where its button runs a step."""
-        from .views.stepper import Stepper
+        from .views.widgets.stepper import Stepper
 
         return Stepper(self, device)
 
@@ -108,6 +110,16 @@ class Verdict(_Shown):
 
 class Check(_Shown, Comparison):
     """A comparison with TensorFlow: `.ok`, `.device`, `.layers`, `.outputs` and `.diagnostics`."""
+
+    def explore(self) -> "ComparisonView":
+        """The comparison widget: each layer's error, a heat map, a histogram, and the worst element's window."""
+        from .views.widgets.comparison import ComparisonView
+
+        return ComparisonView(self)
+
+    def save(self, path: StrPath) -> Path:
+        """Save the chart of errors, open at the worst layer, as .svg, .png, .pdf or .gif."""
+        return export.save(path, errors(self, worst_layer(self)))
 
     def summary(self) -> Summary:
         return summaries.of_comparison(self)

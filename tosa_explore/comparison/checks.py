@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..ir import Diagnostic, Op, Type
+from .detail import Detail, WorstWindow
 from .measure import Difference
 
 
@@ -23,6 +24,9 @@ class LayerCheck:
     """The largest absolute difference when each side runs on its own from the model's inputs."""
     scale: float
     """The largest magnitude in TensorFlow's result."""
+    detail: Detail | None = field(default=None, repr=False)
+    """Where the isolated errors lie. None if there are none."""
+    window: WorstWindow | None = field(default=None, repr=False)
 
     @property
     def ok(self) -> bool:
@@ -49,7 +53,7 @@ def by_layer(checks: Sequence[LayerCheck]) -> tuple[LayerCheck, ...]:
         groups[check.layer] = [*groups.pop(check.layer, ()), check]  # a layer stands where it ends
     rows = []
     for group in groups.values():
-        worst = max(reversed(group), key=lambda check: check.isolated.share)
+        worst = max(reversed(group), key=lambda check: (check.isolated.share, check.window is not None))
         ops = tuple(op for check in group if check is not worst for op in check.ops) + worst.ops
         exact = all(check.exact for check in group)
         rows.append(replace(worst, ops=ops, exact=exact, accumulated=group[-1].accumulated, scale=group[-1].scale))

@@ -12,13 +12,19 @@ import numpy as np
 from .. import oracle
 from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
+from ..ir.windows import KINDS
 from ..legalizer import Step, Trace
 from ..runtime import Device, execute, feeds, last_uses, run_op
 from ..runtime.devices import CPU
 from .alignment import Checkpoint, align
 from .bounds import Bound, bounds, undefined_maxima
 from .checks import Comparison, LayerCheck, OutputCheck, by_layer
+from .detail import WorstWindow, detail, worst_window
 from .measure import Difference, measure, scale
+
+Group = dict[Op, Sequence[Array]]
+"""Source ops that are checked as one, each with the arrays that it read."""
+_AROUND_A_WINDOW = ("BiasAdd", "ExpandDims", "Squeeze", "Identity")
 
 
 class _Run:
@@ -62,7 +68,7 @@ class _Lockstep:
         self.whole = _Run(device, _reads((each.accumulated, each.target) for each in self.checkpoints.values()))
         self.expected = dict(zip(source.inputs, inputs))
         self.errors: dict[Value, Bound] = {}
-        self.fused: dict[Value, tuple[Op, ...]] = {}
+        self.fused: dict[Value, Group] = {}
         """For a value with no checkpoint, the source ops since the last ones."""
         self.checks: list[LayerCheck] = []
         self.outputs: dict[Value, tuple[float, float]] = {}
@@ -97,11 +103,11 @@ class _Lockstep:
         if not folded:
             limits = bounds(op, arrays, [self.errors.get(value) for value in op.inputs], results)
         excuse = undefined_maxima(op, arrays)
-        group = (*dict.fromkeys(each for value in op.inputs for each in self.fused.get(value, ())), op)
-        del arrays
+        group = {each: read for value in op.inputs for each, read in self.fused.get(value, {}).items()} | {op: arrays}
         for value in dying:
             self.expected.pop(value)
             self.errors.pop(value, None)
+            self.fused.pop(value, None)
         for value, point, result, limit in zip(op.outputs, points, results, limits):
             if not point:
                 self.errors[value], self.fused[value] = limit, group
@@ -112,7 +118,7 @@ class _Lockstep:
         self,
         value: Value,
         point: Checkpoint,
-        group: tuple[Op, ...],
+        group: Group,
         expected: Array,
         limit: Bound,
         excuse: Array | None,
@@ -120,6 +126,8 @@ class _Lockstep:
         device = self.device
         alone = device.download(self.isolated.reach(point.isolated, point.target), value.dtype)
         difference = measure(expected, alone, limit, excuse)
+        first = any(op.attrs.get("data_format", "").startswith("NC") for op in group)
+        spread = detail(expected, alone, difference.index, first) if difference.error else None
         del alone
         self._restart(point, device.upload(expected, value.dtype))
         with self._timed(device.name):
@@ -128,8 +136,9 @@ class _Lockstep:
         self.outputs[value] = (drift, size)
         layer = " + ".join(dict.fromkeys(op.layer for op in group if op.layer))
         if point.isolated or difference.mismatches:
-            self.checks.append(LayerCheck(layer, group, difference, limit is None, drift, size))
-        self.findings += _findings(layer, group[-1], difference, expected.size)
+            window = _window(group, int(np.ravel_multi_index(difference.index, expected.shape)) if expected.ndim else 0)
+            self.checks.append(LayerCheck(layer, tuple(group), difference, limit is None, drift, size, spread, window))
+        self.findings += _findings(layer, [*group][-1], difference, expected.size)
 
     def _restart(self, point: Checkpoint, tensor: Any) -> None:
         """Later layers start from TensorFlow's value, not from ours."""
@@ -140,6 +149,15 @@ class _Lockstep:
                 tensor.transpose(tuple(np.argsort(perms).tolist())) if perms else tensor.reshape(op.inputs[0].shape)
             )
             self.isolated.put(op.inputs[0], tensor)
+
+
+def _window(group: Group, flat_index: int) -> WorstWindow | None:
+    """The window behind an element, if the group is one window op, with at most reshapes and a bias around it."""
+    windows = [op for op in group if op.name in KINDS and op.dialect == "tf"]
+    if len(windows) != 1 or any(op.kind not in _AROUND_A_WINDOW for op in group if op not in windows):
+        return None
+    bias = next((arrays[1] for op, arrays in group.items() if op.kind == "BiasAdd"), None)
+    return worst_window(windows[0], group[windows[0]], flat_index, bias)
 
 
 def _findings(layer: str, op: Op, found: Difference, size: int) -> Iterator[Diagnostic]:

@@ -131,6 +131,12 @@ def _blockers(graph: Graph, driver: _Driver, known: Sequence[Diagnostic]) -> lis
     return found
 
 
+def _violations(graph: Graph, driver: _Driver) -> list[Diagnostic]:
+    """What the verifier still finds, each with the reason why it was not repaired."""
+    found = verifier.check_graph(graph)
+    return [replace(each, repair=driver.reasons.get(each.op.identity)) if each.op else each for each in found]
+
+
 def legalize(model: Model, rules: Sequence[Rule] = RULES) -> Trace:
     driver = _Driver(model.graph, rules)
     driver.sweep(model.graph.ops, early=True)
@@ -138,7 +144,7 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES) -> Trace:
     graph = replay(model.graph, driver.steps)
 
     batches = [_batch_step(*pair) for pair in model.batches]
-    findings = [*model.diagnostics, *_blockers(graph, driver, model.diagnostics), *verifier.check_graph(graph)]
+    findings = [*model.diagnostics, *_blockers(graph, driver, model.diagnostics), *_violations(graph, driver)]
     stuck = [
         Step(
             "blocked",

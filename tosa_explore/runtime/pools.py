@@ -44,7 +44,7 @@ def divisors(axes: Sequence[Axis]) -> Array:
 
 
 def integer_average(total: Any, count: Any) -> Any:
-    """TOSA divides by multiplying with a 30-bit reciprocal, so a half can round either way."""
+    """TOSA multiplies by a 30-bit reciprocal that is a little too large, so that halves round away from zero."""
     bits = np.frexp(count - 1)[1].astype(np.int64)
     return scale32(total, (((1 << 30) + 1) << bits) // count, 30 + bits)
 

@@ -36,11 +36,10 @@ def _side(ops: Sequence[Op], step: Step, others: Sequence[Op], names: Names, sig
     return "".join(lines)
 
 
-def _constraints(title: str, found: Sequence[Constraint]) -> str:
-    items = "".join(
-        f'<li class="tx-{"good" if each.holds else "bad"}">{"✓" if each.holds else "✗"} {text_html(each.text)}</li>'
-        for each in found
-    )
+def _constraints(title: str, found: Sequence[Constraint], pending: bool = False) -> str:
+    broken = '<li class="tx-muted">Left for a later step: ' if pending else '<li class="tx-bad">✗ '
+    starts = {True: '<li class="tx-good">✓ ', False: broken}
+    items = "".join(f"{starts[each.holds]}{text_html(each.text)}</li>" for each in found)
     return items and f"<h4>{title}</h4><ul>{items}</ul>"
 
 
@@ -53,7 +52,9 @@ def step_html(step: Step, names: Names) -> str:
     if step.topic == "blocker":
         columns = [("Left in the graph", before, "")]
     else:
-        columns.append(("After", after or "<div>  (nothing)</div>", _constraints("Checked after", holding)))
+        columns.append(
+            ("After", after or "<div>  (nothing)</div>", _constraints("Checked after", holding, pending=True))
+        )
     sides = "".join(
         f'<div><h4>{title}</h4><div class="tx-code">{code}</div>{rest}</div>' for title, code, rest in columns
     )

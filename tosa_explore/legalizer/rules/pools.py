@@ -1,10 +1,25 @@
 """Max and average pools."""
 
+from collections.abc import Callable, Sequence
+
 from ...geometry import Axis
 from ...ir import Op, Value, dtypes
 from ..builder import Builder, zero
 from ..rule import Decline, rule
 from .layout import by, padding_sentence, window
+
+Pool2D = Callable[[Value, Axis, Axis], Value]
+
+
+def plane_by_plane(b: Builder, x: Value, axes: Sequence[Axis], pool: Pool2D) -> Value:
+    """Pool channels-last data over three axes with two 2-D pools."""
+    depth, height, width = axes
+    batch, channels = x.shape[0], x.shape[-1]
+    stages = ((batch * depth.size, height, width), (batch, depth, Axis(height.out * width.out, 1)))
+    for lead, rows, columns in stages:
+        if (rows, columns) != (Axis(rows.size, 1), Axis(columns.size, 1)):
+            x = pool(b.reshape(x, (lead, rows.size, columns.size, channels)), rows, columns)
+    return b.reshape(x, (batch, depth.out, height.out, width.out, channels))
 
 
 @rule("MaxPool3D AvgPool3D", "window")
@@ -12,30 +27,19 @@ def split_pool3d(op: Op, b: Builder) -> Value:
     """TOSA has no 3-D pool, but a box is a stack of squares: pool each plane, then pool across the planes. The
     maximum of maxima is the maximum. The mean of means is the mean, because every plane has the same number of real
     cells under the window."""
-    depth, height, width = window(op).axes
-    batch, channels = op.output.shape[0], op.output.shape[-1]
+    depth, height, width = axes = window(op).axes
 
-    def pool(x: Value, lead: int, rows: Axis, columns: Axis) -> Value:
-        if (rows.kernel, rows.stride, columns.kernel, columns.stride) == (1, 1, 1, 1):
-            return x
-        return b.like(
-            op,
-            [b.reshape(x, (lead, rows.size, columns.size, channels))],
-            (lead, rows.out, columns.out, channels),
-            op.name.removesuffix("3D"),
-            ksize=(1, rows.kernel, columns.kernel, 1),
-            strides=(1, rows.stride, columns.stride, 1),
-            data_format="NHWC",
-        )
+    def pool(x: Value, rows: Axis, columns: Axis) -> Value:
+        shape = (x.shape[0], rows.out, columns.out, x.shape[-1])
+        ksize, strides = (1, rows.kernel, columns.kernel, 1), (1, rows.stride, columns.stride, 1)
+        return b.like(op, [x], shape, op.name.removesuffix("3D"), ksize=ksize, strides=strides, data_format="NHWC")
 
-    planes = pool(op.inputs[0], batch * depth.size, height, width)
-    result = pool(planes, batch, depth, Axis(height.out * width.out, 1))
     b.say(
         f"The {depth.size} planes join the batch, and a {height.kernel}x{width.kernel} pool takes each from "
         f"{height.size}x{width.size} to {height.out}x{width.out}. Then each plane becomes one row of "
         f"{height.out * width.out} cells, and a {depth.kernel}x1 pool takes the depth from {depth.size} to {depth.out}."
     )
-    return b.reshape(result, op.output.shape)
+    return plane_by_plane(b, op.inputs[0], axes, pool)
 
 
 @rule("MaxPool AvgPool", "window")

@@ -2,11 +2,40 @@
 
 from dataclasses import replace
 
-from ...ir import Op, Value, window_of
+import numpy as np
+
+from ...ir import Op, Value, constant, dtypes, window_of
 from ..builder import Builder
-from ..rule import rule
+from ..rule import Decline, rule
 
 _SLIDING = "tosa.max_pool2d tosa.avg_pool2d tosa.conv2d tosa.conv3d tosa.depthwise_conv2d"
+
+
+def lowest(dtype: str) -> Value:
+    """The value that never wins a maximum."""
+    return constant([-np.inf if dtypes.is_float(dtype) else np.iinfo(dtypes.to_numpy(dtype)).min], dtype)
+
+
+@rule("tosa.max_pool2d tosa.avg_pool2d", "repair")
+def move_pad_out(op: Op, b: Builder) -> Value | None:
+    """A pool's pad must be smaller than its kernel, or a window could hold no real cell. For a maximum, a pad op that
+    fills with the lowest value means the same and has no such limit."""
+    found, x = window_of(op), op.inputs[0]
+    moved = [
+        (axis.before * (axis.before >= axis.kernel), axis.after * (axis.trimmed().after >= axis.kernel))
+        for axis in found.axes
+    ]
+    if not any(map(any, moved)):
+        return None
+    if found.kind == "avg":
+        raise Decline(
+            "A window that lies wholly in the padding has no cells to average. Decide whether padding should count as "
+            "zeros: if so, pad first and pool with no pads."
+        )
+    x = b.pad(x, (0, 0, *moved[0], *moved[1], 0, 0), lowest(x.dtype))
+    after = replace(found, axes=tuple(axis.absorbed(*pads) for axis, pads in zip(found.axes, moved)))
+    b.say(f"The pads {list(found.pads)} become {list(after.pads)}, and a pad op takes the input to {x.type}.")
+    return b.like(op, [x], op.output.shape, pad=after.pads)
 
 
 @rule(_SLIDING, "repair")
@@ -15,12 +44,14 @@ def trim_remainder(op: Op, b: Builder) -> Value | None:
     reads those cells, so removing them changes nothing. The trailing pad goes first, as that is free; real cells are
     then sliced off."""
     found, x = window_of(op), op.inputs[0]
-    if not any(found.each("remainder")):
+    if not any(found.each("remainder")) or not all(found.each("fits")):
+        return None
+    if found.kind == "avg" and min(axis.trimmed().size for axis in found.axes) < 1:
         return None
     if min(axis.trimmed().size for axis in found.axes) < 1:
         b.say("The windows on one axis read only padding, so the padding is made real first.")
         x = b.pad(x, (0, 0, *found.pads, 0, 0), fill=op.inputs[3])
-        found = replace(found, axes=tuple(replace(axis, size=axis.padded, before=0, after=0) for axis in found.axes))
+        found = replace(found, axes=tuple(axis.absorbed(axis.before, axis.after) for axis in found.axes))
     for name, axis in found.named:
         trimmed = axis.trimmed()
         changes = [f"the trailing pad goes from {axis.after} to {trimmed.after}"] * (trimmed.after != axis.after)

@@ -4,13 +4,18 @@ from collections.abc import Callable
 
 import ipywidgets
 
-from ..comparison import Comparison, compare_step
-from ..legalizer import Step, Trace
-from ..mlir import Names
-from ..runtime import pick_device
-from .canvas import Panel
-from .step_page import step_html
-from .summaries import device_text, number, text_html
+from ...comparison import Comparison, compare_step
+from ...legalizer import Step, Trace
+from ...mlir import Names
+from ...runtime import pick_device
+from ...teaching import Study
+from ..scenes.scene import Scene
+from ..scenes.sides import Focus, parse
+from ..scenes.steps import last_output, step_picture, study_of
+from ..step_page import step_html
+from ..summaries import device_text, number, text_html
+from ..svg import svg
+from .canvas import Panel, show, stepped
 
 _FILTERS: dict[str, Callable[[Step], str]] = {
     "Layer": lambda step: step.layer,
@@ -42,7 +47,7 @@ class Stepper(Panel):
         self.filters = {
             label: ipywidgets.Dropdown(
                 description=label,
-                options=[("all", None), *((name, name) for name in dict.fromkeys(map(key, trace.steps)) if name)],
+                options=[("all", ""), *((name, name) for name in dict.fromkeys(map(key, trace.steps)) if name)],
                 layout={"width": "230px"},
             )
             for label, key in _FILTERS.items()
@@ -53,6 +58,9 @@ class Stepper(Panel):
         )
         self.slider = ipywidgets.IntSlider(1, min=1, readout=False, layout={"flex": "1", "min_width": "120px"})
         self.position = ipywidgets.Label(layout={"width": "110px"})
+        self._study: Study | None = None
+        self._focus = Focus(())
+        self._export = ipywidgets.HBox(self.export_controls("step"))
         self.children = [
             ipywidgets.HBox([*self.filters.values(), self.housekeeping]),
             ipywidgets.HBox(
@@ -66,10 +74,11 @@ class Stepper(Panel):
             ),
             self.status,
             self.canvas,
+            self._export,
         ]
         self._filter(next((step for step in trace.steps if step.topic == "blocker"), None))
         self.watch(lambda: self._filter(self.step), self.housekeeping, *self.filters.values())
-        self.watch(self._paint, self.slider)
+        self.watch(self._turn, self.slider)
 
     @property
     def step(self) -> Step | None:
@@ -78,18 +87,25 @@ class Stepper(Panel):
     def _filter(self, wanted: Step | None) -> None:
         steps = list(self._trace.steps)
         for label, control in self.filters.items():
-            steps = [step for step in steps if control.value in (None, _FILTERS[label](step))]
+            steps = [step for step in steps if control.value in ("", _FILTERS[label](step))]
         self._shown = [step for step in steps if self.housekeeping.value or step.notable] or steps
         self.slider.max = max(len(self._shown), 1)
         self.slider.value = self._shown.index(wanted) + 1 if wanted in self._shown else 1
-        self._paint()
+        self._turn()
 
-    def _paint(self) -> None:
+    def _turn(self) -> None:
         step = self.step
         self.status.html = ""
         self.position.value = f"Step {self.slider.value if step else 0} of {len(self._shown)}"
-        if step:
-            self.canvas.html = step_html(step, self._names)
+        self._study = study_of(step) if step else None
+        self._focus = last_output(self._study) if self._study else Focus(())
+        show(self._study is not None, self._export)
+        self._paint()
+
+    def _paint(self) -> None:
+        if self.step:
+            picture = f'<div class="tx-picture">{svg(self.scene())}</div>' if self._study else ""
+            self.canvas.html = step_html(self.step, self._names) + picture
         elif self._trace.steps:
             self.canvas.html = "<p>No step matches these filters.</p>"
         else:
@@ -97,8 +113,21 @@ class Stepper(Panel):
             self.canvas.html = "".join(f"<p>{text_html(reason)}</p>" for reason in reasons)
 
     def on_key(self, key: str) -> None:
-        moves = {"ArrowLeft": -1, "ArrowUp": -1, "ArrowRight": 1, "ArrowDown": 1, "PageUp": -10, "PageDown": 10}
-        self.slider.value += (moves | {"Home": -self.slider.max, "End": self.slider.max})[key]
+        self.slider.value = stepped(self.slider.value - 1, key, len(self._shown)) + 1
+
+    def on_hover(self, at: str | None) -> None:
+        if self._study and self._focus.hovering(at) != self._focus:
+            self._focus = self._focus.hovering(at)
+            self._paint()
+
+    def on_click(self, at: str) -> None:
+        if self._study and at[0] == "o":
+            self._focus = Focus(parse(at))
+            self._paint()
+
+    def scene(self) -> Scene:
+        assert self.step and self._study
+        return step_picture(self.step, self._study, self._focus)
 
     def run_step(self) -> None:
         """Run the step on show before and after its rewrite, and compare the two."""

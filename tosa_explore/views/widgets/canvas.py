@@ -1,6 +1,7 @@
 """The one custom widget, which shows HTML built in Python and reports keys and the pointer, and the box around it."""
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,16 +9,30 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from ..errors import ExploreError
-from .summaries import text_html
+from ...errors import ExploreError
+from .. import export
+from ..scenes.scene import Scene
+from ..summaries import text_html
+from ..svg import themed_stylesheet
 
 
 class Canvas(anywidget.AnyWidget):
     _esm = Path(__file__).with_suffix(".js").read_text(encoding="utf-8")
-    _css = Path(__file__).with_suffix(".css").read_text(encoding="utf-8")
+    _css = Path(__file__).with_suffix(".css").read_text(encoding="utf-8") + themed_stylesheet()
     html = traitlets.Unicode().tag(sync=True)
     takes_keys = traitlets.Bool(False).tag(sync=True)
     """Whether it takes the arrow keys pressed anywhere in the panel around it."""
+
+
+def show(visible: bool, *controls: Any) -> None:
+    for control in controls:
+        control.layout.display = None if visible else "none"
+
+
+def stepped(position: int, key: str, count: int) -> int:
+    """Where a key takes a position in a list."""
+    moves = {"ArrowLeft": -1, "ArrowUp": -1, "ArrowRight": 1, "ArrowDown": 1, "PageUp": -10, "PageDown": 10}
+    return max(min(position + (moves | {"Home": -count, "End": count})[key], count - 1), 0)
 
 
 class Panel(ipywidgets.VBox):  # type: ignore[misc]
@@ -49,6 +64,29 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         button = ipywidgets.Button(description=label, layout={"width": "auto"}, **options)
         button.on_click(self.guarded(lambda _: callback()))
         return button
+
+    def export_controls(self, stem: str) -> list[Any]:
+        """A menu of formats and a button that saves the picture beside the notebook, never over another file."""
+        suffix = ipywidgets.Dropdown(
+            options=export.FORMATS, layout={"width": "max-content", "margin": "2px 2px 2px auto"}
+        )
+        suffix.add_class("tx-format")
+
+        def save() -> None:
+            names = (f"{stem}{f'-{number}' * (number > 1)}{suffix.value}" for number in itertools.count(1))
+            self.status.html = '<p class="tx-muted">Saving…</p>'
+            path = export.save(next(name for name in names if not Path(name).exists()), self.scene(), self.frames)
+            self.status.html = f"<p>Saved {text_html(str(path))} in the notebook's folder.</p>"
+
+        return [suffix, self.button("Save", save, icon="download")]
+
+    def scene(self) -> Scene:
+        """The picture on show."""
+        raise NotImplementedError
+
+    def frames(self) -> Sequence[Scene]:
+        """Its animation, if it has one."""
+        return ()
 
     def _dispatch(self, event: dict[str, Any]) -> None:
         [(kind, detail)] = event.items()

@@ -1,0 +1,126 @@
+"""The sentences that go with a selected cell."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from .study import Index, Study
+
+_MOST = 18  # terms written out
+
+
+def number(value: Any) -> str:
+    value = float(value)
+    return "NaN" if math.isnan(value) else f"{value + 0:.4g}"
+
+
+def place(study: Study, index: Index, side: int) -> str:
+    """`in[...]` or `out[...]`, in the coordinates of the whole tensor. One channel is not worth naming."""
+    many = study.origin or (study.out_shape[-1] if side else study.channels) > 1
+    shifted = [at + by for at, by in zip(index, study.origin[side] if study.origin else itertools.repeat(0))]
+    return f"{'out' if side else 'in'}{shifted if many else shifted[: len(study.axes)]}"
+
+
+def _listed(items: Iterable[str], separator: str, total: int) -> str:
+    return separator.join([*items, f"… ({total} in all)"] if total > _MOST else items)
+
+
+def _signed(value: Any) -> str:
+    return f"({number(value)})" if value < 0 else number(value)
+
+
+def _pool(study: Study, output: Index) -> str:
+    block, _ = study.real_values(output)
+    result, padding = number(study.output[output]), study.term_count(output) - block.size
+    if not block.size and (study.kind == "max" or not study.divisors[output[:-1]]):
+        return f"{result}: this window lies wholly in the padding, so it has no cell to take."
+    if study.kind == "max":
+        winner = study.winner(output)
+        text = f"max({_listed(map(number, block.flat[:_MOST]), ', ', block.size)}) = {result}"
+        text += f", from {place(study, winner, 0)}." if winner else "."
+        if np.isnan(block).any():
+            text += " NaN is skipped." if study.ignore_nan else " NaN propagates."
+        return text + (
+            f" {padding} of its cells {'is' if padding == 1 else 'are'} padding, which never wins." * bool(padding)
+        )
+    divisor, centred = int(study.divisors[output[:-1]]), block.astype(float) - study.zero_point
+    terms = _listed(map(_signed, centred.flat[:_MOST]), " + ", block.size) or "0"
+    text = f"({terms}) / {divisor} = {number(centred.sum())} / {divisor}"
+    if study.is_int8:
+        text += f" = {number(centred.sum() / divisor)}, which rounds to {int(study.output[output]) - study.zero_point}"
+        text += f"; adding back the zero point {study.zero_point} gives {result}" * bool(study.zero_point)
+    else:
+        text += f" = {result}"
+    if divisor > block.size:
+        return f"{text}. The divisor counts {divisor - block.size} cells of padding."
+    return f"{text}." + f" Padding ({padding} of {padding + block.size} cells) does not count." * bool(padding)
+
+
+def _convolution(study: Study, output: Index) -> str:
+    assert study.values is not None
+    total, result = study.term_count(output), number(study.output[output])
+    if not total:
+        return f"{result}: no input reaches this cell, so it holds only the bias."
+    products = []
+    for cell, tap, real in study.terms(output, _MOST):
+        weight = study.weights(cell[-1], output[-1])[tap]
+        products.append(f"{_signed(study.values[cell]) if real else 0}×{_signed(weight)}")
+    return f"{_listed(products, ' + ', total)}{f' + bias {number(study.bias)}' * bool(study.bias)} = {result}."
+
+
+def of_output(study: Study, output: Index) -> str:
+    """How an output comes about."""
+    if study.values is None:
+        named = zip(study.window.named, study.reads(output))
+        spans = [f"{name} {min(cells)} to {max(cells)}" for (name, _), cells in named if cells]
+        reached = len(spans) == len(study.axes)
+        return f"{place(study, output, 1)} reads {', '.join(spans) if reached else 'no input'}."
+    return f"{place(study, output, 1)} = {(_pool if study.is_pool else _convolution)(study, output)}"
+
+
+def of_input(study: Study, cell: Index) -> str:
+    """Who reads an input position."""
+    name = place(study, cell, 0)
+    if not study.is_real(cell):
+        name += ", which is padding,"
+    elif study.values is not None:
+        name += f" = {number(study.values[cell])}"
+    readers = [[at for at in each if 0 <= at < size] for each, size in zip(study.readers(cell), study.out_shape)]
+    total = math.prod(map(len, readers))
+    if not total:
+        return f"{name} is read by no window, so it has no effect on the output."
+    outputs = (place(study, index, 1) for index in itertools.islice(itertools.product(*readers), _MOST))
+    return f"{name} is read by {_listed(outputs, ', ', total)}."
+
+
+def of_stages(study: Study, output: Index) -> str:
+    """The same output by two 2-D pools, and whether that is exact."""
+    lesson = {
+        "max": "A maximum of maxima is the maximum, and nothing is rounded, so two pools are exact.",
+        "avg": "Every plane has the same number of cells under the window, so the mean of the means is the mean.",
+    }[study.kind]
+    if study.values is None:
+        return lesson
+    second = study.stages[1]
+    text = f"Across the planes: {of_output(second, output)} "
+    if not (study.is_int8 and study.kind == "avg"):
+        return text + lesson
+    differing = int(np.count_nonzero(second.output != study.output))
+    return text + (
+        f"Rounding once gives {study.output[output]}. An int8 average rounds in each plane and again across them, so "
+        f"{differing} of {study.output.size} outputs differ; they are marked ≠."
+    )
+
+
+def of_gradient(study: Study, output: Index) -> str:
+    divisor, real = int(study.divisors[output[:-1]]), study.real_values(output)[0].size
+    if not real:
+        return f"{place(study, output, 1)} has no real cell, so its gradient goes nowhere."
+    lost = " The share of the padding is lost." * (divisor > real)
+    return (
+        f"{place(study, output, 1)} divides by {divisor}, so it hands 1/{divisor} of its gradient to each of its "
+        f"{real} cells.{lost} Where windows overlap, the shares add up; a cell that no window reads gets 0."
+    )

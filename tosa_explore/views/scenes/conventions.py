@@ -1,0 +1,75 @@
+"""One pool's output under each convention, side by side, with the TOSA that gives it."""
+
+from collections.abc import Iterator
+
+from ...errors import InputError
+from ...ir import Array, Op
+from ...teaching import Settings, Study
+from ...teaching.conventions import Convention, as_tosa, conventions
+from .grids import Cell, cell_text, grid, slots
+from .scene import Box, Scene, flow, stack, words
+from .sides import by
+
+_PANEL = 228
+
+
+def _line(op: Op, study: Study) -> str:
+    if op.kind.endswith("pool2d"):
+        details = [f"pad {list(op.attrs['pad'])}"] * any(op.attrs["pad"])
+        details += [f"zp {study.zero_point}"] * (study.is_int8 and study.kind == "avg")
+        details += ["PROPAGATE"] * (op.attrs.get("nan_mode") == "PROPAGATE")
+        return " ".join([op.kind, *details])
+    return f"{op.kind} to {by(op.output.shape[1:-1])}" if op.kind in ("pad", "slice") else op.kind
+
+
+def _tosa(study: Study) -> Iterator[Scene]:
+    try:
+        ops = as_tosa(study).graph.ops
+    except InputError as error:
+        yield words(str(error), _PANEL, 11, "bad")
+        return
+    work = [op for op in ops if op.kind != "reshape"]
+    lines = [_line(op, study) for op in work] if len(work) <= 4 else [", ".join(op.kind for op in work)]
+    yield from (words(f"→ {line}", _PANEL, 11, "muted") for line in lines)
+
+
+def _values(title: str, values: Array | None, other: Array | None = None) -> Scene:
+    """The first plane. Cells that differ from `other` are marked."""
+    assert values is not None
+    plane, rival = (
+        each[(0,) * (each.ndim - 3)][..., 0].reshape(-1, each.shape[-2])
+        for each in (values, values if other is None else other)
+    )
+
+    def cell(y: int, x: int) -> Cell:
+        text = cell_text(plane[y, x])
+        return Cell("real", text, mark="≠" * (text != cell_text(rival[y, x])))
+
+    rows, columns = (slots(range(size), 7) for size in plane.shape)
+    label = f"{title} {by(values.shape[:-1])}" + ", plane 0" * (values.ndim == 4)
+    return grid(label, rows, columns, cell, 30, labels=(False, False))
+
+
+def _panel(index: int, convention: Convention) -> Scene:
+    study, rival = convention.settings.study, convention.rival
+    if study.problem:
+        body = [words(study.problem, _PANEL, 11, "bad")]
+    else:
+        body = [_values("Output", study.output, rival.study.output if rival else None), *_tosa(study)]
+    scene = stack(
+        words(convention.name, _PANEL, 13, bold=True), words(convention.detail, _PANEL, 12, "accent"), *body, gap=1
+    )
+    scene.width = _PANEL
+    scene.place(Scene(_PANEL, scene.height, [Box(0, 0, _PANEL, scene.height, "hit", f"c{index}")]), 0, 0)
+    return scene
+
+
+def side_by_side(settings: Settings) -> Scene:
+    if not settings.is_pool:
+        return words("The conventions view is for pools.")
+    source = stack(words("Input", _PANEL, 13, bold=True), Scene(1, 17), _values("Values", settings.study.values), gap=1)
+    source.width = _PANEL
+    title = f"One pool, every convention: {settings.kind}, kernel {by(settings.kernel)}, stride {by(settings.stride)}"
+    panels = [_panel(*pair) for pair in enumerate(conventions(settings))]
+    note = words("Under each output: the TOSA ops that reproduce it, reshapes left out.", size=12, colour="muted")
+    return stack(words(title, size=15, bold=True), note, flow(source, *panels[:-2], flow(*panels[-2:])))

@@ -1,0 +1,154 @@
+"""Shapes, their styles, and how blocks of them are laid out. Units are CSS pixels, with y pointing down."""
+
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+WIDTH = 1000
+LIGHT = {
+    "ink": "#1f2328",
+    "muted": "#656d76",
+    "paper": "#ffffff",
+    "cell": "#e9edf2",
+    "edge": "#9aa4b0",
+    "accent": "#0b63c5",
+    "tint": "#c4defb",
+    "warm": "#ffcf5c",
+    "good": "#14743a",
+    "mint": "#d3f0dc",
+    "bad": "#c62f1d",
+    "rose": "#fbdcd7",
+}
+DARK = {
+    "ink": "#e8eaed",
+    "muted": "#a2aab4",
+    "paper": "#111111",
+    "cell": "#30363e",
+    "edge": "#6e7883",
+    "accent": "#6cb2ff",
+    "tint": "#1c4675",
+    "warm": "#8a6200",
+    "good": "#63cf8a",
+    "mint": "#173d25",
+    "bad": "#ff8a7a",
+    "rose": "#55211b",
+}
+
+
+class Style(NamedTuple):
+    fill: str | None = None
+    stroke: str | None = None
+    width: float = 1
+    dashed: bool = False
+
+
+STYLES = {
+    "real": Style("cell", "edge"),
+    "pad": Style(None, "edge", dashed=True),
+    "unread": Style("rose", "bad"),
+    "read": Style("tint", "accent", 2),
+    "read-pad": Style("tint", "accent", 1.5, dashed=True),
+    "winner": Style("warm", "ink", 3),
+    "legal": Style("mint", "edge"),
+    "repair": Style("warm", "edge"),
+    "sliced": Style("tint", "edge"),
+    "ring": Style(None, "ink", 3),
+    "rule": Style(None, "edge"),
+    "cross": Style(None, "bad"),
+    "bar": Style("accent"),
+    "bad-bar": Style("bad"),
+    "hit": Style(),
+}
+
+
+class Box(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    style: str
+    at: str = ""
+    """What the pointer reports here."""
+    opacity: float = 1
+
+
+class Line(NamedTuple):
+    x: float
+    y: float
+    dx: float
+    dy: float
+    style: str = "rule"
+
+
+class Text(NamedTuple):
+    x: float
+    y: float
+    """The vertical middle of the text."""
+    text: str
+    size: float = 13
+    colour: str = "ink"
+    anchor: str = "start"
+    bold: bool = False
+
+
+Shape = Box | Line | Text
+
+
+def text_width(text: str, size: float) -> float:
+    """A generous guess, for the widest of the fonts that either painter may use."""
+    return 0.58 * size * len(text)
+
+
+@dataclass
+class Scene:
+    width: float = 0
+    height: float = 0
+    shapes: list[Shape] = field(default_factory=list)
+    parts: list[tuple[float, float, "Scene"]] = field(default_factory=list)
+    description: str = ""
+    """The scene in words, for screen readers and terminals."""
+
+    def place(self, part: "Scene", x: float, y: float) -> None:
+        self.parts.append((x, y, part))
+        self.width, self.height = max(self.width, x + part.width), max(self.height, y + part.height)
+
+    def flat(self, x: float = 0, y: float = 0) -> Iterable[tuple[float, float, Shape]]:
+        """Every shape with its offset, in drawing order."""
+        yield from ((x, y, shape) for shape in self.shapes)
+        for dx, dy, part in self.parts:
+            yield from part.flat(x + dx, y + dy)
+
+
+def words(
+    text: str, width: float = WIDTH, size: float = 14, colour: str = "ink", bold: bool = False, lines: int = 0
+) -> Scene:
+    """A wrapped paragraph. `lines` reserves room, so that what follows does not jump when the text changes."""
+    scale = 1.12 if bold else 1
+    wrapped = textwrap.wrap(text, max(int(width / text_width("x", size * scale)), 8))
+    step = size * 1.45
+    shapes: list[Shape] = [
+        Text(0, (row + 0.5) * step, line, size, colour, bold=bold) for row, line in enumerate(wrapped)
+    ]
+    widest = max((text_width(line, size * scale) for line in wrapped), default=0)
+    return Scene(widest, step * max(len(wrapped), lines), shapes, description=text)
+
+
+def stack(*parts: Scene, gap: float = 6) -> Scene:
+    scene = Scene(description="\n".join(part.description for part in parts if part.description))
+    for part in parts:
+        if part.height:
+            scene.place(part, 0, scene.height + gap * bool(scene.height))
+    return scene
+
+
+def flow(*parts: Scene, gap: float = 24, width: float = WIDTH) -> Scene:
+    """Side by side, wrapping onto further rows."""
+    scene = Scene(description="\n".join(part.description for part in parts if part.description))
+    x = y = 0.0
+    for part in parts:
+        if x and x + part.width > width:
+            x, y = 0, scene.height + 12
+        scene.place(part, x, y)
+        x += part.width + gap
+    return scene

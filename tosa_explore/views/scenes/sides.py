@@ -1,0 +1,154 @@
+"""The input or the output of a window op as grids, lit by what is selected or hovered."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...geometry import Axis
+from ...ir import Array
+from ...teaching import Index, Study
+from .grids import Cell, Slots, cell_text, grid, slots
+from .scene import Scene
+
+PANELS = 3
+
+
+@dataclass(frozen=True)
+class Focus:
+    """The selected output, which decides what is in view, and the cell under the pointer, which does not."""
+
+    selected: Index
+    hovered: str | None = None
+
+    def hovering(self, at: str | None) -> "Focus":
+        """With the pointer on `at`, which may be no cell, or a cell of a picture that has since changed."""
+        is_cell = at and at[0] in "io" and at.count(",") == len(self.selected) - 1
+        return Focus(self.selected, at if is_cell else None)
+
+    @property
+    def output(self) -> Index:
+        return parse(self.hovered) if self.hovered and self.hovered[0] == "o" else self.selected
+
+    @property
+    def input(self) -> Index | None:
+        return parse(self.hovered) if self.hovered and self.hovered[0] == "i" else None
+
+
+def parse(at: str) -> Index:
+    return tuple(map(int, at[1:].split(",")))
+
+
+def by(numbers: Sequence[int]) -> str:
+    return "×".join(map(str, numbers))
+
+
+class Side:
+    """The input or the output of a study, as grids. One of the two is padded and has cells that no window touches."""
+
+    def __init__(self, study: Study, focus: Focus, is_output: bool, values: Array | None) -> None:
+        self.study, self.focus, self.is_output, self.values = study, focus, is_output, values
+        self.padded = is_output == (study.kind == "transposed")
+        self.shape = study.window.each("size" if self.padded else "out")
+        self.interactive = True
+        self.marked: Callable[[Index], bool] = lambda index: False
+        self.winner = None if is_output or focus.input or study.problem else study.winner(focus.output)
+
+    @cached_property
+    def lit(self) -> Sequence[Sequence[int]]:
+        """On each axis, the channels last, the positions that the focus involves."""
+        study, hovered = self.study, self.focus.input
+        if study.problem:
+            return [axis.cells(0) for axis in study.axes] + [range(study.channels)]
+        if hovered and self.is_output:
+            readers = [at for at in range(study.out_shape[-1]) if hovered[-1] in study.channels_read(at)]
+            return [*study.readers(hovered), readers]
+        if hovered or self.is_output:
+            return [[at] for at in hovered or self.focus.output]
+        return [*map(list, study.reads(self.focus.output)), study.channels_read(self.focus.output[-1])]
+
+    def in_view(self, dimension: int) -> Sequence[int]:
+        selected = self.focus.selected
+        return [selected[dimension]] if self.is_output else list(self.study.reads(selected)[dimension])
+
+    def positions(self, axis: Axis) -> range:
+        return range(min(-axis.before, 0), axis.size + max(axis.after, 0)) if self.padded else range(axis.out)
+
+    def slots(self, dimension: int, most: int) -> Slots:
+        return slots(self.positions(self.study.axes[dimension]), most, self.in_view(dimension))
+
+    def _state(self, dimension: int, at: int) -> tuple[bool, bool, bool]:
+        """Whether a position is real, whether no window touches it, and whether it is lit."""
+        axis = self.study.axes[dimension]
+        untouched = self.padded and not self.study.problem and not axis.readers(at)
+        return not self.padded or 0 <= at < axis.size, untouched, at in self.lit[dimension]
+
+    def _cell(self, index: Index, states: Sequence[tuple[bool, bool, bool]], channel_lit: bool = True) -> Cell:
+        real, untouched, lit = zip(*states)
+        at = f"{'o' if self.is_output else 'i'}{','.join(map(str, index))}" if self.interactive else ""
+        active = channel_lit and all(lit)
+        if not all(real):
+            counts = self.values is not None and not self.is_output and self.study.counts(index)
+            text = cell_text(self.study.zero_point) if counts and self.values is self.study.values else ""
+            return Cell("read-pad" if active else "pad", text, "" if self.is_output else at, any(untouched))
+        style = "winner" if index == self.winner else "read" if active else "unread" if any(untouched) else "real"
+        text = "" if self.values is None else cell_text(self.values[index])
+        return Cell(style, text, at, any(untouched), "≠" * self.marked(index))
+
+    def plane(self, title: str, depth: int, channel: int, most: int, side: float) -> Scene:
+        rank = len(self.study.axes)
+        rows, columns = (
+            self.slots(rank - 2, most) if rank > 1 else [0],
+            self.slots(rank - 1, most * (2 if rank == 1 else 1) - 2 * (rank == 1)),
+        )
+        states = {
+            (dimension, at): self._state(dimension, at)
+            for dimension, shown in zip(range(rank - 3, rank), ([depth], rows, columns))
+            for at in shown
+            if dimension >= 0 and at is not None
+        }
+        channel_lit = channel in self.lit[-1]
+
+        def cell(row: int, column: int) -> Cell:
+            index = (depth, row, column)[-rank:]
+            return self._cell((*index, channel), [states[pair] for pair in enumerate(index)], channel_lit)
+
+        origin = (0, *self.study.origin[self.is_output][:-1])[-2:] if self.study.origin else (0, 0)
+        return grid(title, rows, columns, cell, side, origin, (rank > 1, True))
+
+    def depth_strip(self) -> Scene:
+        """The depth axis on its own, since only a few planes are drawn."""
+
+        def cell(_: int, depth: int) -> Cell:
+            drawn = self._cell((depth, *self.focus.output[1:]), [self._state(0, depth)]) if self.is_output else None
+            real, untouched, lit = self._state(0, depth)
+            style = ("read" if lit else "unread" if untouched else "real") if real else "read-pad" if lit else "pad"
+            return Cell(style, "", drawn.at if drawn else "", untouched)
+
+        origin = (0, self.study.origin[self.is_output][0] if self.study.origin else 0)
+        title = f"{'Output' if self.is_output else 'Input'} planes"
+        return grid(title, [0], self.slots(0, 17), cell, 24, origin, (False, True))
+
+    def panels(self) -> Iterator[tuple[str, int, int]]:
+        """The title, depth and channel of each plane worth drawing."""
+        study, focus = self.study, self.focus
+        channels = study.out_shape[-1] if self.is_output else study.channels
+        first = focus.selected[-1] if self.is_output else study.channels_read(focus.selected[-1])[0]
+        first -= first % PANELS
+        depths = [0]
+        if len(study.axes) == 3:
+            depths = [focus.output[0]] if self.is_output else list(study.reads(focus.output)[0]) or [0]
+        shown = range(first, min(first + PANELS, channels))
+        if len(study.axes) == 3 and study.kind not in ("conv", "transposed"):
+            shown = (
+                study.channels_read(focus.selected[-1])
+                if not self.is_output
+                else range(focus.selected[-1], focus.selected[-1] + 1)
+            )
+        pairs = list(itertools.islice(itertools.product(shown, depths), PANELS + 1))
+        offset = study.origin[self.is_output] if study.origin else (0,)
+        for channel, depth in pairs:
+            details = [f"plane {depth + offset[0]}"] * (len(study.axes) == 3)
+            details += [f"channel {channel + offset[-1]}"] * bool(channels > 1 or study.origin)
+            name = "Output" if self.is_output else "Input"
+            yield f"{name} {', '.join(details) or by(self.shape)}", depth, channel

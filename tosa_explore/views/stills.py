@@ -1,0 +1,92 @@
+"""Paints a scene with matplotlib, for notebooks without a kernel and for PNG, PDF and GIF files."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from io import BytesIO
+
+import numpy as np
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.collections import PathCollection
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.path import Path
+from matplotlib.textpath import text_to_path
+from PIL import Image
+
+from .scenes.scene import LIGHT, STYLES, Box, Line, Scene, Style
+
+_MARGIN = 8
+_PIXELS_PER_INCH = 96
+_SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
+
+
+@lru_cache(4096)
+def _glyphs(text: str, bold: bool) -> tuple[Path, float]:
+    """Text of size 1 as outlines, and its width. A Text artist for each cell would take most of the time."""
+    font = FontProperties(family="DejaVu Sans", weight="bold" if bold else "normal", size=text_to_path.FONT_SCALE)
+    vertices, codes = text_to_path.get_text_path(font, text, ismath=False)
+    width = text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+    scaled = np.reshape(vertices, (-1, 2)) * (1, -1) / text_to_path.FONT_SCALE
+    return Path(scaled, codes), width / text_to_path.FONT_SCALE
+
+
+def figure(scene: Scene, size: tuple[float, float] | None = None) -> Figure:
+    paths, styles, opacities = [], [], []
+    for left, top, shape in scene.flat():
+        x, y = left + shape.x, top + shape.y
+        if isinstance(shape, Box):
+            paths.append(Path(_SQUARE * (shape.width, shape.height) + (x, y), closed=True))
+        elif isinstance(shape, Line):
+            paths.append(Path([(x, y), (x + shape.dx, y + shape.dy)]))
+        else:
+            glyphs, width = _glyphs(shape.text, shape.bold)
+            shift = (-width * {"start": 0, "middle": 0.5, "end": 1}[shape.anchor], 0.36)
+            paths.append(Path((np.asarray(glyphs.vertices) + shift) * shape.size + (x, y), glyphs.codes))
+        styles.append(STYLES[shape.style] if isinstance(shape, Box | Line) else Style(shape.colour))
+        opacities.append(shape.opacity if isinstance(shape, Box) else 1)
+    width, height = (extent + 2 * _MARGIN for extent in size or (scene.width, scene.height))
+    result = Figure((width / _PIXELS_PER_INCH, height / _PIXELS_PER_INCH), facecolor=LIGHT["paper"])
+    axes = result.add_axes((0, 0, 1, 1), xlim=(-_MARGIN, width - _MARGIN), ylim=(height - _MARGIN, -_MARGIN))
+    axes.set_axis_off()
+    clear = (0, 0, 0, 0)
+    collection = PathCollection(
+        paths,
+        facecolors=[
+            to_rgba(LIGHT[style.fill], alpha) if style.fill else clear for style, alpha in zip(styles, opacities)
+        ],
+        edgecolors=[to_rgba(LIGHT[style.stroke]) if style.stroke else clear for style in styles],
+        linewidths=[style.width * 72 / _PIXELS_PER_INCH for style in styles],
+        linestyles=[(0, (3 / style.width, 2 / style.width)) if style.dashed else "solid" for style in styles],
+        snap=False,
+    )
+    axes.add_collection(collection, autolim=False)
+    return result
+
+
+def _image(scene: Scene, scale: float, size: tuple[float, float] | None = None) -> Image.Image:
+    drawing = figure(scene, size)
+    drawing.set_dpi(_PIXELS_PER_INCH * scale)
+    pixels, extent = FigureCanvasAgg(drawing).print_to_buffer()  # type: ignore[no-untyped-call]
+    return Image.frombytes("RGBA", extent, pixels).convert("RGB")
+
+
+def png(scene: Scene, scale: float, small: bool = False) -> bytes:
+    """`small` uses a palette, which a notebook stores in a third of the space."""
+    image, data = _image(scene, scale), BytesIO()
+    (image.quantize(96, Image.Quantize.FASTOCTREE) if small else image).save(data, "PNG")
+    return data.getvalue()
+
+
+def pdf(scene: Scene) -> bytes:
+    data = BytesIO()
+    figure(scene).savefig(data, format="pdf", bbox_inches=None)
+    return data.getvalue()
+
+
+def gif(frames: Sequence[Scene]) -> bytes:
+    size = (max(frame.width for frame in frames), max(frame.height for frame in frames))
+    first, *rest = (_image(frame, 1.25, size).quantize(128, Image.Quantize.FASTOCTREE) for frame in frames)
+    data = BytesIO()
+    first.save(data, "GIF", save_all=True, append_images=rest, duration=700 if rest[1:] else 1800, loop=0)
+    return data.getvalue()

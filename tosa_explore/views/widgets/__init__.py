@@ -1,0 +1,1 @@
+"""The live views. Importing this package loads ipywidgets."""

@@ -1,0 +1,213 @@
+"""The window explorer: controls for every setting, around a diagram."""
+
+from dataclasses import replace
+from typing import Any
+
+import ipywidgets
+
+from ...errors import InputError
+from ...geometry import axis_names
+from ...mlir import Names, brief
+from ...teaching.arguments import MAX_EXTENT, MAX_SIZE
+from ...teaching.conventions import as_stablehlo, as_tosa, conventions
+from ..diagram import VIEWS, Diagram
+from ..scenes.scene import Scene
+from ..scenes.sides import Focus, parse
+from ..scenes.windows import TITLES
+from ..summaries import text_html
+from ..svg import svg
+from .canvas import Panel, show
+
+_PER_AXIS = ("size", "kernel", "stride", "dilation")
+_MOST = {"size": MAX_SIZE}
+_COLUMNS = (*_PER_AXIS, "pad before", "pad after")
+
+
+def _number(least: int, most: int = MAX_EXTENT, label: str = "") -> Any:
+    layout = {"width": "auto" if label else "76px"}
+    return ipywidgets.BoundedIntText(max(least, 0), min=least, max=most, description=label, layout=layout)
+
+
+def _menu(label: str, options: Any) -> Any:
+    return ipywidgets.Dropdown(description=label, options=options, layout={"width": "max-content"})
+
+
+def _check(label: str) -> Any:
+    return ipywidgets.Checkbox(description=label, indent=False, layout={"width": "auto"})
+
+
+class Explorer(Panel):
+    """`diagram` is what is on show, with the same methods as the result of tx.pool."""
+
+    def __init__(self, diagram: Diagram) -> None:
+        super().__init__()
+        self.diagram = diagram
+        self._hovered: str | None = None
+        self._setting = False
+        """True while the controls are being set to match the diagram, when their changes are not the user's."""
+        self.options = {
+            "kind": _menu("", [(title, kind) for kind, title in TITLES.items()]),
+            "rank": _menu("", [(f"{rank}-D", rank) for rank in (1, 2, 3)]),
+            "padding": _menu("Padding", ["VALID", "SAME", "explicit"]),
+            "channels": _number(1, MAX_SIZE, label="Channels"),
+            "ceil_mode": _check("ceil_mode"),
+            "count_include_pad": _check("count_include_pad"),
+            "nan": _menu("NaN", ["ignore", "propagate"]),
+            "int8": _menu("Numbers", [("exact", ""), ("int8, TOSA", "tosa"), ("int8, TFLite", "tflite")]),
+            "zero_point": _number(-128, 127, "Zero point"),
+        }
+        self.numbers = [
+            {column: _number(int(column in _PER_AXIS), _MOST.get(column, MAX_EXTENT)) for column in _COLUMNS}
+            for _ in range(3)
+        ]
+        self._rows = []
+        for name, row in zip(axis_names(3), self.numbers):
+            self._rows.append(ipywidgets.HBox([ipywidgets.Label(name, layout={"width": "50px"}), *row.values()]))
+            for column, control in row.items():
+                control.add_class(f"tx-{name}-{column.replace(' ', '-')}")
+        header = [ipywidgets.Label(text, layout={"width": "76px" if text else "50px"}) for text in ("", *_COLUMNS)]
+        self.view = ipywidgets.ToggleButtons(
+            options=[(view.capitalize(), view) for view in VIEWS], style={"button_width": "auto"}
+        )
+        self.repair, self.map_axis = _check("Repair"), _menu("Map of", [])
+        self.play = ipywidgets.Play(interval=600, max=1 << 30, show_repeat=False)
+        self._lower = self.button("Show StableHLO", self._show_stablehlo)
+        self.children = [
+            ipywidgets.HBox(
+                [
+                    ipywidgets.VBox([ipywidgets.HBox(header), *self._rows]),
+                    ipywidgets.HBox(
+                        list(self.options.values()), layout={"flex": "1 1 380px", "align_content": "center"}
+                    ),
+                ]
+            ),
+            ipywidgets.HBox(
+                [self.view, self.play, self.repair, self.map_axis, self._lower, *self.export_controls("window")]
+            ),
+            self.status,
+            self.canvas,
+        ]
+        self._show(diagram)
+        self.watch(
+            self._read_settings, *self.options.values(), *(row[key] for row in self.numbers for key in _PER_AXIS)
+        )
+        self.watch(
+            lambda: self._read_settings(pads_edited=True), *(row[key] for row in self.numbers for key in _COLUMNS[4:])
+        )
+        self.watch(self._read_view, self.view, self.repair, self.map_axis)
+        self.watch(lambda: self.on_key("ArrowRight" if self.play.value else "Home"), self.play)
+
+    def _show(self, diagram: Diagram) -> None:
+        """Make the controls say what the diagram says, and paint it."""
+        self.diagram, self._hovered, settings = diagram, None, diagram.settings
+        rank, kind = len(settings.size), settings.kind
+        special: dict[str, object] = {"rank": rank, "channels": settings.channels or 1, "int8": settings.int8 or ""}
+        special |= {} if isinstance(settings.padding, str) else {"padding": "explicit"}
+        self._setting = True
+        try:
+            for name, control in self.options.items():
+                control.value = special[name] if name in special else getattr(settings, name)
+            for index, row in enumerate(self.numbers[-rank:]):
+                axis = settings.axis(index)
+                for column, value in zip(
+                    _COLUMNS, (*(getattr(settings, key)[index] for key in _PER_AXIS), axis.before, axis.after)
+                ):
+                    row[column].value = value
+            self.map_axis.options = [(name, index - rank) for index, name in enumerate(axis_names(rank))]
+            self.view.value, self.repair.value = diagram.view, diagram.repair
+            self.map_axis.value = diagram.map_axis % rank - rank
+        finally:
+            self._setting = False
+        applies = {"ceil_mode": settings.is_pool, "count_include_pad": kind == "avg", "nan": kind == "max"}
+        applies |= {"int8": kind == "avg", "zero_point": kind == "avg" and bool(settings.int8)}
+        for name, visible in applies.items():
+            show(visible, self.options[name])
+        for index, box in enumerate(self._rows):
+            show(index >= 3 - rank, box)
+        show(diagram.view == "divisibility", self.repair, self.map_axis)
+        show(diagram.view == "conventions" and settings.is_pool, self._lower)
+        show(diagram.view not in ("divisibility", "conventions"), self.play)
+        self.status.html = ""
+        self._paint()
+
+    def _read_settings(self, pads_edited: bool = False) -> None:
+        if self._setting:
+            return
+        old, chosen = self.diagram.settings, {name: control.value for name, control in self.options.items()}
+        rank = chosen.pop("rank")
+        known = self.numbers[-min(rank, len(old.size)) :]
+        rows = [known[0]] * (rank - len(known)) + known  # a new axis starts as a copy of its neighbour
+        if pads_edited or chosen["padding"] == "explicit":
+            chosen["padding"] = tuple((row["pad before"].value, row["pad after"].value) for row in rows)
+        if chosen["kind"] == "depthwise" != old.kind and chosen["channels"] == 1 and old.own_values is None:
+            chosen["channels"] = 2  # with one channel it is an ordinary convolution
+        if chosen["channels"] == 1 and old.channels != 1:
+            chosen["channels"] = None
+        chosen["int8"] = chosen["int8"] or None
+        if chosen["kind"] != "avg" or not chosen["int8"]:
+            chosen["zero_point"] = 0
+        chosen |= {key: tuple(row[key].value for row in rows) for key in _PER_AXIS}
+        settings = replace(old, **chosen)
+        self._show(
+            replace(self.diagram, settings=settings, position=self.diagram.position if rank == len(old.size) else ())
+        )
+
+    def _read_view(self) -> None:
+        if not self._setting:
+            self._show(
+                replace(self.diagram, view=self.view.value, repair=self.repair.value, map_axis=self.map_axis.value)
+            )
+
+    def _paint(self) -> None:
+        diagram = self.diagram = replace(self.diagram, position=self.diagram.selected)
+        settings = diagram.settings
+        html = svg(diagram.scene(self._hovered))
+        if settings.values is not None and settings.own_values is None:
+            html += '<p class="tx-muted">These values are made up. Yours return at their own size.</p>'
+        self.canvas.html = (
+            f'{html}<div class="tx-code tx-call"><div>{text_html(diagram.code)}</div></div>{self._tosa()}'
+        )
+
+    def _tosa(self) -> str:
+        if self.diagram.view != "conventions":
+            return ""
+        try:
+            graph = as_tosa(self.diagram.settings.study).graph
+        except InputError:
+            return ""
+        names = Names(graph)
+        lines = "".join(f"<div>{text_html(brief(op, names))}</div>" for op in graph.ops)
+        title = "TOSA for the settings in the controls. Click a convention to take its settings."
+        return f'<h4>{title}</h4><div class="tx-code">{lines}</div>'
+
+    def _show_stablehlo(self) -> None:
+        self.status.html = '<p class="tx-muted">Asking TensorFlow…</p>'
+        lines = "".join(f"<div>{text_html(line)}</div>" for line in as_stablehlo(self.diagram.settings).splitlines())
+        self.status.html = f'<div class="tx-code">{lines}</div>'
+
+    def scene(self) -> Scene:
+        return self.diagram.scene()
+
+    def frames(self) -> list[Scene]:
+        return self.diagram.frames()
+
+    def on_key(self, key: str) -> None:
+        if self.diagram.view not in ("divisibility", "conventions"):
+            self.diagram, self._hovered = self.diagram.moved(key), None
+            self._paint()
+
+    def on_hover(self, at: str | None) -> None:
+        hovered = Focus(self.diagram.position).hovering(at).hovered
+        if hovered != self._hovered:
+            self._hovered = hovered
+            self._paint()
+
+    def on_click(self, at: str) -> None:
+        diagram, settings = self.diagram, self.diagram.settings
+        if at[0] == "o":
+            self.diagram, self._hovered = replace(diagram, position=parse(at)), None
+            self._paint()
+        elif at[0] == "c":
+            self._show(replace(diagram, settings=conventions(settings)[parse(at)[0]].settings))
+        elif at[0] == "m":
+            self._show(replace(diagram, settings=settings.resized(diagram.map_axis, *parse(at))))
