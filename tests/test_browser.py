@@ -1,5 +1,8 @@
 """The widgets, driven in real JupyterLab."""
 
+import os
+import re
+
 from jupyter_lab import screenshot, set_theme
 from playwright.sync_api import expect
 
@@ -7,7 +10,7 @@ expect.set_options(timeout=30_000)
 
 MODEL = """
 import keras, tosa_explore as tx
-start = keras.Input((9, 8, 8, 2), name="scan")
+start = keras.Input((9, 8, 8, 64), name="scan")
 x = keras.layers.Conv3D(4, 3, padding="same", activation="relu", name="conv")(start)
 x = keras.layers.MaxPool3D(2, name="pool")(x)
 result = tx.legalize(keras.Model(start, x))
@@ -15,7 +18,7 @@ result = tx.legalize(keras.Model(start, x))
 
 
 def test_the_stepper(lab):
-    page = lab.open(MODEL, "result.explore()")
+    page = lab.open(MODEL, "result.explore()", height=1400)
     widget = page.locator(".tx-root")
     title = widget.locator("h3").first
     expect(title).to_contain_text("fix_batch")
@@ -28,15 +31,15 @@ def test_the_stepper(lab):
     expect(title).to_contain_text("split_pool3d")
     widget.get_by_role("button", name="Run both sides").click()
     expect(widget).to_contain_text("every element is equal")
-    screenshot(widget, "stepper-split")
+    expect(widget.locator("svg")).to_contain_text("kernel 2×2×2")
+    both_themes(page, widget, "stepper-split")
+    widget.locator("h3").click()
     page.keyboard.press("End")
     expect(title).to_contain_text("trim_remainder")
     expect(widget.locator("li.tx-bad")).to_contain_text("(9 + 0 + 0 - 2) / 2 leaves 1")
     expect(widget.locator("li.tx-good")).to_contain_text("(8 + 0 + 0 - 2) / 2 = 3")
     expect(widget.locator(".tx-added").first).to_contain_text("tosa.slice")
-    screenshot(page, "stepper-light")
-    set_theme(page, dark=True)
-    screenshot(page, "stepper-dark")
+    both_themes(page, widget, "stepper-trim")
     widget.get_by_role("button", name="Previous").click()
     expect(widget).to_contain_text("Step 5 of 6")
 
@@ -48,4 +51,77 @@ def test_the_stepper(lab):
     expect(title).to_contain_text("fuse_bias")
     widget.get_by_label("Op", exact=True).select_option("tf.MaxPool3D")
     expect(widget).to_contain_text("No step matches")
+    lab.close(page)
+
+
+def both_themes(page, element, name):
+    for dark in (True, False) if os.environ.get("TOSA_EXPLORE_SCREENSHOTS") else ():
+        set_theme(page, dark)
+        screenshot(element, f"{name}-{'dark' if dark else 'light'}")
+
+
+def test_the_window_explorer(lab):
+    page = lab.open(
+        "import tosa_explore as tx", "tx.pool('max', size=(8, 9), kernel=3, stride=2, padding=1).explore()", height=1400
+    )
+    widget = page.locator(".tx-root")
+    cell = lambda at: widget.locator(f'[data-at="{at}"]').first  # noqa: E731
+    cell("o1,2,0").hover()
+    expect(widget).to_contain_text("out[1, 2] = max(")
+    cell("i1,1,0").hover()
+    expect(widget).to_contain_text("is read by out[0, 0], out[0, 1], out[1, 0], out[1, 1].")
+    cell("o0,3,0").click()
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("ArrowRight")
+    expect(widget.locator(".tx-call")).to_have_text(
+        'tx.pool("max", size=(8, 9), kernel=3, stride=2, padding=1).at(1, 4)'
+    )
+    expect(cell("i2,8,0")).to_have_class(re.compile("read|winner"))
+    both_themes(page, widget, "windows")
+    widget.locator(".widget-play button").first.click()
+    expect(widget.locator(".tx-call")).to_contain_text(".at(2, 1)")
+    widget.locator(".widget-play button").first.click()
+
+    def enter(name, value):
+        widget.locator(f".tx-{name} input").fill(str(value))
+        page.keyboard.press("Enter")
+
+    enter("width-kernel", 20)
+    expect(widget).to_contain_text("The window spans 20 cells of width")
+    enter("width-kernel", 2)
+    widget.get_by_role("button", name="Divisibility").click()
+    widget.get_by_label("Repair").check()
+    expect(widget.locator("svg")).to_have_accessible_name(re.compile("trailing pad goes from 1 to 0"))
+    both_themes(page, widget, "divisibility")
+    cell("m12,3").click()
+    expect(widget.locator(".tx-width-size input")).to_have_value("12")
+
+    widget.locator("select").first.select_option("Average pool")
+    widget.get_by_role("button", name="Conventions").click()
+    cell("c1").click()
+    expect(widget.get_by_label("Padding", exact=True)).to_have_value("SAME")
+    both_themes(page, widget, "conventions")
+    widget.get_by_role("button", name="Gradient").click()
+    expect(widget).to_contain_text("Input gradient")
+    both_themes(page, widget, "gradient")
+    widget.locator("select").nth(1).select_option("3-D")
+    widget.get_by_role("button", name="Planes").click()
+    expect(widget).to_contain_text("Across the planes")
+    both_themes(page, widget, "planes")
+    for name in ("window.svg", "window-2.svg"):
+        widget.get_by_role("button", name="Save").click()
+        expect(widget).to_contain_text(f"Saved {name}")
+        assert "Across the planes" in (lab.folder / name).read_text()
+    lab.close(page)
+
+
+def test_the_comparison_opens_the_worst_elements_window(lab):
+    page = lab.open(MODEL + "tx.compare(result).explore()", height=1500)
+    widget = page.locator(".tx-root")
+    expect(widget).to_contain_text("agrees with TensorFlow in 2 layers")
+    widget.locator('[data-at="worst"]').click()
+    expect(widget).to_contain_text("Convolution: kernel 3×3×3")
+    both_themes(page, widget, "comparison")
+    page.keyboard.press("ArrowRight")
+    expect(widget).to_contain_text("Every element equals TensorFlow's.")
     lab.close(page)

@@ -1,0 +1,220 @@
+"""The window pictures and their widgets, without a browser."""
+
+import itertools
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import keras
+import numpy as np
+import pytest
+from PIL import Image
+
+import tosa_explore as tx
+from tosa_explore.views.diagram import VIEWS
+from tosa_explore.views.scenes.grids import slots
+from tosa_explore.views.scenes.scene import Box, Text
+
+
+def boxes(scene):
+    return {shape.at: shape.style for *_, shape in scene.flat() if isinstance(shape, Box) and shape.at}
+
+
+def test_the_sentence_gives_the_arithmetic():
+    values = [[1, 7, 3], [4, 5, 6]]
+    assert "out[0, 0] = max(1, 7, 4, 5) = 7, from in[0, 1]." in repr(tx.pool("max", values))
+    assert "(3 + 6) / 2 = 9 / 2 = 4.5. Padding (2 of 4" in repr(tx.pool("avg", values, padding="SAME").at(0, 1))
+    assert "out[1] = 2×10 + 3×(-1) + bias 1 = 18." in repr(tx.conv([1, 2, 3], [10, -1], bias=1).at(1))
+    assert "out[2] = 1×30 + 2×10 = 50." in repr(tx.conv([1, 2], [10, 20, 30], 2, kind="transposed").at(2))
+
+
+def test_cells_are_styled_by_their_part():
+    window = tx.pool("max", [5, 9, 1, 2, 3, 4], 3, 3, (1, 0))
+    drawn = boxes(window.scene())
+    assert [drawn[f"i{at},0"] for at in range(-1, 6)] == [
+        "read-pad",
+        "read",
+        "winner",
+        "real",
+        "real",
+        "real",
+        "unread",
+    ]
+    hovered = window.scene("i3,0")
+    assert "in[3] = 2 is read by out[1]." in hovered.description
+    assert (boxes(hovered)["o0,0"], boxes(hovered)["o1,0"]) == ("real", "read")
+    assert "read by no window" in window.scene("i5,0").description
+
+
+def test_a_long_axis_keeps_its_ends_its_focus_and_its_length():
+    for most, width, start in itertools.product((7, 9, 15), (1, 2, 3), range(-1, 30)):
+        focus = range(start, start + width)
+        shown = slots(range(-1, 32), most, focus)
+        assert len(shown) == most and {-1, 31, *focus} <= set(shown)
+        for left, right in itertools.pairwise(shown):
+            assert None in (left, right) or right == left + 1
+    assert len(boxes(tx.pool("max", size=(128, 128, 128), kernel=3).at(9, 20, -1).scene())) < 400
+
+
+def test_divisibility_shows_the_verifiers_verdict_and_the_legalizers_repair():
+    text = repr(tx.conv(size=(224, 60), kernel=7, stride=2, padding=(3, 0)).divisibility(repair=True))
+    assert "(224 + 3 + 3 - 7) / 2 leaves 1, so the trailing pad goes from 3 to 2." in text
+    assert "the input is sliced from 60 to 59" in text and text.count("✓ Legal") == 2
+    drawn = boxes(tx.pool("max", size=9, kernel=3, stride=2, padding=(0, 1)).divisibility().scene())
+    assert [drawn[at] for at in ("m1,1", "m8,2", "m7,2", "m7,3")] == ["unread", "legal", "repair", "sliced"]
+
+
+def assert_sound(scene):
+    """Something is drawn, and nothing lies outside the picture."""
+    assert any(isinstance(shape, Text) and shape.text for *_, shape in scene.flat())
+    for x, y, shape in scene.flat():
+        right, bottom = (shape.width, shape.height) if isinstance(shape, Box) else (0, 0)
+        assert x + shape.x >= -4 and x + shape.x + right <= scene.width + 4
+        assert y + shape.y >= -4 and y + shape.y + bottom <= scene.height + 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_setting_of_any_control_gives_an_error_or_a_blank_picture(seed):
+    rng = np.random.default_rng(seed)
+    starts = [
+        tx.pool("max", size=(6, 7)),
+        tx.pool("avg", [[0.5, np.nan, 1e9], [-np.inf, 2, 1e-7]]),
+        tx.conv(np.ones((5, 5, 2)), np.ones((3, 3, 2, 4)), channels=2),
+        tx.conv(size=(3, 4, 3), kind="transposed"),
+    ]
+    explorer = starts[seed].explore()
+    numbers = [control for row in explorer.numbers for control in row.values()]
+    others = [*explorer.options.values(), explorer.view, explorer.view, explorer.repair, explorer.map_axis]
+    for _ in range(250):
+        control = rng.choice(numbers if rng.random() < 0.5 else others)
+        if hasattr(control, "options"):
+            control.index = int(rng.integers(len(control.options)))
+        elif isinstance(control.value, bool):
+            control.value = not control.value
+        else:
+            control.value = int(rng.choice([0, 1, 1, 1, 2, 2, 3, 5, 9, 20]))
+        assert explorer.status.html == "", explorer.diagram.code
+        explorer.on_key(rng.choice(["ArrowLeft", "ArrowDown", "End", "PageUp"]))
+        if places := list(boxes(explorer.scene())):
+            rng.choice([explorer.on_hover, explorer.on_click])(str(rng.choice(places)))
+        assert_sound(explorer.scene())
+        assert "<text" in explorer.canvas.html
+
+
+def test_extreme_settings_get_a_sentence():
+    assert "The window spans 7 cells of height, but the input has 4" in repr(tx.pool("max", size=(4, 4), kernel=7))
+    for view in VIEWS:
+        explorer = tx.pool("avg", size=(4, 4, 4)).explore()
+        explorer.view.value = view
+        for control in (control for row in explorer.numbers for control in row.values()):
+            control.value = control.max
+            assert explorer.status.html == "" and "<text" in explorer.canvas.html
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        tx.pool(
+            "avg",
+            size=(9, 8),
+            kernel=(3, 2),
+            stride=2,
+            padding=((1, 2), (0, 1)),
+            ceil_mode=True,
+            count_include_pad=True,
+        ).at(1, 2),
+        tx.pool("max", [[1, np.nan], [np.inf, 4]], 1, nan="propagate"),
+        tx.pool("avg", np.arange(8, dtype=np.int8).reshape(2, 2, 2), zero_point=-3).planes(),
+        tx.pool("max", size=7, padding=1).divisibility(repair=True),
+        tx.pool("max", size=(7, 9), padding=(1, 0)).divisibility(axis=0),
+        tx.conv(size=(5, 5), kind="depthwise", dilation=(1, 2), bias=2).at(0, 0, 1),
+        tx.conv([1, 2], [3, 4], 2, "SAME", kind="transposed"),
+    ],
+    ids=lambda window: window.code[:30],
+)
+def test_the_call_on_show_recreates_the_picture(window):
+    explorer = window.explore()
+    again = eval(explorer.diagram.code, {"tx": tx, "np": np})
+    assert list(again.scene().flat()) == list(window.scene().flat())
+
+
+def test_the_users_values_come_back_with_their_size():
+    explorer = tx.pool("max", [[1, 2], [3, 4]]).explore()
+    explorer.numbers[2]["size"].value = 5
+    assert "made up" in explorer.canvas.html
+    explorer.numbers[2]["size"].value = 2
+    assert explorer.diagram.output.tolist() == [[4]]
+
+
+def test_every_format_saves(tmp_path):
+    window = tx.pool("max", size=(4, 6))
+    assert "Max pool" in "".join(ElementTree.parse(window.save(tmp_path / "w.svg")).getroot().itertext())
+    assert window.save(tmp_path / "w.pdf").read_bytes().startswith(b"%PDF")
+    assert len(Image.open(window.save(tmp_path / "w.PNG")).getcolors(1 << 16)) > 10
+    assert Image.open(window.save(tmp_path / "w.gif")).n_frames == 6
+    assert Image.open(tx.pool("max", size=5).divisibility().save(tmp_path / "d.gif")).n_frames == 2
+    with pytest.raises(tx.InputError, match="none of them"):
+        window.save(tmp_path / "w.jpg")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: tx.pool("min", [1]), "'max' or 'avg'"),
+        (lambda: tx.pool("max"), "either `values` or a `size`"),
+        (lambda: tx.pool("max", 12), "pass size="),
+        (lambda: tx.pool("max", [[1], [1, 2]]), "rectangular"),
+        (lambda: tx.pool("max", np.ones((1, 4, 4, 3))), "Drop the batch axis"),
+        (lambda: tx.pool("max", [1, 2], stride=0), "`stride` must be a whole number from 1"),
+        (lambda: tx.pool("max", [1, 2], kernel=(2, 2)), "`kernel`"),
+        (lambda: tx.pool("max", [1, 2], padding=-1), "`padding`"),
+        (lambda: tx.pool("max", [1, 2], kernel=3).output, "spans 3 cells"),
+        (lambda: tx.pool("avg", [0.5, 2], int8="tosa").output, "whole values"),
+        (lambda: tx.pool("max", [1, 2]).at(1), "no output at"),
+        (lambda: tx.conv(np.ones((4, 4)), [1, 2]), "2 kernel axes"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(tx.InputError, match=message):
+        call()
+
+
+def test_the_explorer_opens_without_tensorflow():
+    code = """
+import sys, tosa_explore as tx
+explorer = tx.pool("avg", size=(5, 5, 5)).explore()
+for index in range(5):
+    explorer.view.index = index
+sys.exit(explorer.status.html or "tensorflow" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+LAYERS = [
+    (keras.layers.Conv2D(4, 3, 2, "same", groups=2, bias_initializer="ones"), (9, 12, 4)),
+    (keras.layers.Conv2D(3, 3, data_format="channels_first", bias_initializer="ones"), (5, 9, 12)),
+    (keras.layers.Conv1D(3, 5, padding="same", bias_initializer="ones"), (30, 8)),
+    (keras.layers.DepthwiseConv2D(3, depth_multiplier=2, padding="same"), (9, 9, 3)),
+    (keras.layers.Conv2DTranspose(3, 3, 2, "same", bias_initializer="ones"), (6, 7, 8)),
+    (keras.layers.AveragePooling3D(3, 2, "same"), (7, 8, 9, 2)),
+    (keras.layers.MaxPool2D(3, 2), (8, 8, 2)),
+]
+
+
+@pytest.mark.parametrize(("layer", "shape"), LAYERS, ids=[layer.name for layer, _ in LAYERS])
+def test_the_worst_elements_window_holds_the_real_values(layer, shape):
+    result = tx.legalize(keras.Sequential([keras.Input(shape, batch_size=2), layer]))
+    for seed in range(4):
+        check = tx.compare(result, seed=seed)
+        [row] = check.layers
+        assert abs(row.window.study.output[row.window.selected] - row.isolated.expected) <= row.isolated.bound
+        if row.detail:
+            assert sum(row.detail.histogram.values()) == result.graph.outputs[0].size
+            assert row.detail.heat.max() == pytest.approx(row.isolated.error) and row.detail.heat[row.detail.worst_tile]
+        view = check.explore()
+        view.on_click("worst")
+        assert_sound(view.scene())
+    stepper = result.explore()
+    for position in range(1, stepper.slider.max + 1):
+        stepper.slider.value = position
+        assert ("<svg" in stepper.canvas.html) == (stepper.step.rule != "fix_batch") and not stepper.status.html
