@@ -172,3 +172,27 @@ def test_an_index_out_of_range_stops_the_comparison_with_the_reason():
 def test_bad_inputs(inputs, message):
     with pytest.raises(tx.InputError, match=message):
         tx.run(tx.legalize(concrete(lambda x: x + 1, np.int32([1, 2, 3]))), inputs)
+
+
+@pytest.mark.parametrize("change", [np.zeros_like, lambda weight: weight[:, ::-1], lambda weight: weight * 1.3])
+def test_a_fault_in_a_very_long_sum_still_fails(change):
+    model = keras.Sequential([keras.Input((224, 224, 3)), keras.layers.Flatten(), keras.layers.Dense(10, name="dense")])
+    result = tx.legalize(model)
+    assert tx.compare(result).ok and tx.compare(result, [np.full((1, 224, 224, 3), 0.1)]).ok
+    assert not tx.compare(planted(result, "dense", "matmul", with_operand(1, change))).ok
+
+
+def test_a_long_mean_of_one_repeated_value_passes():
+    x = np.full((1, 64, 64, 64, 2), 0.1, np.float32)
+    assert tx.compare(concrete(lambda x: tf.reduce_mean(x, [1, 2, 3]), x), [x]).ok
+
+
+def test_magnified_rounding_and_meaningless_outputs_get_a_note():
+    x = np.float32([41, 82, 123, 164])
+    assert [each.code for each in tx.compare(concrete(lambda x: x / 41 >= 2, x), [x]).diagnostics] == ["drift"]
+    assert [each.code for each in tx.compare(concrete(lambda x: tf.math.log(-x), x), [x]).diagnostics] == ["not-finite"]
+
+
+def test_subnormal_inputs_are_zero_on_both_sides():
+    x = np.float32([1e-40, -1e-40, 1])
+    assert tx.compare(concrete(lambda x: (tf.maximum(x, 0), x > 0, tf.math.log(x)), x), [x]).ok

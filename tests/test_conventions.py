@@ -135,6 +135,13 @@ def test_int8_rounding_matches_tflite_and_differs_from_tosas_with_a_zero_point()
     assert_tosa_reproduces(tosa)
 
 
+@pytest.mark.parametrize("who", ["tosa", "tflite"])
+def test_padding_that_counts_holds_the_zero_point(who):
+    window = tx.pool("avg", np.int8([1, 2]), 2, padding=1, count_include_pad=True, int8=who, zero_point=5)
+    assert window.output[0] == 3 and "= 3" in repr(window).replace("gives", "=")
+    assert_tosa_reproduces(window)
+
+
 def test_two_pools_are_exact_for_a_maximum_and_round_twice_for_an_int8_average():
     values = np.int8([[[1, 0], [1, 0]], [[0, 0], [0, 0]]])
     assert (tx.pool("avg", values).output.item(), tx.pool("avg", values).settings.study.stages[1].output.item()) == (

@@ -1,4 +1,5 @@
 import codecs
+import gc
 
 import keras
 import numpy as np
@@ -186,3 +187,34 @@ def test_wrong_kinds_of_source(tmp_path):
     for source, message in [(tmp_path / "typo.pb", "no file"), (tmp_path, "not a SavedModel"), (abs, "tf.function")]:
         with pytest.raises(tx.InputError, match=message):
             tx.legalize(source)
+
+
+def test_dict_inputs_and_outputs_go_by_their_keys_in_the_authors_order():
+    first, second = keras.Input((1,), name="a"), keras.Input((1,), name="z")
+    model = keras.Model({"z": first, "a": second}, {"minus": first - second, "also": first * 2})
+    signature = [{"z": tf.TensorSpec((1, 1)), "a": tf.TensorSpec((1, 1))}]
+    function = tf.function(lambda d: {"minus": d["z"] - d["a"], "also": d["z"] * 2}, input_signature=signature)
+    for source in (model, function):
+        assert tx.legalize(source).graph.output_names == ("minus", "also")
+        for inputs in ({"a": [[1]], "z": [[5]]}, [[[5]], [[1]]]):
+            assert [each.item() for each in tx.run(source, inputs)] == [4, 10]
+    nested = concrete(lambda x: {"b": x + 1, "a": None, "c": (x + 2, x + 3)}, normal())
+    assert dict(zip(tx.legalize(nested).graph.output_names, tx.run(nested, [0]))) == {"b": 1, "c/0": 2, "c/1": 3}
+
+
+def test_a_loaded_signature_keeps_its_variables_and_a_stable_order(model, tmp_path):
+    model.export(tmp_path / "saved", verbose=False)
+    signature = tf.saved_model.load(tmp_path / "saved").signatures["serving_default"]
+    gc.collect()
+    for got, expected in zip(tx.run(signature, dict(zip(("zebra", "apple"), INPUTS))), model(INPUTS), strict=True):
+        assert_close(got, expected, roundings=16)
+
+
+def test_shared_and_nested_layers_keep_their_names():
+    shared, other = keras.layers.Dense(2, use_bias=False, name="dense"), keras.layers.ReLU(name="dense_1")
+    base = keras.Sequential([keras.Input((2,)), keras.layers.ReLU(name="inner")], name="base")
+    start = keras.Input((2,))
+    model = keras.Model(start, other(shared(shared(base(start)))))
+    layers = [(op.kind, op.layer) for op in tx.legalize(model).graph.ops if op.kind != "reshape"]
+    assert layers == [("clamp", "base/inner"), ("matmul", "dense"), ("matmul", "dense"), ("clamp", "dense_1")]
+    assert kinds(tx.legalize(model, outputs="base")) == kinds(tx.legalize(model, outputs="inner")) == ["clamp"]

@@ -41,6 +41,7 @@ EXACT = {
     "cast to bool": (lambda x, y: (tf.cast(x, tf.bool), tf.cast(y, tf.bool)), SPECIAL, WHOLE // 9),
     "cast from bool": (lambda x: (tf.cast(x, tf.float32), tf.cast(x, tf.int32)), X > 0),
     "cast wraps": (lambda x: tf.cast(x * 50, tf.int8), WHOLE),
+    "cast a float narrow": (lambda x: tf.cast(x, tf.int16), np.float32([-2.7, 300.9])),
     "cast halves": (lambda x: tf.cast(tf.cast(x, tf.float16), tf.bfloat16), X),
     "max and min": (lambda x: (tf.reduce_max(x, [0, -1]), tf.reduce_min(x, 1, keepdims=True)), X),
     "all and any": (lambda x: (tf.reduce_all(x, 1), tf.reduce_any(x, -1)), X > 0),
@@ -121,6 +122,8 @@ REFUSED = {
     "truncating cast": (lambda x: tf.raw_ops.Cast(x=x, DstT=tf.bfloat16, Truncate=True), [X], "cuts off low bits"),
     "integer matmul": (tf.matmul, [INDEX, INDEX], "widens its result"),
     "empty": (lambda x: x[1:1], [X], "at least 1"),
+    "empty mean": (lambda x: tf.reduce_mean(x[:0]), [X], "at least 1"),
+    "constant index": (lambda x: tf.gather_nd(x, [[0, 3]]), [X], "index 3 lies outside a size of 2 by 3"),
     "rank 7": (lambda x: x[..., None, None, None, None], [X], "a rank up to 6; it is 7"),
     "failed assertion": (lambda x: (tf.Assert(False, ["no"]), x + 1)[1], [X], "always fails"),
 }

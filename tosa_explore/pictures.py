@@ -1,7 +1,7 @@
 """tx.pool and tx.conv: one window op, computed and drawn."""
 
 from dataclasses import replace
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -28,12 +28,16 @@ class Picture(Diagram):
     def at(self, *position: int) -> Self:
         """Select an output cell, by its spatial coordinates and, optionally, its channel. -1 is the last."""
         shape = self.settings.study.out_shape
+        if not all(isinstance(at, Integral) for at in position):
+            raise InputError(f"A position is whole numbers, as in .at(1, 2), not {position!r}.")
         if len(position) > len(shape) or any(not -size <= at < size for at, size in zip(position, shape)):
             raise InputError(f"There is no output at {list(position)}; the output's shape is {list(shape[:-1])}.")
         return replace(self, position=tuple(at % size for at, size in zip(position, shape)))
 
     def divisibility(self, repair: bool = False, axis: int = -1) -> Self:
         """A ruler for each axis with TOSA's verdict, its repair if asked, and a map of sizes and strides on `axis`."""
+        if not isinstance(axis, Integral) or not -len(self.settings.size) <= int(axis) < len(self.settings.size):
+            raise InputError(f"`axis` must number one of the {len(self.settings.size)} spatial axes, not {axis!r}.")
         return replace(self, view="divisibility", repair=bool(repair), map_axis=axis)
 
     def conventions(self) -> Self:

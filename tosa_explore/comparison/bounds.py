@@ -38,6 +38,8 @@ _ROUNDINGS = {
     **dict.fromkeys(_kinds("LeakyRelu RealDiv Reciprocal", "reciprocal"), 4),
 }
 _APPROXIMATED = 16  # roundings in f32, for functions such as exp that libraries approximate by polynomials
+_SPREAD = 4  # times the square root of a sum's length; a rounding's standard deviation is at most 0.58 u
+_LONGEST_RUN = 1 << 17  # terms that a kernel may be expected to add one after the other
 _ABSOLUTE = _kinds("Log Sigmoid Tanh", "log sigmoid tanh")  # their error does not shrink with a result near zero
 
 
@@ -81,13 +83,19 @@ def terms(op: Op) -> int | None:
 
 
 def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bound], result: Array) -> Array:
-    """Summing n terms in f32, in any order, is off by at most n roundings of the sum of their sizes."""
+    """Summing n terms in f32, in any order, is off by at most n roundings of the sum of their sizes.
+
+    For a long sum that worst case exceeds the result, and nothing could fail it. Roundings of mixed sign add up as
+    the square root of n. They add up as n only while the sum drifts one way, and then the result is as large as that.
+    """
     u = unit(op.output.dtype)
-    relative = np.float32(2 * (count + 2) * _U32)
-    if KINDS.get(op.name) == "avg":
-        relative += np.float32(3 * u)  # a 3-D average is stored once between its two pools
     sizes = [_size(array) if dtypes.is_float(value.dtype) else None for value, array in zip(op.inputs, arrays)]
-    bound = _on(op, arrays, sizes)[0] * relative
+    total = _on(op, arrays, sizes)[0]
+    bound = np.asarray(_size(result) * np.float32(2 * min(count, _LONGEST_RUN) * _U32))
+    bound += total * np.float32(2 * _SPREAD * math.sqrt(count) * _U32)
+    np.minimum(bound, total * np.float32(2 * (count + 2) * _U32), out=bound)
+    if KINDS.get(op.name) == "avg":
+        bound += total * np.float32(3 * u)  # a 3-D average is stored once between its two pools
     for index, error in enumerate(errors):
         if error is not None:
             bound += _on(op, arrays, [*sizes[:index], error, *sizes[index + 1 :]])[0]

@@ -24,6 +24,7 @@ from .measure import Difference, measure, scale
 
 Group = dict[Op, Sequence[Array]]
 """Source ops that are checked as one, each with the arrays that it read."""
+_DRIFT = (0.01, 0.25)  # of the largest value, in full and in half precision: worth a note
 _AROUND_A_WINDOW = ("BiasAdd", "ExpandDims", "Squeeze", "Identity")
 
 
@@ -73,6 +74,8 @@ class _Lockstep:
         self.checks: list[LayerCheck] = []
         self.outputs: dict[Value, tuple[float, float]] = {}
         self.findings: list[Diagnostic] = []
+        self._drifted = ""
+        """The first layer whose accumulated error is large."""
         self.seconds = {"tensorflow": 0.0, device.name: 0.0}
         for value, array in zip(final.inputs, inputs):
             tensor = device.upload(array, value.dtype)
@@ -135,10 +138,28 @@ class _Lockstep:
         drift, size = measure(expected, device.download(tensor, value.dtype)).error, scale(expected)
         self.outputs[value] = (drift, size)
         layer = " + ".join(dict.fromkeys(op.layer for op in group if op.layer))
+        if value in self.source.outputs:
+            self.findings += self._remarks([*group][-1], expected, drift, size)
+        elif drift > _DRIFT[value.dtype in dtypes.HALVES] * size:
+            self._drifted = self._drifted or layer
         if point.isolated or difference.mismatches:
             window = _window(group, int(np.ravel_multi_index(difference.index, expected.shape)) if expected.ndim else 0)
             self.checks.append(LayerCheck(layer, tuple(group), difference, limit is None, drift, size, spread, window))
         self.findings += _findings(layer, [*group][-1], difference, expected.size)
+
+    def _remarks(self, op: Op, expected: Array, drift: float, size: float) -> Iterator[Diagnostic]:
+        """What the verdict on the layers does not tell about an output."""
+        explained = any(each.blocks or each.code == "nan-differs" for each in self.findings)
+        if drift > _DRIFT[op.output.dtype in dtypes.HALVES] * size and not explained:
+            text = (
+                f"End to end, this output is off by up to {drift:.3g}, on values up to {size:.3g}. Each layer is right "
+                f"on its own, but from {self._drifted or op.layer} on, the model magnifies differences in rounding, as "
+                "a floor, a comparison or an argmax does near a tie."
+            )
+            yield Diagnostic.at(op, "drift", text, severity="note")
+        if not size and expected.size and not np.isfinite(expected.astype(np.float32)).any():
+            text = "On these inputs this output is all NaN or infinite, so the agreement says little."
+            yield Diagnostic.at(op, "not-finite", text, repair="Give inputs that suit the model.", severity="note")
 
     def _restart(self, point: Checkpoint, tensor: Any) -> None:
         """Later layers start from TensorFlow's value, not from ours."""
@@ -204,12 +225,20 @@ def _compare(
     return Comparison(device.name, tuple(run.findings), by_layer(run.checks), outputs, run.seconds, device.model)
 
 
+def _flushed(array: Array) -> Array:
+    """TensorFlow's kernels read subnormal numbers as zero, and TOSA allows either, so both sides get zeros."""
+    if array.dtype.name not in ("float32", "bfloat16"):
+        return array
+    return np.where(np.abs(array) < np.finfo(np.float32).tiny, array * 0, array).astype(array.dtype, copy=False)
+
+
 def compare(trace: Trace, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Comparison:
     """Compare a legalization with its source, on the given arrays and on seeded random ones where none is given."""
     source = trace.model.graph
     if not all(value.type.static and dtypes.is_numeric(value.dtype) for value in source.inputs):
         return Comparison(device.name, trace.diagnostics, device_model=device.model)
-    found = _compare(source, trace.graph, trace.steps, feeds(source.inputs, given, seed), device, progress)
+    inputs = [_flushed(array) for array in feeds(source.inputs, given, seed)]
+    found = _compare(source, trace.graph, trace.steps, inputs, device, progress)
     return replace(found, diagnostics=trace.diagnostics + found.diagnostics)
 
 

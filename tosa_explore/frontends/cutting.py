@@ -1,5 +1,6 @@
 """Picks the part of a graph between the inputs and outputs that the user names."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,10 +13,17 @@ from .model import suggestion
 
 def _find(graph: Graph, name: str) -> Value:
     """An input or output by its name, a tensor by its node's name, or the last tensor of a layer."""
-    found = {op.layer: op.output for op in graph.needed_for(graph.outputs)}
+    ops = graph.needed_for(graph.outputs)
+    found = {
+        "/".join(op.layer.split("/")[:depth]): op.output for op in ops for depth in range(1, op.layer.count("/") + 1)
+    }
+    short = {op.layer: op.layer.rpartition("/")[2] for op in ops}  # the last part of a path will do, if it is unique
+    repeats = Counter(short.values())
+    found |= {short[op.layer]: op.output for op in ops if repeats[short[op.layer]] == 1}
+    found |= {op.layer: op.output for op in ops}
     found |= {value.name: value for op in graph.ops for value in op.outputs}
     found |= {value.name: value for value in graph.inputs} | dict(zip(graph.output_names, graph.outputs))
-    value = found.get(name) or found.get(str(name).removesuffix(":0"))
+    value = found.get(str(name)) or found.get(str(name).removesuffix(":0"))
     if value is None:
         raise InputError(
             f"The model has no input, output, tensor or layer named {name!r}.{suggestion(str(name), found)}"

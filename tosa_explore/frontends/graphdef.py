@@ -20,7 +20,7 @@ _MAX_CALL_DEPTH = 100
 
 
 def node_name(reference: str) -> str:
-    return reference.removeprefix("^").partition(":")[0]
+    return str(reference).removeprefix("^").partition(":")[0]
 
 
 def _dtype(enum: int) -> str:

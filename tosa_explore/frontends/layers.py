@@ -22,24 +22,37 @@ def layer_from_scope(name: str) -> str:
     return "/".join(scopes)
 
 
-def _paths(model: Any, prefix: str = "") -> Iterator[str]:
-    for layer in getattr(model, "layers", ()):
-        yield prefix + layer.name
-        yield from _paths(layer, f"{prefix}{layer.name}/")
+def as_functional(model: Any) -> Any:
+    """The model as a graph of layers, or None if it is not one."""
+    functional = getattr(model, "_functional", model)
+    return functional if hasattr(functional, "_nodes_by_depth") else None
+
+
+def _calls(model: Any) -> Iterator[Any]:
+    """The model's layers in the order in which it calls them, a shared one each time."""
+    if (functional := as_functional(model)) is None:
+        return iter(getattr(model, "layers", ()))
+    nodes = functional._nodes_by_depth
+    return (node.operation for depth in sorted(nodes, reverse=True) for node in nodes[depth] if not node.is_input)
+
+
+def _scopes(model: Any, scope: str = "", path: str = "") -> Iterator[tuple[str, str]]:
+    """The name scope of each call, with the layer's path. A second call gets a suffix, which another layer may have."""
+    names = oracle.tensorflow().Graph()
+    for layer in _calls(model):
+        inside = scope + names.unique_name(layer.name)
+        yield inside, path + layer.name
+        if hasattr(layer, "layers"):
+            yield from _scopes(layer, f"{inside}/", f"{path}{layer.name}/")
 
 
 def keras_layers(model: Any) -> Callable[[str], str]:
     """Maps a node's name to the innermost of the model's layers whose scope holds it."""
-    paths = set(_paths(model))
+    paths = dict(_scopes(model))
 
     def layer_of(name: str) -> str:
-        path = ""
-        for scope in name.split("/")[1:-1]:
-            inside = f"{path}/{scope}".removeprefix("/")
-            found = paths & {inside} or paths & {re.sub(r"_\d+$", "", inside)}  # a layer's second call gets a suffix
-            if not found:
-                break
-            [path] = found
-        return path or layer_from_scope(name)
+        parts = name.split("/")[1:-1]
+        scopes = ("/".join(parts[:depth]) for depth in range(len(parts), 0, -1))
+        return next((paths[scope] for scope in scopes if scope in paths), None) or layer_from_scope(name)
 
     return layer_of

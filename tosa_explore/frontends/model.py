@@ -2,8 +2,10 @@
 
 import difflib
 import operator
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +49,17 @@ def by_input(given: Any, names: Sequence[str], what: str) -> list[Any]:
     return list(given)
 
 
+def naturally(name: str) -> list[Any]:
+    """A sort key that puts output_2 before output_10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def is_one_shape(shapes: Any) -> bool:
+    return isinstance(shapes, list | tuple) and any(isinstance(entry, Integral) for entry in shapes)
+
+
 def shape_entries(shapes: Shapes, names: Sequence[str]) -> list[Any]:
-    bare = isinstance(shapes, list | tuple) and any(isinstance(entry, int) for entry in shapes)
-    return by_input([shapes] if bare else shapes, names, "shapes")
+    return by_input([shapes] if is_one_shape(shapes) else shapes, names, "shapes")
 
 
 def entry_dtype(entry: Any) -> str:

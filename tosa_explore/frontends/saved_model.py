@@ -1,6 +1,5 @@
 """SavedModel folders. The graph is parsed and the checkpoint is read; none of the model's functions is run."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from .. import oracle
 from ..errors import InputError
 from ..ir import Array, Graph, Value
 from .graphdef import Importer, node_name
+from .model import naturally
 
 
 def _checkpoint_keys(meta: Any) -> dict[str, str]:
@@ -33,13 +33,9 @@ def _checkpoint_keys(meta: Any) -> dict[str, str]:
     return keys
 
 
-def _naturally(name: str) -> list[Any]:
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", name))]
-
-
 def _in_author_order(tensors: Mapping[str, str], graph_def: Any) -> dict[str, str]:
     """A signature sorts its inputs by name. Its wrapper passes them on in the order that the author wrote."""
-    names = sorted(tensors, key=_naturally)
+    names = sorted(tensors, key=naturally)
     functions = {function.signature.name: function for function in graph_def.library.function}
     for node in graph_def.node:
         wrapper = functions.get(node.attr["f"].func.name) if "f" in node.attr else None
@@ -73,7 +69,7 @@ def from_saved_model(folder: Path, saved: Any) -> Graph:
 
         return Importer(meta.graph_def, stored).graph(
             _in_author_order({name: info.name for name, info in signature.inputs.items()}, meta.graph_def),
-            {name: signature.outputs[name].name for name in sorted(signature.outputs, key=_naturally)},
+            {name: signature.outputs[name].name for name in sorted(signature.outputs, key=naturally)},
         )
     except InputError:
         raise

@@ -53,7 +53,7 @@ def _name_of(source: Any) -> str:
 
 def read(source: Any, shapes: Shapes = None, outputs: Names = None, inputs: Names = None) -> Model:
     """The graph between the inputs and outputs, with its shapes as the source declares them."""
-    outputs, inputs = ([names] if isinstance(names, str) else names for names in (outputs, inputs))
+    outputs, inputs = ([names] if isinstance(names, str | int) else names for names in (outputs, inputs))
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     name = path.name if path else _name_of(source)
     for_tracing = traced.AS_DECLARED if inputs else shapes

@@ -1,7 +1,8 @@
 """Keras models and tf.functions: trace them, and read their variables directly, which is far quicker than freezing."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,8 @@ from .. import oracle
 from ..errors import InputError
 from ..ir import Array, Graph, Type, Value, dtypes
 from .graphdef import Importer
-from .layers import keras_layers, layer_from_scope
-from .model import Shapes, entry_dtype, shape_entries, with_batch, with_shape
+from .layers import as_functional, keras_layers, layer_from_scope
+from .model import Shapes, entry_dtype, is_one_shape, naturally, shape_entries, with_batch, with_shape
 
 AS_DECLARED: Shapes = {}
 """Passed as `shapes` when the inputs will be replaced by inner tensors, so that no batch is built into the trace."""
@@ -38,12 +39,49 @@ def _declared(name: str, spec: Any) -> Value:
 def _given_names(shapes: Shapes) -> list[str]:
     if isinstance(shapes, Mapping):
         return list(shapes)
-    listed = isinstance(shapes, list | tuple) and not any(isinstance(entry, int) for entry in shapes)
+    listed = isinstance(shapes, list | tuple) and not is_one_shape(shapes)
     return [f"input_{index}" for index in range(len(shapes) if shapes and listed else 1)]
 
 
 def _untyped(names: Sequence[str], shapes: Shapes) -> list[Value]:
     return [Value(Type(None, entry_dtype(entry)), name) for name, entry in zip(names, shape_entries(shapes, names))]
+
+
+def _leaves(structure: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """The leaves of nested lists and dicts with their paths, in the author's order. TensorFlow and Keras sort dicts."""
+    if isinstance(structure, Mapping | list | tuple):
+        for key, item in structure.items() if isinstance(structure, Mapping) else enumerate(structure):
+            yield from _leaves(item, (*path, key))
+    elif structure is not None:
+        yield path, structure
+
+
+def _named(structure: Any, fallbacks: Sequence[str], keep: Callable[[Any], bool] = lambda leaf: True) -> dict[str, int]:
+    """Each leaf's name, and its place once flattened. One in a dict is named by its keys; the others by `fallbacks`."""
+    paths = [path for path, leaf in _leaves(structure) if keep(leaf)]
+    places = {path: place for place, path in enumerate(sorted(paths, key=lambda path: list(map(_sortable, path))))}
+    if len(paths) != len(fallbacks):
+        return {name: place for place, name in enumerate(fallbacks)}
+    names = {}
+    for path in paths:
+        keyed = list(itertools.dropwhile(lambda key: isinstance(key, int), path))
+        name = "/".join(map(str, keyed)) or fallbacks[places[path]]
+        names[f"{name}_{places[path]}" if name in names else name] = places[path]
+    return names
+
+
+def _sortable(key: Any) -> tuple[bool, Any]:
+    return isinstance(key, int), key
+
+
+def _contents(tensor: Any) -> Array | None:
+    tf = oracle.tensorflow()
+    if tensor.dtype == tf.resource:
+        try:  # through the handle, which outlives the Python variable of a loaded model
+            tensor = tf.raw_ops.ReadVariableOp(resource=tensor, dtype=tensor._handle_data.shape_and_type[0].dtype)
+        except (AttributeError, IndexError, TypeError, tf.errors.OpError):
+            return None  # a table or the like, not a variable
+    return np.array(tensor) if dtypes.is_numeric(dtypes.from_name(tensor.dtype.name)) else None
 
 
 def from_concrete(
@@ -54,29 +92,27 @@ def from_concrete(
 ) -> Graph:
     tf, graph = oracle.tensorflow(), function.graph
     captured = dict(zip((tensor.op.name for tensor in graph.inputs[::-1]), function.captured_inputs[::-1]))
-    variables = {id(variable.handle): variable for variable in function.variables}
-
-    def stored(name: str) -> Array | None:
-        if name not in captured:
-            return None
-        tensor = captured[name]
-        if tensor.dtype == tf.resource:
-            return variables[id(tensor)].numpy() if id(tensor) in variables else None
-        return np.asarray(tensor) if dtypes.is_numeric(dtypes.from_name(tensor.dtype.name)) else None
-
-    inputs = [tensor for tensor in graph.inputs if tensor.op.name not in captured]
-    if isinstance(function.structured_outputs, dict) and not output_names:
-        output_names = [str(key) for key in sorted(function.structured_outputs)]
-    if len(set(output_names)) != len(graph.outputs):
+    tensors = [tensor for tensor in graph.inputs if tensor.op.name not in captured]
+    inputs = _named(
+        None if input_names else function.structured_input_signature,
+        input_names or [tensor.op.name for tensor in tensors],
+        lambda leaf: isinstance(leaf, tf.TensorSpec),
+    )
+    if len(output_names) != len(graph.outputs):
         output_names = [f"output_{index}" for index in range(len(graph.outputs))]
-    outputs = {name: tensor.name for name, tensor in zip(output_names, graph.outputs)}
-    if isinstance(function.structured_outputs, dict) and outputs.keys() == function.structured_outputs.keys():
-        outputs = {name: outputs[name] for name in function.structured_outputs}
+    outputs = _named(function.structured_outputs, output_names)
+    if "signature_wrapper" in graph.name:  # a loaded signature is a protobuf map, whose order changes from run to run
+        inputs, outputs = ({name: side[name] for name in sorted(side, key=naturally)} for side in (inputs, outputs))
     if not outputs:
         raise InputError("The function returns no tensor.")
-    return Importer(graph.as_graph_def(add_shapes=True), stored, layer_of).graph(
-        {name: tensor.name for name, tensor in zip(input_names or [each.op.name for each in inputs], inputs)},
-        outputs,
+    importer = Importer(
+        graph.as_graph_def(add_shapes=True),
+        lambda name: _contents(captured[name]) if name in captured else None,
+        layer_of,
+    )
+    return importer.graph(
+        {name: tensors[place].name for name, place in inputs.items()},
+        {name: graph.outputs[place].name for name, place in outputs.items()},
         [operation.name for operation in graph.control_outputs],
     )
 
@@ -100,13 +136,19 @@ def _trace(call: Callable[..., Any], declared: Sequence[Value], shapes: Shapes, 
     raise TraceFailed(declared, errors[0])
 
 
+def _parameters(function: Any) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [each.name for each in parameters if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+
 def from_function(function: Any, shapes: Shapes) -> Graph:
     if function.input_signature is not None:
-        return from_concrete(function.get_concrete_function())
-    parameters = inspect.signature(function.python_function).parameters.values()
-    names = [each.name for each in parameters if each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD]
-    if not names and shapes:
-        names = _given_names(shapes)
+        try:
+            concrete = function.get_concrete_function()
+        except Exception as error:  # the model's code can raise anything
+            raise TraceFailed((), error) from error
+        return from_concrete(concrete)
+    names = _parameters(function.python_function) or (_given_names(shapes) if shapes else [])
     return _trace(lambda *tensors: function(*tensors), _untyped(names, shapes), shapes)
 
 
@@ -115,16 +157,24 @@ def from_keras(model: Any, shapes: Shapes) -> Graph:
 
     if keras.backend.backend() != "tensorflow":
         raise InputError(f"Keras is running on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow and restart.")
-    graph_model = model._functional if isinstance(model, keras.Sequential) else model
-    if isinstance(graph_model, keras.Function):
-        structure = graph_model.input
-        declared = [_declared(tensor._keras_history[0].name, tensor) for tensor in keras.tree.flatten(structure)]
-        output_names = () if isinstance(graph_model.output, dict) else graph_model.output_names
-    else:  # a subclassed model or a single layer does not declare its inputs
-        declared, output_names = _untyped(_given_names(shapes), shapes), ()
-        structure = declared if len(declared) > 1 else declared[0]
+    functional = as_functional(model)
+    if functional is None:  # a subclassed model or a single layer does not declare its inputs
+        parameters = _parameters(model.call)
+        names = parameters if len(parameters) > 1 else _given_names(shapes)
 
-    def call(*tensors: Any) -> Any:
-        return model(keras.tree.pack_sequence_as(structure, list(tensors)), training=False)
+        def call(*tensors: Any) -> Any:
+            if len(parameters) > 1 or len(tensors) == 1:
+                return model(*tensors, training=False)
+            return model(dict(zip(names, tensors)) if isinstance(shapes, Mapping) else list(tensors), training=False)
 
-    return _trace(call, declared, shapes, output_names=output_names, layer_of=keras_layers(model))
+        return _trace(call, _untyped(names, shapes), shapes, layer_of=keras_layers(model))
+
+    flat = keras.tree.flatten(functional.input)
+    places = _named(functional.input, [tensor._keras_history[0].name for tensor in flat])
+
+    def call_packed(*tensors: Any) -> Any:
+        ordered = [tensor for _, tensor in sorted(zip(places.values(), tensors), key=lambda pair: pair[0])]
+        return model(keras.tree.pack_sequence_as(functional.input, ordered), training=False)
+
+    declared = [_declared(name, flat[place]) for name, place in places.items()]
+    return _trace(call_packed, declared, shapes, output_names=functional.output_names, layer_of=keras_layers(model))

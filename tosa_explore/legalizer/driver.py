@@ -42,6 +42,13 @@ class _Driver:
     def _try(self, rule: Rule, op: Op) -> Step | None:
         builder = Builder(op, self.workspace)
         try:
+            if (
+                rule.ops
+                and not rule.early
+                and op.name != "tf.ConcatV2"
+                and any(not value.size for value in op.inputs if value.data is None)
+            ):
+                raise Decline("Its input is empty, and every dimension of a TOSA tensor must be at least 1.")
             answer = rule.rewrite(op, builder)
         except Decline as refusal:
             self.reasons.setdefault(op.identity, str(refusal))

@@ -34,6 +34,8 @@ def _checked(value: Value, given: Any) -> Array:
 
 def feeds(values: Sequence[Value], given: Sequence[Any], seed: int | None = None) -> list[Array]:
     """An array for each value. With a `seed`, those not given are random; without one, all must be given."""
+    if seed is not None and (not isinstance(seed, int | np.integer) or seed < 0):
+        raise InputError(f"The seed must be a whole number from 0 up, not {seed!r}.")
     generator = np.random.default_rng(seed)
     for value, array in zip(values, given):
         if not dtypes.is_numeric(value.dtype):

@@ -129,6 +129,8 @@ def _reduce(xp: Any, op: Op, x: Any) -> Any:
         return xp.where(
             missing.all(op.attrs["axis"], keepdims=True), np.float32("nan"), found(op.attrs["axis"], keepdims=True)
         )
+    if name == "sum" and x.dtype.kind == "f":  # along an outer axis, both libraries add one term after another
+        return x.sum(axis=op.attrs["axis"], keepdims=True, dtype=np.float64)
     return getattr(x, name)(axis=op.attrs["axis"], keepdims=True)
 
 

@@ -206,6 +206,7 @@ class Settings:
             counted=counted,
             ignore_nan=self.nan == "ignore",
             zero_point=self.zero_point if self.int8 == "tosa" else 0,
+            pad_value=self.zero_point,
         )
 
     @property
@@ -263,7 +264,7 @@ def settings(
         if channels and values.shape[-1] != channels:
             raise InputError(f"channels={channels}, but the last axis of `values` has {values.shape[-1]}.")
         size = values.shape[:-1] if channels else values.shape
-    rank = np.size(size) if np.ndim(size) else np.size(kernel or 1)
+    rank = np.size(size) if np.ndim(size) else np.size(1 if kernel is None else kernel)
     if not 1 <= rank <= 3:
         raise InputError(
             f"A window has 1 to 3 spatial axes, not {rank}. Drop the batch axis, and pass channels= if the last axis "

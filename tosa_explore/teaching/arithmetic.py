@@ -13,8 +13,10 @@ _MOST = 18  # terms written out
 
 
 def number(value: Any) -> str:
-    value = float(value)
-    return "NaN" if math.isnan(value) else f"{value + 0:.4g}"
+    value = float(value) + 0
+    if math.isnan(value):
+        return "NaN"
+    return f"{round(value, 1):.13g}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
 
 
 def place(study: Study, index: Index, side: int) -> str:
@@ -42,12 +44,14 @@ def _pool(study: Study, output: Index) -> str:
         text = f"max({_listed(map(number, block.flat[:_MOST]), ', ', block.size)}) = {result}"
         text += f", from {place(study, winner, 0)}." if winner else "."
         if np.isnan(block).any():
-            text += " NaN is skipped." if study.ignore_nan else " NaN propagates."
+            text += " NaN is skipped, unless there is nothing else." if study.ignore_nan else " NaN propagates."
         return text + (
             f" {padding} of its cells {'is' if padding == 1 else 'are'} padding, which never wins." * bool(padding)
         )
     divisor, centred = int(study.divisors[output[:-1]]), block.astype(float) - study.zero_point
     terms = _listed(map(_signed, centred.flat[:_MOST]), " + ", block.size) or "0"
+    if filled := (divisor - block.size) * (study.pad_value - study.zero_point):
+        terms, centred = f"{terms} + {_signed(filled)} for the padding", np.append(centred, filled)
     text = f"({terms}) / {divisor} = {number(centred.sum())} / {divisor}"
     if study.is_int8:
         text += f" = {number(centred.sum() / divisor)}, which rounds to {int(study.output[output]) - study.zero_point}"
@@ -55,7 +59,7 @@ def _pool(study: Study, output: Index) -> str:
     else:
         text += f" = {result}"
     if divisor > block.size:
-        return f"{text}. The divisor counts {divisor - block.size} cells of padding."
+        return f"{text}. The divisor counts the padding too."
     return f"{text}." + f" Padding ({padding} of {padding + block.size} cells) does not count." * bool(padding)
 
 
@@ -121,6 +125,6 @@ def of_gradient(study: Study, output: Index) -> str:
         return f"{place(study, output, 1)} has no real cell, so its gradient goes nowhere."
     lost = " The share of the padding is lost." * (divisor > real)
     return (
-        f"{place(study, output, 1)} divides by {divisor}, so it hands 1/{divisor} of its gradient to each of its "
-        f"{real} cells.{lost} Where windows overlap, the shares add up; a cell that no window reads gets 0."
+        f"{place(study, output, 1)} divides by {divisor}, so it hands 1/{divisor} of its gradient to each real cell in "
+        f"its window.{lost} Where windows overlap, the shares add up; a cell that no window reads gets 0."
     )

@@ -49,10 +49,10 @@ def conventions(given: Settings) -> list[Convention]:
         Convention(others, pads, padded),
     ]
     if given.kind == "avg":
-        found.append(Convention("PyTorch", "count_include_pad", replace(padded, count_include_pad=True)))
+        found.append(Convention("PyTorch", f"{pads}, count_include_pad", replace(padded, count_include_pad=True)))
     found += [
-        Convention(others, "ceil_mode", replace(padded, ceil_mode=True)),
-        Convention(others, "dilated", replace(padded, dilation=dilation)),
+        Convention(others, f"{pads}, ceil_mode", replace(padded, ceil_mode=True)),
+        Convention(others, f"{pads}, dilation {max(dilation)}", replace(padded, dilation=dilation)),
     ]
     values = base.study.values
     assert values is not None
@@ -113,11 +113,11 @@ class _Lowering:
     def whole(self, x: Value) -> Value:
         b, study, axes = self.b, self.study, self.study.counting_axes
         if study.counted:
-            x = b.pad(x, [0, 0, *np.ravel(study.counted).tolist(), 0, 0], self.zero_point)
+            x = b.pad(x, [0, 0, *np.ravel(study.counted).tolist(), 0, 0], constant([study.pad_value], self.dtype))
         if max(study.window.each("dilation")) > 1:
             for dimension, axis in enumerate(axes, 1):
                 x = self.dilated(x, dimension, axis)
-            shares = math.prod(study.window.each("kernel")) / divisors(axes)
+            shares = math.prod(study.window.each("kernel")) / np.maximum(divisors(axes), 1)
             return b.apply("mul", x, shares[..., None]) if study.kind == "avg" and (shares != 1).any() else x
         if len(axes) == 3:
             return plane_by_plane(b, x, axes, self.pool)

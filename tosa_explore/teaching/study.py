@@ -42,6 +42,8 @@ class Study:
     ignore_nan: bool = True
     zero_point: int = 0
     """What an int8 average subtracts before it rounds."""
+    pad_value: int = 0
+    """What stands for zero in padding that counts."""
     origin: tuple[Index, Index] | None = None
     """Where the input and the output start, when they are cut from larger tensors."""
 
@@ -95,7 +97,7 @@ class Study:
 
     def _pooled(self, values: Array) -> Array:
         if self.counted:
-            values = np.pad(values, [*self.counted, (0, 0)], constant_values=self.zero_point)
+            values = np.pad(values, [*self.counted, (0, 0)], constant_values=self.pad_value)
         dtype = dtypes.from_name(values.dtype.name)
         pool = Pool(self.kind, self.counting_axes, dtype, self.ignore_nan, self.zero_point, self.zero_point)
         result: Array = pool_on_cpu(pool, values[None])[0]

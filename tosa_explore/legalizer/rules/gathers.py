@@ -1,14 +1,22 @@
 """Ops that pick elements by index."""
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from ...ir import Op, Value, constant
 from ..builder import Builder, ints
 from ..rule import Decline, rule
 
 
-def _indices(b: Builder, value: Value) -> Value:
+def _indices(b: Builder, value: Value, limits: Sequence[int]) -> Value:
+    """`limits` are the sizes that the indices' last axis, or every index, must stay below."""
     if value.data is not None:
+        if (outside := value.data[(value.data < 0) | (value.data >= np.squeeze(limits))]).size:
+            raise Decline(
+                f"Its constant index {outside.flat[0]} lies outside a size of {' by '.join(map(str, limits))}."
+            )
         return constant(value.data, "i32")
     if value.dtype == "i64":
         raise Decline("Its indices are 64-bit, which TOSA 1.0 does not have. Compute them as int32.")
@@ -19,8 +27,9 @@ def _indices(b: Builder, value: Value) -> Value:
 def lower_gather(op: Op, b: Builder) -> Value:
     """TOSA's gather has one form: rows of a [batch, rows, columns] table, picked by [batch, count] indices. Other
     gathers are reshaped, and if need be transposed, into it."""
-    x, indices = op.inputs[0], _indices(b, op.inputs[1])
+    x = op.inputs[0]
     axis = ints(op.inputs[2], "axis")[0] % x.rank if op.kind == "GatherV2" else 0
+    indices = _indices(b, op.inputs[1], [x.shape[axis]])
     shared = op.attrs.get("batch_dims", 0)
     shared += indices.rank if shared < 0 else 0
     batch, outer, rows = math.prod(x.shape[:shared]), math.prod(x.shape[shared:axis]), x.shape[axis]
@@ -38,8 +47,8 @@ def lower_gather(op: Op, b: Builder) -> Value:
 @rule("GatherNd")
 def lower_gather_nd(op: Op, b: Builder) -> Value:
     """Each tuple of coordinates is multiplied out into one row number of the flattened tensor."""
-    x, indices = op.inputs[0], _indices(b, op.inputs[1])
-    depth = indices.shape[-1]
+    x, depth = op.inputs[0], op.inputs[1].shape[-1]
+    indices = _indices(b, op.inputs[1], x.shape[:depth])
     steps = [math.prod(x.shape[axis + 1 : depth]) for axis in range(depth)]
     rows = b.reshape(indices, (-1, depth))
     if depth > 1:

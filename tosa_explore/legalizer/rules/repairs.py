@@ -29,8 +29,8 @@ def move_pad_out(op: Op, b: Builder) -> Value | None:
         return None
     if found.kind == "avg":
         raise Decline(
-            "A window that lies wholly in the padding has no cells to average. Decide whether padding should count as "
-            "zeros: if so, pad first and pool with no pads."
+            "A window that lies wholly in the padding has no cells to average. If the padding is meant to count as "
+            "zeros, write a pad op and then a pool with no pads."
         )
     x = b.pad(x, (0, 0, *moved[0], *moved[1], 0, 0), lowest(x.dtype))
     after = replace(found, axes=tuple(axis.absorbed(*pads) for axis, pads in zip(found.axes, moved)))

@@ -7,6 +7,7 @@ from ...ir import Window
 from ...ir.windows import POOLS, Kind
 from ...teaching import Settings
 from ...teaching.legality import Legality, legality
+from ..summaries import count
 from .grids import Cell, grid, legend, slots
 from .scene import WIDTH, Box, Scene, Text, flow, stack, words
 
@@ -65,7 +66,7 @@ def _formula(axis: Axis, kind: Kind) -> str:
     if not axis.fits:
         return f"{axis.division} is negative"
     remainder = f" remainder {axis.remainder}" if axis.remainder else ""
-    return f"{axis.division} = {axis.out - 1}{remainder}, so {axis.out} outputs"
+    return f"{axis.division} = {axis.out - 1}{remainder}, so {count(axis.out, 'output')}"
 
 
 def _column(title: str, axis: Axis, kind: Kind, notes: Sequence[Scene]) -> Scene:
@@ -85,13 +86,15 @@ def rulers(window: Window, repair: bool, brief: bool = False) -> Scene:
 
     `brief` keeps only the illegal axes' rulers, for a page that already has the words.
     """
-    columns = []
+    columns: list[Scene] = []
     for name, axis in window.named:
         found = legality(window.kind, axis, name)
         if brief and not found.broken:
             continue
         undilated = axis.dilation > 1 and window.kind in (*POOLS, "transposed")
         note = f"TOSA has no dilation for this op. The check is on its span of {axis.span} cells." * undilated
+        if len(window.axes) == 3 and window.kind != "conv" and not columns:
+            note = f"TOSA has this op in 2-D only, so each axis is checked as part of a 2-D one. {note}"
         notes = [*_verdict(found), words(note, _HALF, 13, "muted")]
         column = _column(name.capitalize(), axis, window.kind, [] if brief else notes)
         if repair and found.repaired:

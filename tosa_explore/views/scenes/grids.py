@@ -51,7 +51,7 @@ def draw_cell(shapes: list[Shape], x: float, y: float, side: float, cell: Cell) 
     if cell.crossed:
         shapes.append(Line(x + 1, y + side - 1, side - 2, 2 - side, "cross"))
     if cell.text:
-        size = min(side * 0.47, (side - 4) / text_width(cell.text, 1))
+        size = min(side * 0.47, (side - 5) / text_width(cell.text, 1.08))
         colour = "muted" if cell.style == "pad" else "ink"
         shapes.append(Text(x + side / 2, y + side / 2, cell.text, size, colour, "middle", cell.style == "winner"))
     if cell.mark:

@@ -89,7 +89,7 @@ class Side:
         active = channel_lit and all(lit)
         if not all(real):
             counts = self.values is not None and not self.is_output and self.study.counts(index)
-            text = cell_text(self.study.zero_point) if counts and self.values is self.study.values else ""
+            text = cell_text(self.study.pad_value) if counts and self.values is self.study.values else ""
             return Cell("read-pad" if active else "pad", text, "" if self.is_output else at, any(untouched))
         style = "winner" if index == self.winner else "read" if active else "unread" if any(untouched) else "real"
         text = "" if self.values is None else cell_text(self.values[index])

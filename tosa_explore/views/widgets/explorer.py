@@ -208,6 +208,8 @@ class Explorer(Panel):
             self.diagram, self._hovered = replace(diagram, position=parse(at)), None
             self._paint()
         elif at[0] == "c":
-            self._show(replace(diagram, settings=conventions(settings)[parse(at)[0]].settings))
+            self._show(
+                replace(diagram, settings=replace(conventions(settings)[parse(at)[0]].settings, values=settings.values))
+            )
         elif at[0] == "m":
             self._show(replace(diagram, settings=settings.resized(diagram.map_axis, *parse(at))))
