@@ -11,6 +11,8 @@ dependencies:
   - matplotlib>=3.9
   - ml_dtypes>=0.5
   - numpy>=2,<2.6
+  - pillow>=10
+  - scipy>=1.13
   - tensorflow>=2.19
   - tqdm>=4.66
   - pip

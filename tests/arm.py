@@ -1,6 +1,12 @@
 """Arm's validator and reference model, from the tosa-tools package."""
 
+import bisect
+import itertools
+import json
+import re
+import shutil
 import subprocess
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,11 +21,43 @@ def tool(name):
     return Path(need(find_spec("tosa_tools"), "tosa-tools").submodule_search_locations[0]) / "bin" / name
 
 
-def tosa_opt(text, extensions=(), profiles="pro_int,pro_fp", level="8k"):
-    target = f"specification_version=1.0 profiles={profiles} level={level}"
+def script(name):
+    return need(shutil.which(name, path=Path(sys.executable).parent), name)
+
+
+def tosa_opt(text, extensions=(), profiles="pro_int,pro_fp", option="--emit-bytecode"):
+    target = f"specification_version=1.0 profiles={profiles} level=8k"
     target += f" extensions={','.join(extensions)}" if extensions else ""
-    command = [tool("tosa-opt"), f"--tosa-attach-target={target}", "--tosa-validate=strict-op-spec-alignment"]
-    return subprocess.run([*command, "--emit-bytecode"], input=text.encode(), capture_output=True)
+    command = [tool("tosa-opt"), f"--tosa-attach-target={target}", "--tosa-validate=strict-op-spec-alignment", option]
+    return subprocess.run(command, input=text.encode(), capture_output=True)
+
+
+def objections(texts, extensions, profiles="pro_int,pro_fp"):
+    """For each module, tosa-opt's first error or None, all from one run."""
+    starts = list(itertools.accumulate((text.count("\n") + 1 for text in texts), initial=0))
+    done = tosa_opt("// -----\n".join(texts), extensions, profiles, "--split-input-file")
+    assert done.returncode in (0, 1), done.stderr.decode()[-2000:]
+    found = [None] * len(texts)
+    for line, message in reversed(
+        re.findall(r"^(?:within split at )?<stdin>:(\d+)\D.*?error: (.*)", done.stderr.decode(), re.M)
+    ):
+        found[bisect.bisect_right(starts, int(line)) - 1] = message
+    return found
+
+
+def reference_accepts(text, folder):
+    """Whether the reference model runs a one-function module. It finds some faults only then. Inputs become zeros."""
+    head, body = text.split("\n", 1)
+    zeros = [
+        f'{name} = "tosa.const"() <{{values = dense<0{".0" * ("f" in type_)}> : {type_}}}> : () -> {type_}\n'
+        for name, type_ in re.findall(r"(%\w+): (tensor<\w+>)", head)
+    ]
+    closed = f"func.func @main() ->{head.partition('->')[2]}\n{''.join(zeros)}{body}"
+    (folder / "m.tosa").write_bytes(serialize(closed.encode()))
+    description = {"tosa_file": "m.tosa", "ifm_name": [], "ifm_file": [], "ofm_name": [], "ofm_file": []}
+    (folder / "desc.json").write_text(json.dumps(description))
+    command = [tool("tosa_reference_model"), "--test_desc", folder / "desc.json", "--tosa_level=EIGHTK"]
+    return subprocess.run(command, capture_output=True).returncode == 0
 
 
 def validate(text, extensions=()):

@@ -40,7 +40,9 @@ def agree(function, *arrays, roundings=0, expected=None):
     check = tx.compare(result, list(arrays), device="cpu")
     assert check.ok, check
     expected = tf.nest.flatten(function(*map(tf.constant, arrays)) if expected is None else expected)
-    for outputs in (tx.run(result, list(arrays), device="cpu"), arm.run(result.graph, arrays, result.extensions)):
+    by_arm = arm.run(result.graph, result.carried(arrays), result.extensions)
+    by_arm = [each.astype(dtypes.to_numpy(value.dtype)) for each, value in zip(by_arm, result.model.graph.outputs)]
+    for outputs in (tx.run(result, list(arrays), device="cpu"), by_arm):
         assert len(outputs) == len(expected)
         for got, wanted in zip(outputs, expected):
             assert_close(got, wanted, roundings)

@@ -1,6 +1,7 @@
 """Outside programs that some tests need."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -10,3 +11,9 @@ def need(present, what):
     if not present:
         (pytest.fail if os.environ.get("TOSA_EXPLORE_NO_SKIPS") else pytest.skip)(f"needs {what}")
     return present
+
+
+def outside(name):
+    """Another project's test file. They are not part of this one; CI has them in a folder beside the checkout."""
+    path = Path(__file__).parents[2] / "shared" / "outside" / name
+    return need(path.exists() and path, f"the outside test file {name}")

@@ -3,6 +3,8 @@
 import os
 import re
 
+import arm
+from helpers import CASES
 from jupyter_lab import screenshot, set_theme
 from playwright.sync_api import expect
 
@@ -35,18 +37,23 @@ def test_the_stepper(lab):
     both_themes(page, widget, "stepper-split")
     widget.locator("h3").click()
     page.keyboard.press("End")
+    expect(title).to_contain_text("to_spirv")
+    expect(widget).to_contain_text("spirv.Tosa.MaxPool2D, and SPIR-V TOSA accepts it")
+    both_themes(page, widget, "stepper-spirv")
+    for _ in range(3):
+        page.keyboard.press("ArrowLeft")
     expect(title).to_contain_text("trim_remainder")
     expect(widget.locator("li.tx-bad")).to_contain_text("(9 + 0 + 0 - 2) / 2 leaves 1")
     expect(widget.locator("li.tx-good")).to_contain_text("(8 + 0 + 0 - 2) / 2 = 3")
     expect(widget.locator(".tx-added").first).to_contain_text("tosa.slice")
     both_themes(page, widget, "stepper-trim")
     widget.get_by_role("button", name="Previous").click()
-    expect(widget).to_contain_text("Step 5 of 6")
+    expect(widget).to_contain_text("Step 5 of 9")
 
     widget.get_by_label("Layer").select_option("conv")
-    expect(widget).to_contain_text("Step 1 of 1")
+    expect(widget).to_contain_text("Step 1 of 2")
     widget.get_by_label("Show housekeeping").check()
-    expect(widget).to_contain_text("Step 3 of 6")
+    expect(widget).to_contain_text("Step 3 of 7")
     widget.get_by_label("Rule").select_option("fuse_bias")
     expect(title).to_contain_text("fuse_bias")
     widget.get_by_label("Op", exact=True).select_option("tf.MaxPool3D")
@@ -124,4 +131,32 @@ def test_the_comparison_opens_the_worst_elements_window(lab):
     both_themes(page, widget, "comparison")
     page.keyboard.press("ArrowRight")
     expect(widget).to_contain_text("Every element equals TensorFlow's.")
+    lab.close(page)
+
+
+def test_the_debugger(lab):
+    page = lab.open("import tosa_explore as tx; tx.debug()", height=1500)
+    widget = page.locator(".tx-root")
+    widget.locator("textarea").fill("what? %")
+    widget.get_by_role("button", name="Diagnose").click()
+    expect(widget.get_by_role("alert")).to_contain_text("line 1, column 1")
+    widget.locator("textarea").fill((CASES / "half_converted.mlir").read_text())
+    widget.get_by_role("button", name="Diagnose").click()
+    expect(widget.locator(".tx-findings li")).to_have_count(3)
+    widget.locator(".tx-findings li").nth(1).click()
+    page.keyboard.press("ArrowDown")
+    expect(widget.locator(".tx-chosen")).to_contain_text("tf.MaxPool3D")
+    expect(widget.locator(".tx-added", has_text="tosa.max_pool2d")).to_have_count(2)
+    both_themes(page, widget, "debugger")
+    with page.expect_download() as download:
+        widget.get_by_role("button", name="Download the repair").click()
+    arm.validate(download.value.path().read_text())
+
+    with page.expect_file_chooser() as chooser:
+        widget.get_by_role("button", name="Upload").click()
+    chooser.value.set_files(CASES / "surplus_pad.mlir")
+    expect(widget.locator("h3")).to_contain_text("surplus_pad.mlir is not legal")
+    widget.get_by_role("button", name="Shrink this finding").click()
+    expect(widget).to_contain_text("The smallest case")
+    both_themes(page, widget, "debugger-shrunk")
     lab.close(page)

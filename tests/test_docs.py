@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from tosa_explore.frontends import logs
+
 ROOT = Path(__file__).parents[1]
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text()]
 
@@ -16,3 +18,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for example in re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL):
         exec(compile(example, page.name, "exec"), names)
     assert len(names) > 1
+
+
+def test_every_diagnostic_code_is_listed_and_no_other():
+    source = "".join(path.read_text() for path in (ROOT / "tosa_explore").rglob("*.py"))
+    used = set(
+        re.findall(r'(?:require|demand|Diagnostic|Constraint|Diagnostic\.at)\(\s*(?:op,\s*)?"([a-z-]+)"', source)
+    )
+    listed = set(re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs" / "diagnostics.md").read_text(), re.MULTILINE))
+    assert listed == used | {code for _, code, *_ in logs._MESSAGES}

@@ -87,7 +87,7 @@ def test_a_shape_that_depends_on_the_data_is_one_blocker():
 
 
 def test_an_input_that_tosa_cannot_hold_blocks_even_if_nothing_reads_it():
-    assert codes(tx.legalize(concrete(lambda x, y: x + 1, normal(4), np.int64([1])))) == ["type"]
+    assert codes(tx.legalize(concrete(lambda x, y: x + 1, normal(4), np.float64([1])))) == ["type"]
 
 
 def test_interfaces_survive_repeats_constants_and_pass_throughs():

@@ -42,6 +42,13 @@ EXACT = {
     "cast from bool": (lambda x: (tf.cast(x, tf.float32), tf.cast(x, tf.int32)), X > 0),
     "cast wraps": (lambda x: tf.cast(x * 50, tf.int8), WHOLE),
     "cast a float narrow": (lambda x: tf.cast(x, tf.int16), np.float32([-2.7, 300.9])),
+    "64-bit indices": (lambda x, i: (tf.gather(x, (i + 1) * 1 - 1, axis=1), tf.reshape(i, [-1])), X, np.int64(INDEX)),
+    "64-bit casts": (lambda x: (tf.cast(x, tf.int64), tf.cast(tf.cast(x, tf.int64), tf.float32)), X * 9),
+    "unsigned": (
+        lambda x: (tf.cast(x[::-1], tf.float32), tf.cast(tf.cast(x, tf.int32) + 1, tf.uint8)),
+        np.uint8([0, 127, 128, 254]),
+    ),
+    "float to unsigned": (lambda x: tf.cast(x, tf.uint8), np.float32([0, 127.9, 128.1, 255])),
     "cast halves": (lambda x: tf.cast(tf.cast(x, tf.float16), tf.bfloat16), X),
     "max and min": (lambda x: (tf.reduce_max(x, [0, -1]), tf.reduce_min(x, 1, keepdims=True)), X),
     "all and any": (lambda x: (tf.reduce_all(x, 1), tf.reduce_any(x, -1)), X > 0),
@@ -124,6 +131,8 @@ REFUSED = {
     "empty": (lambda x: x[1:1], [X], "at least 1"),
     "empty mean": (lambda x: tf.reduce_mean(x[:0]), [X], "at least 1"),
     "constant index": (lambda x: tf.gather_nd(x, [[0, 3]]), [X], "index 3 lies outside a size of 2 by 3"),
+    "unsigned sum": (lambda x: x + x, [np.uint8([1])], "no arithmetic on ui8"),
+    "64-bit constant": (lambda x: x + 2**40, [np.int64([1])], "does not fit 32 bits"),
     "rank 7": (lambda x: x[..., None, None, None, None], [X], "a rank up to 6; it is 7"),
     "failed assertion": (lambda x: (tf.Assert(False, ["no"]), x + 1)[1], [X], "always fails"),
 }

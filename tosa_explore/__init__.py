@@ -1,12 +1,14 @@
 """Convert TensorFlow models to TOSA step by step, run the result, and compare it with TensorFlow."""
 
-from .api import compare, legalize, run, verify
+from .api import compare, debug, legalize, run, shrink, verify
 from .errors import ConversionError, DeviceError, ExploreError, InputError
 from .ir import Diagnostic
 from .pictures import Picture, conv, pool
-from .results import Check, Result, Verdict
+from .results import Case, Check, Result, Verdict
+from .verifier import Target
 
 __all__ = [
+    "Case",
     "Check",
     "ConversionError",
     "DeviceError",
@@ -15,11 +17,14 @@ __all__ = [
     "InputError",
     "Picture",
     "Result",
+    "Target",
     "Verdict",
     "compare",
     "conv",
+    "debug",
     "legalize",
     "pool",
     "run",
+    "shrink",
     "verify",
 ]

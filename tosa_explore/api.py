@@ -1,48 +1,87 @@
 """The public calls. Each takes any source, or an earlier result."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import comparison, frontends, legalizer, runtime, verifier
+from . import comparison, debugging, frontends, legalizer, runtime
 from .errors import InputError
-from .frontends import Shapes, by_input
+from .frontends import Model, Shapes, by_input
 from .frontends.model import shape_entries, with_shape
-from .results import Check, Outputs, Result, Verdict
+from .ir import Diagnostic
+from .ir.dtypes import to_numpy
+from .results import Case, Check, Outputs, Result, Verdict
+from .verifier import DEFAULT, Target
+
+if TYPE_CHECKING:
+    from .views.widgets.debugger import Debugger
 
 Inputs = Sequence[Any] | Mapping[str, Any] | Any
 
 
 def legalize(
-    source: Any, shapes: Shapes = None, outputs: Sequence[str] | None = None, *, inputs: Sequence[str] | None = None
+    source: Any,
+    shapes: Shapes = None,
+    outputs: Sequence[str] | None = None,
+    *,
+    inputs: Sequence[str] | None = None,
+    function: str | None = None,
+    target: Target = DEFAULT,
 ) -> Result:
     """Convert a model to TOSA 1.0, one small rewrite at a time.
 
-    `source` is a Keras model, a tf.function or concrete function, a GraphDef, or the path of a .keras, .h5, .pb or
-    .pbtxt file or a SavedModel folder. `shapes` fills in unknown input dimensions, in input order or by name.
-    `outputs` and `inputs` name the tensors or layers between which to convert; by default they are the model's own.
+    `source` is a Keras model, a tf.function or concrete function, a GraphDef, MLIR text, a pasted log, or the path of a
+    model, MLIR or log. `function` chooses among the functions in MLIR. `shapes` fills in unknown input dimensions, in
+    input order or by name. `outputs` and `inputs` name the tensors or layers between which to convert.
     """
+    if isinstance(source, Verdict):
+        return Result.of(legalizer.legalize(frontends.load(source.model, shapes), target=source.target))
     if isinstance(source, Result):
-        if outputs or inputs:
+        if outputs or inputs or function:
             raise InputError("Inputs and outputs are chosen when a model is read. Pass the model, not its result.")
         values = source.graph.inputs
         for value, entry in zip(values, shape_entries(shapes, [value.name for value in values])):
             if with_shape(value, entry) != value.type:
                 raise InputError(f"The shape of {value.name!r} is fixed when a model is read. Pass the model again.")
         return source
-    model = frontends.load(frontends.read(source, shapes, outputs, inputs), shapes)
-    return Result.of(legalizer.legalize(model))
+    model = frontends.load(frontends.read(source, shapes, outputs, inputs, function), shapes)
+    return Result.of(legalizer.legalize(model, target=target))
 
 
-def verify(source: Any, shapes: Shapes = None) -> Verdict:
-    """Check a graph against TOSA 1.0 at level 8K as it stands, and change nothing."""
+def verify(source: Any, shapes: Shapes = None, *, function: str | None = None, target: Target = DEFAULT) -> Verdict:
+    """Check a source as it stands, every function in it, and change nothing."""
     if isinstance(source, Result):
-        return Verdict(source.model.name, tuple(legalize(source, shapes).blockers))
-    model = frontends.load(frontends.read(source, shapes), shapes, fix_batch=False)
-    return Verdict(
-        model.name, (*model.diagnostics, *verifier.foreign_ops(model.graph), *verifier.check_graph(model.graph))
-    )
+        model = Model(source.model.name, legalize(source, shapes).graph)
+        if not source.ok:
+            return Verdict(model, tuple(source.blockers), target)
+    else:
+        model = source.model if isinstance(source, Verdict) else frontends.read(source, shapes, function=function)
+    return Verdict.of(debugging.diagnose(model, shapes, target))
+
+
+def debug(source: Any = None) -> "Debugger":
+    """The debugger widget, with a box to paste a log or MLIR into, or open on a source."""
+    from .views.widgets.debugger import Debugger
+
+    return Debugger(None if source is None else verify(source))
+
+
+def shrink(failure: Any) -> Case:
+    """The smallest one-op case that fails as `failure` does: a diagnostic, a result that is not `ok`, or a source."""
+    if isinstance(failure, Check) and (layer := next((each for each in failure.layers if each.operands), None)):
+        shrunk = debugging.shrink_mismatch(dict(layer.operands), failure.rules, runtime.pick_device(failure.device))
+        return Case(**vars(shrunk))
+    if not isinstance(failure, Diagnostic | Check | Result | Verdict):
+        failure = verify(failure)
+    findings = [failure] if isinstance(failure, Diagnostic) else [each for each in failure.diagnostics if each.blocks]
+    if not findings:
+        raise InputError("Nothing fails here, so there is nothing to shrink.")
+    finding = next((each for each in findings if each.op), findings[0])
+    if finding.code == "mismatch":
+        raise InputError("A mismatch is shrunk with its data. Pass the whole comparison.")
+    target, rules = getattr(failure, "target", DEFAULT), getattr(failure, "rules", legalizer.RULES)
+    return Case(**vars(debugging.shrink_finding(finding, target, rules)))
 
 
 def _arrays(inputs: Inputs) -> Any:
@@ -69,7 +108,11 @@ def run(source: Any, inputs: Inputs, device: str = "auto") -> Outputs:
     chosen = runtime.pick_device(device)
     result, given = _prepared(source, inputs, None, None)
     result.require_ok()
-    return Outputs(runtime.execute(result.graph, runtime.feeds(result.graph.inputs, given), chosen), chosen.name)
+    source = result.model.graph
+    arrays = runtime.execute(result.graph, result.carried(runtime.feeds(source.inputs, given)), chosen)
+    return Outputs(
+        (each.astype(to_numpy(value.dtype), copy=False) for each, value in zip(arrays, source.outputs)), chosen.name
+    )
 
 
 def compare(

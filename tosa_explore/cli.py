@@ -14,7 +14,9 @@ import numpy as np
 
 from . import api
 from .errors import ExploreError, InputError
+from .frontends.text import decoded
 from .results import Check, Result, Verdict
+from .verifier.target import EXTENSIONS, PROFILES, Target
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -27,10 +29,19 @@ def _parser() -> argparse.ArgumentParser:
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
-        sub.add_argument("source", type=Path, help="a .keras, .h5, .pb or .pbtxt file, or a SavedModel folder")
+        sub.add_argument(
+            "source", type=Path, help="a model file or folder, MLIR, or a log; - reads text from standard input"
+        )
         sub.add_argument("--shape", action="append", metavar="[NAME=]1x224x224x3", help="an input's shape; repeatable")
         sub.add_argument("--json", action="store_true", help="print the facts as JSON")
+        sub.add_argument("--function", metavar="NAME", help="the function to read, if MLIR holds several")
+        sub.add_argument("--profiles", default=PROFILES, metavar="LIST", help="the target's profiles (pro_int,pro_fp)")
+        sub.add_argument("--extensions", default=EXTENSIONS, metavar="LIST", help="the target's extensions (all)")
+        sub.add_argument("--level", default="8k", help="8k or none (8k)")
         return sub
+
+    verify = command("verify", "check TOSA, SPIR-V TOSA or the ops in a log, and change nothing")
+    verify.add_argument("--shrink", type=Path, metavar="FILE", help="write the smallest case of the first finding")
 
     legalize = command("legalize", "convert a model to TOSA 1.0")
     legalize.add_argument("-o", "--out", type=Path, help="where to write the TOSA")
@@ -88,7 +99,17 @@ def _lab(folder: Path, options: Sequence[str]) -> None:
 def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check:
     shapes = _per_input(arguments.shape, _shape)
     data = _per_input(getattr(arguments, "data", None), _array)
-    result = api.legalize(arguments.source, shapes or data, arguments.output, inputs=arguments.input)
+    source = decoded(sys.stdin.buffer.read(), "The input") + "\n" if str(arguments.source) == "-" else arguments.source
+    options = {
+        "function": arguments.function,
+        "target": Target(arguments.profiles, arguments.extensions, arguments.level),
+    }
+    if arguments.command == "verify":
+        verdict = api.verify(source, shapes, **options)
+        if arguments.shrink and not verdict.ok:
+            api.shrink(verdict).save(arguments.shrink, verdict.model.path)
+        return verdict
+    result = api.legalize(source, shapes or data, arguments.output, inputs=arguments.input, **options)
     if arguments.command == "compare":
         return api.compare(result, data, arguments.device, seed=arguments.seed)
     if arguments.out and (result.ok or arguments.partial):

@@ -1,13 +1,15 @@
 """What the public calls return: the data of the layers below, which can also show and save itself."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
 from . import mlir
 from .comparison import Comparison
-from .errors import ConversionError
+from .debugging import Diagnosis, Shrunk
 from .files import StrPath, replacing
 from .ir import Array, Diagnostic
 from .legalizer import Trace
@@ -17,6 +19,7 @@ from .views.summaries import Summary
 
 if TYPE_CHECKING:
     from .views.widgets.comparison import ComparisonView
+    from .views.widgets.debugger import Debugger
     from .views.widgets.stepper import Stepper
 
 
@@ -46,11 +49,6 @@ class _Shown:
 
 class Result(_Shown, Trace):
     """A legalization: `.ok`, `.steps`, `.diagnostics`, and the TOSA."""
-
-    def require_ok(self) -> None:
-        if not self.ok:
-            lines = "".join(f"\n  {each}" for each in self.blockers)
-            raise ConversionError(f"{self.model.name} is not legal TOSA (partial=True gives the mixed graph):{lines}")
 
     def _lines(self, partial: bool) -> Iterable[str]:
         if not partial:
@@ -93,19 +91,38 @@ class Result(_Shown, Trace):
         }
 
 
-@dataclass(frozen=True, repr=False)
-class Verdict(_Shown):
+class Verdict(_Shown, Diagnosis):
     """What the verifier found: `.ok` and `.diagnostics`."""
 
-    name: str
-    diagnostics: tuple[Diagnostic, ...]
+    def explore(self) -> "Debugger":
+        """The debugger widget: each finding with its source line, its picture and its repair."""
+        from .views.widgets.debugger import Debugger
 
-    @property
-    def ok(self) -> bool:
-        return not any(each.blocks for each in self.diagnostics)
+        return Debugger(self)
 
     def summary(self) -> Summary:
-        return summaries.of_verdict(self.name, self.diagnostics)
+        return summaries.of_verdict(self)
+
+
+class Case(Shrunk):
+    """The smallest op that fails in the same way: `.to_mlir()`, `.inputs` and `.finding`."""
+
+    def save(self, path: StrPath, source: Path | None = None) -> Path:
+        """Write the MLIR, and the inputs beside it as a .npz file. It refuses to write over `source`."""
+        with (
+            replacing(path, source) as text,
+            replacing(Path(path).with_suffix(".npz")) as arrays,
+            arrays.open("wb") as file,
+        ):
+            text.write_text(self.to_mlir(), encoding="utf-8")
+            wide = {
+                name: each.astype(np.float32) if each.dtype.kind == "V" else each for name, each in self.inputs.items()
+            }
+            np.savez(file, **wide)  # NumPy's format has no bf16 or fp8, and f32 holds them exactly
+        return Path(path)
+
+    def __repr__(self) -> str:
+        return self.to_mlir()
 
 
 class Check(_Shown, Comparison):

@@ -7,7 +7,7 @@ from ..ir import Graph, Op, Value, in_order
 from ..legalizer import Step
 from ..legalizer.trace import latest
 
-_INVERTIBLE = ("tosa.reshape", "tosa.transpose")
+_INVERTIBLE = ("tosa.reshape", "tosa.transpose", "tx.widen")
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..ir import Array, Op, Type, Value, constant, dtypes, window_of
+from ..ir.current import as_current
 from ..ir.windows import KINDS
 from ..oracle.purity import MOVEMENT, SHAPE_QUERIES
 from ..runtime import run_op
@@ -124,6 +125,10 @@ def _underflow(dtype: str) -> float:
 
 def bounds(op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array]) -> Sequence[Bound]:
     """The bound for each result, given the reference's operands and results, and the bounds on the operands."""
+    if len(current := as_current(op)) == 1 and current[0] is not op:
+        known = dict(zip(op.inputs, zip(arrays, errors)))
+        op = current[0]
+        arrays, errors = zip(*(known.get(value, (value.data, None)) for value in op.inputs))
     inherited = [error for error in errors if error is not None]
     if not op.outputs or not dtypes.is_float(op.output.dtype):
         return [None] * len(results)

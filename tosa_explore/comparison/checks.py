@@ -1,10 +1,11 @@
 """The findings of a comparison."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..ir import Diagnostic, Op, Type
+from ..ir import Array, Diagnostic, Op, Type
+from ..legalizer import Rule
 from .detail import Detail, WorstWindow
 from .measure import Difference
 
@@ -27,6 +28,8 @@ class LayerCheck:
     detail: Detail | None = field(default=None, repr=False)
     """Where the isolated errors lie. None if there are none."""
     window: WorstWindow | None = field(default=None, repr=False)
+    operands: Mapping[Op, Sequence[Array]] = field(default_factory=dict, repr=False)
+    """For the first layer that fails, what each of its ops read, so that it can be shrunk."""
 
     @property
     def ok(self) -> bool:
@@ -79,6 +82,9 @@ class Comparison:
     seconds: dict[str, float] = field(default_factory=dict)
     """The time that one run of the model took, in TensorFlow and on the device."""
     device_model: str = ""
+    rules: tuple[Rule, ...] = ()
+    """The rules that made the TOSA, for shrinking."""
+    reference: str = "TensorFlow"
 
     @property
     def ok(self) -> bool:

@@ -78,7 +78,7 @@ class _Lockstep:
         """The first layer whose accumulated error is large."""
         self.seconds = {"tensorflow": 0.0, device.name: 0.0}
         for value, array in zip(final.inputs, inputs):
-            tensor = device.upload(array, value.dtype)
+            tensor = device.upload(array.astype(dtypes.to_numpy(value.dtype), copy=False), value.dtype)
             self.isolated.put(value, tensor)
             self.whole.put(value, tensor)
 
@@ -126,25 +126,33 @@ class _Lockstep:
         limit: Bound,
         excuse: Array | None,
     ) -> None:
-        device = self.device
-        alone = device.download(self.isolated.reach(point.isolated, point.target), value.dtype)
+        device, dtype = self.device, point.target.dtype  # an output's may be a carrier of the source's type
+        alone = device.download(self.isolated.reach(point.isolated, point.target), dtype).astype(
+            expected.dtype, copy=False
+        )
         difference = measure(expected, alone, limit, excuse)
         first = any(op.attrs.get("data_format", "").startswith("NC") for op in group)
         spread = detail(expected, alone, difference.index, first) if difference.error else None
         del alone
-        self._restart(point, device.upload(expected, value.dtype))
+        self._restart(point, device.upload(expected.astype(dtypes.to_numpy(dtype), copy=False), dtype))
         with self._timed(device.name):
             tensor = self.whole.reach(point.accumulated, point.target)
-        drift, size = measure(expected, device.download(tensor, value.dtype)).error, scale(expected)
+        drift, size = (
+            measure(expected, device.download(tensor, dtype).astype(expected.dtype, copy=False)).error,
+            scale(expected),
+        )
         self.outputs[value] = (drift, size)
-        layer = " + ".join(dict.fromkeys(op.layer for op in group if op.layer))
+        layer = " + ".join(dict.fromkeys(op.layer or f"line {op.line}" for op in group if op.layer or op.line))
         if value in self.source.outputs:
             self.findings += self._remarks([*group][-1], expected, drift, size)
         elif drift > _DRIFT[value.dtype in dtypes.HALVES] * size:
             self._drifted = self._drifted or layer
         if point.isolated or difference.mismatches:
             window = _window(group, int(np.ravel_multi_index(difference.index, expected.shape)) if expected.ndim else 0)
-            self.checks.append(LayerCheck(layer, tuple(group), difference, limit is None, drift, size, spread, window))
+            failing = group if difference.mismatches and all(each.ok for each in self.checks) else {}
+            self.checks.append(
+                LayerCheck(layer, tuple(group), difference, limit is None, drift, size, spread, window, failing)
+            )
         self.findings += _findings(layer, [*group][-1], difference, expected.size)
 
     def _remarks(self, op: Op, expected: Array, drift: float, size: float) -> Iterator[Diagnostic]:
@@ -169,6 +177,8 @@ class _Lockstep:
             tensor = (
                 tensor.transpose(tuple(np.argsort(perms).tolist())) if perms else tensor.reshape(op.inputs[0].shape)
             )
+            if op.name == "tx.widen":
+                tensor = tensor.astype(dtypes.to_numpy(op.inputs[0].dtype))
             self.isolated.put(op.inputs[0], tensor)
 
 
@@ -238,8 +248,17 @@ def compare(trace: Trace, given: Sequence[Any], device: Device, seed: int = 0, p
     if not all(value.type.static and dtypes.is_numeric(value.dtype) for value in source.inputs):
         return Comparison(device.name, trace.diagnostics, device_model=device.model)
     inputs = [_flushed(array) for array in feeds(source.inputs, given, seed)]
+    trace.carried(inputs)  # refuses what the TOSA function cannot be given
     found = _compare(source, trace.graph, trace.steps, inputs, device, progress)
-    return replace(found, diagnostics=trace.diagnostics + found.diagnostics)
+    own = sum(op.dialect != "tf" for op in source.ops)
+    text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
+    notes = (Diagnostic("own-reference", text, severity="note"),) * bool(own)
+    return replace(
+        found,
+        diagnostics=trace.diagnostics + notes + found.diagnostics,
+        rules=trace.rules,
+        reference="the source" if own else "TensorFlow",
+    )
 
 
 def compare_step(trace: Trace, step: Step, device: Device, seed: int = 0) -> Comparison:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .. import oracle
+from .. import oracle, verifier
 from ..ir import Array, Diagnostic, Graph, Op, Type, Value, Window, dtypes, window_of
 from ..ir.windows import KINDS, POOLS, MalformedWindow, misfit
 from ..oracle.purity import SHAPE_QUERIES
@@ -39,7 +39,8 @@ def _window_type(op: Op, window: Window) -> Type:
 
 
 class _Inference:
-    def __init__(self) -> None:
+    def __init__(self, ask_tensorflow: bool) -> None:
+        self._ask_tensorflow = ask_tensorflow
         self.known: dict[Value, Array] = {}
         self.faults: list[Diagnostic] = []
         self._answers: dict[Any, list[Type]] = {}
@@ -70,37 +71,66 @@ class _Inference:
 
     def typed(self, op: Op) -> Op:
         """The op with its results' types worked out. An invalid op gets a fault, and results of unknown shape."""
-        types = [value.type for value in op.outputs]
-        pure = oracle.is_pure(op)
-        window, fault = _sliding_window(op), None
-        if window and (problem := misfit(window)):
-            repair = "Use a larger input or a smaller window, or pad the input."
-            fault = Diagnostic.at(op, "window-too-large", problem, repair=repair)
         try:
-            if window:
-                types = [_window_type(op, window)]
-            elif pure or not all(type_.static for type_ in types):
-                types = [new if new.static or not old.static else old for old, new in zip(types, self._types(op))]
+            types = self._tf_types(op) if op.dialect == "tf" else _tosa_types(op)
             typed = replace(op, outputs=tuple(Value(type_, old.name) for old, type_ in zip(op.outputs, types)))
-            if pure and not fault:
+            if self._ask_tensorflow and oracle.is_pure(op):
                 self._evaluate(typed)
+            return typed
+        except _Invalid as error:
+            fault = error.args[0]
         except oracle.Rejected as error:
-            if not pure:
+            if not oracle.is_pure(op):
                 return op
             fault = Diagnostic.at(op, "invalid-op", f"TensorFlow rejects this op. {error}")
-        if fault:
-            typed = replace(op, outputs=tuple(Value(Type(None, old.dtype), old.name) for old in op.outputs))
-            self.faults.append(replace(fault, op=typed))
+        typed = replace(op, outputs=tuple(Value(Type(None, old.dtype), old.name) for old in op.outputs))
+        self.faults.append(replace(fault, op=typed))
         return typed
 
+    def _tf_types(self, op: Op) -> list[Type]:
+        declared = [value.type for value in op.outputs]
+        if window := _sliding_window(op):
+            if problem := misfit(window):
+                repair = "Use a larger input or a smaller window, or pad the input."
+                raise _Invalid(Diagnostic.at(op, "window-too-large", problem, repair=repair))
+            inferred = [_window_type(op, window)]
+        elif self._ask_tensorflow and (oracle.is_pure(op) or not all(type_.static for type_ in declared)):
+            inferred = self._types(op)
+        else:
+            return declared
+        for old, new in zip(declared, inferred):
+            if op.line and not old.admits(new.dims):  # a GraphDef's shapes are only hints, but MLIR's are claims
+                raise _Invalid(
+                    Diagnostic.at(op, "result-shape", f"Its operands give {new}, but it is declared as {old}.")
+                )
+        return [new if new.static or not old.static else old for old, new in zip(declared, inferred)]
 
-def specialize(graph: Graph, types: Sequence[Type]) -> tuple[Graph, list[Diagnostic]]:
+
+class _Invalid(Exception):
+    """Carries the diagnostic of an op that cannot take its operands."""
+
+
+def _tosa_types(op: Op) -> list[Type]:
+    """Declared dimensions stay, right or wrong, for the verifier to judge. Unknown ones are filled in."""
+    if len(op.outputs) != 1 or op.output.type.static or op.dialect not in ("tosa", "spirv"):
+        return [value.type for value in op.outputs]
+    declared, inferred = op.output.type, verifier.result_type(op)[0]
+    if not inferred.static or not declared.admits(inferred.dims) or min(inferred.shape, default=1) < 1:
+        return [declared]
+    return [inferred]
+
+
+def specialize(graph: Graph, types: Sequence[Type], ask_tensorflow: bool = True) -> tuple[Graph, list[Diagnostic]]:
     """The graph with these input types, and a diagnostic for each op that cannot take what reaches it."""
-    inference = _Inference()
+    inference = _Inference(ask_tensorflow)
     new = {value: Value(type_, value.name) for value, type_ in zip(graph.inputs, types)}
+    as_declared = not ask_tensorflow and list(types) == [
+        value.type for value in graph.inputs
+    ]  # to be verified as it is
     ops = []
     for op in graph.ops:
-        ops.append(inference.typed(op.reading(lambda value: new.get(value, value))))
+        op = op.reading(lambda value: new.get(value, value))
+        ops.append(op if op.dialect != "tf" and as_declared else inference.typed(op))
         new.update(zip(op.outputs, ops[-1].outputs))
     inputs, outputs = (tuple(new.get(value, value) for value in side) for side in (graph.inputs, graph.outputs))
     return Graph(inputs, tuple(ops), outputs, graph.output_names), inference.faults

@@ -4,7 +4,7 @@ import difflib
 import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,16 @@ class Model:
     path: Path | None = None
     batches: tuple[tuple[Value, Value], ...] = ()
     """The inputs whose unknown batch became 1: as declared, and as they are in the graph."""
+    text: str = field(default="", repr=False)
+    """The MLIR or log that it was read from. The fields below are for text alone."""
+    function: str = ""
+    line: int | None = None
+    fragment: bool = False
+    """Whether it is ops with no function around them."""
+    others: tuple["Model", ...] = field(default=(), repr=False)
+    """The text's other functions, or the other ops that a log quotes."""
+    hints: tuple[Diagnostic, ...] = ()
+    """What a log's messages mean."""
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
@@ -91,12 +101,13 @@ def with_batch(type_: Type) -> Type:
     return Type((1, *type_.dims[1:]), type_.dtype) if type_.dims and type_.dims[0] is None else type_
 
 
-def unknown_shape(value: Value) -> Diagnostic:
+def unknown_shape(value: Value, line: int | None = None) -> Diagnostic:
     dims = value.type.dims or (1, None, None, 3)
     example = [1 if index == 0 and dim is None else dim or 64 for index, dim in enumerate(dims)]
     return Diagnostic(
         "dynamic-shape",
         f"Input {value.name!r} is {value.type}, and TOSA 1.0 at level 8K needs every dimension to be known.",
+        line=line,
         repair=f"Give its shape, such as shapes={{{value.name!r}: {example}}} "
         f"or --shape {value.name}={'x'.join(map(str, example))}.",
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..ir import Diagnostic, Graph
-from . import tf_files, traced
+from . import text, tf_files, traced
 from .cutting import cut
 from .graphdef import from_graph_def
 from .inference import specialize
@@ -18,8 +18,8 @@ from .model import Model, Shapes, shape_entries, unknown_shape, with_batch, with
 Names = Sequence[str] | None
 
 
-def _read_path(path: Path, shapes: Shapes, outputs: Names) -> Graph:
-    if not path.exists():
+def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None) -> Graph | Model:
+    if not os.path.exists(path):
         raise InputError(f"There is no file or folder named {path}.")
     if path.is_dir() or path.name in tf_files.SAVED_MODEL_FILES:
         return tf_files.read_saved_model(path if path.is_dir() else path.parent)
@@ -29,7 +29,7 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names) -> Graph:
         return tf_files.read_keras(path, shapes)
     if path.suffix.lower() in (".pb", ".pbtxt"):
         return tf_files.read_graph_def(path, outputs)
-    raise InputError(f"{path} is not a .keras, .h5, .pb or .pbtxt file, or a SavedModel folder.")
+    return text.from_text(text.decoded(path.read_bytes(), str(path)), path.name, function)
 
 
 def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:
@@ -43,7 +43,9 @@ def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:
         if isinstance(source, tf.types.experimental.PolymorphicFunction):
             return traced.from_function(source, shapes)
     hint = " Wrap it in tf.function." if callable(source) else ""
-    raise InputError(f"Expected a Keras model, a tf.function, a GraphDef or a path, not {type(source).__name__}.{hint}")
+    raise InputError(
+        f"Expected a Keras model, a tf.function, a GraphDef, a path or text, not {type(source).__name__}.{hint}"
+    )
 
 
 def _name_of(source: Any) -> str:
@@ -51,28 +53,42 @@ def _name_of(source: Any) -> str:
     return name if isinstance(name, str) else "The graph"
 
 
-def read(source: Any, shapes: Shapes = None, outputs: Names = None, inputs: Names = None) -> Model:
+def read(
+    source: Any, shapes: Shapes = None, outputs: Names = None, inputs: Names = None, function: str | None = None
+) -> Model:
     """The graph between the inputs and outputs, with its shapes as the source declares them."""
     outputs, inputs = ([names] if isinstance(names, str | int) else names for names in (outputs, inputs))
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    pasted = isinstance(source, str) and text.is_text(source)
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) and not pasted else None
     name = path.name if path else _name_of(source)
     for_tracing = traced.AS_DECLARED if inputs else shapes
+    found: Graph | Model
     try:
-        graph = _read_path(path, for_tracing, outputs) if path else _read_object(source, for_tracing, outputs)
+        if pasted:
+            found = text.from_text(source, "The text", function)
+        else:
+            found = (
+                _read_path(path, for_tracing, outputs, function) if path else _read_object(source, for_tracing, outputs)
+            )
     except traced.TraceFailed as error:
         failure = Diagnostic("trace-failed", f"The model's own code raised an error when it was called. {error}")
         return Model(name, Graph(error.inputs, (), ()), (failure,), path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    return Model(name, cut(graph, inputs, outputs), path=path)
+    model = replace(found, path=path) if isinstance(found, Model) else Model(name, found, path=path)
+    return replace(model, graph=cut(model.graph, inputs, outputs)) if inputs or outputs or not model.text else model
 
 
-def load(model: Model, shapes: Shapes = None, fix_batch: bool = True) -> Model:
-    """Give the inputs their shapes, and every other value the shape that follows."""
+def load(model: Model, shapes: Shapes = None, for_conversion: bool = True) -> Model:
+    """Give the inputs their shapes, and every other value the shape that follows.
+
+    When it is only to be verified, an unknown batch stays unknown, and text is read without loading TensorFlow.
+    """
     declared = model.graph.inputs
     entries = shape_entries(shapes, [value.name for value in declared])
     given = [with_shape(value, entry) for value, entry in zip(declared, entries)]
-    graph, faults = specialize(model.graph, [with_batch(type_) for type_ in given] if fix_batch else given)
-    unknown = [unknown_shape(value) for value in graph.inputs if not value.type.static]
+    types = [with_batch(type_) for type_ in given] if for_conversion else given
+    graph, faults = specialize(model.graph, types, ask_tensorflow=for_conversion or not model.text)
+    unknown = [unknown_shape(value, model.line) for value in graph.inputs if not value.type.static]
     batches = tuple((old, new) for old, new, type_ in zip(declared, graph.inputs, given) if new.type != type_)
     return replace(model, graph=graph, diagnostics=(*unknown, *model.diagnostics, *faults), batches=batches)

@@ -1,5 +1,6 @@
 """Findings about a model."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -38,3 +39,9 @@ class Diagnostic:
     def to_dict(self) -> dict[str, Any]:
         fields = ("severity", "code", "message", "layer", "line", "repair")
         return {name: getattr(self, name) for name in fields} | {"op": self.op.name if self.op else None}
+
+
+def without_cascade(found: Iterable[Diagnostic], causes: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """Less the unknown shapes of ops, if an input or an invalid op already accounts for them."""
+    explained = any(each.blocks for each in causes)
+    return [each for each in found if not (explained and each.code == "dynamic-shape")]

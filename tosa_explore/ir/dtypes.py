@@ -19,6 +19,8 @@ _NUMPY_NAMES = {
 _MLIR_NAMES = {numpy: mlir for mlir, numpy in _NUMPY_NAMES.items()}
 _HELD_AS = {"i4": "int8", "i48": "int64", "index": "int64"}
 
+CARRIERS = {"i64": "i32", "ui8": "i8", "ui16": "i16"}
+"""Integer types that TOSA 1.0 does not have, and the ones that stand in for them."""
 HALVES = ("f16", "bf16")
 FRACTION_BITS = {"f64": 52, "f32": 23, "f16": 10, "bf16": 7, "f8E4M3FN": 3, "f8E5M2": 2}
 

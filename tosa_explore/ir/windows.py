@@ -1,7 +1,7 @@
 """Reads the geometry of a pool or convolution, in either dialect, from its attributes and shapes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from typing import Any, Literal
 
 from ..geometry import Axis, axis_names, transposed
@@ -69,7 +69,19 @@ class Window:
 
 def window_of(op: Op) -> Window:
     """The window of an op that is listed in KINDS and has static shapes."""
-    return _tf_window(op) if op.dialect == "tf" else _tosa_window(op)
+    try:
+        return _tf_window(op) if op.dialect == "tf" else _tosa_window(op)
+    except MalformedWindow:
+        raise
+    except (
+        ValueError,
+        TypeError,
+        IndexError,
+        KeyError,
+        AttributeError,
+        OverflowError,
+    ) as error:  # text can hold anything
+        raise MalformedWindow("Its operands or attributes are missing, or of the wrong kind.") from error
 
 
 def tosa_kernel(op: Op) -> Sequence[Any]:
@@ -90,7 +102,11 @@ def tosa_axis(op: Op, index: int, size: int, kernel: int) -> Axis:
 
 def _tosa_window(op: Op) -> Window:
     pairs = zip(op.inputs[0].shape[1:-1], tosa_kernel(op))
-    return Window(KINDS[op.name], tuple(tosa_axis(op, index, *pair) for index, pair in enumerate(pairs)))
+    axes = tuple(tosa_axis(op, index, *pair) for index, pair in enumerate(pairs))
+    whole = all(type(number) is int for axis in axes for number in astuple(axis))
+    if not whole or not 2 <= len(axes) <= 3 or min(min(axis.kernel, axis.stride, axis.dilation) for axis in axes) < 1:
+        raise MalformedWindow("Its kernel, stride and dilation must be at least 1 on each of its axes.")
+    return Window(KINDS[op.name], axes)
 
 
 def _tf_window(op: Op) -> Window:
@@ -105,7 +121,7 @@ def _tf_window(op: Op) -> Window:
     def on_spatial_axes(label: str, values: Sequence[int] | None, idle: int, width: int = 1) -> list[int]:
         if values is None:
             raise MalformedWindow(f"Its {label} is not a constant.")
-        if len(values) != rank * width or min(values) < idle:
+        if len(values) != rank * width or any(type(value) is not int for value in values) or min(values) < idle:
             raise MalformedWindow(f"Its {label} must be {rank * width} numbers of at least {idle}, not {list(values)}.")
         if any(value != idle for at, value in enumerate(values) if at // width not in spatial):
             raise MalformedWindow(f"Its {label} {list(values)} acts on the batch or the channels of {layout} data.")

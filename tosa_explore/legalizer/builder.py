@@ -16,6 +16,14 @@ from .rule import Decline
 _REPAIRED_LATER = ("remainder", "crop-too-deep")
 
 
+def broken_codes(op: Op) -> set[str]:
+    """What is wrong with a TOSA op that was read from text, limits apart. Rules take their operands' form on trust."""
+    if op.dialect != "tosa" or op.line is None:
+        return set()
+    codes = {each.code for each in verifier.constraints(op) if not each.holds} - {"level"}
+    return {"outdated"} if "outdated" in codes else codes
+
+
 class Surroundings(Protocol):
     def producer(self, value: Value) -> Op | None: ...
 
@@ -53,7 +61,7 @@ class Builder:
     def source(self, value: Value, *names: str, sole_user: bool = False) -> Op | None:
         """The op that makes `value`, if it has one of these names."""
         op = self._graph.producer(value)
-        if op is None or op.name not in names or (sole_user and self._graph.use_count(value) > 1):
+        if op is None or op.name not in names or (sole_user and self._graph.use_count(value) > 1) or broken_codes(op):
             return None
         self.looked_at.append(op)
         return op
@@ -111,6 +119,8 @@ class Builder:
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         parts = [part for part in parts if part.size]
+        if len(parts) > 1 and parts[0].dtype == "i16":  # which TOSA 1.0's concat does not take
+            return self.cast(self.concat([self.cast(part, "i32") for part in parts], axis), "i16")
         if len(parts) > MAX_LIST:
             parts = [self.concat(parts[start : start + MAX_LIST], axis) for start in range(0, len(parts), MAX_LIST)]
             return self.concat(parts, axis)

@@ -6,11 +6,17 @@ from dataclasses import replace
 from .. import oracle, verifier
 from ..frontends import Model
 from ..ir import Diagnostic, Graph, Op, Value
-from .builder import Builder
+from ..ir.diagnostics import without_cascade
+from ..verifier import Target
+from .builder import Builder, broken_codes
+from .interface import carried_inputs, carried_outputs, fixed_batch
 from .rule import Decline, Rule
 from .rules import RULES
 from .trace import Step, Trace, replay
 from .workspace import Workspace
+
+_MALFORMED = (ValueError, TypeError, IndexError, KeyError, ZeroDivisionError, OverflowError)
+"""What a rule raises on an op from text whose form no tool has checked. From any other source, these are our bugs."""
 
 
 class _Driver:
@@ -33,8 +39,9 @@ class _Driver:
             op = self.workspace.ops.get(pending.pop())
             if op is None or not _static(op):
                 continue
+            broken = broken_codes(op)
             for rule in self.rules_for(op):
-                if (rule.early or not early) and (step := self._try(rule, op)):
+                if (rule.early or not early) and broken <= rule.repairs and (step := self._try(rule, op)):
                     self.steps.append(step)
                     pending += [each.identity for each in reversed(step.added)]
                     break
@@ -50,8 +57,11 @@ class _Driver:
             ):
                 raise Decline("Its input is empty, and every dimension of a TOSA tensor must be at least 1.")
             answer = rule.rewrite(op, builder)
-        except Decline as refusal:
-            self.reasons.setdefault(op.identity, str(refusal))
+        except (Decline, *_MALFORMED) as refusal:
+            if not op.line and not isinstance(refusal, Decline):
+                raise
+            malformed = "Its operands or attributes are missing, or of the wrong kind."
+            self.reasons.setdefault(op.identity, str(refusal) if isinstance(refusal, Decline) else malformed)
             return None
         if answer is None:
             return None
@@ -100,19 +110,12 @@ def _summary(op: Op, added: Sequence[Op]) -> str:
     return f"This {op.kind} becomes {', '.join(dict.fromkeys(each.name for each in added))}, giving {types}."
 
 
-def _batch_step(declared: Value, fixed: Value) -> tuple[Step, Diagnostic]:
-    before, after = (Op("func.input", (), (value,), layer=value.name) for value in (declared, fixed))
-    text = f"Input {fixed.name!r} is {declared.type}. Its unknown batch becomes 1, giving {fixed.type}."
-    lesson = "TOSA 1.0 at level 8K needs static shapes. Pass `shapes` to choose another batch."
-    why_not = "A graph with an unknown batch cannot be run."
-    step = Step("fix_batch", "repair", before, text, lesson, (before,), (after,), unrunnable=why_not)
-    return step, Diagnostic("batch-fixed", text, severity="note")
-
-
 def _blocker(op: Op, driver: _Driver, explained: bool) -> Diagnostic | None:
     """Why an op is still there. None when it only waits for a shape that another finding accounts for."""
     if op.identity in driver.reasons:
         return Diagnostic.at(op, "declined", driver.reasons[op.identity])
+    if op.name == "tx.widen":
+        return None  # an op that did not convert still reads it
     if op.name in ("tf.Const", "tf.VarHandleOp"):
         return None if explained else Diagnostic.at(op, "no-rule", f"TOSA has no {op.output.dtype} tensors.")
     if op.name in ("tf.ReadVariableOp", "tf.VariableV2", "tf.Variable"):
@@ -138,20 +141,37 @@ def _blockers(graph: Graph, driver: _Driver, known: Sequence[Diagnostic]) -> lis
     return found
 
 
-def _violations(graph: Graph, driver: _Driver) -> list[Diagnostic]:
+def _violations(graph: Graph, driver: _Driver, target: Target, known: Sequence[Diagnostic]) -> list[Diagnostic]:
     """What the verifier still finds, each with the reason why it was not repaired."""
-    found = verifier.check_graph(graph)
+    found = [each for each in verifier.check_graph(graph, target) if each.op is None or each.op.dialect == "tosa"]
+    found = without_cascade(found, known)
     return [replace(each, repair=driver.reasons.get(each.op.identity)) if each.op else each for each in found]
 
 
-def legalize(model: Model, rules: Sequence[Rule] = RULES) -> Trace:
-    driver = _Driver(model.graph, rules)
-    driver.sweep(model.graph.ops, early=True)
-    driver.sweep(replay(model.graph, driver.steps).ops, early=False)
-    graph = replay(model.graph, driver.steps)
+def _notes(model: Model) -> list[Diagnostic]:
+    notes = [replace(each, severity="note") for each in model.hints]
+    if model.others:
+        names = ", ".join(other.function for other in model.others[:5]) + ", ..." * (len(model.others) > 5)
+        text = f"Only {model.function} was converted. The text also holds {names}."
+        notes.append(Diagnostic("other-functions", text, repair="Choose one with `function`.", severity="note"))
+    return notes
 
-    batches = [_batch_step(*pair) for pair in model.batches]
-    findings = [*model.diagnostics, *_blockers(graph, driver, model.diagnostics), *_violations(graph, driver)]
+
+def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verifier.DEFAULT) -> Trace:
+    opening = [*(fixed_batch(*pair) for pair in model.batches), *carried_inputs(model.graph)]
+    start = replay(model.graph, (step for step, _ in opening))
+    driver = _Driver(start, rules)
+    driver.sweep(start.ops, early=True)
+    driver.sweep(replay(start, driver.steps).ops, early=False)
+    graph = replay(start, driver.steps)
+    closing = list(carried_outputs(graph))
+    graph = replay(graph, (step for step, _ in closing)) if closing else graph
+
+    findings = [
+        *model.diagnostics,
+        *_blockers(graph, driver, model.diagnostics),
+        *_violations(graph, driver, target, model.diagnostics),
+    ]
     stuck = [
         Step(
             "blocked",
@@ -165,5 +185,7 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES) -> Trace:
         for each in findings
         if each.op and each.blocks
     ]
-    steps = (*(step for step, _ in batches), *driver.steps, *stuck)
-    return Trace(model, steps, graph, (*findings, *(note for _, note in batches)))
+    steps = (*(step for step, _ in opening), *driver.steps, *(step for step, _ in closing), *stuck)
+    return Trace(
+        model, steps, graph, (*findings, *(note for _, note in opening + closing), *_notes(model)), tuple(rules)
+    )

@@ -10,7 +10,7 @@ from ..ir import Op, Value
 if TYPE_CHECKING:
     from .builder import Builder
 
-Topic = Literal["window", "repair", "blocker", "lowering", "housekeeping"]
+Topic = Literal["window", "repair", "blocker", "lowering", "housekeeping", "spirv"]
 Rewrite = Callable[[Op, "Builder"], Value | Sequence[Value] | None]
 """Returns the values that replace the op's results, or None when the op is not its business."""
 
@@ -27,6 +27,8 @@ class Rule:
     topic: Topic
     early: bool
     """Whether it also runs in the first pass, while the graph around the op is still in the `tf` dialect."""
+    repairs: frozenset[str] = frozenset()
+    """The violations that a TOSA op from text may have and still be given to this rule."""
 
     @property
     def name(self) -> str:
@@ -37,7 +39,7 @@ class Rule:
         return " ".join((inspect.getdoc(self.rewrite) or "").split())
 
 
-def rule(ops: str, topic: Topic = "lowering", early: bool = False) -> Callable[[Rewrite], Rule]:
+def rule(ops: str, topic: Topic = "lowering", early: bool = False, repairs: str = "") -> Callable[[Rewrite], Rule]:
     """Declare a rule for the ops named in `ops`. A name with no dialect is a `tf` op."""
     names = tuple(name if "." in name else f"tf.{name}" for name in ops.split())
-    return lambda rewrite: Rule(rewrite, names, topic, early)
+    return lambda rewrite: Rule(rewrite, names, topic, early, frozenset(repairs.split()))

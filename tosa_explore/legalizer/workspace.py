@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from .. import oracle
 from ..ir import Graph, Op, Value
+from ..verifier.verdict import UNCHECKED
 
 
 def _harmless(op: Op) -> bool:
     """Whether an op may be dropped once nothing reads it."""
-    return op.dialect == "tosa" or op.name == "tf.Const" or oracle.is_pure(op)
+    return (
+        (op.dialect == "tosa" and op.kind not in UNCHECKED) or op.name in ("tf.Const", "tx.widen") or oracle.is_pure(op)
+    )
 
 
 class Workspace:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from ..ir import Graph, Op, Value, dtypes
+from ..ir.spirv import PREFIX, WINDOWS
+from .spirv_writer import spirv_line
 from .writer import unbroadcast
 
 
@@ -40,6 +42,8 @@ def operand_text(value: Value, names: Names) -> str:
 
 
 def brief(op: Op, names: Names) -> str:
+    if op.name.removeprefix(PREFIX) in WINDOWS.values() and len(op.outputs) == 1:
+        return spirv_line(op, names)
     results = ", ".join(names[value] for value in op.outputs)
     operands = ", ".join(operand_text(value, names) for value in op.inputs)
     attrs = ", ".join(f"{key} = {_literal(value)}" for key, value in sorted(op.attrs.items()) if value != ())

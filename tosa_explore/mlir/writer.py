@@ -15,7 +15,15 @@ _LISTED = 16  # larger constants are written in hexadecimal, which is exact and 
 
 
 def quote(text: str) -> str:
-    return '"' + re.sub(r'[^ -~]|["\\]', lambda match: "".join(f"\\{b:02X}" for b in match[0].encode()), text) + '"'
+    return (
+        '"'
+        + re.sub(
+            r'[^ -~]|["\\]',
+            lambda match: "".join(f"\\{b:02X}" for b in match[0].encode(errors="surrogateescape")),
+            text,
+        )
+        + '"'
+    )
 
 
 def type_text(type_: Type) -> str:
@@ -48,7 +56,7 @@ def _nested(data: Any, dtype: str) -> str:
     return f"[{', '.join(_nested(row, dtype) for row in data)}]" if np.ndim(data) else number_text(data, dtype)
 
 
-def _dense_text(data: Array, dtype: str) -> str:
+def dense_text(data: Array, dtype: str) -> str:
     if not data.size:
         return ""
     if dtype.startswith("complex"):
@@ -80,17 +88,24 @@ def _tf_attr(value: Any) -> str:
 def _tosa_attr(op: Op, key: str, value: Any) -> str:
     if key in _ENUMS:
         return f"#tosa.{_ENUMS[key]}<{value}>"
-    if key in ("min_val", "max_val"):
+    if key in ("min_val", "max_val") and isinstance(value, int | float) and dtypes.is_numeric(op.output.dtype):
         return f"{number_text(value, op.output.dtype)} : {op.output.dtype}"
+    if key == "quantization_info" and isinstance(value, tuple):  # from before 1.0, in a partial or shrunk graph
+        kind = "conv" if "conv" in op.kind else {"matmul": "matmul", "pad": "pad"}.get(op.kind, "unary")
+        return (
+            f"#tosa.{kind}_quant<{', '.join(' = '.join(map(str, pair)) for pair in value if isinstance(pair, tuple))}>"
+        )
     if key == "axis":
         return f"{value} : i32"
-    if isinstance(value, tuple):
+    if isinstance(value, tuple) and all(type(item) is int for item in value):
         return f"array<{'i32' if key == 'perms' else 'i64'}{': ' if value else ''}{', '.join(map(str, value))}>"
     return str(value) if key == "acc_type" else _tf_attr(value)
 
 
 def _attrs_text(op: Op) -> str:
     tosa = op.dialect == "tosa"
+    if op.name == "tosa.const":
+        return f" <{{values = dense_resource<__elided__> : tensor<{op.output.type}>}}>"
     pairs = ", ".join(
         f"{key if key.isascii() and key.isidentifier() else quote(key)} = "
         + (_tosa_attr(op, key, value) if tosa else _tf_attr(value))
@@ -114,9 +129,9 @@ def module_lines(graph: Graph) -> Iterator[str]:
         for value in values:
             if value.data is None or value in names:
                 continue
-            dense = _dense_text(value.data, value.dtype)
+            dense = dense_text(value.data, value.dtype)
             key = (value.type, zlib.crc32((dense[:4096] + dense[-4096:]).encode()))
-            if key in written and _dense_text(written[key][0], value.dtype) == dense:
+            if key in written and dense_text(written[key][0], value.dtype) == dense:
                 names[value] = written[key][1]
                 continue
             names[value] = next(numbers)

@@ -80,7 +80,7 @@ def infer(op: Op, known: Sequence[Array | None]) -> list[Type]:
                 for value, data in zip(op.inputs, known)
             ]
             shapes = [result.shape for result in _call(op, tensors)]
-    except (ValueError, TypeError, tf.errors.OpError) as error:
+    except (ValueError, TypeError, OverflowError, tf.errors.OpError) as error:
         raise Rejected(plain_message(error)) from error
     dims = [None if shape.rank is None else tuple(shape.as_list()) for shape in shapes]
     return [Type(shape, value.dtype) for shape, value in zip(dims, op.outputs)]
@@ -174,7 +174,7 @@ def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
             if wide:
                 results = [tf.cast(result, tf_dtype(op.output.dtype)) for result in results]
             return [np.asarray(result) for result in results]
-    except (ValueError, TypeError, tf.errors.OpError) as error:
+    except (ValueError, TypeError, OverflowError, tf.errors.OpError) as error:
         raise Rejected(plain_message(error)) from error
 
 

@@ -7,23 +7,48 @@ import numpy as np
 
 from .. import oracle, verifier
 from ..errors import ConversionError, DeviceError
-from ..ir import Array, Graph, Op, Value
+from ..ir import Array, Graph, Op, Value, constant, dtypes
+from ..ir.current import as_current
+from ..verifier.shapes import ELEMENTWISE
+from ..verifier.signatures import constant_operands
+from . import integers, resize  # noqa: F401  (they add their kernels)
 from .devices import Device
 from .ops import KERNELS
 
-_HARMLESS = ("remainder", "level", "crop-too-deep")
+_HARMLESS = ("remainder", "level", "crop-too-deep", "unsigned-type")
 """Violations that leave an op's meaning plain. A remainder is ignored, so that its repair can be checked."""
+
+
+def _check_runnable(op: Op) -> None:
+    if op.kind == "const":
+        raise ConversionError("its contents are elided from the text")
+    if op.dialect != "tosa" or op.kind not in KERNELS:
+        raise ConversionError("the runtime has no FFTs, control flow, variables, custom ops or ops of other dialects")
+    plain = op.kind == "max_pool2d" and op.attrs.get("nan_mode") != "IGNORE"
+    harmless = _HARMLESS + ("pad-too-large",) * plain + ("rank",) * (op.kind in ELEMENTWISE)
+    for constraint in verifier.constraints(op):
+        if not constraint.holds and constraint.code not in harmless:
+            raise ConversionError(f"it is illegal. {constraint.text}")
 
 
 def _compute(op: Op, tensors: Sequence[Any], device: Device) -> list[Any]:
     if op.dialect == "tf":
         arrays = [device.download(tensor, value.dtype) for tensor, value in zip(tensors, op.inputs)]
         return [device.upload(array, value.dtype) for array, value in zip(oracle.evaluate(op, arrays), op.outputs)]
-    if op.dialect != "tosa" or op.kind not in KERNELS:
-        raise ConversionError("the runtime does not have this op")
-    for constraint in verifier.constraints(op):
-        if not constraint.holds and constraint.code not in _HARMLESS:
-            raise ConversionError(f"it is illegal. {constraint.text}")
+    if op.name == "tx.widen":
+        return [tensors[0].astype(dtypes.to_numpy(op.output.dtype))]
+    if (current := as_current(op)) != [op]:
+        known = dict(zip(op.inputs, tensors))
+        for each in current:
+            known.update(zip(each.outputs, run_op(each, known.__getitem__, device)))
+        return [known[value] for value in op.outputs]
+    parameters = {  # zero points and the like are read on the host, even if they are computed
+        value: constant(device.download(tensor, value.dtype), value.dtype)
+        for index, (value, tensor) in enumerate(zip(op.inputs, tensors))
+        if value.data is None and index in constant_operands(op)
+    }
+    op = op.reading(lambda value: parameters.get(value, value))
+    _check_runnable(op)
     with np.errstate(all="ignore"):  # infinities and NaN are results like any other
         return [KERNELS[op.kind](device.xp, op, *tensors)]
 

@@ -1,5 +1,6 @@
 """The TOSA ops, written once for NumPy and CuPy. Each takes the array library, the op and its operands."""
 
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -225,3 +226,28 @@ def _rows(xp: Any, values: Any, indices: Any) -> tuple[Any, Any]:
 @stored("gather")
 def _gather(xp: Any, op: Op, values: Any, indices: Any) -> Any:
     return values[_rows(xp, values, indices)]
+
+
+@stored("scatter")
+def _scatter(xp: Any, op: Op, values: Any, indices: Any, updates: Any) -> Any:
+    ordered = xp.sort(indices, axis=1)
+    if (ordered[:, 1:] == ordered[:, :-1]).any():
+        raise ConversionError("an index repeats, so TOSA defines no result")
+    result = values.copy()
+    result[_rows(xp, values, indices)] = updates
+    return result
+
+
+@arithmetic("argmax")
+def _argmax(xp: Any, op: Op, x: Any) -> Any:
+    axis = op.attrs["axis"]
+    if x.dtype.kind != "f":
+        return x.argmax(axis)
+    missing = xp.isnan(x)
+    best = (x == xp.where(missing, np.float32(-np.inf), x).max(axis, keepdims=True)).argmax(axis)
+    return best if _ignores_nan(op) else xp.where(missing.any(axis), missing.argmax(axis), best)
+
+
+@arithmetic("erf")
+def _erf(xp: Any, op: Op, x: Any) -> Any:
+    return importlib.import_module("scipy.special" if isinstance(x, np.ndarray) else "cupyx.scipy.special").erf(x)

@@ -56,12 +56,18 @@ def _broadcast(checks: Checks) -> Shape:
     return tuple(max(set(sizes) - {1}, default=1) for sizes in zip(*shapes))
 
 
+@_shape_of("const")
+def _const(checks: Checks) -> Shape:
+    checks.skip("This constant's contents are not in the text, so it can be checked and converted but not run.")
+    checks.demand("dynamic-shape", checks.op.output.type.static, "A constant must have a static shape.")
+    return checks.op.output.shape
+
+
 @_shape_of("mul")
 def _mul(checks: Checks) -> Shape:
-    checks.rank(2, "shift", 1)
-    [shift] = checks.numbers(2, "shift", 1)
-    most = 63 if checks.op.inputs[0].dtype == "i32" else 0
-    checks.require("shift", 0 <= shift <= most, f"The shift must be from 0 to {most} for this type; it is {shift}.")
+    shift, most = checks.parameter(2, "shift"), 63 if checks.op.inputs[0].dtype == "i32" else 0
+    if shift is not None:
+        checks.require("shift", 0 <= shift <= most, f"The shift must be from 0 to {most} for this type; it is {shift}.")
     return _broadcast(checks)
 
 
@@ -84,10 +90,8 @@ def _clamp(checks: Checks) -> Shape:
 
 @_shape_of("table")
 def _table(checks: Checks) -> Shape:
-    data, table = checks.op.inputs
-    size = 256 if data.dtype == "i8" else 513
-    checks.require("shape", table.shape == (size,), f"The table must have {size} entries; it is {table.type}.")
-    return data.shape
+    checks.parameter(1, "table", 256 if checks.op.inputs[0].dtype == "i8" else 513)
+    return _same(checks)
 
 
 @_shape_of("reduce_all reduce_any reduce_max reduce_min reduce_product reduce_sum")
@@ -131,8 +135,7 @@ def _concat(checks: Checks) -> Shape:
 def _pad(checks: Checks) -> Shape:
     shape = _with_rank(checks)
     pads = checks.numbers(1, "padding", 2 * len(shape))
-    checks.rank(2, "pad value", 1)
-    checks.numbers(2, "pad value", 1)
+    checks.parameter(2, "pad value")
     checks.demand("negative-pad", min(pads) >= 0, f"Pads must not be negative; they are {list(pads)}.")
     return tuple(size + before + after for size, before, after in zip(shape, pads[::2], pads[1::2]))
 
@@ -236,14 +239,17 @@ def _rescale(checks: Checks) -> Shape:
     )
     count = _with_rank(checks)[-1] if flags["per_channel"] else 1
     for index, label in ((1, "multiplier"), (2, "shift")):
-        checks.rank(index, label, 1)
-        checks.numbers(index, label, count)
+        checks.parameter(index, label, count)
+    if mode != "SINGLE_ROUND":
+        checks.need(str(mode).lower().replace("_", ""), str(mode))
     for index, side, dtype in ((3, "input", data.dtype), (4, "output", op.output.dtype)):
-        unsigned16 = bool(flags[f"{side}_unsigned"]) and dtype == "i16"
-        checks.zero_point(index, side, free=unsigned16)
-        if unsigned16:
-            [zero] = checks.numbers(index, "zero point")
-            checks.require("zero-point", zero in (0, -32768), f"The {side} zero point must be 0 or 32768.", side)
+        unsigned16 = flags[f"{side}_unsigned"] and dtype in ("i16", "ui16")
+        checks.zero_point(index, side, (0, -32768, 32768) if unsigned16 else (0,))
+        if dtype.startswith("ui"):
+            text = f"TOSA 1.0 has no {dtype}. The {side} must be {dtype[1:]}, with {side}_unsigned = true."
+            checks.require("unsigned-type", False, text, side)
+        if dtype.startswith("ui") and not flags[f"{side}_unsigned"]:
+            checks.require("rescale-mode", False, f"The {side} is {dtype}, so {side}_unsigned must be true.")
     unsigned = flags["input_unsigned"] or flags["output_unsigned"]
     wide = any(
         dtypes.to_numpy(dtype).itemsize > 2 for dtype in (data.dtype, op.output.dtype) if dtypes.is_numeric(dtype)

@@ -33,6 +33,7 @@ _CONVOLUTION = [
     "T T T T T -> T f32 : FLOAT",
     "T T f16 T T -> f16 f16 : FP8",
 ]
+_SPIRV_CONVOLUTION = [_CONVOLUTION[0], "T i8 i64 T i8 -> i64 i48 : i16", *_CONVOLUTION[3:]]
 _MOVED = "i1 INT FLOAT FP8"
 _ROWS = {
     "conv2d conv3d depthwise_conv2d transpose_conv2d": _CONVOLUTION,
@@ -66,12 +67,13 @@ _ROWS = {
     "reduce_max reduce_min": ["T -> T : INT FLOAT"],
     "reduce_product": ["T -> T : FLOAT"],
     "reduce_sum": ["T -> T : i32 FLOAT"],
-    "concat": ["T -> T : i1 i8 i16@int16 i32 FLOAT FP8"],
+    "concat": ["T -> T : i1 i8 i32 FLOAT FP8"],  # tosa-opt takes i16 only from version 1.1
     "reverse transpose": [f"T -> T : {_MOVED}"],
     "reshape tile": [f"T S -> T : {_MOVED}"],
     "slice": [f"T S S -> T : {_MOVED}"],
     "pad": [f"T S T -> T : {_MOVED}"],
-    "identity": [f"T -> T : {_MOVED} i4 i48"],
+    "identity": ["T -> T : i1 i8@any i16@any i32@any FLOAT FP8 i4 i48"],
+    "const": ["-> T : i1 i8@any i16@any i32@any FLOAT FP8 i4 i48"],
     "gather": ["T i32 -> T : INT FLOAT FP8"],
     "scatter": ["T i32 T -> T : INT FLOAT FP8"],
     "resize": ["T S S S -> T : i8 i16@int16 FLOAT", "T S S S -> i32 : i8", "T S S S -> i48 : i16@int16"],
@@ -111,15 +113,26 @@ def _expand(row: str) -> Iterator[tuple[Signature, Needs]]:
 
 
 @cache
-def signatures(kind: str) -> dict[Signature, Needs]:
+def signatures(kind: str, spirv: bool = False) -> dict[Signature, Needs]:
     """Empty for an op that TOSA 1.0 does not have, or that is not checked."""
-    return {signature: needs for row in _TABLE.get(kind, ()) for signature, needs in _expand(row)}
-
-
-def operand_types(op: Op) -> tuple[str, ...]:
-    types = tuple(value.dtype for value in op.inputs)
-    return tuple(dict.fromkeys(types)) if op.kind == "concat" else types
+    rows = _SPIRV_CONVOLUTION if spirv and _TABLE.get(kind) is _CONVOLUTION else _TABLE.get(kind, ())
+    return {signature: needs for row in rows for signature, needs in _expand(row)}
 
 
 def signature_of(op: Op) -> Signature:
-    return operand_types(op), op.output.dtype, op.attrs.get("acc_type")
+    """MLIR marks a rescale's unsigned side in its type as well. TOSA itself has only signless integers."""
+    *operands, result = (
+        v.dtype.removeprefix("u") if op.kind == "rescale" else v.dtype for v in (*op.inputs, op.output)
+    )
+    accumulator = op.attrs.get("acc_type") if op.kind.endswith(("2d", "3d")) and op.kind != "max_pool2d" else None
+    return tuple(dict.fromkeys(operands) if op.kind == "concat" else operands), result, accumulator and str(accumulator)
+
+
+def constant_operands(op: Op) -> range:
+    """The operands that are parameters and not data: shapes, zero points, shifts, tables and the like."""
+    if op.kind in ("conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d"):
+        return range(3, 5)
+    if op.kind in ("matmul", "mul"):
+        return range(2, len(op.inputs))
+    with_one = ("avg_pool2d", "negate", "table", "pad", "reshape", "slice", "tile", "resize", "rescale")
+    return range(1, len(op.inputs) if op.kind in with_one else 1)

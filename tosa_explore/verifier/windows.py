@@ -28,8 +28,10 @@ def _pads(checks: Checks, kind: str, name: str, axis: Axis) -> None:
     limit(checks, f"a stride of {name}", axis.stride, MAX_WINDOW)
 
 
-def _extent(checks: Checks, kind: str, name: str, axis: Axis) -> int | None:
+def _extent(checks: Checks, kind: str, name: str, axis: Axis, declared: int | None) -> int | None:
     """The output's size along an axis, or None if it has none."""
+    if checks.spirv and declared is None and (kind == "transposed" or not axis.remainder):
+        return None  # LLVM objects to a size below 1 only when a declared size differs from it
     if kind == "transposed":
         text = f"The output's {name} must be at least 1; the stride, kernel and out_pad make it {axis.size}."
         return axis.size if checks.require("empty-tensor", axis.size >= 1, text, name) else None
@@ -46,17 +48,22 @@ def _channels(checks: Checks, kind: str, data: Dims) -> int | None:
     """The number of output channels."""
     if kind in POOLS:
         return data[-1]
-    weight, bias = (value.type.dims for value in checks.op.inputs[1:3])
+    weight = checks.op.inputs[1].type.dims
     if weight is None:
         return None
     checks.same("input channels", ("input", data[-1]), ("weight", weight[2 if kind == "depthwise" else -1]))
     channels = weight[0]
     if kind == "depthwise":
-        channels = weight[2] * weight[3] if weight[2] and weight[3] else None
+        inputs = data[-1] if checks.spirv else weight[2]
+        channels = inputs * weight[3] if inputs and weight[3] else None
+    return channels
+
+
+def _bias(checks: Checks, channels: int | None) -> None:
+    bias = checks.op.inputs[2].type.dims
     if bias and bias[0] and channels:
         text = f"The bias must have 1 element, or one for each of the {channels} output channels; it has {bias[0]}."
         checks.require("bias", bias[0] in (1, channels), text)
-    return channels
 
 
 def window_shape(checks: Checks) -> Dims:
@@ -87,14 +94,19 @@ def window_shape(checks: Checks) -> Dims:
     spatial: list[int | None] = []
     for index, (name, size, kernel) in enumerate(zip(axis_names(count), data[1:], kernels)):
         spatial.append(None)
+        if kind not in POOLS and kind != "transposed" and not kernel:
+            _pads(checks, kind, name, Axis(1, 1, 1, 1, *op.attrs["pad"][2 * index : 2 * index + 2]))
         if kernel and all(sound):
             axis = tosa_axis(op, index, size or 1, kernel)
             _pads(checks, kind, name, axis)
-            spatial[-1] = _extent(checks, kind, name, axis) if size else None
+            spatial[-1] = _extent(checks, kind, name, axis, declared[index + 1]) if size else None
             if spatial[-1] and declared[index + 1] is not None:
                 text = f"The output's {name} must be {spatial[-1]}; it is declared as {declared[index + 1]}."
                 checks.require("result-shape", spatial[-1] == declared[index + 1], text, name)
     channels = _channels(checks, kind, data)
     checks.same("batch", ("input", data[0]), ("output", declared[0]))
-    checks.same("channels", ("input" if kind in POOLS else "weight", channels), ("output", declared[-1]))
+    if not (checks.spirv and kind == "depthwise" and declared[-1] == 1):  # LLVM allows that; the specification does not
+        checks.same("channels", ("input" if kind in POOLS else "weight", channels), ("output", declared[-1]))
+    if kind not in POOLS:
+        _bias(checks, declared[-1] if checks.spirv else channels)
     return (data[0], *spatial, channels)

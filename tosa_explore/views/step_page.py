@@ -12,7 +12,7 @@ from ..verifier import Constraint
 from .summaries import text_html
 
 
-def marked(line: str, other: str | None) -> str:
+def _marked(line: str, other: str | None) -> str:
     """The line, with the words that its counterpart on the other side lacks marked."""
     if other is None:
         return text_html(line)
@@ -24,15 +24,16 @@ def marked(line: str, other: str | None) -> str:
     return "".join(pieces)
 
 
-def _side(ops: Sequence[Op], step: Step, others: Sequence[Op], names: Names, sign: str) -> str:
+def diff_lines(ops: Sequence[Op], others: Sequence[Op], names: Names, sign: str, kept: Sequence[Op] = ()) -> str:
+    """One side of a diff. `kept` ops are context."""
     lines = []
     for op in ops:
         twin = next((brief(other, names) for other in others if other.name == op.name), None)
-        if op in step.kept:
+        if op in kept:
             lines.append(f"<div>  {text_html(brief(op, names))}</div>")
         else:
             kind = "added" if sign == "+" else "removed"
-            lines.append(f'<div class="tx-{kind}">{sign} {marked(brief(op, names), twin)}</div>')
+            lines.append(f'<div class="tx-{kind}">{sign} {_marked(brief(op, names), twin)}</div>')
     return "".join(lines)
 
 
@@ -44,23 +45,29 @@ def _constraints(title: str, found: Sequence[Constraint], pending: bool = False)
 
 
 def step_html(step: Step, names: Names) -> str:
-    before, after = _side(step.before, step, step.added, names, "-"), _side(step.after, step, step.removed, names, "+")
+    before = diff_lines(step.before, step.added, names, "-", step.kept)
+    after = diff_lines(step.after, step.removed, names, "+", step.kept)
     for old, new in step.replaced.items():
         after += f'<div class="tx-added">+ {text_html(f"{names[old]} is now {operand_text(new, names)}")}</div>'
+    place = step.layer or (f"line {step.op.line}" if step.op.line else "the graph")
     failed, holding = step.constraints()
     columns = [("Before", before, _constraints("Broken before", failed))]
     if step.topic == "blocker":
         columns = [("Left in the graph", before, "")]
     else:
         columns.append(
-            ("After", after or "<div>  (nothing)</div>", _constraints("Checked after", holding, pending=True))
+            (
+                "After",
+                after or "<div>  (nothing)</div>",
+                _constraints("Checked after", holding, pending=step.topic != "spirv"),
+            )
         )
     sides = "".join(
         f'<div><h4>{title}</h4><div class="tx-code">{code}</div>{rest}</div>' for title, code, rest in columns
     )
     return (
         f'<h3>{step.rule} <span class="tx-tag">{step.topic}</span> '
-        f'<span class="tx-muted">{text_html(step.op.name)} in {text_html(step.layer or "the graph")}</span></h3>'
+        f'<span class="tx-muted">{text_html(step.op.name)} in {text_html(place)}</span></h3>'
         f'<p>{text_html(step.explanation)}</p><p class="tx-muted">{text_html(step.lesson)}</p>'
         f'<div class="tx-columns">{sides}</div>'
     )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from html import escape
 
 from ..comparison import Comparison, LayerCheck
+from ..debugging import Diagnosis
 from ..ir import Diagnostic
 from ..legalizer import Trace
 
@@ -52,7 +53,7 @@ def _grouped(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
         if not each.blocks:
             notes.setdefault((each.code, each.message), []).append(each)
     merged = [
-        replace(first, layer=f"{first.layer} and {len(rest)} more", op=None) if rest else first
+        replace(first, layer=f"{first.layer} and {len(rest)} more".strip(), op=None) if rest else first
         for first, *rest in notes.values()
     ]
     return [each for each in diagnostics if each.blocks] + merged
@@ -90,6 +91,8 @@ def of_trace(trace: Trace) -> Summary:
     steps = count(sum(step.topic != "blocker" for step in trace.steps), "step")
     if trace.ok:
         needs = f" It needs the extensions {', '.join(trace.extensions)}." if trace.extensions else ""
+        skipped = sum(each.code == "not-checked" for each in trace.diagnostics)
+        needs += f" {count(skipped, 'op')} could not be checked." * bool(skipped)
         headline = f"{name} is legal TOSA 1.0: {count(len(graph.ops), 'op')}, after {steps}.{needs}"
     else:
         headline = f"{name} did not convert: {count(len(trace.blockers), 'blocker')} left after {steps}."
@@ -103,10 +106,20 @@ def of_trace(trace: Trace) -> Summary:
     return Summary(trace.ok, headline, trace.diagnostics, tables)
 
 
-def of_verdict(name: str, diagnostics: Sequence[Diagnostic]) -> Summary:
-    errors = sum(each.blocks for each in diagnostics)
-    verdict = f"is not legal TOSA 1.0: {count(errors, 'finding')}" if errors else "is legal TOSA 1.0"
-    return Summary(not errors, f"{name} {verdict}.", diagnostics)
+def of_verdict(found: Diagnosis) -> Summary:
+    errors = sum(each.blocks for each in found.diagnostics)
+    skipped = sum(each.code == "not-checked" for each in found.diagnostics)
+    if found.model.hints:
+        headline = f"The log gives {count(errors, 'finding')}."
+    elif errors:
+        headline = f"{found.model.name} is not legal {found.standard}: {count(errors, 'finding')}."
+    elif skipped:
+        headline = (
+            f"{found.model.name} breaks no rule that was checked, but {count(skipped, 'op')} could not be checked."
+        )
+    else:
+        headline = f"{found.model.name} is legal {found.standard}."
+    return Summary(not errors, headline, found.diagnostics)
 
 
 def number(value: float) -> str:
@@ -124,9 +137,9 @@ def device_text(found: Comparison) -> str:
 def of_comparison(found: Comparison) -> Summary:
     failed = [check for check in found.layers if not check.ok]
     if found.ok:
-        headline = f"TOSA on {device_text(found)} agrees with TensorFlow in {count(len(found.layers), 'layer')}."
+        headline = f"TOSA on {device_text(found)} agrees with {found.reference} in {count(len(found.layers), 'layer')}."
     elif failed:
-        headline = f"TOSA on {device_text(found)} differs from TensorFlow in {count(len(failed), 'layer')}."
+        headline = f"TOSA on {device_text(found)} differs from {found.reference} in {count(len(failed), 'layer')}."
     else:
         headline = (
             f"The model could not be compared whole. {count(len(found.layers), 'layer')} ran on {device_text(found)}."

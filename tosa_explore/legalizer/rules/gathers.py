@@ -18,8 +18,6 @@ def _indices(b: Builder, value: Value, limits: Sequence[int]) -> Value:
                 f"Its constant index {outside.flat[0]} lies outside a size of {' by '.join(map(str, limits))}."
             )
         return constant(value.data, "i32")
-    if value.dtype == "i64":
-        raise Decline("Its indices are 64-bit, which TOSA 1.0 does not have. Compute them as int32.")
     return b.cast(value, "i32")
 
 

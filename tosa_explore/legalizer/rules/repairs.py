@@ -1,10 +1,12 @@
-"""Rules that make an illegal TOSA window op legal without changing a single output."""
+"""Rules that make an illegal TOSA op legal without changing a single output."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from ...ir import Op, Value, constant, dtypes, window_of
+from ...verifier.level import MAX_WINDOW
+from ...verifier.shapes import ELEMENTWISE
 from ..builder import Builder
 from ..rule import Decline, rule
 
@@ -16,7 +18,7 @@ def lowest(dtype: str) -> Value:
     return constant([-np.inf if dtypes.is_float(dtype) else np.iinfo(dtypes.to_numpy(dtype)).min], dtype)
 
 
-@rule("tosa.max_pool2d tosa.avg_pool2d", "repair")
+@rule("tosa.max_pool2d tosa.avg_pool2d", "repair", repairs="remainder pad-too-large")
 def move_pad_out(op: Op, b: Builder) -> Value | None:
     """A pool's pad must be smaller than its kernel, or a window could hold no real cell. For a maximum, a pad op that
     fills with the lowest value means the same and has no such limit."""
@@ -38,7 +40,18 @@ def move_pad_out(op: Op, b: Builder) -> Value | None:
     return b.like(op, [x], op.output.shape, pad=after.pads)
 
 
-@rule(_SLIDING, "repair")
+@rule("tosa.conv2d tosa.conv3d tosa.depthwise_conv2d", "repair", repairs="remainder")
+def move_huge_pad_out(op: Op, b: Builder) -> Value | None:
+    """Level 8K limits a convolution's pads, but not those of a pad op. Padding with the zero point means the same."""
+    found = window_of(op)
+    if max(found.pads) <= MAX_WINDOW:
+        return None
+    x = b.pad(op.inputs[0], (0, 0, *found.pads, 0, 0), fill=op.inputs[3])
+    b.say(f"The pads {list(found.pads)} exceed {MAX_WINDOW}, so a pad op takes the input to {x.type}.")
+    return b.like(op, (x, *op.inputs[1:]), op.output.shape, pad=(0,) * len(found.pads))
+
+
+@rule(_SLIDING, "repair", repairs="remainder pad-too-large")
 def trim_remainder(op: Op, b: Builder) -> Value | None:
     """TensorFlow ignores the cells after the last window. TOSA forbids them: the stride must divide exactly. No window
     reads those cells, so removing them changes nothing. The trailing pad goes first, as that is free; real cells are
@@ -63,7 +76,7 @@ def trim_remainder(op: Op, b: Builder) -> Value | None:
     return b.like(op, (x, *op.inputs[1:]), op.output.shape, pad=found.pads)
 
 
-@rule("tosa.transpose_conv2d", "repair")
+@rule("tosa.transpose_conv2d", "repair", repairs="crop-too-deep")
 def crop_with_slice(op: Op, b: Builder) -> Value | None:
     """A negative `out_pad` crops the output, but by less than one kernel. A deeper crop needs a slice of its own."""
     found = window_of(op)
@@ -78,3 +91,15 @@ def crop_with_slice(op: Op, b: Builder) -> Value | None:
         f"and a slice takes {whole.type} to {op.output.type}."
     )
     return b.slice(whole, (0, crops[0], crops[2], 0), op.output.shape)
+
+
+@rule(" ".join(f"tosa.{kind}" for kind, count in ELEMENTWISE.items() if count > 1), "repair", repairs="rank")
+def equalize_ranks(op: Op, b: Builder) -> Value | None:
+    """TOSA once broadcast between ranks, as NumPy does. Now ranks must be equal, so the smaller gains leading 1s."""
+    data = op.inputs[: ELEMENTWISE[op.kind]]
+    rank = max(x.rank for x in data)
+    if all(x.rank == rank for x in data):
+        return None
+    raised = [b.reshape(x, (1,) * (rank - x.rank) + x.shape) for x in data]
+    b.say(" ".join(f"{old.type} becomes {new.type}." for old, new in zip(data, raised) if old is not new))
+    return b.like(op, (*raised, *op.inputs[len(data) :]), op.output.shape)

@@ -1,6 +1,7 @@
 """The picture that goes with a step on a window op."""
 
-from ...ir import window_of
+from ...ir import Op, window_of
+from ...ir.current import as_current
 from ...ir.windows import KINDS, MalformedWindow
 from ...legalizer import Step
 from ...teaching import Study
@@ -10,16 +11,20 @@ from .sides import Focus
 from .windows import planes, windows
 
 
-def study_of(step: Step) -> Study | None:
-    """The geometry of the step's op, if it is a window op that has one."""
-    op = step.op
-    if op.name not in KINDS or not all(value.type.static for value in op.inputs):
+def study_of(op: Op) -> Study | None:
+    """An op's geometry, if it is a window op that has one small enough to draw."""
+    [*_, op] = as_current(op)
+    if op.name not in KINDS:
         return None
     try:
         window = window_of(op)
-    except (MalformedWindow, ValueError):
+    except MalformedWindow:
         return None
-    return Study(window.kind, window.axes)
+    drawable = all(
+        axis.span <= 8192 and max(map(abs, (axis.size, axis.before, axis.after))) < 1 << 40 for axis in window.axes
+    )
+    padded = min(window.pads) >= 0 or window.kind == "transposed"
+    return Study(window.kind, window.axes) if drawable and padded else None
 
 
 def last_output(study: Study) -> Focus:
@@ -31,5 +36,9 @@ def step_picture(step: Step, study: Study, focus: Focus) -> Scene:
     if step.rule == "split_pool3d":
         return planes(study, focus)
     if step.topic in ("repair", "blocker"):
-        return stack(rulers(study.window, repair=step.topic == "repair", brief=True), windows(study, focus), gap=12)
+        return stack(
+            rulers(study.window, repair=step.topic == "repair" and step.rule != "upgrade_syntax", brief=True),
+            windows(study, focus),
+            gap=12,
+        )
     return windows(study, focus)

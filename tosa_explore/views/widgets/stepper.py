@@ -42,12 +42,13 @@ class Stepper(Panel):
     def __init__(self, trace: Trace, device: str = "auto") -> None:
         super().__init__()
         self._trace, self._device = trace, device
+        self._steps = (*trace.steps, *trace.spirv_steps)
         self._names = Names(trace.model.graph, (op for step in trace.steps for op in step.added))
         self._shown: list[Step] = []
         self.filters = {
             label: ipywidgets.Dropdown(
                 description=label,
-                options=[("all", ""), *((name, name) for name in dict.fromkeys(map(key, trace.steps)) if name)],
+                options=[("all", ""), *((name, name) for name in dict.fromkeys(map(key, self._steps)) if name)],
                 layout={"width": "230px"},
             )
             for label, key in _FILTERS.items()
@@ -85,7 +86,7 @@ class Stepper(Panel):
         return self._shown[min(self.slider.value, len(self._shown)) - 1] if self._shown else None
 
     def _filter(self, wanted: Step | None) -> None:
-        steps = list(self._trace.steps)
+        steps = list(self._steps)
         for label, control in self.filters.items():
             steps = [step for step in steps if control.value in ("", _FILTERS[label](step))]
         self._shown = [step for step in steps if self.housekeeping.value or step.notable] or steps
@@ -97,7 +98,7 @@ class Stepper(Panel):
         step = self.step
         self.status.html = ""
         self.position.value = f"Step {self.slider.value if step else 0} of {len(self._shown)}"
-        self._study = study_of(step) if step else None
+        self._study = study_of(step.op) if step else None
         self._focus = last_output(self._study) if self._study else Focus(())
         show(self._study is not None, self._export)
         self._paint()
@@ -106,7 +107,7 @@ class Stepper(Panel):
         if self.step:
             picture = f'<div class="tx-picture">{svg(self.scene())}</div>' if self._study else ""
             self.canvas.html = step_html(self.step, self._names) + picture
-        elif self._trace.steps:
+        elif self._steps:
             self.canvas.html = "<p>No step matches these filters.</p>"
         else:
             reasons = [str(each) for each in self._trace.blockers] or ["The graph needed no rewrite."]

@@ -1,0 +1,202 @@
+"""The reported kinds of failure, pasted logs, and shrinking."""
+
+import io
+import subprocess
+import sys
+from dataclasses import replace
+
+import arm
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import CASES, codes, concrete, kinds, normal
+from test_verdicts import llvm_objection
+
+import tosa_explore as tx
+from tosa_explore import frontends, legalizer
+from tosa_explore.cli import main
+from tosa_explore.legalizer.rule import rule
+
+
+def case(name, *changes):
+    text = (CASES / name).read_text()
+    for old, new in zip(changes[::2], changes[1::2]):
+        assert old in text
+        text = text.replace(old, new)
+    return text
+
+
+POOLS_3D = ["reshape", "max_pool2d", "reshape", "max_pool2d", "reshape"]
+REPAIRED = [
+    (case("unregistered_dialect.log"), ["not-tosa"], POOLS_3D, "1x16x24x24x16xf32"),
+    (
+        case("unregistered_dialect.log", "MaxPool", "AvgPool"),
+        ["not-tosa"],
+        [k.replace("max", "avg") for k in POOLS_3D],
+        "1x16x24x24x16xf32",
+    ),
+    (case("dynamic_batch.log"), ["dynamic-shape"], ["sub"], "1x112x112x64xf32"),
+    (
+        case("half_converted.mlir"),
+        ["outdated", "outdated", "not-tosa"],
+        ["conv3d", "clamp", *POOLS_3D[:3], "slice", *POOLS_3D[3:]],
+        "1x4x4x4x4xf32",
+    ),
+    (case("remainder.mlir"), ["remainder"], ["slice", "max_pool2d"], "1x30x29x5xf32"),
+    (case("remainder.mlir", "<1x", "<?x"), ["dynamic-shape", "remainder"], ["slice", "max_pool2d"], "1x30x29x5xf32"),
+    (
+        case("remainder.mlir", "0, 0, 0, 0", "2, 0, 0, 0", "x30x", "x31x"),
+        ["pad-too-large", "remainder"],
+        ["pad", "slice", "max_pool2d"],
+        "1x31x29x5xf32",
+    ),
+    (case("surplus_pad.mlir"), ["remainder"] * 2, ["conv2d"], "1x112x112x8xf32"),
+    (case("no_acc_type.mlir"), ["outdated"], ["avg_pool2d"], "1x1x1x256xi8"),
+    (
+        case("no_acc_type.mlir", "3x3x", "4x4x", "input_zp = 0", "input_zp = 9"),
+        ["outdated", "remainder", "remainder"],
+        ["slice", "avg_pool2d"],
+        "1x1x1x256xi8",
+    ),
+    (case("deep_crop.mlir"), ["crop-too-deep"], ["transpose_conv2d", "slice"], "1x9x4x5xf32"),
+    (
+        case("deep_crop.mlir", "0, 0, -3, -2", "-1, -4, 0, 0", "1x9x4x5", "1x4x9x5"),
+        ["crop-too-deep"],
+        ["transpose_conv2d", "slice"],
+        "1x4x9x5xf32",
+    ),
+]
+
+
+@pytest.mark.parametrize(("text", "found", "ops", "result_type"), REPAIRED, ids=[" ".join(row[1]) for row in REPAIRED])
+def test_each_kind_of_failure_is_named_and_repaired(text, found, ops, result_type):
+    verdict, result = tx.verify(text), tx.legalize(text)
+    assert codes(verdict) == found and all(each.line for each in verdict.diagnostics) and verdict.diagnostics[0].repair
+    assert (kinds(result), str(result.graph.outputs[0].type)) == (ops, result_type)
+    arm.validate(result.to_mlir())
+    assert tx.compare(result).ok
+
+
+def test_the_repairs_have_the_listed_numbers():
+    assert tx.legalize(CASES / "remainder.mlir").graph.ops[0].output.shape == (1, 60, 58, 5)
+    assert tx.legalize(CASES / "surplus_pad.mlir").graph.ops[0].attrs["pad"] == (3, 2, 3, 2)
+    [pool] = tx.legalize(CASES / "no_acc_type.mlir").graph.ops
+    assert pool.attrs["acc_type"] == "i32" and [value.data.tolist() for value in pool.inputs[1:]] == [[0], [0]]
+    assert "'arg0' is ?x112x112x64xf32" in tx.verify(CASES / "dynamic_batch.log").diagnostics[0].message
+
+
+def test_a_pad_past_the_level_moves_into_its_own_op():
+    text = case("surplus_pad.mlir", "[3, 3, 3, 3]", "[9003, 2, 3, 2]", "1x112x112", "1x4612x112")
+    assert codes(tx.verify(text)) == ["level"] and tx.verify(text, target=tx.Target(level="none")).ok
+    assert kinds(tx.legalize(text)) == ["pad", "conv2d"]
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "advice"),
+    [
+        (case("channels_change.mlir"), "dimension-mismatch", "decide which"),
+        (case("window_too_large.mlir"), "window-too-large", "larger input"),
+        (
+            case("no_acc_type.mlir", "pad = [0, 0,", "pad = [4, 0,", "1x1x1x", "1x3x1x"),
+            "pad-too-large",
+            "meant to count as zeros",
+        ),
+    ],
+)
+def test_what_is_uncertain_is_left_to_the_user(text, code, advice):
+    [finding] = (each for each in tx.verify(text).diagnostics if each.code == code)
+    assert advice in finding.repair and codes(tx.legalize(text)) == [code]
+
+
+LOG = case("unregistered_dialect.log")
+PASTES = {
+    "colour": LOG.replace("error:", "\x1b[0;1;31merror:\x1b[0m").replace("    %8", "\x1b[1m    %8"),
+    "fence and CRLF": f"It fails:\n```\n{LOG}```\nAny idea?".replace("\n", "\r\n"),
+    "quoted mail": "".join(f"> {line}\n" for line in LOG.splitlines()),
+    "traceback": f'Traceback (most recent call last):\n  File "c.py", line 3, in <module>\n    x = f("%d" % n)\nConverterError: {LOG}',
+    "quoted twice": LOG + "net.mlir:2:24: note: see current operation: " + LOG.splitlines()[1].replace("%7", "%arg0"),
+    "TFLite": "error: 'tf.MaxPool3D' op is neither a custom op nor a flex op\nDetails:\n\ttf.MaxPool3D(tensor<1x32x48x48x16xf32>) -> "
+    '(tensor<1x16x24x24x16xf32>) : {data_format = "NDHWC", device = "", ksize = [1, 2, 2, 2, 1], padding = "VALID", strides = [1, 2, 2, 2, 1]}\n',
+}
+
+
+@pytest.mark.parametrize("name", PASTES)
+def test_a_log_reads_the_same_however_it_was_pasted(name):
+    assert codes(tx.verify(PASTES[name])) == ["not-tosa"]
+    assert kinds(tx.legalize(PASTES[name])) == POOLS_3D
+
+
+@pytest.mark.parametrize("name", ["remainder.mlir", "surplus_pad.mlir", "deep_crop.mlir"])
+def test_tosa_opts_own_log_leads_to_the_same_finding(name):
+    text = (CASES / name).read_text()
+    generic = tx.shrink(text).to_mlir()
+    log = arm.tosa_opt(generic).stderr.decode()
+    assert "error" in log and codes(tx.verify(log))[:1] == codes(tx.verify(text))[:1] and tx.legalize(log).ok
+
+
+def test_a_log_with_no_op_is_explained_or_plainly_not_recognised():
+    known = tx.verify("m.mlir:4:10: error: failed to legalize operation 'tf.Conv3DBackpropInputV2'")
+    assert codes(known) == ["not-legalized", "no-op-quoted"]
+    assert codes(tx.verify("error: the flux capacitor is unplugged")) == ["unrecognised", "no-op-quoted"]
+    assert not tx.legalize("error: the flux capacitor is unplugged").ok
+    legal = tx.verify("x.mlir:1: error: no idea\n  %0 = tosa.abs %1 : (tensor<2xf32>) -> tensor<2xf32>\n")
+    assert codes(legal) == ["unrecognised"]
+
+
+def test_a_finding_shrinks_to_a_case_that_the_real_tools_reject_too(tmp_path):
+    shrunk = tx.shrink(tx.verify(CASES / "remainder.mlir").diagnostics[0])
+    assert shrunk.graph.inputs[0].shape == (1, 1, 3, 1)
+    assert b"wholly divisible" in arm.tosa_opt(shrunk.save(tmp_path / "bug.mlir").read_text()).stderr
+    assert np.load(tmp_path / "bug.npz")["input_0"].shape == (1, 1, 3, 1)
+    spirv = "%0 = spirv.Tosa.MaxPool2D kernel = [3, 3], stride = [2, 2], pad = [0, 0, 0, 0], nan_mode = <Ignore>, %x : !spirv.arm.tensor<4x64x65x8xi8> -> !spirv.arm.tensor<4x31x32x8xi8>"
+    assert "wholly divisible" in llvm_objection(tx.shrink(spirv).to_mlir())
+    blocked = tx.legalize(concrete(tf.math.lgamma, normal(8, 30)))
+    assert '"tf.Lgamma"(%arg0) : (tensor<1x1xf32>)' in tx.shrink(blocked).to_mlir()
+
+
+def test_a_mismatch_shrinks_with_its_data():
+    @rule("tosa.max_pool2d")
+    def pad_the_wrong_side(op, b):
+        """A planted fault."""
+        top, bottom, left, right = op.attrs["pad"]
+        return b.like(op, op.inputs, op.output.shape, pad=(bottom, top, left, right)) if bottom > top else None
+
+    model = keras.Sequential(
+        [keras.Input((20, 24, 3)), keras.layers.Conv2D(8, 1), keras.layers.MaxPool2D(3, 2, "same")]
+    )
+    trace = legalizer.legalize(frontends.load(frontends.read(model)), (*legalizer.RULES, pad_the_wrong_side))
+    shrunk = tx.shrink(tx.compare(tx.Result.of(trace)))
+    [x] = shrunk.inputs.values()
+    assert shrunk.finding.code == "mismatch" and x.size <= 4
+    assert tx.compare(shrunk.to_mlir(), [x]).ok, shrunk
+    with pytest.raises(tx.ConversionError, match="does not come back"):
+        tx.shrink(replace(tx.compare(tx.Result.of(trace)), rules=legalizer.RULES))
+
+
+def test_verify_on_the_command_line(tmp_path, capsys, monkeypatch):
+    assert main(["verify", str(CASES / "remainder.mlir"), "--shrink", str(tmp_path / "bug.mlir")]) == 1
+    assert "[remainder] line 2" in capsys.readouterr().out and (tmp_path / "bug.mlir").exists()
+    fixed = str(tx.legalize(CASES / "remainder.mlir").save(tmp_path / "fixed.mlir"))
+    assert main(["verify", fixed]) == 0 and main(["verify", fixed, "--profiles", "pro_int"]) == 1
+    assert "needs the profile pro_fp" in capsys.readouterr().out
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(LOG.encode())))
+    assert main(["verify", "-"]) == 1 and "never converted" in capsys.readouterr().out
+
+
+def test_text_is_verified_repaired_and_run_without_tensorflow():
+    code = f"""
+import sys, numpy as np, tosa_explore as tx
+tx.verify({str(CASES / "unregistered_dialect.log")!r})
+tx.run({str(CASES / "half_converted.mlir")!r}, np.ones((1, 9, 8, 8, 2)), "cpu")
+sys.exit("tensorflow" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("path", sorted(CASES.iterdir()), ids=lambda path: path.name)
+def test_the_debugger_shows_every_finding(path):
+    debugger = tx.debug(path)
+    for finding in debugger.diagnosis.diagnostics:
+        assert debugger.finding is finding and finding.code in debugger.canvas.html
+        debugger.on_key("ArrowDown")

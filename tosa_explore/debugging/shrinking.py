@@ -1,0 +1,227 @@
+"""Makes one failing op as small as it can be while it still fails in the same way.
+
+The search knows no op. It tries a smaller number in one place, or in every place that holds the same number, and lets
+the verifier or the comparison say whether the failure is still there and no other has come.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from .. import verifier
+from ..comparison import compare
+from ..errors import ConversionError, InputError
+from ..frontends import load
+from ..ir import Array, Diagnostic, Graph, Op, Type, Value, constant, dtypes
+from ..ir.spirv import is_spirv
+from ..legalizer import Rule, legalize
+from ..mlir import module_lines
+from ..mlir.spirv_writer import spirv_graph_lines
+from ..runtime import Device, feeds
+from ..verifier import Target
+from ..verifier.signatures import constant_operands
+from .diagnosis import alone
+
+_MAX_TRIALS = 3000
+_WINDOW_KEYS = ("kernel", "ksize", "stride", "strides", "dilation", "dilations", "pad", "out_pad", "explicit_paddings")
+
+
+@dataclass(frozen=True)
+class _Case:
+    op: Op
+    arrays: tuple[Array | None, ...]
+    """The values of the operands, where they matter."""
+
+
+@dataclass(frozen=True, repr=False)
+class Shrunk:
+    graph: Graph
+    inputs: dict[str, Array]
+    finding: Diagnostic
+
+    def to_mlir(self) -> str:
+        """The failing op in a function of its own, under a comment that says how it fails."""
+        write = spirv_graph_lines if is_spirv(self.graph.ops[0]) else module_lines
+        comment = ascii(f"[{self.finding.code}] {self.finding.message}")[1:-1]
+        return f"// {comment}\n{''.join(write(self.graph))}"
+
+
+Judge = Callable[[_Case], Diagnostic | None]
+
+
+def _smaller(number: int, least: int) -> list[int]:
+    """Candidates nearer to `least`, the boldest first."""
+    sign, size = (-1, -number) if number < 0 else (1, number)
+    candidates = [*range(least, min(size, 9)), size // 2, size - 2, size - 1]
+    return [sign * each for each in dict.fromkeys(candidates) if least <= each < size]
+
+
+def _is_shape(value: Value) -> bool:
+    return value.data is not None and value.dtype in ("index", "i32", "i64") and value.size <= 12 and value.rank == 1
+
+
+def _resized(case: _Case, change: Callable[[int, int, int], int], from_end: bool) -> _Case:
+    """`change` maps an operand's index, an axis and a size to a new size. Data is cut to match."""
+    values, arrays = [], []
+    for index, (value, array) in enumerate(zip((*case.op.inputs, *case.op.outputs), (*case.arrays, *[None] * 99))):
+        if (_is_shape(value) and value.data is not None and value.dtype == "index") or (
+            _is_shape(value) and case.op.dialect == "tf"
+        ):
+            assert value.data is not None
+            value = constant([change(-1, axis, size) for axis, size in enumerate(value.data.tolist())], value.dtype)
+            array = value.data
+        elif value.type.dims is not None:
+            dims = tuple(size and change(index, axis, size) for axis, size in enumerate(value.type.dims))
+            cut = tuple(slice(-size, None) if from_end and size else slice(size) for size in dims)
+            array = None if array is None else array[cut]
+            value = (
+                Value(Type(dims, value.dtype), value.name)
+                if value.data is None
+                else constant(value.data[cut], value.dtype)
+            )
+        values.append(value)
+        arrays.append(array)
+    count = len(case.op.inputs)
+    return _Case(replace(case.op, inputs=tuple(values[:count]), outputs=tuple(values[count:])), tuple(arrays[:count]))
+
+
+def _neighbours(case: _Case) -> Iterator[_Case]:
+    op = case.op
+    places = [
+        (i, axis, size)
+        for i, value in enumerate((*op.inputs, *op.outputs))
+        for axis, size in enumerate(value.type.dims or ())
+        if size and not _is_shape(value)
+    ]
+    ends = (False, True) if any(array is not None for array in case.arrays) else (False,)
+    for operand, along, old in sorted(places, key=lambda place: -place[2]):
+        for new in _smaller(old, 1):
+            scopes: list[Callable[[int, int], bool]] = [
+                lambda i, axis: True,
+                lambda i, axis: axis == along,  # noqa: B023
+                lambda i, axis: (i, axis) == (operand, along),  # noqa: B023
+            ]
+            for scope in scopes:
+                for end in ends:
+                    yield _resized(case, lambda i, axis, size: new if size == old and scope(i, axis) else size, end)  # noqa: B023
+    for key in _WINDOW_KEYS:
+        numbers = op.attrs.get(key, ())
+        for index, old in enumerate(numbers if isinstance(numbers, tuple) else ()):
+            for new in _smaller(old, 0 if "pad" in key else 1) if isinstance(old, int) else ():
+                changed = (*numbers[:index], new, *numbers[index + 1 :])
+                yield replace(case, op=replace(op, attrs={**op.attrs, key: changed}))
+
+
+def _refitted(case: _Case) -> Iterator[_Case]:
+    """The case as it is, then with the result shape that its operands give, and with that shape one too large."""
+    yield case
+    op = case.op
+    unknown = replace(op, outputs=tuple(Value(Type(None, value.dtype)) for value in op.outputs))
+    if all(value.type.static for value in op.inputs) and op.outputs:
+        outputs = load(alone(unknown)).graph.outputs
+        if outputs[0].type.static and outputs[0].type != op.output.type:
+            yield replace(case, op=replace(op, outputs=outputs))
+            for axis in range(outputs[0].rank * (op.dialect != "tf")):
+                dims = tuple(size + (index == axis) for index, size in enumerate(outputs[0].shape))
+                yield replace(case, op=replace(op, outputs=(Value(Type(dims, op.output.dtype)),)))
+
+
+def _size(case: _Case) -> tuple[int, int]:
+    op = case.op
+    dims = sum(size or 0 for value in op.inputs for size in value.type.dims or ())
+    attrs = sum(abs(each) for key in _WINDOW_KEYS for each in op.attrs.get(key, ()) if isinstance(each, int))
+    return dims + attrs, sum(size or 0 for value in op.outputs for size in value.type.dims or ())
+
+
+def _shrink(case: _Case, judge: Judge, finding: Diagnostic) -> Shrunk:
+    seen, trials, progress = set(), 0, True
+    while progress and trials < _MAX_TRIALS:
+        progress = False
+        for candidate in (each for neighbour in _neighbours(case) for each in _refitted(neighbour)):
+            op = candidate.op
+            key = (
+                repr(op.attrs),
+                *((v.type, _is_shape(v) and repr(v.data)) for v in (*op.inputs, *op.outputs)),
+                *(None if a is None else a.tobytes()[:256] for a in candidate.arrays),
+            )
+            if key in seen or _size(candidate) >= _size(case):
+                continue
+            seen.add(key)
+            trials += 1
+            if (found := judge(candidate)) or trials >= _MAX_TRIALS:
+                case, finding, progress = (candidate, found, True) if found else (case, finding, False)
+                break
+    graph, given = alone(case.op).graph, dict(zip(case.op.inputs, case.arrays))
+    fed = [
+        value for value in graph.inputs if value.type.static and dtypes.is_numeric(value.dtype) and value.size < 1 << 24
+    ]
+    arrays = feeds(fed, [given[value] for value in fed], seed=0)
+    return Shrunk(graph, {value.name: array for value, array in zip(fed, arrays)}, finding)
+
+
+def _detached(op: Op, keep: Callable[[int, Value], bool]) -> Op:
+    """The op on inputs of its own. Constants stay only where `keep` says so.
+
+    It gets a line, as it will have in the report, so that its declared result is checked and not just worked out.
+    """
+    inputs = [
+        value if value.data is not None and keep(i, value) else Value(value.type, f"input_{i}")
+        for i, value in enumerate(op.inputs)
+    ]
+    return replace(
+        op, inputs=tuple(inputs), outputs=tuple(Value(value.type) for value in op.outputs), line=op.line or 1
+    )
+
+
+def shrink_finding(finding: Diagnostic, target: Target, rules: Sequence[Rule]) -> Shrunk:
+    if finding.op is None:
+        raise InputError(f"The finding [{finding.code}] is not about one op, so there is nothing to shrink.")
+    by_verifier = finding.op.dialect != "tf" or finding.code == "not-tosa"
+
+    def findings(op: Op) -> list[Diagnostic]:
+        if by_verifier:
+            graph = load(alone(op), for_conversion=False).graph if op.dialect == "tf" else alone(op).graph
+            return [
+                each for each in (*verifier.foreign_ops(graph), *verifier.check_graph(graph, target)) if each.blocks
+            ]
+        return legalize(load(alone(op)), rules, target).blockers
+
+    def judge(case: _Case) -> Diagnostic | None:
+        found = findings(case.op)
+        invalid = case.op.dialect == "tf" and by_verifier and load(alone(case.op)).diagnostics
+        same = [each for each in found if each.code == finding.code and _wording(each) == _wording(finding)]
+        return same[0] if same and not invalid and {each.code for each in found} <= codes else None
+
+    op = _detached(finding.op, lambda index, value: index in constant_operands(finding.op) or value.size <= 12)  # type: ignore[arg-type]
+    codes = {each.code for each in findings(op)}
+    case = _Case(op, (None,) * len(op.inputs))
+    if not (first := judge(case)):
+        raise ConversionError(f"The finding [{finding.code}] does not come back on {op.name} alone.")
+    return _shrink(case, judge, first)
+
+
+def _wording(finding: Diagnostic) -> str:
+    return "".join(char for char in finding.message if char.isalpha())
+
+
+def shrink_mismatch(operands: dict[Op, Sequence[Array]], rules: Sequence[Rule], device: Device) -> Shrunk:
+    def judge(case: _Case) -> Diagnostic | None:
+        trace = legalize(load(alone(case.op)), rules)
+        if not trace.ok:
+            return None
+        given = [array for value, array in zip(case.op.inputs, case.arrays) if value.data is None]
+        found = compare(trace, given, device, progress=False).diagnostics
+        return next((each for each in found if each.code == "mismatch"), None)
+
+    for op, arrays in operands.items():
+        known = [
+            constant(array, value.dtype) if value.dtype in ("i32", "i64") and array.ndim <= 1 else value
+            for value, array in zip(op.inputs, arrays)
+        ]
+        case = _Case(
+            _detached(replace(op, inputs=tuple(known)), lambda index, value: True), tuple(map(np.asarray, arrays))
+        )
+        if first := judge(case):
+            return _shrink(case, judge, first)
+    raise ConversionError("The mismatch does not come back when any one of the layer's ops is converted alone.")

@@ -1,0 +1,167 @@
+"""Pasted logs: find the ops that they quote, and explain the messages that we know."""
+
+import re
+from collections.abc import Iterator
+
+from ..ir import Diagnostic
+from ..mlir.reader import Function, fragment, functions
+from ..mlir.scanner import SyntaxFault
+from ..mlir.syntax import FUNCTIONS, Parser, RawOp
+
+_COLOUR = re.compile(r"(?:\x1b|␛|\\x1b|\\033)?\[[0-9;]{1,20}m|\x1b\[[0-9;?]{0,20}[A-Za-z]")
+_FENCE = re.compile(r"^[ \t>]*(```|~~~)[\w+-]*[ \t]*$", re.MULTILINE)
+_CHATTER = re.compile(r"^(?:WARNING: Different TOSA|\[INFO\] ).*", re.MULTILINE)  # Arm's tools print it among the MLIR
+_QUOTE = re.compile(r"^(?:> ?)+", re.MULTILINE)
+_SIGNS = re.compile(
+    r"^(?![ \t]*//).{0,400}?(?:\berror\b|\bnote:|Error\b|Exception\b|\bTraceback\b|\bfailed\b|ERROR)", re.M
+)
+_OP_START = re.compile(
+    r'%[\w$.-]{1,99}(?::\d+)?(?:, %[\w$.-]{1,99}(?::\d+)?){0,9} = (?=["a-z])|"\w{1,30}\.[\w.]{1,99}"\('
+    r"|\b(?:func\.func|spirv\.ARM\.Graph) (?=@|private|public)|\b(?:func\.)?return %"
+)
+_TFLITE_DETAIL = re.compile(r"^[ \t]*(tf\.\w+)\(([^\n()]*)\) -> (\([^\n()]*\)) : (\{[^\n]*\})[ \t]*$", re.MULTILINE)
+
+_PASTE_IR = "Paste the op or the whole file, and it can be checked."
+_MESSAGES = [
+    (
+        r"unregistered dialect|[Dd]ialect `\w+' not found|dialect '\w+' which is not loaded",
+        "unregistered-dialect",
+        "The log blames a dialect, but the cause is an op that was never converted to TOSA. The next tool does not "
+        "know that op's dialect.",
+        "Allowing unregistered dialects only hides it. Convert the op, with tx.legalize.",
+    ),
+    (
+        r"failed to legalize operation '[\w.]+'|operations cannot be legalized"
+        r"|[Ii]llegal (?:op|operations? still remain)",
+        "not-legalized",
+        "The converter has no pattern for an op, or its pattern declined these operands, and it does not say which.",
+        "Give tx.legalize the model or the MLIR. It lists every op that it cannot convert, with the reason.",
+    ),
+    (
+        r"neither a custom op nor a flex op|not supported by the native TFLite runtime",
+        "not-legalized",
+        "TFLite has no builtin for a TensorFlow op. Even as a Flex op it would reach TOSA only as tosa.custom.",
+        "Give tx.legalize the TensorFlow model, which skips TFLite.",
+    ),
+    (
+        r"wholly divisible by stride|must yield exact integer|not divisible by stride|idiv_check",
+        "remainder",
+        "A stride does not divide the distance that its window travels. TensorFlow ignores the rest; TOSA forbids it.",
+        "Shorten the trailing pad, then slice off the cells that no window reads.",
+    ),
+    (
+        r"cannot be dynamic|unranked tensor|must be statically shaped|requires static shape",
+        "dynamic-shape",
+        "TOSA 1.0 at level 8K needs static shapes, and one is unknown. It is most often the batch.",
+        "Fix the inputs' shapes before converting.",
+    ),
+    (
+        r"requires attribute '(?:acc_type|values|min_val|max_val|perms|rounding_mode)'"
+        r"|expected \d operands, but found \d"
+        r"|Invalid attribute `\w+` in property conversion|attribute '\w+' failed to satisfy constraint: i64 dense array"
+        r"|custom op 'tosa\.\w+' is unknown|must be Shape with static rank",
+        "outdated",
+        "The file and the tool are from different versions of TOSA, whose text has changed often.",
+        "tx.legalize reads every spelling since 2020, and writes the one that today's tools read.",
+    ),
+    (
+        r"failed level check(?!.*(?:dynamic|unranked))",
+        "level",
+        "An op exceeds a limit of the target's level, such as rank 6 or a kernel of 8192 at level 8K.",
+        _PASTE_IR,
+    ),
+    (
+        r"requires (?:any of |all of )?\[[^\]\n]{1,99}\] (?:but not enabled|profiles|extensions)|illegal: requires",
+        "profile",
+        "An op needs a profile or an extension that the target does not have.",
+        "Add it to --tosa-attach-target, if the device has it.",
+    ),
+    (
+        r"not profile-aligned|data types did not align|element type '\w+' is not legal",
+        "type",
+        "An op has element types that TOSA 1.0 does not. 64-bit integers and f64 are the usual ones.",
+        _PASTE_IR,
+    ),
+    (
+        r"[Uu]nknown command line argument '-+tfl?-to-tosa|does not refer to a registered pass"
+        r"|has no attribute 'tflite_to_tosa",
+        "no-converter",
+        "This build has no TOSA converter. It left TensorFlow's pip wheel in 2.19.",
+        "Give the model to tx.legalize.",
+    ),
+    (
+        r"Negative dimension size caused by subtracting|Computed output size would be negative",
+        "window-too-large",
+        "A window is larger than its input.",
+        "Use a larger input or a smaller window, or pad the input.",
+    ),
+]
+
+
+def cleaned(text: str) -> str:
+    """Without what terminals, mail and Markdown add. Every line keeps its number."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    if "\x1b" in text or "[0m" in text:
+        text = _COLOUR.sub("", text)
+    if "```" in text or "~~~" in text:
+        text = _FENCE.sub("", text)
+    if "\nWARNING: " in text or "\n[INFO] " in text or text.startswith(("WARNING: ", "[INFO] ")):
+        text = _CHATTER.sub("", text)
+    return _QUOTE.sub("", text) if text.startswith(">") or "\n> " in text else text
+
+
+def looks_like_a_log(text: str) -> bool:
+    return bool(_SIGNS.search(text))
+
+
+def _as_generic(detail: re.Match[str]) -> str:
+    name, operands, results, attrs = detail.groups()
+    names = ", ".join(f"%operand{index}" for index in range(operands.count("tensor<")))
+    return f'%result:{results.count("tensor<")} = "{name}"({names}) {attrs} : ({operands}) -> {results}'
+
+
+def _runs(parser: Parser) -> Iterator[list[RawOp]]:
+    """The ops that can be read, with those on consecutive lines together."""
+    run: list[RawOp] = []
+    at = end = 0
+    while start := _OP_START.search(parser.text, at):
+        parser.at, at = start.start(), start.end()
+        try:
+            op = parser.op()
+        except SyntaxFault:
+            continue
+        if run and (parser.text[end : start.start()].strip() or FUNCTIONS.count(op.name) or run[-1].name in FUNCTIONS):
+            yield run
+            run = []
+        run.append(op)
+        at = end = parser.at
+    yield from filter(None, [run])
+
+
+def quoted(text: str) -> list[Function]:
+    """The functions and ops that a log quotes. An op that is quoted twice counts once, in its later and fuller form."""
+    parser = Parser(_TFLITE_DETAIL.sub(_as_generic, text))
+    found: dict[object, Function] = {}
+    for run in _runs(parser):
+        try:
+            read = functions(parser, run) if run[0].name in FUNCTIONS else [fragment(parser, run)]
+        except SyntaxFault:
+            continue
+        for function in read:
+            if function.graph.ops:
+                key = tuple(
+                    (op.name, *(value.type for value in (*op.inputs, *op.outputs))) for op in function.graph.ops
+                )
+                found[key] = function
+    return list(found.values())
+
+
+def explanations(text: str) -> list[Diagnostic]:
+    """What the log's messages mean, or that we know none of them."""
+    found = [
+        Diagnostic(code, meaning, line=text.count("\n", 0, match.start()) + 1, repair=advice)
+        for pattern, code, meaning, advice in _MESSAGES
+        if (match := re.search(pattern, text))
+    ]
+    unknown = "No message in this log is one that tosa_explore recognises."
+    return sorted(found, key=lambda each: each.line or 0) or [Diagnostic("unrecognised", unknown)]

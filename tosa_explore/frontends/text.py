@@ -1,0 +1,92 @@
+"""MLIR and logs, pasted or in a file."""
+
+import os
+import re
+from dataclasses import replace
+
+from ..errors import InputError
+from ..ir import Diagnostic, Graph, Op, Value, constant, dtypes
+from ..mlir import reader
+from ..mlir.scanner import SyntaxFault
+from ..verifier.signatures import constant_operands
+from . import logs
+from .model import Model, suggestion
+
+_BYTECODE = b"ML\xefR"
+
+
+def is_text(source: str) -> bool:
+    """Whether a string is pasted text and not a path."""
+    return (
+        "\n" in source
+        or len(source) > 1000
+        or not source.strip()
+        or (bool(re.search(r'[%"{<]|: ', source)) and not os.path.exists(source))
+    )
+
+
+def decoded(data: bytes, name: str) -> str:
+    if data.startswith(_BYTECODE):
+        raise InputError(
+            f"{name} is MLIR bytecode. Turn it into text first: tosa-opt {name} -o model.mlir (or mlir-opt)."
+        )
+    if b"\0" in data[:4096]:
+        raise InputError(f"{name} is neither UTF-8 text nor a .keras, .h5, .pb or .tflite file.")
+    return data.decode("utf-8-sig", errors="replace")
+
+
+def _certain(op: Op, index: int) -> Value | None:
+    """The one value that an operand which the fragment does not show can have, if there is only one."""
+    value = op.inputs[index]
+    if op.output.type.static and (op.kind, index) in (("reshape", 1), ("slice", 2)) and value.dtype == "index":
+        return constant(list(op.output.shape), "index")
+    is_shift = op.kind == "mul" and op.inputs[0].dtype != "i32"
+    is_zero_point = op.kind not in ("mul", "pad", "table", "rescale") and value.dtype not in ("i8", "index")
+    known = index in constant_operands(op) and value.type.dims == (1,) and dtypes.is_numeric(value.dtype)
+    return constant([0], value.dtype) if known and (is_shift or is_zero_point) else None
+
+
+def _filled_in(graph: Graph) -> Graph:
+    known = {
+        value: certain
+        for op in graph.ops
+        for index, value in enumerate(op.inputs)
+        if op.dialect == "tosa" and len(op.outputs) == 1 and value in graph.inputs and (certain := _certain(op, index))
+    }
+    inputs = tuple(value for value in graph.inputs if value not in known)
+    return replace(graph, inputs=inputs).with_ops(graph.ops, lambda value: known.get(value, value))
+
+
+def _entry(found: list[reader.Function], wanted: str | None) -> reader.Function:
+    names = [function.name for function in found]
+    if wanted is not None and wanted.removeprefix("@") not in names:
+        raise InputError(f"There is no function named {wanted!r}.{suggestion(wanted, names)}")
+    return found[names.index(name) if (name := (wanted or "main").removeprefix("@")) in names else 0]
+
+
+def from_text(text: str, name: str, function: str | None) -> Model:
+    fenced = "```" in text
+    text, hints = logs.cleaned(text), []
+    try:
+        found = reader.read(text)
+    except SyntaxFault as fault:
+        is_log = logs.looks_like_a_log(text)
+        found = logs.quoted(text) if is_log or fenced else []
+        if not is_log and not found:
+            raise InputError(f"{name}, {fault}") from None
+        hints = logs.explanations(text) if is_log else []
+    if not found and not hints:
+        raise InputError(f"{name}, line 1, column 1: there is no function and no op.")
+    if not found:
+        none = Diagnostic("no-op-quoted", "The log quotes no whole op, so there is nothing to check or to convert.")
+        return Model(name, Graph((), (), ()), (none,), text=text, hints=tuple(hints))
+
+    def model(each: reader.Function) -> Model:
+        graph = _filled_in(each.graph) if each.fragment else each.graph
+        return Model(
+            name, graph, each.diagnostics, text=text, function=each.name, fragment=each.fragment, line=each.line
+        )
+
+    entry = _entry(found, function)
+    others = () if function else tuple(model(each) for each in found if each is not entry)
+    return replace(model(entry), others=others, hints=tuple(hints))

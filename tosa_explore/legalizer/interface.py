@@ -1,0 +1,66 @@
+"""The steps that change a graph's inputs and outputs: an unknown batch, and integer types that TOSA does not have."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..ir import Diagnostic, Graph, Op, Value
+from ..ir.dtypes import CARRIERS
+from .rules.carriers import widen
+from .trace import Step
+
+_LESSON = "TOSA 1.0 has no 64-bit or unsigned integers, so the function's own signature changes."
+
+
+def _boundary(name: str, value: Value) -> Op:
+    return Op(f"func.{name}", (), (value,), layer=value.name)
+
+
+def fixed_batch(declared: Value, fixed: Value) -> tuple[Step, Diagnostic]:
+    before, after = _boundary("input", declared), _boundary("input", fixed)
+    text = f"Input {fixed.name!r} is {declared.type}. Its unknown batch becomes 1, giving {fixed.type}."
+    lesson = "TOSA 1.0 at level 8K needs static shapes. Pass `shapes` to choose another batch."
+    why_not = "A graph with an unknown batch cannot be run."
+    step = Step("fix_batch", "repair", before, text, lesson, (before,), (after,), unrunnable=why_not)
+    return step, Diagnostic("batch-fixed", text, severity="note")
+
+
+def _retyped(side: str, name: str, wide: Value) -> tuple[str, Diagnostic]:
+    how = "so its values must fit 32 bits" if wide.dtype == "i64" else "with the same bits"
+    text = f"{side} {name!r} is {wide.dtype}. In TOSA it is {CARRIERS[wide.dtype]}, {how}."
+    return text, Diagnostic("retyped", text, severity="note")
+
+
+def carried_inputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
+    for wide in graph.inputs:
+        if wide.dtype in CARRIERS and wide.type.static:
+            carrier = Value(replace(wide.type, dtype=CARRIERS[wide.dtype]), wide.name)
+            text, note = _retyped("Input", wide.name, wide)
+            added = (_boundary("input", carrier), widen(carrier, wide))
+            before = _boundary("input", wide)
+            why_not = "It changes only the signature."
+            yield (
+                Step(
+                    "carry_input",
+                    "repair",
+                    before,
+                    text,
+                    _LESSON,
+                    (before,),
+                    added,
+                    unrunnable=why_not,
+                    inputs={wide: carrier},
+                ),
+                note,
+            )
+
+
+def carried_outputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
+    read = {value for op in graph.ops for value in op.inputs}
+    for op in graph.ops:
+        if op.name == "tx.widen" and op.output not in read:
+            names = [name for name, value in zip(graph.output_names, graph.outputs) if value is op.output]
+            text, note = _retyped(
+                "Output" if names else "The unused input", names[0] if names else op.output.name, op.output
+            )
+            replaced, why_not = {op.output: op.inputs[0]}, "It changes only the signature."
+            yield Step("carry_output", "repair", op, text, _LESSON, (op,), replaced=replaced, unrunnable=why_not), note

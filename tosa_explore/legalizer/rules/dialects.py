@@ -1,0 +1,34 @@
+"""Rules that rewrite TOSA in another spelling as TOSA 1.0."""
+
+from dataclasses import replace
+
+from ...ir import Op, Value
+from ...ir.spirv import from_spirv, is_spirv
+from ...ir.upgrades import Ambiguous, upgraded
+from ..builder import Builder
+from ..rule import Decline, rule
+
+
+def _adopt(ops: list[Op], b: Builder) -> Value:
+    result = Value(ops[-1].output.type)
+    b.ops += [*ops[:-1], replace(ops[-1], outputs=(result,))]
+    return result
+
+
+@rule("", "repair", early=True, repairs="outdated")
+def upgrade_syntax(op: Op, b: Builder) -> Value | None:
+    """TOSA 1.0 turned many attributes into operands, and made others compulsory. The op's meaning is the same."""
+    try:
+        found = upgraded(op)
+    except Ambiguous as error:
+        raise Decline("It cannot be upgraded until that is decided.") from error
+    if not found:
+        return None
+    b.say(f"In TOSA 1.0, {found[1]}.")
+    return _adopt(found[0], b)
+
+
+@rule("", "lowering", early=True)
+def leave_spirv(op: Op, b: Builder) -> Value | None:
+    """SPIR-V TOSA has TOSA's ops under other names, and the repairs are written once, for TOSA."""
+    return _adopt([from_spirv(op)], b) if is_spirv(op) and len(op.outputs) == 1 else None

@@ -1,0 +1,259 @@
+"""Turns parsed MLIR into graphs: islands are flattened, calls inlined, and constants become values with data."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..ir import Diagnostic, Graph, Op, Type, Value, constant
+from .dense import Dense, from_bytes
+from .scanner import MAX_NESTING
+from .syntax import FUNCTIONS, Block, Parser, RawOp
+
+MAX_OPS = 500_000
+CONSTANTS = (
+    "tosa.const",
+    "tosa.const_shape",
+    "tf.Const",
+    "spirv.Constant",
+    "arith.constant",
+    "std.constant",
+    "constant",
+    "tfl.pseudo_const",
+    "tfl.pseudo_qconst",
+)
+_RETURNS = (
+    "return",
+    "func.return",
+    "std.return",
+    "spirv.ARM.GraphOutputs",
+    "tf_executor.fetch",
+    "tf_executor.yield",
+    "util.return",
+)
+_CALLS = ("call", "func.call", "std.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall")
+_CONTROL = Value(Type((), "!tf_executor.control"))
+_LOCATION_PART = re.compile(r'#[\w$.-]+|"((?:[^"\\]|\\.)*)"(:\d)?')
+_NAME_KEYS = ("tosa_explore.name", "tf_saved_model.index_path", "tf._user_specified_name", "ml_program.identifier")
+
+
+@dataclass(frozen=True)
+class Function:
+    name: str
+    graph: Graph
+    diagnostics: tuple[Diagnostic, ...]
+    line: int
+    fragment: bool = False
+    """Ops with no function around them, whose operands come from code that is not shown."""
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _plain(value: Any) -> Any:
+    """An attribute as a hashable value. Small tensors, which SPIR-V uses for lists, become tuples."""
+    if isinstance(value, Dense):
+        small = value.data is not None and value.data.size <= 64
+        return tuple(value.data.ravel().tolist()) if small and value.data is not None else f"tensor<{value.type}>"
+    if isinstance(value, dict):
+        return tuple((key, _plain(item)) for key, item in value.items())
+    return tuple(map(_plain, value)) if isinstance(value, tuple | list) else value
+
+
+class _Builder:
+    def __init__(self, parser: Parser, functions: Mapping[str, RawOp], fragment: bool) -> None:
+        self.parser, self.functions, self.fragment = parser, functions, fragment
+        self.ops: list[Op] = []
+        self.free: list[Value] = []
+        self.findings: list[Diagnostic] = []
+        self._visited = 0
+
+    def layer(self, location: str, depth: int = 0) -> str:
+        """The first name in a location that is neither a file nor TensorFlow's "OpType:" tag."""
+        for part in _LOCATION_PART.finditer(location[:2000]):
+            if part[1] is None:
+                name = self.layer(self.parser.locations.get(part[0], ""), depth + 1) if depth < 4 else ""
+            else:
+                name = (
+                    "" if part[2] or part[1].endswith(":") else _printable(Parser(part[0]).string()).partition("@")[0]
+                )
+            if name:
+                return name
+        return ""
+
+    def _operand(self, raw: RawOp, index: int, values: dict[str, Value]) -> Value:
+        name, stated = raw.operands[index], raw.operand_types[index : index + 1]
+        if name not in values:
+            values[name] = Value(stated[0] if stated else Type(None, "none"), name[1:])
+            self.free.append(values[name])
+            if not self.fragment:
+                self.findings.append(
+                    Diagnostic("undefined-value", f"{name} is read before anything defines it.", line=raw.line)
+                )
+        elif (
+            stated
+            and stated[0] != values[name].type
+            and values[name] is not _CONTROL
+            and not raw.name.startswith("tf_exec")
+        ):
+            text = f"{name} is {values[name].type}, but {raw.name} reads it as {stated[0]}."
+            self.findings.append(Diagnostic("type-conflict", text, line=raw.line))
+        return values[name]
+
+    def block(self, block: Block, values: dict[str, Value], depth: int = 0) -> list[Value] | None:
+        """Add a block's ops, and return what it returns, if it does."""
+        for raw in block.ops:
+            self._visited += 1
+            if self._visited > MAX_OPS or depth > MAX_NESTING:
+                self.parser.fail(f"calls are recursive, or expand to more than {MAX_OPS:,} ops", raw.at)
+            operands = [self._operand(raw, index, values) for index in range(len(raw.operands))]
+            operands = [value for value in operands if value is not _CONTROL]
+            if raw.name in _RETURNS:
+                return operands
+            results = self._results(raw, operands, values, depth)
+            for names, value in zip(raw.results, [*results, *[_CONTROL] * len(raw.results)]):
+                values.update(dict.fromkeys(names, value))
+        return None
+
+    def _results(self, raw: RawOp, operands: list[Value], values: dict[str, Value], depth: int) -> list[Value]:
+        if raw.name in ("tf_executor.graph", "tf_executor.island") and raw.regions:
+            inner = raw.regions[0].ops
+            if len(inner) == 1 and not inner[0].results and inner[0].name not in _RETURNS:  # an island that `wraps`
+                names = [[f"%wrapped {index}"] for index in range(len(inner[0].result_types))]
+                self.block(Block(ops=[replace(inner[0], results=names)]), values, depth)
+                return [values[name] for [name] in names]
+            return self.block(raw.regions[0], values, depth + 1) or []
+        callee = self.functions.get(str(raw.attrs.get("callee") or raw.attrs.get("f")))
+        if raw.name in _CALLS and callee and len(callee.regions[0].arguments) == len(operands):
+            arguments = {name: value for (name, _, _), value in zip(callee.regions[0].arguments, operands)}
+            return self.block(callee.regions[0], arguments, depth + 1) or []
+        if raw.name == "tf.NoOp":
+            return []
+        layer = self.layer(raw.location)
+        name = layer or (raw.results[0][-1][1:] if raw.results and " " not in raw.results[0][-1] else "")
+        outputs = [Value(type_, name) for type_ in raw.result_types if type_ != _CONTROL.type]
+        if raw.name == "tf.Placeholder" and outputs:
+            self.free.append(Value(outputs[0].type, name or f"input_{len(self.free)}"))
+            return self.free[-1:]
+        if len(outputs) == 1 and (value := self._constant(raw, outputs[0])):
+            return [value]
+        attrs = {key: _plain(value) for key, value in raw.attrs.items() if not key.startswith("_") and key != "device"}
+        if raw.name in (*CONSTANTS, "spirv.ARM.GraphConstant") and len(outputs) == 1:
+            self.ops.append(Op("tosa.const", (), tuple(outputs), {}, layer, raw.line))  # its contents are elided
+        else:
+            self._note_regions(raw)
+            self.ops.append(Op(_printable(raw.name), tuple(operands), tuple(outputs), attrs, layer, raw.line))
+        return outputs
+
+    def _note_regions(self, raw: RawOp) -> None:
+        if raw.name.startswith("tosa.") and raw.regions:
+            for block in raw.regions:
+                for inner in block.ops:
+                    text = f"{inner.name} lies inside {raw.name}, whose regions are not checked."
+                    self.findings.append(Diagnostic("not-checked", text, line=inner.line, severity="note"))
+
+    def _constant(self, raw: RawOp, result: Value) -> Value | None:
+        dense = raw.attrs.get("values", raw.attrs.get("value"))
+        if raw.name == "spirv.EXT.ConstantCompositeReplicate" and result.type.static and isinstance(dense, tuple):
+            try:
+                return constant(np.broadcast_to(constant(dense[0], result.dtype).data, result.shape), result.dtype)  # type: ignore[arg-type]
+            except (ValueError, TypeError, IndexError, KeyError, OverflowError):
+                return None
+        if raw.name not in CONSTANTS or not isinstance(dense, Dense):
+            return None
+        data = dense.data
+        if dense.resource in self.parser.resources:
+            try:  # a resource starts with its alignment, in four bytes
+                data = from_bytes(memoryview(bytes.fromhex(self.parser.resources[dense.resource][2:]))[4:], dense.type)
+            except (ValueError, KeyError, OverflowError) as error:
+                self.parser.fail(f"cannot read the resource {dense.resource}: {error}", raw.at)
+        if data is None:
+            return None
+        if not result.type.admits(dense.type.dims) or dense.type.dtype.lstrip("u") != result.dtype.lstrip("u"):
+            text = f"This constant holds {dense.type}, but is declared as {result.type}."
+            self.findings.append(Diagnostic("type-conflict", text, line=raw.line))
+            return constant(data, dense.type.dtype, result.name)
+        return constant(data, result.dtype, result.name)
+
+    def unread(self) -> list[Value]:
+        read = {value for op in self.ops for value in op.inputs}
+        return [value for op in self.ops if op.name != "tosa.const" for value in op.outputs if value not in read]
+
+
+def _names(raw: RawOp, side: str, fallbacks: Sequence[str]) -> list[str]:
+    """What the tool that wrote the function calls its arguments or results."""
+    entry, attrs = raw.attrs.get("tf.entry_function"), raw.attrs.get(f"{side}_attrs")
+    listed = str(entry.get("inputs" if side == "arg" else "outputs", "")).split(",") if isinstance(entry, dict) else []
+    names: list[str] = []
+    for index, fallback in enumerate(fallbacks):
+        own = attrs[index] if isinstance(attrs, tuple) and index < len(attrs) and isinstance(attrs[index], dict) else {}
+        found = [own[key][0] if isinstance(own[key], tuple) else own[key] for key in _NAME_KEYS if own.get(key)]
+        name = _printable(str(next(filter(None, [*found, *listed[index : index + 1]]), fallback)))
+        names.append(f"{name}_{index}" if name in names else name)
+    return names
+
+
+def _function(parser: Parser, raw: RawOp, functions: Mapping[str, RawOp]) -> Function:
+    builder, body = _Builder(parser, functions, fragment=False), raw.regions[0]
+    labels = _names(raw, "arg", [name[1:] for name, _, _ in body.arguments])
+    arguments = {name: Value(type_, label) for (name, type_, _), label in zip(body.arguments, labels)}
+    outputs = builder.block(body, dict(arguments))
+    if outputs is None:
+        text = "The function does not end in a return. It is cut short, or it branches."
+        builder.findings.append(Diagnostic("no-return", text, line=raw.line))
+    declared = raw.attrs.get("function_type")
+    if outputs and isinstance(declared, dict) and isinstance(types := declared.get("results"), list):
+        agree = [type_.dtype == value.dtype and type_.admits(value.type.dims) for type_, value in zip(types, outputs)]
+        if len(types) != len(outputs) or not all(agree):
+            stated, given = (", ".join(map(str, side)) for side in (types, [value.type for value in outputs]))
+            text = f"The function is declared to return ({stated}), but it returns ({given})."
+            builder.findings.append(Diagnostic("type-conflict", text, line=raw.line))
+    outputs = outputs or builder.unread()
+    names = _names(raw, "res", [f"output_{index}" for index in range(len(outputs))])
+    graph = Graph((*arguments.values(), *builder.free), tuple(builder.ops), tuple(outputs), tuple(names))
+    return Function(_printable(str(raw.attrs.get("sym_name", "main"))), graph, tuple(builder.findings), raw.line)
+
+
+def fragment(parser: Parser, ops: list[RawOp]) -> Function:
+    builder = _Builder(parser, {}, fragment=True)
+    outputs = builder.block(Block(ops=ops), {}) or builder.unread()
+    names = tuple(f"output_{index}" for index in range(len(outputs)))
+    graph = Graph(tuple(builder.free), tuple(builder.ops), tuple(outputs), names)
+    return Function(f"line {ops[0].line}", graph, tuple(builder.findings), ops[0].line, fragment=True)
+
+
+def _all(ops: Sequence[RawOp]) -> Iterator[RawOp]:
+    for op in ops:
+        yield op
+        for block in op.regions:
+            yield from _all(block.ops)
+
+
+def functions(parser: Parser, ops: Sequence[RawOp]) -> list[Function]:
+    """Each function that no other calls, and the ops that stand outside any as a fragment."""
+    everything = list(_all(ops))
+    defined = [op for op in everything if op.name in FUNCTIONS and op.regions]
+    by_name = {str(op.attrs.get("sym_name")): op for op in defined}
+    called = {str(op.attrs.get("callee") or op.attrs.get("f")) for op in everything if op.name in _CALLS}
+    roots = [op for op in defined if str(op.attrs.get("sym_name")) not in called] or defined
+    found = [_function(parser, op, by_name) for op in roots]
+    loose = [op for op in ops if op.name not in FUNCTIONS and not any(inner in defined for inner in _all([op]))]
+    loose = [
+        inner for op in loose for inner in (op.regions[0].ops if op.name.endswith("module") and op.regions else [op])
+    ]
+    loose = [op for op in loose if op.name not in FUNCTIONS and not op.name.endswith("module")]
+    return [*found, fragment(parser, loose)] if loose else found
+
+
+def read(text: str) -> list[Function]:
+    """Every function in the text. Sections between `// -----` lines are modules of their own."""
+    found: list[Function] = []
+    lines = 0
+    for section in re.split(r"^(?=// -----)", text, flags=re.MULTILINE) if "// -----" in text else [text]:
+        parser = Parser(section, first_line=lines + 1)
+        found += functions(parser, parser.top_level())
+        lines += section.count("\n")
+    return found
