@@ -29,7 +29,10 @@ def command(*arguments):
 with tempfile.TemporaryDirectory() as folder:
     path = Path(folder) / "large.mlir"
     path.write_text("\n".join([*lines, f"return %x25 : {T}", "}"]))
-    ours, theirs = best(lambda: tx.verify(path), 3), command(arm.tool("tosa-opt"), path, "--emit-bytecode", "-o", "/dev/null")
+    ours, theirs = (
+        best(lambda: tx.verify(path), 3),
+        command(arm.tool("tosa-opt"), path, "--emit-bytecode", "-o", "/dev/null"),
+    )
     print(f"verify {path.stat().st_size / 1e6:.0f} MB: {ours:.2f} s; tosa-opt reads it in {theirs:.2f} s")
 
 numpy = command(sys.executable, "-c", "import numpy")

@@ -94,7 +94,7 @@ def translated(test):
 
 REASONS = {
     "ConvBiasShapeMismatch": {"bias"},
-    "ConvOutputShapeMismatch": {"result-shape"},
+    "ConvOutputShapeMismatch": {"result-shape", "empty-tensor"},
     "PoolingOutputShapeMismatch": {"result-shape"},
     "ConvOutputShapeNonInteger": {"remainder"},
     "PoolingOutputShapeNonInteger": {"remainder"},

@@ -49,7 +49,7 @@ class _Draft:
     def zero_point(self, dtype: str, *keys: str) -> Value:
         info = self.attrs.get("quantization_info")
         given = {**(dict(info) if isinstance(info, tuple) else {}), **self.attrs}
-        number = np.asarray([next((given[key] for key in keys if key in given), 0)])
+        number = np.asarray([next((given[key] for key in keys if key in given), 0)], np.int64)
         dtype = dtype.removeprefix("u")
         return constant(number.astype(dtypes.to_numpy(dtype)), dtype)
 
@@ -148,8 +148,10 @@ def _slice(draft: _Draft) -> None:
         draft.add_shape(draft.numbers("start"), "start")
         draft.add_shape(draft.numbers("size"), "size")
     x, starts, sizes = draft.inputs
-    if starts.data is not None and sizes.data is not None and x.type.static and (sizes.data < 0).any():
-        draft.inputs[2] = constant(np.where(sizes.data < 0, x.shape - starts.data, sizes.data), "index")
+    if starts.data is not None and sizes.data is not None and x.type.static and (sizes.data == -1).any():
+        draft.inputs[2] = constant(
+            np.where(sizes.data == -1, np.maximum(x.shape - starts.data, 0), sizes.data), "index"
+        )
         draft.changes.append("a size of -1 is spelled out")
 
 

@@ -15,6 +15,8 @@ from .rules import RULES
 from .trace import Step, Trace, replay
 from .workspace import Workspace
 
+_LONGEST_CHAIN = 32
+"""Rewrites of one op's descendants. Real chains are under ten; past this, what is left is reported as it stands."""
 _MALFORMED = (ValueError, TypeError, IndexError, KeyError, ZeroDivisionError, OverflowError)
 """What a rule raises on an op from text whose form no tool has checked. From any other source, these are our bugs."""
 
@@ -34,16 +36,17 @@ class _Driver:
 
     def sweep(self, ops: Sequence[Op], early: bool) -> None:
         """Visit the ops in order. The ops that a step adds come next, so each op's story is told in one piece."""
-        pending = [op.identity for op in reversed(ops)]
+        pending = [(op.identity, 0) for op in reversed(ops)]
         while pending:
-            op = self.workspace.ops.get(pending.pop())
-            if op is None or not _static(op):
+            identity, rewrites = pending.pop()
+            op = self.workspace.ops.get(identity)
+            if op is None or not _static(op) or rewrites > _LONGEST_CHAIN:
                 continue
             broken = broken_codes(op)
             for rule in self.rules_for(op):
                 if (rule.early or not early) and broken <= rule.repairs and (step := self._try(rule, op)):
                     self.steps.append(step)
-                    pending += [each.identity for each in reversed(step.added)]
+                    pending += [(each.identity, rewrites + 1) for each in reversed(step.added)]
                     break
 
     def _try(self, rule: Rule, op: Op) -> Step | None:

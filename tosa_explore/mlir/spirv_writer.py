@@ -28,7 +28,8 @@ def spirv_graph_lines(graph: Graph) -> Iterator[str]:
     yield f"spirv.ARM.Graph @main({arguments}) -> ({_types(graph.outputs)}) {{\n"
     for value in values:
         if value.data is not None:
-            yield f"  {names[value]} = spirv.Constant dense<{dense_text(value.data, value.dtype)}> : {_types([value])}\n"
+            dense = dense_text(value.data, value.dtype)
+            yield f"  {names[value]} = spirv.Constant dense<{dense}> : {_types([value])}\n"
     yield from (f"  {spirv_line(op, names)}\n" for op in graph.ops)
     returned = ", ".join(names[value] for value in graph.outputs)
     yield f"  spirv.ARM.GraphOutputs {returned} : {_types(graph.outputs)}\n}}\n"

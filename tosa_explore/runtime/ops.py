@@ -158,6 +158,7 @@ CONVOLUTIONS = {
 def _convolution(xp: Any, op: Op, data: Any, weight: Any, bias: Any, *_: Any) -> Any:
     window = window_of(op)
     result = CONVOLUTIONS[window.kind](xp, _centred(op, 0, data), _centred(op, 1, weight), window.axes)
+    result = result if bias.dtype.kind == "f" else result.astype(np.int64)  # so that an overflow wraps, as Arm's does
     result += bias
     return result
 

@@ -67,6 +67,7 @@ class Debugger(Panel):
                 path = Path(folder) / Path(file["name"]).name
                 path.write_bytes(file["content"])
                 self.read(path)
+            self.paste.value = ""
 
     def _show(self, diagnosis: Diagnosis | None) -> None:
         self.diagnosis, self._selected, self._traces = diagnosis, 0, {}
