@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,gpu)
 
-.PHONY: lab test lint notebooks
+.PHONY: lab test lint notebooks docs
 
 lab: $(VENV)/.has-lab$(GPU)
 	$(BIN)/tosa-explore lab $(ARGS)
@@ -20,6 +20,10 @@ lint: $(VENV)/.has-lint $(VENV)/.has-test$(GPU)
 # Runs the notebooks again and stores them with their stills and no widget state.
 notebooks: $(VENV)/.has-test$(GPU)
 	$(BIN)/python tests/notebook_runner.py notebooks/*.ipynb
+
+# Writes the list of supported ops from the rules.
+docs: $(VENV)/.has-test$(GPU)
+	$(BIN)/python tests/supported_ops.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -11,7 +11,7 @@ import arm
 import keras
 import voxelmorph
 from helpers import normal
-from test_models import calibrate
+from networks import calibrate
 
 import tosa_explore as tx
 

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import supported_ops
 
 from tosa_explore.frontends import logs
 
@@ -27,3 +28,7 @@ def test_every_diagnostic_code_is_listed_and_no_other():
     )
     listed = set(re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs" / "diagnostics.md").read_text(), re.MULTILINE))
     assert listed == used | {code for _, code, *_ in logs._MESSAGES}
+
+
+def test_the_list_of_ops_is_current():
+    assert supported_ops.PAGE.read_text() == supported_ops.page(), "run `make docs`"

@@ -3,8 +3,10 @@
 import arm
 import keras
 import numpy as np
+import pytest
 import voxelmorph
 from helpers import kinds, normal
+from networks import calibrate, checked
 
 import tosa_explore as tx
 
@@ -45,12 +47,13 @@ def test_the_warp_moves_an_image_by_its_flow():
     np.testing.assert_allclose(moved[:, 1:, 1:], (image[:, :-1, 1:] + image[:, :-1, :-1]) / 2, atol=1e-6)
 
 
-def calibrate(model, batch):
-    """Give each batch norm the statistics of real activations. Untrained, the logits hardly depend on the input."""
-    for layer in model._flatten_layers():
-        if isinstance(layer, keras.layers.BatchNormalization):
-            layer.momentum = 0.0
-    model(batch, training=True)
+@pytest.mark.parametrize("name", ["MobileNetV3Small", "3-D U-Net", "1-D audio"])
+def test_networks_convert_cleanly_and_agree_on_their_logits(name):
+    graph = checked(name)[0].graph
+    makers = graph.producers()
+    assert set(graph.ops) == set(graph.needed_for(graph.outputs))
+    for op in graph.ops:
+        assert op.kind not in ("reshape", "transpose") or getattr(makers.get(op.inputs[0]), "kind", "") != op.kind
 
 
 def test_resnet50_runs_in_arms_reference_model():

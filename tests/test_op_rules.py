@@ -49,6 +49,56 @@ EXACT = {
         np.uint8([0, 127, 128, 254]),
     ),
     "float to unsigned": (lambda x: tf.cast(x, tf.uint8), np.float32([0, 127.9, 128.1, 255])),
+    "bitwise": (lambda x, y: (x & y, x | y, x ^ y, ~x), WHOLE, OTHER),
+    "shifts": (lambda x, y: (tf.bitwise.left_shift(x, y), tf.bitwise.right_shift(x, y)), WHOLE, OTHER),
+    "floor division": (lambda x, y: (x // y, x % y, tf.raw_ops.Div(x=x, y=y)), WHOLE, OTHER // 4 | 1),
+    "floor division of floats": (
+        lambda x, y: (x // y, x % y, tf.floor(x / y)),
+        np.float32([41, 82, -123, 164, 7, -7]),
+        np.float32([41, 41, 41, -41, -2, 2]),
+    ),
+    "round ties": (
+        lambda x: (tf.round(x), tf.math.rint(x)),
+        np.float32([0.5, 1.5, 2.5, -0.5, -1.5, 0.49999997, 8388609, np.inf]),
+    ),
+    "sign and tests": (lambda x, y: (tf.sign(x), tf.sign(y), tf.math.is_nan(x), tf.math.is_finite(x)), SPECIAL, WHOLE),
+    "squared difference": (tf.math.squared_difference, X, ROW),
+    "old select": (lambda c, x, y: tf.raw_ops.Select(condition=c, x=x, y=y), np.array([True, False]), X, Y),
+    "arg extremes": (
+        lambda x, y: (tf.argmax(x, -1), tf.argmin(x, 1, tf.int32), tf.argmax(y, 1), tf.argmin(y, -1)),
+        np.round(X),
+        WHOLE // 20,
+    ),
+    "one hot": (lambda i: (tf.one_hot(i - 1, 3), tf.one_hot(i, 2, 5, -1, axis=0)), INDEX),
+    "scatter": (
+        lambda x, i: (
+            tf.scatter_nd([[2, 0], [0, 1]], x[:, 0], [3, 2, 4]),
+            tf.scatter_nd(i[..., None], x[:, :2], [3, 4]),
+        ),
+        WHOLE,
+        INDEX,
+    ),
+    "gather booleans": (lambda x, i: tf.gather(x, i, axis=1), X > 0, INDEX),
+    "mirror": (lambda x: [tf.pad(x, [[0, 1], [2, 0], [1, 3]], mode) for mode in ("REFLECT", "SYMMETRIC")], X),
+    "depth and space": (lambda x: (tf.nn.space_to_depth(x, 2), tf.nn.depth_to_space(x, 2)), normal(2, 4, 6, 8)),
+    "batch and space": (
+        lambda x: (
+            tf.space_to_batch(x, [2, 3, 2], [[1, 0], [0, 2], [1, 1]]),
+            tf.batch_to_space(x, [2, 3], [[1, 0], [0, 2]]),
+        ),
+        normal(6, 3, 4, 2, 2),
+    ),
+    "dilated pool": (lambda x: tf.nn.pool(x, [2, 3], "MAX", dilations=[2, 2]), normal(1, 7, 8, 2)),
+    "channel pool": (lambda x: tf.nn.max_pool2d(x, [1, 1, 1, 3], [1, 1, 1, 3], "VALID"), normal(2, 2, 3, 6)),
+    "rank 8": (
+        lambda x: tf.reshape(
+            tf.reduce_max(
+                tf.tile(tf.transpose(tf.reshape(x, [2] * 8), [7, 0, 5, 2, 3, 1, 6, 4])[:, :1] + 1, [1] * 7 + [2]), 2
+            ),
+            [-1],
+        ),
+        normal(256),
+    ),
     "cast halves": (lambda x: tf.cast(tf.cast(x, tf.float16), tf.bfloat16), X),
     "max and min": (lambda x: (tf.reduce_max(x, [0, -1]), tf.reduce_min(x, 1, keepdims=True)), X),
     "all and any": (lambda x: (tf.reduce_all(x, 1), tf.reduce_any(x, -1)), X > 0),
@@ -83,6 +133,48 @@ ROUNDED = {
     "divide": (tf.divide, Y, POSITIVE),
     "sigmoid": (tf.sigmoid, X * 5),
     "tanh": (tf.tanh, X * 3),
+    "waves and erf": (lambda x: (tf.sin(x), tf.cos(x), tf.math.erf(x), tf.math.erfc(x)), X * 2),
+    "sqrt": (lambda x: (tf.sqrt(x), tf.math.log1p(x), tf.math.expm1(x), tf.raw_ops.Inv(x=x)), POSITIVE),
+    "activations": (
+        lambda x: [f(x) for f in (tf.nn.elu, tf.nn.selu, tf.nn.softplus, tf.nn.softsign, tf.nn.log_softmax)],
+        X * 4,
+    ),
+    "activations f16": (lambda x: (tf.nn.selu(x), tf.nn.softplus(x), tf.sqrt(tf.abs(x))), HALF),
+    "power": (
+        lambda x, y: (x**3, tf.pow(x, y)),
+        np.float32([-2, -2, -2, 0, 0, 0, 1.5]),
+        np.float32([3, 2, 0.5, 2, 0, -1, -0.7]),
+    ),
+    "divide or zero": (tf.math.divide_no_nan, X, np.round(Y)),
+    "fake quant": (
+        lambda x: (
+            tf.quantization.fake_quant_with_min_max_args(x, -1.1, 2, 4, True),
+            tf.quantization.fake_quant_with_min_max_vars(x, 0.3, 1.7),
+        ),
+        X,
+    ),
+    "batch norm": (
+        lambda x, v: tf.compat.v1.nn.fused_batch_norm(x, v, -v, v, v * v, is_training=False),
+        normal(2, 3, 5, 4),
+        ROW,
+    ),
+    "batch norm in training": (
+        lambda x, v: tf.compat.v1.nn.fused_batch_norm(x, v, -v, v, v * v, exponential_avg_factor=0.25),
+        normal(2, 3, 5, 4),
+        ROW,
+    ),
+    "pool gradient": (
+        lambda g: tf.raw_ops.AvgPoolGrad(
+            orig_input_shape=[1, 6, 7, 2], grad=g, ksize=[1, 3, 2, 1], strides=[1, 2, 3, 1], padding="SAME"
+        ),
+        normal(1, 3, 3, 2),
+    ),
+    "pool gradient 3-D": (
+        lambda g: tf.raw_ops.AvgPool3DGrad(
+            orig_input_shape=[1, 5, 4, 6, 2], grad=g, ksize=[1, 2, 3, 2, 1], strides=[1, 2, 1, 2, 1], padding="VALID"
+        ),
+        normal(1, 2, 2, 3, 2),
+    ),
     "add_n": (lambda x, y: tf.add_n([x, y, x]), X, Y),
     "sum and mean": (lambda x: (tf.reduce_sum(x, [0, 2]), tf.reduce_mean(x, -2, keepdims=True)), POSITIVE),
     "mean f16": (lambda x: tf.reduce_mean(x + 1, 1), HALF),
@@ -119,6 +211,49 @@ def test_random_strided_slices():
     agree(lambda x: [x[key] for key in keys], normal(5, 6, 7))
 
 
+@pytest.mark.parametrize("convention", [{}, {"align_corners": True}, {"half_pixel_centers": True}], ids=str)
+@pytest.mark.parametrize(
+    ("size", "out"), [((4, 5), (8, 15)), ((7, 9), (3, 4)), ((1, 6), (5, 1)), ((40, 2), (2, 700)), ((14, 22), (46, 26))]
+)
+def test_resizing(size, out, convention):
+    x = normal(2, *size, 2)
+    agree(lambda x: tf.raw_ops.ResizeNearestNeighbor(images=x, size=out, **convention), x)
+    # TensorFlow rounds each position, which can be as large as the image.
+    agree(lambda x: tf.raw_ops.ResizeBilinear(images=x, size=out, **convention), x, roundings=8 + 4 * max(size))
+
+
+ACTIVATIONS = """
+    celu elu exponential gelu glu hard_shrink hard_sigmoid hard_silu hard_tanh leaky_relu log_sigmoid log_softmax mish
+    relu6 selu silu soft_shrink softplus softsign sparse_plus squareplus tanh_shrink
+""".split()
+KERAS = {
+    **{name: (keras.layers.Activation(name), (5,)) for name in ACTIVATIONS},
+    "prelu": (keras.layers.PReLU("ones"), (5,)),
+    "layer norm": (keras.layers.LayerNormalization(), (3, 8)),
+    "group norm": (keras.layers.GroupNormalization(2), (3, 3, 4)),
+    "rms norm": (keras.layers.RMSNormalization(), (3, 8)),
+    "unit norm": (keras.layers.UnitNormalization(), (3, 8)),
+    "separable": (keras.layers.SeparableConv2D(3, 3, 2), (8, 7, 2)),
+    "one channel a group": (keras.layers.Conv2D(8, 3, groups=4), (5, 5, 4)),
+    "grouped 3-D": (keras.layers.Conv3D(4, 2, groups=2), (3, 4, 5, 4)),
+    "transposed 3-D": (keras.layers.Conv3DTranspose(2, (3, 2, 1), (2, 3, 2), "same"), (2, 3, 4, 2)),
+    "transposed 3-D valid": (keras.layers.Conv3DTranspose(2, 3, 2), (2, 3, 2, 2)),
+    "global pools": (keras.layers.GlobalMaxPool3D(), (2, 3, 4, 2)),
+    "bilinear upsampling": (keras.layers.UpSampling2D(3, interpolation="bilinear"), (3, 4, 2)),
+    "upsampling 1-D": (keras.layers.UpSampling1D(3), (4, 2)),
+    "resizing": (keras.layers.Resizing(5, 9), (3, 4, 2)),
+    "cropping": (keras.layers.Cropping3D(1), (3, 4, 5, 2)),
+}
+
+
+@pytest.mark.parametrize("name", KERAS)
+def test_stock_keras_layers(name):
+    layer, shape = KERAS[name]
+    x = normal(2, *shape[:-1], shape[-1] + (name == "glu")) * 2
+    layer(x)
+    agree(layer, x, roundings=32)
+
+
 REFUSED = {
     "64-bit": (lambda x: tf.cast(x, tf.float64) + 1, [X], "no cast of (f32) -> f64"),
     "run-time axis": (
@@ -133,6 +268,18 @@ REFUSED = {
     "constant index": (lambda x: tf.gather_nd(x, [[0, 3]]), [X], "index 3 lies outside a size of 2 by 3"),
     "unsigned sum": (lambda x: x + x, [np.uint8([1])], "no arithmetic on ui8"),
     "64-bit constant": (lambda x: x + 2**40, [np.int64([1])], "does not fit 32 bits"),
+    "integer power": (tf.pow, [WHOLE, WHOLE], "no integer power"),
+    "run-time range": (tf.quantization.fake_quant_with_min_max_vars, [X, normal(), normal()], "needs a constant one"),
+    "reserve space": (
+        lambda x, v: tf.raw_ops.FusedBatchNormV3(x=x[None], scale=v, offset=v, mean=v, variance=v)[3],
+        [X, ROW],
+        "reserve spaces",
+    ),
+    "huge scatter": (
+        lambda i, x: tf.scatter_nd(i, x, [1 << 20]),
+        [np.zeros((999, 1), np.int32), normal(999)],
+        "too large",
+    ),
     "rank 7": (lambda x: x[..., None, None, None, None], [X], "a rank up to 6; it is 7"),
     "failed assertion": (lambda x: (tf.Assert(False, ["no"]), x + 1)[1], [X], "always fails"),
 }

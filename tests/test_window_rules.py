@@ -10,13 +10,13 @@ import tosa_explore as tx
 from tosa_explore.ir import dtypes
 
 OPS = ["MaxPool", "MaxPoolV2", "AvgPool", "MaxPool3D", "AvgPool3D", "Conv2D", "Conv3D"]
-OPS += ["DepthwiseConv2dNative", "Conv2DBackpropInput"]
+OPS += ["DepthwiseConv2dNative", "Conv2DBackpropInput", "Conv3DBackpropInputV2"]
 EXPLICIT = ("MaxPool", "Conv2D", "DepthwiseConv2dNative", "Conv2DBackpropInput")
 
 
 def random_window(kind, rng):
     """A call of the raw op with random settings, and the shapes of its operands."""
-    rank, pool = 3 if kind.endswith("3D") else 2, "Pool" in kind
+    rank, pool = 3 if "3D" in kind else 2, "Pool" in kind
     kernel, stride = rng.integers(1, 5, rank), rng.integers(1, 5, rank)
     dilation = np.ones(rank, int) if pool or rng.random() < 0.5 else rng.integers(1, 4, rank)
     span = (kernel - 1) * dilation + 1
@@ -40,7 +40,7 @@ def random_window(kind, rng):
     op, data, weight = getattr(tf.raw_ops, kind), laid_out(size, batch, inputs), [*kernel, inputs, outputs]
     if pool:
         return lambda x: op(**{"value" if kind == "AvgPool" else "input": x}, **attrs), [data], attrs
-    if kind != "Conv2DBackpropInput":
+    if "Backprop" not in kind:
         return lambda x, w: op(input=x, filter=w, **attrs), [data, weight], attrs
     out = -(-size // stride) if padding == "SAME" else (size + pads.sum(1) - span) // stride + 1
     shapes = [laid_out(out, batch, outputs), weight]

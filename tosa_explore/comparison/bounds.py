@@ -12,10 +12,11 @@ import numpy as np
 
 from ..ir import Array, Op, Type, Value, constant, dtypes, window_of
 from ..ir.current import as_current
-from ..ir.windows import KINDS
+from ..ir.windows import KINDS, is_window
 from ..oracle.purity import MOVEMENT, SHAPE_QUERIES
 from ..runtime import run_op
 from ..runtime.devices import CPU
+from .measure import scale
 
 Bound = Array | None
 """None means that the values must be equal."""
@@ -31,17 +32,19 @@ _SELECTING = MAXIMA | _kinds(
     "concat gather identity pad reduce_max reduce_min reshape reverse select slice tile transpose",
 )
 _EXACT = _kinds(
-    " ".join(SHAPE_QUERIES) + " Abs Cast Ceil ClipByValue Floor Maximum Minimum Neg Relu Relu6 Round Sign",
+    " ".join(SHAPE_QUERIES)
+    + " Abs Cast Ceil ClipByValue Floor Maximum Minimum Neg Relu Relu6 Rint Round Sign FloorDiv",
     "abs cast ceil clamp floor maximum minimum negate",
 )
 _ROUNDINGS = {
     **dict.fromkeys(_kinds("Add AddV2 BiasAdd Mul Square Sub", "add mul sub"), 2),
-    **dict.fromkeys(_kinds("LeakyRelu RealDiv Reciprocal", "reciprocal"), 4),
+    **dict.fromkeys(_kinds("Div DivNoNan Inv LeakyRelu RealDiv Reciprocal", "reciprocal"), 4),
 }
 _APPROXIMATED = 16  # roundings in f32, for functions such as exp that libraries approximate by polynomials
 _SPREAD = 4  # times the square root of a sum's length; a rounding's standard deviation is at most 0.58 u
 _LONGEST_RUN = 1 << 17  # terms that a kernel may be expected to add one after the other
-_ABSOLUTE = _kinds("Log Sigmoid Tanh", "log sigmoid tanh")  # their error does not shrink with a result near zero
+_ABSOLUTE = _kinds("Cos Elu Erf Erfc Expm1 Log Log1p Selu Sigmoid Sin Softplus Tanh", "cos erf log sigmoid sin tanh")
+"""Functions whose error does not shrink with a result near zero."""
 
 
 def unit(dtype: str) -> float:
@@ -103,11 +106,30 @@ def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bou
     return bound + np.float32(2 * u) * _size(result) if u > _U32 else bound
 
 
+def _mixed_roundings(op: Op) -> float | None:
+    """For ops whose results mix many elements, or cancel: how many roundings of the largest value they may be off."""
+    if op.kind in ("FloorMod", "FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"):
+        return 4
+    if op.kind == "ResizeBilinear":  # TensorFlow rounds each position, which can be as large as the image
+        return _APPROXIMATED + 4 * max(op.inputs[0].shape[1:3])
+    if op.kind in ("AvgPoolGrad", "AvgPool3DGrad"):
+        return _APPROXIMATED + 2 * math.prod(op.attrs["ksize"])
+    if op.kind in ("LogSoftmax", "ScatterNd"):
+        return _APPROXIMATED + 2 * (op.inputs[0].shape[-1] if op.kind == "LogSoftmax" else op.inputs[0].size)
+    if op.kind.startswith("FusedBatchNorm"):
+        count = op.inputs[0].size // op.inputs[1].size if op.attrs.get("is_training", True) else 0
+        return _APPROXIMATED + 2 * _SPREAD * math.sqrt(count)
+    return None
+
+
 def _own_bound(op: Op, arrays: Sequence[Array], result: Array) -> Array:
     u, size = unit(op.output.dtype), _size(result)
     if op.name in _ROUNDINGS:
         return size * np.float32(_ROUNDINGS[op.name] * u)
     roundings: Array | int = _APPROXIMATED
+    if mixed := _mixed_roundings(op):
+        largest = max(scale(result), scale(arrays[op.kind in ("AvgPoolGrad", "AvgPool3DGrad", "ScatterNd")]))
+        return np.asarray(size * np.float32(2 * u) + np.float32(mixed * _U32 * largest))
     if op.name == "tf.Softmax":  # an exponent's rounding error is relative to its size
         logits = arrays[0].astype(np.float32)
         gap = np.nan_to_num(logits.max(-1, keepdims=True) - logits, posinf=0)
@@ -144,12 +166,12 @@ def bounds(op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Se
             for error in inherited:  # only a bias is ever fused, and adding passes an error on unchanged
                 bound += error
         bound += np.float32(_underflow(op.output.dtype) * (1 if op.output.dtype == "f16" else count or 1))
-        return [bound] + [None] * (len(results) - 1)
+        return [bound, *(_own_bound(op, arrays, result) for result in results[1:])]
 
 
 def undefined_maxima(op: Op, arrays: Sequence[Array]) -> Array | None:
     """Where a max pool's window holds a NaN, or nothing but -inf. There TensorFlow's own kernels disagree."""
-    if op.name not in MAXIMA or op.dialect != "tf" or not dtypes.is_float(op.output.dtype):
+    if op.name not in MAXIMA or not is_window(op) or op.dialect != "tf" or not dtypes.is_float(op.output.dtype):
         return None
     data = arrays[0].astype(np.float32, copy=False)
     if data.min() > -np.inf:

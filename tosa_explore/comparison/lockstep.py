@@ -12,7 +12,7 @@ import numpy as np
 from .. import oracle
 from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
-from ..ir.windows import KINDS
+from ..ir.windows import is_window
 from ..legalizer import Step, Trace
 from ..runtime import Device, execute, feeds, last_uses, run_op
 from ..runtime.devices import CPU
@@ -20,6 +20,7 @@ from .alignment import Checkpoint, align
 from .bounds import Bound, bounds, undefined_maxima
 from .checks import Comparison, LayerCheck, OutputCheck, by_layer
 from .detail import WorstWindow, detail, worst_window
+from .interpreter import against_interpreter
 from .measure import Difference, measure, scale
 
 Group = dict[Op, Sequence[Array]]
@@ -114,7 +115,7 @@ class _Lockstep:
         for value, point, result, limit in zip(op.outputs, points, results, limits):
             if not point:
                 self.errors[value], self.fused[value] = limit, group
-            elif not folded or value in self.source.outputs:
+            elif point.target.data is None or value in self.source.outputs:
                 self._check(value, point, group, result, limit, excuse)
 
     def _check(
@@ -184,7 +185,7 @@ class _Lockstep:
 
 def _window(group: Group, flat_index: int) -> WorstWindow | None:
     """The window behind an element, if the group is one window op, with at most reshapes and a bias around it."""
-    windows = [op for op in group if op.name in KINDS and op.dialect == "tf"]
+    windows = [op for op in group if is_window(op) and op.dialect == "tf"]
     if len(windows) != 1 or any(op.kind not in _AROUND_A_WINDOW for op in group if op not in windows):
         return None
     bias = next((arrays[1] for op, arrays in group.items() if op.kind == "BiasAdd"), None)
@@ -253,12 +254,15 @@ def compare(trace: Trace, given: Sequence[Any], device: Device, seed: int = 0, p
     own = sum(op.dialect != "tf" for op in source.ops)
     text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
     notes = (Diagnostic("own-reference", text, severity="note"),) * bool(own)
-    return replace(
+    found = replace(
         found,
         diagnostics=trace.diagnostics + notes + found.diagnostics,
         rules=trace.rules,
         reference="the source" if own else "TensorFlow",
     )
+
+    from_tflite = trace.ok and trace.model.path is not None and trace.model.path.suffix.lower() == ".tflite"
+    return against_interpreter(found, trace, inputs, device) if from_tflite else found
 
 
 def compare_step(trace: Trace, step: Step, device: Device, seed: int = 0) -> Comparison:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from .. import oracle
 from ..errors import InputError
 from ..ir import Graph, Op, Value, in_order
+from ..verifier.verdict import UNCHECKED
 from .graphdef import RESOURCE
 from .model import suggestion
 
@@ -55,3 +56,16 @@ def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | Non
         raise InputError(f"The outputs also depend on {[value.name for value in needed]}. Name those as inputs too.")
     fresh = {value: Value(value.type, name) for value, name in starts.items()}
     return replace(graph, inputs=(*starts, *needed)).with_ops(ops, lambda value: fresh.get(value, value))
+
+
+def is_harmless(op: Op) -> bool:
+    """Whether an op may be dropped once nothing reads it."""
+    return (
+        (op.dialect == "tosa" and op.kind not in UNCHECKED) or op.name in ("tf.Const", "tx.widen") or oracle.is_pure(op)
+    )
+
+
+def without_dead_ops(graph: Graph) -> Graph:
+    kept = [op for op in graph.ops if not is_harmless(op) or not op.outputs]
+    needed = {*kept, *graph.needed_for([*graph.outputs, *(value for op in kept for value in op.inputs)])}
+    return replace(graph, ops=tuple(op for op in graph.ops if op in needed))

@@ -59,7 +59,7 @@ def _attr(attr: Any) -> Any:
     return kind and readers.get(kind, lambda item: item)(getattr(attr, kind))
 
 
-def _attrs(node: Any, definition: Any) -> dict[str, Any]:
+def _all_attrs(node: Any, definition: Any) -> dict[str, Any]:
     """The node's attributes with defaults filled in, less placement hints and those of other TensorFlow versions."""
     if definition is None:
         return {key: _attr(value) for key, value in node.attr.items() if not key.startswith("_")}
@@ -69,6 +69,13 @@ def _attrs(node: Any, definition: Any) -> dict[str, Any]:
             raise InputError(f"Node {node.name!r} ({node.op}) lacks its attribute {attr.name!r}.")
         attrs[attr.name] = _attr(node.attr[attr.name] if attr.name in node.attr else attr.default_value)
     return attrs
+
+
+def node_attrs(node: Any, definition: Any) -> dict[str, Any]:
+    """The attributes that an op keeps: those that do not follow from its operands and results."""
+    args = (*definition.input_arg, *definition.output_arg) if definition else ()
+    implied = {name for arg in args for name in (arg.type_attr, arg.number_attr, arg.type_list_attr)}
+    return {key: value for key, value in _all_attrs(node, definition).items() if key not in implied}
 
 
 def _results(definition: Any, attrs: Mapping[str, Any]) -> dict[str, list[str]]:
@@ -213,14 +220,12 @@ class Importer:
 
     def _op(self, node: Any, name: str, inputs: list[Value]) -> dict[str, list[Value]]:
         kind, definition = node.op, oracle.op_def(node.op)
-        attrs = _attrs(node, definition)
+        attrs = _all_attrs(node, definition)
         if definition is None:
             results = {"output": [attrs.get("T") or (inputs[0].dtype if inputs else "f32")]}
         else:
             results = _results(definition, attrs)
-            for arg in (*definition.input_arg, *definition.output_arg):
-                for implied in (arg.type_attr, arg.number_attr, arg.type_list_attr):
-                    attrs.pop(implied, None)
+            attrs = node_attrs(node, definition)
         if kind == "Const":
             attrs = {"value": tuple(item.decode(errors="replace") for item in node.attr["value"].tensor.string_val)}
         if kind == "ResourceGather" and inputs[0] in self._contents:
@@ -251,7 +256,7 @@ def find_outputs(graph_def: Any) -> dict[str, str]:
             or re.search(r"^save(_\d+)?/|/Read/ReadVariableOp$", node.name)
         ):
             continue
-        groups = [[""]] if definition is None else list(_results(definition, _attrs(node, definition)).values())
+        groups = [[""]] if definition is None else list(_results(definition, _all_attrs(node, definition)).values())
         for index in range(len(groups[0]) if groups else 0):
             outputs[f"{node.name}:{index}".removesuffix(":0")] = f"{node.name}:{index}"
     if not outputs:

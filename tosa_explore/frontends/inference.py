@@ -96,14 +96,24 @@ class _Inference:
             inferred = [_window_type(op, window)]
         elif self._ask_tensorflow and (oracle.is_pure(op) or not all(type_.static for type_ in declared)):
             inferred = self._types(op)
+            if (
+                op.kind == "FusedBatchNormV3" and len(inferred) == 6
+            ):  # scratch memory of no set shape, which nothing reads
+                inferred = [*inferred[:5], declared[5] if declared[5].static else Type((), "f32")]
         else:
             return declared
         for old, new in zip(declared, inferred):
             if op.line and not old.admits(new.dims):  # a GraphDef's shapes are only hints, but MLIR's are claims
-                raise _Invalid(
-                    Diagnostic.at(op, "result-shape", f"Its operands give {new}, but it is declared as {old}.")
-                )
+                fault = Diagnostic.at(op, "result-shape", f"Its operands give {new}, but it is declared as {old}.")
+                if not (old.static and new.static and _without_ones(old) == _without_ones(new)):
+                    raise _Invalid(fault)
+                same = "Only axes of size 1 differ, so TensorFlow's shape is used."
+                self.faults.append(replace(fault, op=None, repair=same, severity="note"))
         return [new if new.static or not old.static else old for old, new in zip(declared, inferred)]
+
+
+def _without_ones(type_: Type) -> list[int]:
+    return [size for size in type_.shape if size != 1]
 
 
 class _Invalid(Exception):

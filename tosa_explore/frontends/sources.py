@@ -9,8 +9,8 @@ from typing import Any
 
 from ..errors import InputError
 from ..ir import Diagnostic, Graph
-from . import text, tf_files, traced
-from .cutting import cut
+from . import text, tf_files, tflite, traced
+from .cutting import cut, without_dead_ops
 from .graphdef import from_graph_def
 from .inference import specialize
 from .model import Model, Shapes, shape_entries, unknown_shape, with_batch, with_shape
@@ -29,6 +29,8 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
         return tf_files.read_keras(path, shapes)
     if path.suffix.lower() in (".pb", ".pbtxt"):
         return tf_files.read_graph_def(path, outputs)
+    if path.suffix.lower() == ".tflite":
+        return text.from_text(tflite.converted_text(path), path.name, function)
     return text.from_text(text.decoded(path.read_bytes(), str(path)), path.name, function)
 
 
@@ -88,7 +90,11 @@ def load(model: Model, shapes: Shapes = None, for_conversion: bool = True) -> Mo
     entries = shape_entries(shapes, [value.name for value in declared])
     given = [with_shape(value, entry) for value, entry in zip(declared, entries)]
     types = [with_batch(type_) for type_ in given] if for_conversion else given
-    graph, faults = specialize(model.graph, types, ask_tensorflow=for_conversion or not model.text)
+    graph, faults = specialize(
+        without_dead_ops(model.graph) if for_conversion else model.graph,
+        types,
+        ask_tensorflow=for_conversion or not model.text,
+    )
     unknown = [unknown_shape(value, model.line) for value in graph.inputs if not value.type.static]
     batches = tuple((old, new) for old, new, type_ in zip(declared, graph.inputs, given) if new.type != type_)
     return replace(model, graph=graph, diagnostics=(*unknown, *model.diagnostics, *faults), batches=batches)

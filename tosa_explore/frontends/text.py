@@ -11,6 +11,7 @@ from ..mlir.scanner import SyntaxFault
 from ..verifier.signatures import constant_operands
 from . import logs
 from .model import Model, suggestion
+from .tflite import with_leftovers_named
 
 _BYTECODE = b"ML\xefR"
 
@@ -83,9 +84,11 @@ def from_text(text: str, name: str, function: str | None) -> Model:
 
     def model(each: reader.Function) -> Model:
         graph = _filled_in(each.graph) if each.fragment else each.graph
-        return Model(
+        read = Model(
             name, graph, each.diagnostics, text=text, function=each.name, fragment=each.fragment, line=each.line
         )
+
+        return with_leftovers_named(read)
 
     entry = _entry(found, function)
     others = () if function else tuple(model(each) for each in found if each is not entry)

@@ -19,6 +19,7 @@ KINDS: dict[str, Kind] = {
     "tf.Conv3D": "conv",
     "tf.DepthwiseConv2dNative": "depthwise",
     "tf.Conv2DBackpropInput": "transposed",
+    "tf.Conv3DBackpropInputV2": "transposed",
     "tosa.max_pool2d": "max",
     "tosa.avg_pool2d": "avg",
     "tosa.conv2d": "conv",
@@ -67,6 +68,14 @@ class Window:
         return {own: self.each(own), "pad": self.pads, "stride": self.each("stride")}
 
 
+def is_window(op: Op) -> bool:
+    """Whether it slides a window over spatial axes. A MaxPool can pool its channels instead."""
+    ksize, strides = op.attrs.get("ksize"), op.attrs.get("strides")
+    if op.name == "tf.MaxPool" and op.attrs.get("data_format", "NHWC") == "NHWC" and isinstance(ksize, tuple):
+        return not (ksize[:3] == (1, 1, 1) and ksize[3:] not in ((), (1,)) and strides == ksize)
+    return op.name in KINDS
+
+
 def window_of(op: Op) -> Window:
     """The window of an op that is listed in KINDS and has static shapes."""
     try:
@@ -111,7 +120,7 @@ def _tosa_window(op: Op) -> Window:
 
 def _tf_window(op: Op) -> Window:
     kind = KINDS[op.name]
-    rank = 5 if op.name.endswith("3D") else 4
+    rank = 5 if "3D" in op.name else 4
     layout = op.attrs.get("data_format", "NHWC")
     if layout not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
         raise MalformedWindow(f"The layout {layout} is not supported.")

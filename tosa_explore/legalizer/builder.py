@@ -66,6 +66,9 @@ class Builder:
         self.looked_at.append(op)
         return op
 
+    def is_read(self, value: Value) -> bool:
+        return self._graph.use_count(value) > 0
+
     def like(self, op: Op, inputs: Sequence[Value], shape: Shape, name: str = "", /, **attrs: Any) -> Value:
         """An unchecked variant of an op, on other inputs or with some attributes changed. Later rules check it."""
         result = Value(Type(shape, op.output.dtype))
@@ -137,18 +140,43 @@ class Builder:
             return constant(x.data, dtype)
         return self.tosa("cast", x, dtype=dtype)
 
+    def widened(self, x: Value) -> Value:
+        """A half type as f32, so that a chain of arithmetic on it is rounded only once, by a cast at its end."""
+        return self.cast(x, "f32") if x.dtype in dtypes.HALVES else x
+
     def in_f32(self, compute: Callable[..., Value], *operands: Value) -> Value:
-        """Do a chain of arithmetic on half types in f32, so that the result is rounded only once."""
-        dtype = operands[0].dtype
-        if dtype not in dtypes.HALVES:
-            return compute(*operands)
-        return self.cast(compute(*(self.cast(each, "f32") for each in operands)), dtype)
+        return self.cast(compute(*map(self.widened, operands)), operands[0].dtype)
+
+    def zeros(self, shape: Shape, dtype: str) -> Value:
+        return constant(np.broadcast_to(np.zeros((), dtypes.to_numpy(dtype)), shape), dtype)
+
+    def reverse(self, x: Value, axis: int) -> Value:
+        if x.data is not None:
+            return constant(np.flip(x.data, axis), x.dtype)
+        return self.tosa("reverse", x, axis=axis) if x.shape[axis] > 1 else x
+
+    def interleaved(self, x: Value, axis: int, step: int) -> Value:
+        """With `step - 1` zeros between neighbours along an axis."""
+        shape, length = x.shape, (x.shape[axis] - 1) * step + 1
+        if length == shape[axis]:
+            return x
+        rows = self.pad(self.reshape(x, (math.prod(shape[: axis + 1]), 1, -1)), (0, 0, 0, step - 1, 0, 0))
+        return self.slice_axis(self.reshape(rows, (*shape[:axis], -1, *shape[axis + 1 :])), axis, 0, length)
+
+    def divide(self, x: Value, y: Value) -> Value:
+        return self.apply("mul", x, self.apply("reciprocal", y))
+
+    def where(self, condition: Value, x: Value | ArrayLike, y: Value | ArrayLike) -> Value:
+        return self.apply("select", condition, x, y)
 
     def apply(self, kind: str, *operands: Value | ArrayLike, **attrs: Any) -> Value:
         """An elementwise op with NumPy's broadcasting. Plain numbers take the type of the other data."""
         values = [each for each in operands if isinstance(each, Value)]
         dtype = values[-1].dtype
         tensors = [each if isinstance(each, Value) else constant(each, dtype) for each in operands]
+        if kind == "reciprocal" and tensors[0].data is not None and dtype == "f32":
+            with np.errstate(divide="ignore"):
+                return constant(np.reciprocal(tensors[0].data), dtype)
         rank = max(each.rank for each in tensors)
         tensors = [self.reshape(each, (1,) * (rank - each.rank) + each.shape) for each in tensors]
         tensors += {"mul": [zero("i8")], "negate": [zero(dtype)] * 2}.get(kind, [])

@@ -3,16 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from .. import oracle
+from ..frontends.cutting import is_harmless
 from ..ir import Graph, Op, Value
-from ..verifier.verdict import UNCHECKED
-
-
-def _harmless(op: Op) -> bool:
-    """Whether an op may be dropped once nothing reads it."""
-    return (
-        (op.dialect == "tosa" and op.kind not in UNCHECKED) or op.name in ("tf.Const", "tx.widen") or oracle.is_pure(op)
-    )
 
 
 class Workspace:
@@ -53,7 +45,7 @@ class Workspace:
         removed, orphans = [root], [*root.inputs, *(value for op in added for value in op.outputs)]
         while orphans:
             maker = self.producer(orphans.pop())
-            if maker and _harmless(maker) and not any(map(self.use_count, maker.outputs)):
+            if maker and is_harmless(maker) and not any(map(self.use_count, maker.outputs)):
                 self._remove(maker)
                 removed.append(maker)
                 orphans += maker.inputs

@@ -10,13 +10,28 @@ from typing import Any
 import numpy as np
 
 from ..ir import Array, Op, Type, TypeName, dtypes, window_of
-from ..ir.windows import KINDS, MalformedWindow, misfit
+from ..ir.windows import KINDS, MalformedWindow, is_window, misfit
 from .library import op_def, plain_message, tensorflow, tf_dtype
 from .purity import SHAPE_QUERIES, is_pure
 
 MAX_ELEMENTS = 1 << 31
+_COMPOSITES = (
+    "AvgPoolGrad AvgPool3DGrad Elu FloorDiv FloorMod ScatterNd Selu Softplus Softsign SquaredDifference".split()
+)
 _WIDENED = frozenset(
-    {"Sum", "Mean", "Prod", "AddN", "MatMul", "BatchMatMul", "BatchMatMulV2", "Softmax", "LogSoftmax", "Sigmoid"}
+    {
+        "Sum",
+        "Mean",
+        "Prod",
+        "AddN",
+        "MatMul",
+        "BatchMatMul",
+        "BatchMatMulV2",
+        "Softmax",
+        "LogSoftmax",
+        "Sigmoid",
+        *_COMPOSITES,
+    }
 )
 
 
@@ -88,6 +103,12 @@ def infer(op: Op, known: Sequence[Array | None]) -> list[Type]:
 
 def _kernel_fault(op: Op) -> str | None:
     """Why the stock CPU kernel is no sound reference for this window op, if it is not."""
+    if op.kind in ("AvgPoolGrad", "AvgPool3DGrad"):
+        return "it has the forward pool's faults"
+    if op.kind == "RealDiv" and not dtypes.is_float(op.output.dtype):
+        return "it takes no integers"
+    if not is_window(op):
+        return None
     window = window_of(op)
     dilated = max(window.each("dilation")) > 1
     if window.channels_first:
@@ -117,7 +138,7 @@ def _transposes(op: Op) -> bool:
 def route(op: Op) -> str:
     """How `evaluate` gets this op's reference, or "" for TensorFlow's ordinary CPU kernel."""
     parts = []
-    if op.name in KINDS and (fault := _kernel_fault(op)):
+    if fault := _kernel_fault(op):
         parts.append(f"{'between transposes' if _transposes(op) else 'through XLA'}, not the stock kernel: {fault}")
     if _widens(op):
         parts.append(f"in f32, rounded once: the stock {op.output.dtype} kernels round as they go, or are missing")
@@ -136,7 +157,7 @@ def _run(op: Op, tensors: list[Any]) -> list[Any]:
         }
         [result] = _call(replace(op, attrs={**op.attrs, **last}), [tf.transpose(tensors[0], (0, 2, 3, 1))])
         return [tf.transpose(result, (0, 3, 1, 2))]
-    if op.name in KINDS and _kernel_fault(op):
+    if _kernel_fault(op):
         compiled = tf.function(lambda *operands: _call(op, operands), jit_compile=True, autograph=False)
         return list(compiled.get_concrete_function(*tensors)(*tensors))
     return _call(op, tensors)
@@ -149,7 +170,7 @@ def _check_runnable(op: Op) -> None:
         raise Rejected("Its operands are not all numbers of a known shape.")
     if any(math.prod(value.shape) > MAX_ELEMENTS for value in op.outputs):
         raise Rejected(f"Its result has more than {MAX_ELEMENTS:,} elements.")
-    if op.name in KINDS:
+    if is_window(op):
         try:
             problem = misfit(window_of(op))  # some kernels abort the process on such a window
         except MalformedWindow as error:

@@ -140,6 +140,8 @@ def of_comparison(found: Comparison) -> Summary:
         headline = f"TOSA on {device_text(found)} agrees with {found.reference} in {count(len(found.layers), 'layer')}."
     elif failed:
         headline = f"TOSA on {device_text(found)} differs from {found.reference} in {count(len(failed), 'layer')}."
+    elif any(each.code == "mismatch" for each in found.diagnostics):
+        headline = f"TOSA on {device_text(found)} differs from {found.reference}."
     else:
         headline = (
             f"The model could not be compared whole. {count(len(found.layers), 'layer')} ran on {device_text(found)}."

@@ -2,18 +2,23 @@
 
 from ..rule import Rule
 from . import (
+    adjoints,
+    blocks,
     carriers,
     cleanup,
     convolutions,
     dialects,
     elementwise,
     folding,
+    functions,
     gathers,
     layout,
     movement,
     pools,
+    ranks,
     reductions,
     repairs,
+    resizing,
 )
 
 _MODULES = (
@@ -23,11 +28,16 @@ _MODULES = (
     layout,
     pools,
     convolutions,
+    adjoints,
     repairs,
     elementwise,
+    functions,
     reductions,
     movement,
+    blocks,
+    resizing,
     gathers,
     cleanup,
+    ranks,
 )
 RULES = tuple(value for module in _MODULES for value in vars(module).values() if isinstance(value, Rule))

@@ -47,3 +47,16 @@ def sink_transpose(op: Op, b: Builder) -> Value | None:
     attrs = {"axis": perms[op.attrs["axis"]]} if op.kind == "concat" else {}
     shape = tuple(op.output.shape[axis] for axis in undo)
     return b.transpose(b.like(op, (*inputs, *op.inputs[count:]), shape, "", **attrs), perms)
+
+
+@rule("tosa.transpose tosa.reshape tosa.identity", "housekeeping")
+def drop_idle_movement(op: Op, b: Builder) -> Value | None:
+    """A constant is rearranged once, now. A transpose that moves only axes of size 1 is a reshape, and a reshape to
+    the same shape is nothing."""
+    x = op.inputs[0]
+    if op.kind != "transpose":
+        return b.reshape(x, op.output.shape) if x.data is not None or x.shape == op.output.shape else None
+    if x.data is not None:
+        return b.transpose(x, op.attrs["perms"])
+    moved = [axis for axis in op.attrs["perms"] if x.shape[axis] > 1]
+    return b.reshape(x, op.output.shape) if moved == sorted(moved) else None

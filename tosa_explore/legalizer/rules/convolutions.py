@@ -10,7 +10,7 @@ from ..rule import Decline, rule
 from .layout import by, padding_sentence, window
 
 
-def _convolution(b: Builder, kind: str, x: Value, weight: Value, found: Window) -> Value:
+def convolution(b: Builder, kind: str, x: Value, weight: Value, found: Window) -> Value:
     if not dtypes.is_float(x.dtype):
         raise Decline(f"TOSA's integer convolutions widen their result, so none maps {x.dtype} to {x.dtype}.")
     operands = (x, weight, zero(x.dtype), zero(x.dtype), zero(x.dtype))
@@ -65,6 +65,10 @@ def split_groups(op: Op, b: Builder) -> Value | None:
         return None
     inputs, outputs = weight.shape[-2], weight.shape[-1] // groups
     b.say(f"{groups} groups each take {inputs} channels to {outputs}.")
+    if inputs == 1 and op.kind == "Conv2D":
+        b.say("With one channel in each, it is a depthwise convolution.")
+        per_channel = b.reshape(weight, (*weight.shape[:2], groups, outputs))
+        return b.like(op, [x, per_channel], op.output.shape, "tf.DepthwiseConv2dNative")
     parts = [
         b.like(
             op,
@@ -84,7 +88,7 @@ def lower_conv(op: Op, b: Builder) -> Value:
     x, weight = op.inputs
     moved = b.transpose(weight, (weight.rank - 1, *range(weight.rank - 1)))
     b.say(f"{padding_sentence(op, found)} The weight goes from {by(weight.shape)} to {by(moved.shape)}.")
-    return _convolution(b, f"conv{len(found.axes)}d", x, moved, found)
+    return convolution(b, f"conv{len(found.axes)}d", x, moved, found)
 
 
 @rule("DepthwiseConv2dNative", "window")
@@ -93,7 +97,7 @@ def lower_depthwise_conv(op: Op, b: Builder) -> Value:
     found = window(op)
     x, weight = op.inputs
     b.say(f"{padding_sentence(op, found)} Each of {weight.shape[2]} channels gives {weight.shape[3]}.")
-    return _convolution(b, "depthwise_conv2d", x, weight, found)
+    return convolution(b, "depthwise_conv2d", x, weight, found)
 
 
 @rule("Conv2DBackpropInput", "window")
@@ -104,10 +108,7 @@ def spread_dilated_weight(op: Op, b: Builder) -> Value | None:
         return None
     sizes, weight, x = op.inputs
     rows, columns = found.axes
-    spread = b.reshape(weight, (rows.kernel, 1, columns.kernel, 1, -1))
-    spread = b.pad(spread, (0, 0, 0, rows.dilation - 1, 0, 0, 0, columns.dilation - 1, 0, 0))
-    spread = b.reshape(spread, (rows.kernel * rows.dilation, columns.kernel * columns.dilation, *weight.shape[2:]))
-    spread = b.slice(spread, (0, 0, 0, 0), (rows.span, columns.span, *weight.shape[2:]))
+    spread = b.interleaved(b.interleaved(weight, 0, rows.dilation), 1, columns.dilation)
     kernel, dilation, span = (by(found.each(field)) for field in ("kernel", "dilation", "span"))
     b.say(f"A {kernel} kernel with dilation {dilation} becomes {span}.")
     return b.like(op, [sizes, spread, x], op.output.shape, dilations=(1, 1, 1, 1))
@@ -127,7 +128,7 @@ def lower_transposed_conv(op: Op, b: Builder) -> Value:
         f"{by(x.shape[1:3])} cells at stride {by(found.each('stride'))} must give {by(found.out)}, "
         f"which takes out_pad {list(found.tosa_attrs()['out_pad'])}."
     )
-    return _convolution(b, "transpose_conv2d", x, b.transpose(weight, (2, 0, 1, 3)), found)
+    return convolution(b, "transpose_conv2d", x, b.transpose(weight, (2, 0, 1, 3)), found)
 
 
 @rule("tosa.add", "housekeeping")

@@ -11,12 +11,19 @@ DIRECT = {
     "Abs": "abs",
     "Add": "add",
     "AddV2": "add",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
     "Ceil": "ceil",
+    "Cos": "cos",
     "Equal": "equal",
+    "Erf": "erf",
     "Exp": "exp",
     "Floor": "floor",
     "Greater": "greater",
     "GreaterEqual": "greater_equal",
+    "Inv": "reciprocal",
+    "Invert": "bitwise_not",
     "Log": "log",
     "LogicalAnd": "logical_and",
     "LogicalNot": "logical_not",
@@ -29,6 +36,7 @@ DIRECT = {
     "Rsqrt": "rsqrt",
     "SelectV2": "select",
     "Sigmoid": "sigmoid",
+    "Sin": "sin",
     "Sub": "sub",
     "Tanh": "tanh",
 }
@@ -52,6 +60,13 @@ def lower_not_equal(op: Op, b: Builder) -> Value:
     return b.apply("logical_not", b.apply("equal", *op.inputs))
 
 
+@rule("Select")
+def lower_select(op: Op, b: Builder) -> Value:
+    """The old Select lets a vector choose whole rows, so it broadcasts from the front and not from the back."""
+    condition, x, y = op.inputs
+    return b.where(b.reshape(condition, condition.shape + (1,) * (x.rank - condition.rank)), x, y)
+
+
 @rule("AddN")
 def lower_add_n(op: Op, b: Builder) -> Value:
     """TOSA adds two tensors at a time."""
@@ -64,12 +79,12 @@ def lower_square(op: Op, b: Builder) -> Value:
     return b.apply("mul", op.inputs[0], op.inputs[0])
 
 
-@rule("RealDiv")
+@rule("RealDiv Div")
 def lower_division(op: Op, b: Builder) -> Value:
     """TOSA has no float division, so it multiplies by the reciprocal. That rounds twice, not once."""
     if not dtypes.is_float(op.output.dtype):
         return b.apply("intdiv", *op.inputs)
-    return b.in_f32(lambda x, y: b.apply("mul", x, b.apply("reciprocal", y)), *op.inputs)
+    return b.in_f32(b.divide, *op.inputs)
 
 
 @rule("BiasAdd")

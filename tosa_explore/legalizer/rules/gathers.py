@@ -5,9 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...ir import Op, Value, constant
+from ...ir import Op, Value, constant, dtypes
 from ..builder import Builder, ints
 from ..rule import Decline, rule
+from .reductions import reduce_over
+
+_LARGEST_MATCH = 1 << 27  # elements
 
 
 def _indices(b: Builder, value: Value, limits: Sequence[int]) -> Value:
@@ -21,15 +24,11 @@ def _indices(b: Builder, value: Value, limits: Sequence[int]) -> Value:
     return b.cast(value, "i32")
 
 
-@rule("Gather GatherV2")
-def lower_gather(op: Op, b: Builder) -> Value:
-    """TOSA's gather has one form: rows of a [batch, rows, columns] table, picked by [batch, count] indices. Other
-    gathers are reshaped, and if need be transposed, into it."""
-    x = op.inputs[0]
-    axis = ints(op.inputs[2], "axis")[0] % x.rank if op.kind == "GatherV2" else 0
-    indices = _indices(b, op.inputs[1], [x.shape[axis]])
-    shared = op.attrs.get("batch_dims", 0)
-    shared += indices.rank if shared < 0 else 0
+def gather(b: Builder, x: Value, indices: Value, axis: int, shared: int = 0) -> Value:
+    """`shared` is how many leading axes the indices have in common with `x`."""
+    if x.dtype == "i1":  # which TOSA 1.0's gather does not take
+        return b.cast(gather(b, b.cast(x, "i8"), indices, axis, shared), "i1")
+    shape = (*x.shape[:axis], *indices.shape[shared:], *x.shape[axis + 1 :])
     batch, outer, rows = math.prod(x.shape[:shared]), math.prod(x.shape[shared:axis]), x.shape[axis]
     count = indices.size // batch
     if outer > 1:
@@ -39,18 +38,80 @@ def lower_gather(op: Op, b: Builder) -> Value:
     picked = b.tosa("gather", table, b.reshape(indices, (batch, count)))
     if outer > 1:
         picked = b.transpose(b.reshape(picked, (batch, count, outer, -1)), (0, 2, 1, 3))
-    return b.reshape(picked, op.output.shape)
+    return b.reshape(picked, shape)
+
+
+@rule("Gather GatherV2")
+def lower_gather(op: Op, b: Builder) -> Value:
+    """TOSA's gather has one form: rows of a [batch, rows, columns] table, picked by [batch, count] indices. Other
+    gathers are reshaped, and if need be transposed, into it."""
+    x, shared = op.inputs[0], op.attrs.get("batch_dims", 0)
+    axis = ints(op.inputs[2], "axis")[0] % x.rank if op.kind == "GatherV2" else 0
+    return gather(b, x, _indices(b, op.inputs[1], [x.shape[axis]]), axis, shared + op.inputs[1].rank * (shared < 0))
+
+
+def _rows(b: Builder, indices: Value, sizes: Sequence[int]) -> Value:
+    """Each tuple of coordinates, multiplied out into a row number of the flattened tensor. The shape is [1, count]."""
+    steps = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    rows = b.reshape(indices, (-1, len(sizes)))
+    if rows.data is not None:
+        rows = constant(rows.data @ steps, "i32")
+    elif len(sizes) > 1:
+        rows = b.tosa("reduce_sum", b.apply("mul", rows, steps), axis=1)
+    return b.reshape(rows, (1, -1))
 
 
 @rule("GatherNd")
 def lower_gather_nd(op: Op, b: Builder) -> Value:
     """Each tuple of coordinates is multiplied out into one row number of the flattened tensor."""
-    x, depth = op.inputs[0], op.inputs[1].shape[-1]
-    indices = _indices(b, op.inputs[1], x.shape[:depth])
-    steps = [math.prod(x.shape[axis + 1 : depth]) for axis in range(depth)]
-    rows = b.reshape(indices, (-1, depth))
-    if depth > 1:
-        rows = b.tosa("reduce_sum", b.apply("mul", rows, steps), axis=1)
-    b.say(f"{depth} coordinates, weighted by {steps}, pick from {math.prod(x.shape[:depth])} rows.")
-    table = b.reshape(x, (1, math.prod(x.shape[:depth]), -1))
-    return b.reshape(b.tosa("gather", table, b.reshape(rows, (1, -1))), op.output.shape)
+    x, indices = op.inputs
+    sizes = x.shape[: indices.shape[-1]]
+    rows = _rows(b, _indices(b, indices, sizes), sizes)
+    return b.reshape(gather(b, b.reshape(x, (1, math.prod(sizes), -1)), rows, axis=1, shared=1), op.output.shape)
+
+
+def _positions(size: int, trailing: int) -> Value:
+    """0, 1, 2 and so on, along the axis that has this many after it."""
+    return constant(np.arange(size).reshape(-1, *[1] * trailing), "i32")
+
+
+@rule("OneHot")
+def lower_one_hot(op: Op, b: Builder) -> Value:
+    """Each index is compared with every position along the new axis. One that is out of range matches none."""
+    indices, _, on, off = op.inputs
+    axis = op.attrs.get("axis", -1) % op.output.rank
+    spread = b.reshape(b.cast(indices, "i32"), (*indices.shape[:axis], 1, *indices.shape[axis:]))
+    return b.where(b.apply("equal", spread, _positions(op.output.shape[axis], indices.rank - axis)), on, off)
+
+
+@rule("ArgMax ArgMin")
+def lower_arg_extreme(op: Op, b: Builder) -> Value:
+    """TOSA has only argmax, so a minimum turns its input round first. For i32, which argmax does not take, it is the
+    first position that equals the maximum."""
+    x = op.inputs[0]
+    axis, floating = ints(op.inputs[1], "axis")[0] % x.rank, dtypes.is_float(x.dtype)
+    if op.kind == "ArgMin":
+        x = b.apply("negate" if floating else "bitwise_not", x)
+    if x.dtype != "i32":
+        return b.cast(b.tosa("argmax", x, dtype="i32", axis=axis, nan_mode="IGNORE"), op.output.dtype)
+    best = b.apply("equal", x, reduce_over(b, "max", x, [axis]))
+    places = b.where(best, _positions(x.shape[axis], x.rank - 1 - axis), x.shape[axis])
+    return b.cast(b.reshape(reduce_over(b, "min", places, [axis]), op.output.shape), op.output.dtype)
+
+
+@rule("ScatterNd")
+def lower_scatter(op: Op, b: Builder) -> Value:
+    """TensorFlow adds updates that share an index, and TOSA's scatter forbids them. It serves constant indices that
+    are all different. Otherwise each row sums the updates whose index matches it."""
+    indices, updates = op.inputs[:2]
+    sizes = op.output.shape[: indices.shape[-1]]
+    rows, count = math.prod(sizes), indices.size // len(sizes)
+    targets, updates = _rows(b, _indices(b, indices, sizes), sizes), b.reshape(updates, (1, count, -1))
+    if targets.data is not None and len(np.unique(targets.data)) == count:
+        empty = b.zeros((1, rows, updates.shape[2]), updates.dtype)
+        return b.reshape(b.tosa("scatter", empty, targets, updates), op.output.shape)
+    if count * op.output.size > _LARGEST_MATCH:
+        raise Decline(f"Its indices may repeat, and matching {count:,} updates against {rows:,} rows is too large.")
+    matches = b.apply("equal", b.reshape(targets, (1, count, 1)), _positions(rows, 2))
+    total = reduce_over(b, "sum", b.where(matches, b.widened(updates), 0), [1])
+    return b.reshape(b.cast(total, op.output.dtype), op.output.shape)

@@ -1,7 +1,7 @@
 """What all window rules share: reading the window, its layout, and the words for its padding."""
 
 from ...ir import Op, Value, Window, constant, window_of
-from ...ir.windows import KINDS, MalformedWindow, misfit
+from ...ir.windows import KINDS, MalformedWindow, is_window, misfit
 from ..builder import Builder
 from ..rule import Decline, rule
 
@@ -44,8 +44,7 @@ def constant_window(op: Op, b: Builder) -> Value:
 @rule(TF_WINDOWS, "window")
 def channels_last(op: Op, b: Builder) -> Value | None:
     """TOSA's window ops take channels-last data only. Transposes between two such ops cancel later."""
-    found = window(op)
-    if not found.channels_first:
+    if not is_window(op) or not (found := window(op)).channels_first:
         return None
     rank = op.output.rank
     there, back = (0, *range(2, rank), 1), (0, rank - 1, *range(1, rank - 1))

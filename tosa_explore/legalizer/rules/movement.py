@@ -73,7 +73,7 @@ def lower_reverse(op: Op, b: Builder) -> Value:
     """TOSA reverses one axis at a time."""
     x = op.inputs[0]
     for axis in ints(op.inputs[1], "axis"):
-        x = b.tosa("reverse", x, axis=axis % x.rank)
+        x = b.reverse(x, axis % x.rank)
     return x
 
 
@@ -120,6 +120,6 @@ def lower_strided_slice(op: Op, b: Builder) -> Value:
             rows = b.reshape(x, (math.prod(shape[:axis]), shape[axis], -1))
             rows = b.reshape(b.pad(rows, (0, 0, 0, step - 1, 0, 0)), (rows.shape[0], len(selection), step, -1))
             x = b.reshape(b.slice_axis(rows, 2, 0, 1), (*shape[:axis], len(selection), *shape[axis + 1 :]))
-        if selection.step < 0 and len(selection) > 1:
-            x = b.tosa("reverse", x, axis=axis)
+        if selection.step < 0:
+            x = b.reverse(x, axis)
     return b.reshape(x, op.output.shape)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from ...geometry import Axis
 from ...ir import Op, Value, dtypes
+from ...ir.windows import is_window
 from ..builder import Builder, zero
 from ..rule import Decline, rule
 from .layout import by, padding_sentence, window
@@ -40,6 +41,18 @@ def split_pool3d(op: Op, b: Builder) -> Value:
         f"{height.out * width.out} cells, and a {depth.kernel}x1 pool takes the depth from {depth.size} to {depth.out}."
     )
     return plane_by_plane(b, op.inputs[0], axes, pool)
+
+
+@rule("MaxPool", "window")
+def pool_across_channels(op: Op, b: Builder) -> Value | None:
+    """TOSA pools only height and width. To pool the channels, they become the width of a one-channel image."""
+    if is_window(op):
+        return None
+    x, kernel, stride = op.inputs[0], op.attrs["ksize"][3], op.attrs["strides"][3]
+    rows = b.reshape(x, (1, -1, x.shape[3], 1))
+    b.say(f"Windows of {kernel} channels, {stride} apart, take {x.shape[3]} channels to {op.output.shape[3]}.")
+    shape = (*rows.shape[:2], op.output.shape[3], 1)
+    return b.reshape(b.like(op, [rows], shape, ksize=(1, 1, kernel, 1), strides=(1, 1, stride, 1)), op.output.shape)
 
 
 @rule("MaxPool AvgPool", "window")

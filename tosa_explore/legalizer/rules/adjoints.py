@@ -1,0 +1,59 @@
+"""Window ops that run backwards, and that TOSA does not have: 3-D transposed convolutions and pool gradients."""
+
+import math
+from collections.abc import Sequence
+
+from ...geometry import Axis
+from ...ir import Op, Value, Window
+from ...runtime.pools import divisors
+from ..builder import Builder, zero
+from ..rule import Decline, rule
+from .convolutions import convolution
+from .layout import by, window
+from .pools import plane_by_plane
+
+
+def _spread(b: Builder, x: Value, axes: Sequence[Axis]) -> Value:
+    """Put each cell where its window ends, with zeros around. A plain window at stride 1 then collects each result."""
+    if tuple(axis.out for axis in axes) != x.shape[1:-1]:
+        raise Decline(f"Its result comes from {by(tuple(axis.out for axis in axes))} cells, not {by(x.shape[1:-1])}.")
+    for dimension, axis in enumerate(axes, 1):
+        x = b.interleaved(x, dimension, axis.stride)
+    pads = [(axis.span - 1 - axis.before, axis.size - 1 - axis.start(axis.out - 1)) for axis in axes]
+    return b.pad(x, [0, 0, *(pad for pair in pads for pad in pair), 0, 0])
+
+
+@rule("Conv3DBackpropInputV2", "window")
+def lower_transposed_conv3d(op: Op, b: Builder) -> Value:
+    """TOSA has no 3-D transposed convolution. It equals an ordinary one with the kernel flipped, on the input with
+    zeros between its cells."""
+    axes, (_, weight, x) = window(op).axes, op.inputs
+    spread = _spread(b, x, axes)
+    for axis in range(3):
+        weight = b.reverse(weight, axis)
+    plain = tuple(Axis(size, axis.kernel, dilation=axis.dilation) for size, axis in zip(spread.shape[1:], axes))
+    given, apart, wanted = (by(value.shape[1:-1]) for value in (x, spread, op.output))
+    b.say(f"{given} cells are spread over {apart}, and convolved to {wanted}.")
+    return convolution(b, "conv3d", spread, b.transpose(weight, (3, 0, 1, 2, 4)), Window("conv", plain))
+
+
+@rule("AvgPoolGrad AvgPool3DGrad", "window")
+def lower_pool_gradient(op: Op, b: Builder) -> Value:
+    """Each gradient is divided among its window's real cells, and each cell sums what its windows hand it. That sum is
+    an average pool too, over the gradients spread out with zeros."""
+    found, x = window(Op(op.name.removesuffix("Grad"), op.outputs, op.inputs[1:], op.attrs)), b.widened(op.inputs[1])
+    if found.channels_first:
+        x = b.transpose(x, (0, *range(2, x.rank), 1))
+    cells = math.prod(found.each("kernel"))
+    spread = _spread(b, b.apply("mul", x, cells / divisors(found.axes)[..., None]), found.axes)
+
+    def pool(planes: Value, rows: Axis, columns: Axis) -> Value:
+        attrs = Window("avg", (rows, columns)).tosa_attrs()
+        return b.tosa("avg_pool2d", planes, zero("f32"), zero("f32"), dtype="f32", **attrs, acc_type="f32")
+
+    axes = [Axis(size, kernel) for size, kernel in zip(spread.shape[1:], found.each("kernel"))]
+    result = plane_by_plane(b, spread, axes, pool) if len(axes) == 3 else pool(spread, *axes)
+    given, kernel, wanted = (by(found.each(field)) for field in ("out", "kernel", "size"))
+    b.say(f"{given} gradients go back over windows of {kernel} to {wanted} cells.")
+    back = (0, x.rank - 1, *range(1, x.rank - 1)) if found.channels_first else range(x.rank)
+    return b.cast(b.transpose(result, back), op.output.dtype)
