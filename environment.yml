@@ -14,6 +14,7 @@ dependencies:
   - pillow>=10
   - scipy>=1.13
   - tensorflow>=2.19
+  - threadpoolctl>=3
   - tqdm>=4.66
   - pip
   - pip:

@@ -20,22 +20,31 @@ static int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 static void take(void* to, size_t bytes) { if (fread(to, 1, bytes, stdin) != bytes) abort(); }
 template <class T> static T take() { T value; take(&value, sizeof value); return value; }
 
-// Reads the launch from stdin, each scalar in the width that the kernel declares, and runs every thread of the grid.
-template <class In, class Out, class... Scalars> static void launch(void (*kernel)(const In*, Out*, Scalars...)) {
-  struct { long long grid, block, misalignment, in_bytes, out_bytes; } size;
-  take(&size, sizeof size);
-  char* input = (char*)malloc(size.misalignment + size.in_bytes) + size.misalignment;
-  char* output = (char*)malloc(size.out_bytes);
-  take(input, size.in_bytes);
+// Reads one argument from stdin: a scalar as wide as the kernel declares, or an array in memory of its exact size.
+static char* last;
+static long long last_bytes;
+template <class T> struct Argument { static T read() { return take<T>(); } };
+template <class T> struct Argument<T*> {
+  static T* read() {
+    long long misalignment = take<long long>();
+    last_bytes = take<long long>();
+    last = (char*)malloc(misalignment + last_bytes) + misalignment;
+    take(last, last_bytes);
+    return (T*)last;
+  }
+};
+
+// Runs every thread of the grid, and writes the last array to stdout.
+template <class... Parameters> static void launch(void (*kernel)(Parameters...)) {
   struct Run {
-    Run(decltype(kernel) kernel, decltype(size) size, char* input, char* output, Scalars... scalars) {
+    Run(decltype(kernel) kernel, long long grid, long long block, Parameters... arguments) {
       if (getchar() != EOF) abort();
-      blockDim.x = size.block;
-      for (blockIdx.x = 0; blockIdx.x < size.grid; ++blockIdx.x)
-        for (threadIdx.x = 0; threadIdx.x < size.block; ++threadIdx.x) kernel((In*)input, (Out*)output, scalars...);
+      blockDim.x = block;
+      for (blockIdx.x = 0; blockIdx.x < grid; ++blockIdx.x)
+        for (threadIdx.x = 0; threadIdx.x < block; ++threadIdx.x) kernel(arguments...);
     }
-  } run{kernel, size, input, output, take<Scalars>()...};
-  fwrite(output, 1, size.out_bytes, stdout);
+  } run{kernel, take<long long>(), take<long long>(), Argument<Parameters>::read()...};
+  fwrite(last, 1, last_bytes, stdout);
 }
 int main() { launch(%(kernel)s); }
 """
@@ -74,9 +83,11 @@ class HostCuPy:
         subprocess.run([self._compiler, *options, *flags], input=text.encode(), check=True)
 
         def launch(grid, block, arguments):
-            source, result, *scalars = arguments
-            sizes = np.int64([*grid, *block, source.data.ptr % 16, source.nbytes, result.nbytes])
-            request = b"".join(each.tobytes() for each in (sizes, source, *scalars))
+            arrays = [each for each in arguments if isinstance(each, np.ndarray)]
+            pieces = [np.int64([*grid, *block])]
+            for each in arguments:
+                pieces += [np.int64([each.ctypes.data % 16, each.nbytes]), each] if each.ndim else [each]
+            request, result = b"".join(each.tobytes() for each in pieces), arrays[-1]
             done = subprocess.run([program], input=request, capture_output=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
             assert done.returncode == 0, done.stderr.decode()
             result[...] = np.frombuffer(done.stdout, result.dtype).reshape(result.shape)

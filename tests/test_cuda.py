@@ -3,6 +3,7 @@
 Nothing here imports TensorFlow, so it runs on a machine that has only NumPy, CuPy and pytest.
 """
 
+import re
 from importlib.util import find_spec
 
 import numpy as np
@@ -12,8 +13,9 @@ from needs import need
 
 import tosa_explore as tx
 from tosa_explore.geometry import Axis
-from tosa_explore.runtime import Device, cuda, pick_device
+from tosa_explore.runtime import Device, convolutions, cuda, execute, kernel_check, pick_device
 from tosa_explore.runtime.elements import narrow, storage, widen
+from tosa_explore.runtime.ops import KERNELS
 from tosa_explore.runtime.pools import Pool, pool_on_cpu
 
 DTYPES = ["f32", "f16", "bf16", "i8", "i16"]
@@ -72,31 +74,70 @@ def test_a_misaligned_view_gets_narrower_loads(device, offset):
     assert_matches_cpu(device, Pool("max", (Axis(4, 2, 2),) * 2, "f32"), data, offset)
 
 
-def test_tensors_past_two_billion_elements_get_wide_indices():
-    pool = Pool("max", (Axis(50_000, 2, 2),) * 2, "i8")
-    assert "unsigned long long" in cuda.plan(pool, (1, 50_000, 50_000, 1), 0).kernel
+def test_tensors_past_two_billion_elements_get_wide_indices(device, monkeypatch):
+    assert (
+        "unsigned long long"
+        in cuda.plan(Pool("max", (Axis(50_000, 2, 2),) * 2, "i8"), (1, 50_000, 50_000, 1), 0).kernel
+    )
+    monkeypatch.setattr(cuda, "NARROW_INDEX", 0)
+    data = random_data(np.random.default_rng(0), (2, 5, 6, 3), "i8", False)
+    assert_matches_cpu(device, Pool("avg", (Axis(5, 3, 2, 1, 1, 1), Axis(6, 2, 2)), "i8"), data)
 
 
-def test_nvrtc_compiles_every_type_and_mode():
+def test_the_kernel_check_passes(device):
+    outcomes = dict(kernel_check.checks(device))
+    assert len(outcomes) == 34 and all(outcomes.values()), outcomes
+
+
+@pytest.mark.parametrize("channels", [1, 4, 6])
+def test_convolution_kernels_match_numpy(device, channels, monkeypatch):
+    monkeypatch.setitem(convolutions._PATCH_BYTES, "gpu", 1)  # several blocks of patches
+    rng, axes = np.random.default_rng(channels), (Axis(23, 3, 1, 2, 3, 0), Axis(31, 2, 2, 3, 0, 4))
+    data = rng.integers(-9, 10, (2, 23, 31, channels)).astype(np.float32)
+    for convolve, shape in (
+        (convolutions.convolve, (3, 3, 2, channels)),
+        (convolutions.convolve_depthwise, (3, 2, channels, 1)),
+    ):
+        weight = rng.integers(-9, 10, shape).astype(np.float32)
+        got = convolve(device.xp, device.xp.asarray(data), device.xp.asarray(weight), axes)
+        np.testing.assert_array_equal(device.xp.asnumpy(got), convolve(np, data, weight, axes))
+
+
+def test_nvrtc_compiles_every_variant_with_no_spills_and_with_wide_loads():
     need(find_spec("cupy"), "CuPy")
     from cupy_backends.cuda.libs import nvrtc
 
     kernels = {
-        cuda.plan(Pool(mode[:3], (Axis(size, kernel),) * 2, dtype, **options), (1, size, size, channels), 0).kernel
+        cuda.plan(
+            Pool(mode[:3], (Axis(size, kernel),) * rank, dtype, **options), (1, *[size] * rank, channels), 0
+        ).kernel
         for dtype in DTYPES
         for mode, options in MODES.items()
-        for size, kernel, channels in ((8, 2, 16), (50_000, 7, 3))
-    }
-    program = nvrtc.createProgram(cuda.SOURCE.read_text(), "pool.cu", (), ())
+        for rank, size, kernel, channels in ((2, 8, 2, 16), (3, 8, 3, 16), (2, 8, 2, 1), (2, 50_000, 7, 3))
+    } | {f"{name}<{lanes}>" for name in ("gather_patches", "depthwise") for lanes in (1, 2, 4)}
+    program = nvrtc.createProgram(cuda.SOURCE, "kernels.cu", (), ())
     for kernel in kernels:
         nvrtc.addNameExpression(program, kernel)
     try:
-        nvrtc.compileProgram(program, [*cuda.OPTIONS, "--gpu-architecture=sm_80"])
+        nvrtc.compileProgram(program, [*cuda.OPTIONS, "--gpu-architecture=sm_90", "--ptxas-options=-v"])
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
-    cubin = nvrtc.getCUBIN(program)
-    assert len(kernels) == 30
-    assert all(nvrtc.getLoweredName(program, kernel).encode() in cubin for kernel in kernels)
+    assert re.findall(r"(\d+) bytes spill stores", nvrtc.getProgramLog(program)) == ["0"] * len(kernels) == ["0"] * 66
+    entries = {entry.partition("(")[0]: entry for entry in nvrtc.getPTX(program).decode().split(".entry ")}
+    for kernel in kernels:
+        if re.match(r"pool<(F32, \w+, 4|B?F16, \w+, 8|I16, \w+, 8|I8, \w+, 16),|\w+<4>", kernel):
+            loads = set(re.findall(r"ld\.global\.nc\.(\S+)", entries[nvrtc.getLoweredName(program, kernel)]))
+            assert loads and all(re.fullmatch(r"v4\.\w32|v2\.\w64", load) for load in loads), (kernel, loads)
+
+
+def test_running_out_of_memory_says_what_to_do(monkeypatch):
+    def exhausted(*operands):
+        raise MemoryError
+
+    monkeypatch.setitem(KERNELS, "abs", exhausted)
+    graph = tx.legalize("%0 = tosa.abs %x : (tensor<2xf32>) -> tensor<2xf32>").graph
+    with pytest.raises(tx.DeviceError, match='Use a smaller input, or device="cpu"'):
+        execute(graph, [np.ones(2, np.float32)], Device("cuda", np))
 
 
 @pytest.mark.skipif(not find_spec("tensorflow"), reason="needs TensorFlow")

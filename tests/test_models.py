@@ -62,3 +62,16 @@ def test_resnet50_runs_in_arms_reference_model():
     batch = normal(8, 64, 64, 3)
     calibrate(model, batch)
     assert_three_ways(model, tx.legalize(model), [batch[:1]])
+
+
+def test_large_pools_and_convolutions_are_right_across_blocks_and_threads():
+    layers = keras.layers
+    start = keras.Input((37, 45, 70, 8))
+    outputs = [layers.MaxPool3D(3, 2, "same")(start), layers.AvgPool3D((4, 3, 2), (3, 1, 2), "same")(start)]
+    model = keras.Model(start, [*outputs, layers.Conv3D(4, 3, padding="same")(start)])
+    assert tx.compare(model).ok
+    rows = tx.pool_forms(model, "cpu").rows
+    assert [(row.name, row.device) for row in rows[:3]] == [
+        (name, "cpu") for name in ("TensorFlow", "direct 3-D", "two 2-D pools")
+    ]
+    assert [row.error for row in rows[:3]] == [0] * 3 and 0 < max(row.error for row in rows[3:]) < 1e-6

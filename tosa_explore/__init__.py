@@ -1,6 +1,6 @@
 """Convert TensorFlow models to TOSA step by step, run the result, and compare it with TensorFlow."""
 
-from .api import compare, debug, legalize, run, shrink, verify
+from .api import compare, debug, legalize, pool_forms, run, shrink, verify
 from .errors import ConversionError, DeviceError, ExploreError, InputError
 from .ir import Diagnostic
 from .pictures import Picture, conv, pool
@@ -24,6 +24,7 @@ __all__ = [
     "debug",
     "legalize",
     "pool",
+    "pool_forms",
     "run",
     "shrink",
     "verify",

@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from . import comparison, debugging, frontends, legalizer, runtime
+from .comparison import forms
 from .errors import InputError
 from .frontends import Model, Shapes, by_input
 from .frontends.model import shape_entries, with_shape
 from .ir import Diagnostic
 from .ir.dtypes import to_numpy
-from .results import Case, Check, Outputs, Result, Verdict
+from .results import Case, Check, Outputs, PoolForms, Result, Verdict
 from .verifier import DEFAULT, Target
 
 if TYPE_CHECKING:
@@ -113,6 +114,13 @@ def run(source: Any, inputs: Inputs, device: str = "auto") -> Outputs:
     return Outputs(
         (each.astype(to_numpy(value.dtype), copy=False) for each, value in zip(arrays, source.outputs)), chosen.name
     )
+
+
+def pool_forms(source: Any, device: str = "auto", *, shapes: Shapes = None, seed: int = 0) -> PoolForms:
+    """Time and check each 3-D pool of a model three ways: TensorFlow, one direct pass, and TOSA's two 2-D pools."""
+    chosen, result = runtime.pick_device(device), legalize(source, shapes)
+    result.require_ok()
+    return PoolForms(forms.pool_forms(result, chosen, seed).rows)
 
 
 def compare(

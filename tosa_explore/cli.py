@@ -16,6 +16,7 @@ from . import api
 from .errors import ExploreError, InputError
 from .frontends.text import decoded
 from .results import Check, Result, Verdict
+from .runtime import kernel_check, pick_device
 from .verifier.target import EXTENSIONS, PROFILES, Target
 
 
@@ -26,6 +27,8 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     lab = commands.add_parser("lab", help="open JupyterLab on the notebooks; other options go to JupyterLab")
     lab.add_argument("--dir", type=Path, default=Path("notebooks"), help="where the notebooks are copied (notebooks)")
+
+    commands.add_parser("kernels", help="check every CUDA kernel against the CPU, then time it; needs a GPU")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
@@ -96,6 +99,15 @@ def _lab(folder: Path, options: Sequence[str]) -> None:
     os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *root, *options, str(folder / files[0].name)])
 
 
+def _kernels() -> int:
+    device = pick_device("cuda")
+    wrong = [name for name, same in kernel_check.checks(device) if not same]
+    print(f"On {device}: {f'these kernels differ from the CPU: {wrong}' if wrong else 'every kernel equals the CPU'}.")
+    for line in () if wrong else kernel_check.timings(device):
+        print(line, flush=True)
+    return int(bool(wrong))
+
+
 def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check:
     shapes = _per_input(arguments.shape, _shape)
     data = _per_input(getattr(arguments, "data", None), _array)
@@ -136,6 +148,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             _lab(arguments.dir, rest)
         if rest:
             parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        if arguments.command == "kernels":
+            return _kernels()
         answer = _answer(arguments)
     except ExploreError as error:
         print(f"tosa-explore: {error}", file=sys.stderr)

@@ -9,6 +9,7 @@ import numpy as np
 
 from . import mlir
 from .comparison import Comparison
+from .comparison.forms import Forms
 from .debugging import Diagnosis, Shrunk
 from .files import StrPath, replacing
 from .ir import Array, Diagnostic
@@ -148,6 +149,16 @@ class Check(_Shown, Comparison):
             "outputs": [{**vars(each), "type": str(each.type)} for each in self.outputs],
             "layers": [each.to_dict() for each in self.layers],
         }
+
+
+class PoolForms(Forms):
+    """`.rows` has each form's `.layer`, `.name`, `.device`, `.seconds` and `.error`."""
+
+    def __repr__(self) -> str:
+        return "\n".join(summaries.of_forms(self).lines(None))
+
+    def _repr_html_(self) -> str:
+        return summaries.of_forms(self).html(None)
 
 
 class Outputs(list[Array]):

@@ -120,7 +120,7 @@ def _types(values: Sequence[Value], bare_if_one: bool = False) -> str:
 
 
 def module_lines(graph: Graph) -> Iterator[str]:
-    """The lines of a module with one function, `main`. Each distinct constant is written once, before its first use."""
+    """The pieces of a module with one function, `main`. Each distinct constant stands once, before its first use."""
     names = {value: f"%arg{index}" for index, value in enumerate(graph.inputs)}
     written: dict[tuple[Type, int], tuple[Array, str]] = {}
     numbers = (f"%{number}" for number in range(1 << 62))
@@ -137,10 +137,9 @@ def module_lines(graph: Graph) -> Iterator[str]:
             names[value] = next(numbers)
             written[key] = (value.data, names[value])
             kind = "const_shape" if value.dtype == "index" else "const"
-            yield (
-                f'    {names[value]} = "tosa.{kind}"() <{{values = dense<{dense}> : tensor<{value.type}>}}>'
-                f" : () -> {type_text(value.type)}\n"
-            )
+            yield f'    {names[value]} = "tosa.{kind}"() <{{values = dense<'
+            yield dense  # on its own, since every copy of the weights' text counts
+            yield f"> : tensor<{value.type}>}}> : () -> {type_text(value.type)}\n"
 
     def named(text: str, name: str) -> str:
         return f"{text} {{tosa_explore.name = {quote(name)}}}" if name else text

@@ -1,15 +1,17 @@
 """Convolutions over any number of spatial axes, on channels-last arrays of NumPy or CuPy."""
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..geometry import Axis
+from . import cuda
+from .threads import Block, blocks, in_parallel, serial_blas
 
-_PATCH_BYTES = {"cpu": 1 << 22, "gpu": 1 << 28}  # a block of patches should stay in cache, or keep the GPU busy
+_PATCH_BYTES = {"cpu": 1 << 20, "gpu": 1 << 28}  # a block of patches should stay in cache, or keep the GPU busy
+_MANY_BLOCKS = 32  # fewer are left to the threads of the matrix product, which would otherwise still be spinning
 
 
 def _patches(xp: Any, data: Any, axes: Sequence[Axis]) -> Any:
@@ -31,27 +33,41 @@ def _patches(xp: Any, data: Any, axes: Sequence[Axis]) -> Any:
     )
 
 
-def blocks(shape: Sequence[int], most: int) -> Iterator[tuple[Any, ...]]:
-    """Indices that cut an array into contiguous blocks of at most `most` elements."""
-    split = next(index for index in range(len(shape)) if math.prod(shape[index + 1 :]) <= most)
-    count = -(-shape[split] // (most // math.prod(shape[split + 1 :])))
-    step = -(-shape[split] // count)
-    for lead in itertools.product(*map(range, shape[:split])):
-        for start in range(0, shape[split], step):
-            yield (*lead, slice(start, start + step))
-
-
 def convolve(xp: Any, data: Any, weight: Any, axes: Sequence[Axis]) -> Any:
     """`weight` is [outputs, *kernel, inputs]. Patches are gathered a block at a time and multiplied as a matrix."""
-    patches = _patches(xp, data, axes)
-    matrix = xp.moveaxis(weight, 0, -1).reshape(-1, weight.shape[0])
-    cells = patches.shape[: 1 + len(axes)]
-    result = xp.empty((*cells, weight.shape[0]), data.dtype)
-    rows = max(512, _PATCH_BYTES["cpu" if xp is np else "gpu"] // (len(matrix) * data.itemsize))
-    for block in blocks(cells, rows):
-        gathered = xp.ascontiguousarray(patches[block]).reshape(-1, len(matrix))
-        xp.matmul(gathered, matrix, out=result[block].reshape(-1, weight.shape[0]))
+    outputs = weight.shape[0]
+    matrix = (
+        weight.reshape(outputs, -1).T if weight.flags.c_contiguous else xp.moveaxis(weight, 0, -1).reshape(-1, outputs)
+    )
+    cells = (data.shape[0], *(axis.out for axis in axes))
+    result = xp.empty((*cells, outputs), data.dtype)
+    rows = max(256, _PATCH_BYTES["cpu" if xp is np else "gpu"] // (len(matrix) * data.itemsize))
+    if all(axis == Axis(axis.size, 1) for axis in axes):  # the data is its own matrix of patches
+        xp.matmul(data.reshape(-1, len(matrix)), matrix, out=result.reshape(-1, outputs))
+    elif _has_kernel(xp, data):
+        flat = result.reshape(-1, outputs)
+        for first in range(0, len(flat), rows):
+            part = flat[first : first + rows]
+            xp.matmul(cuda.gather_patches(xp, data, axes, first, len(part)), matrix, out=part)
+    else:
+        patches, parts = _patches(xp, data, axes), list(blocks(cells, rows))
+
+        def work(block: Block) -> None:
+            gathered = xp.ascontiguousarray(patches[block]).reshape(-1, len(matrix))
+            xp.matmul(gathered, matrix, out=result[block].reshape(-1, outputs))
+
+        if xp is np and len(parts) >= _MANY_BLOCKS:
+            with serial_blas():
+                in_parallel(work, parts)
+        else:
+            for part in parts:
+                work(part)
     return result
+
+
+def _has_kernel(xp: Any, data: Any) -> bool:
+    """Integer convolutions are done in f64, with the array library's own copies."""
+    return xp is not np and data.dtype == np.float32
 
 
 def _taps(axes: Sequence[Axis]) -> Iterator[tuple[int, ...]]:
@@ -60,12 +76,12 @@ def _taps(axes: Sequence[Axis]) -> Iterator[tuple[int, ...]]:
 
 def convolve_depthwise(xp: Any, data: Any, weight: Any, axes: Sequence[Axis]) -> Any:
     """`weight` is [*kernel, channels, multiplier]."""
+    if _has_kernel(xp, data):
+        return cuda.depthwise(xp, data, weight, axes)
     patches = _patches(xp, data, axes)
-    cells = patches.shape[: 1 + len(axes)]
-    result = xp.zeros((*cells, *weight.shape[-2:]), data.dtype)
-    for tap in _taps(axes):
-        result += patches[(..., *tap, slice(None), None)] * weight[tap]
-    return result.reshape(*cells, -1)
+    taps = "def"[: len(axes)]
+    result = xp.einsum(f"...{taps}c,{taps}cm->...cm", patches, weight)
+    return result.reshape(*result.shape[:-2], -1)
 
 
 def convolve_transposed(xp: Any, data: Any, weight: Any, axes: Sequence[Axis]) -> Any:

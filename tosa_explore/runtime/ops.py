@@ -163,9 +163,13 @@ def _convolution(xp: Any, op: Op, data: Any, weight: Any, bias: Any, *_: Any) ->
     return result
 
 
+def run_pool(xp: Any, pool: Pool, data: Any) -> Any:
+    return pool_on_cpu(pool, data) if xp is np else pool_on_gpu(xp, pool, data)
+
+
 @stored("max_pool2d avg_pool2d")
 def _pool(xp: Any, op: Op, data: Any, *_: Any) -> Any:
-    return pool_on_cpu(Pool.of(op), data) if xp is np else pool_on_gpu(xp, Pool.of(op), data)
+    return run_pool(xp, Pool.of(op), data)
 
 
 @stored("identity reshape")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,9 @@ import numpy as np
 from ..geometry import Axis
 from ..ir import Array, Op, dtypes, window_of
 from .elements import narrow, scale32, widen
+from .threads import Block, blocks, in_parallel
+
+_BLOCK_BYTES = 1 << 21  # of input: later passes stay in cache, and the cost of a block in Python stays small
 
 
 @dataclass(frozen=True)
@@ -73,16 +76,34 @@ def _reduce(data: Array, axes: Sequence[Axis], combine: Any, neutral: Any, dtype
     return data.astype(dtype, copy=False)
 
 
-def pool_on_cpu(pool: Pool, stored: Array) -> Array:
+def _pool_block(pool: Pool, stored: Array) -> Array:
     data = widen(np, stored, pool.dtype)
     floating = dtypes.is_float(pool.dtype)
     if pool.kind == "max":
         combine, neutral = (np.fmax, np.nan) if pool.ignore_nan else (np.maximum, -np.inf)
         result = _reduce(data, pool.axes, combine, neutral if floating else np.iinfo(data.dtype).min, data.dtype)
     elif floating:
-        result = _reduce(data, pool.axes, np.add, 0, data.dtype) / divisors(pool.axes)[..., None].astype(data.dtype)
+        padded = any(axis.before or axis.after for axis in pool.axes)
+        count = divisors(pool.axes)[..., None] if padded else np.asarray(math.prod(axis.kernel for axis in pool.axes))
+        result = _reduce(data, pool.axes, np.add, 0, data.dtype) / count.astype(data.dtype)
     else:
         count, limits = divisors(pool.axes)[..., None], np.iinfo(data.dtype)
         total = _reduce(data, pool.axes, np.add, 0, np.int32) - count * pool.input_zp
         result = np.clip(integer_average(total, count) + pool.output_zp, limits.min, limits.max)
     return np.asarray(narrow(np, result, pool.dtype))
+
+
+def pool_on_cpu(pool: Pool, stored: Array) -> Array:
+    result = np.empty(pool.output_shape(stored.shape), stored.dtype)
+    rows, *others = pool.axes
+
+    def work(block: Block) -> None:
+        batches, outputs = (*block, slice(0, rows.out))[:2]
+        low, part = rows.around(outputs.start, outputs.stop - 1)
+        result[block] = _pool_block(replace(pool, axes=(part, *others)), stored[batches, low : low + part.size])
+
+    row_bytes = stored[:1, :1].nbytes * rows.stride
+    in_parallel(
+        work, list(blocks(result.shape[:2], max(_BLOCK_BYTES // max(row_bytes, 1), 2 * rows.span // rows.stride)))
+    )
+    return result

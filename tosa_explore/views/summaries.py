@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from html import escape
 
 from ..comparison import Comparison, LayerCheck
+from ..comparison.forms import Forms
 from ..debugging import Diagnosis
 from ..ir import Diagnostic
 from ..legalizer import Trace
@@ -165,3 +166,10 @@ def of_comparison(found: Comparison) -> Summary:
         ),
     ]
     return Summary(found.ok, headline, found.diagnostics, tables)
+
+
+def of_forms(found: Forms) -> Table:
+    rows = [
+        (row.layer, row.name, row.device, f"{number(1000 * row.seconds)} ms", number(row.error)) for row in found.rows
+    ]
+    return Table(("Layer", "Form", "Ran on", "Time", "Largest difference from TensorFlow"), rows)
