@@ -4,6 +4,7 @@ from .api import compare, debug, legalize, pool_forms, run, shrink, verify
 from .errors import ConversionError, DeviceError, ExploreError, InputError
 from .ir import Diagnostic
 from .pictures import Picture, conv, pool
+from .reporting import Report, report
 from .results import Case, Check, Result, Verdict
 from .verifier import Target
 
@@ -16,6 +17,7 @@ __all__ = [
     "ExploreError",
     "InputError",
     "Picture",
+    "Report",
     "Result",
     "Target",
     "Verdict",
@@ -25,6 +27,7 @@ __all__ = [
     "legalize",
     "pool",
     "pool_forms",
+    "report",
     "run",
     "shrink",
     "verify",

@@ -1,7 +1,6 @@
 """The `tosa-explore` command. Exit 0: fine. Exit 1: findings. Exit 2: unusable input or arguments."""
 
 import argparse
-import json
 import os
 import re
 import shutil
@@ -15,7 +14,8 @@ import numpy as np
 from . import api
 from .errors import ExploreError, InputError
 from .frontends.text import decoded
-from .results import Check, Result, Verdict
+from .reporting import Report, report
+from .results import Check, Result, Verdict, as_json
 from .runtime import kernel_check, pick_device
 from .verifier.target import EXTENSIONS, PROFILES, Target
 
@@ -52,9 +52,12 @@ def _parser() -> argparse.ArgumentParser:
     legalize.add_argument("--steps", action="store_true", help="list the window, repair and blocker steps")
     compare = command("compare", "compare a model's TOSA with TensorFlow, layer by layer")
     compare.add_argument("--data", action="append", metavar="[NAME=]FILE.npy", help="an input's values; repeatable")
-    compare.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
-    compare.add_argument("--seed", type=int, default=0, help="for the inputs that have no --data (0)")
-    for sub in (legalize, compare):
+    story = command("report", "convert, compare, and write the whole story")
+    story.add_argument("-o", "--out", type=Path, required=True, help="a .html, .ipynb or .json file")
+    for sub in (compare, story):
+        sub.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
+        sub.add_argument("--seed", type=int, default=0, help="for random inputs (0)")
+    for sub in (legalize, compare, story):
         sub.add_argument("--input", action="append", metavar="NAME", help="start at this tensor or layer; repeatable")
         sub.add_argument("--output", action="append", metavar="NAME", help="stop at this tensor or layer; repeatable")
     return parser
@@ -108,7 +111,7 @@ def _kernels() -> int:
     return int(bool(wrong))
 
 
-def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check:
+def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check | Report:
     shapes = _per_input(arguments.shape, _shape)
     data = _per_input(getattr(arguments, "data", None), _array)
     source = decoded(sys.stdin.buffer.read(), "The input") + "\n" if str(arguments.source) == "-" else arguments.source
@@ -122,6 +125,8 @@ def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check:
             api.shrink(verdict).save(arguments.shrink, verdict.model.path)
         return verdict
     result = api.legalize(source, shapes or data, arguments.output, inputs=arguments.input, **options)
+    if arguments.command == "report":
+        return report(result, arguments.out, device=arguments.device, seed=arguments.seed)
     if arguments.command == "compare":
         return api.compare(result, data, arguments.device, seed=arguments.seed)
     if arguments.out and (result.ok or arguments.partial):
@@ -133,11 +138,6 @@ def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check:
             if step.notable:
                 print(f"{step.layer}: {step.rule}. {step.explanation}")
     return result
-
-
-def _finite(data: Any) -> Any:
-    """JSON has no infinity or NaN, so they are written as text."""
-    return json.loads(json.dumps(data), parse_constant=str)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -154,5 +154,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ExploreError as error:
         print(f"tosa-explore: {error}", file=sys.stderr)
         return 2
-    print(json.dumps(_finite(answer.to_dict()), indent=2) if arguments.json else answer.summary().text(most=None))
+    print(
+        as_json(answer.to_dict())
+        if arguments.json
+        else repr(answer)
+        if isinstance(answer, Report)
+        else answer.summary().text(None)
+    )
     return 0 if answer.ok else 1

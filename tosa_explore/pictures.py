@@ -2,23 +2,21 @@
 
 from dataclasses import replace
 from numbers import Integral, Real
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from .errors import InputError
-from .files import StrPath
 from .ir import Array
 from .results import Result
 from .teaching.arguments import CONV_KINDS, choice, settings
 from .teaching.conventions import as_stablehlo, as_tosa
-from .views import export
 from .views.diagram import Diagram
+from .views.still import Drawn
 
 if TYPE_CHECKING:
     from .views.widgets.explorer import Explorer
 
 
-class Picture(Diagram):
+class Picture(Diagram, Drawn):
     """A pool or convolution. It shows as a still; `.explore()` opens it live, and `.output` is its result."""
 
     @property
@@ -60,23 +58,10 @@ class Picture(Diagram):
         """This pool as stablehlo.reduce_window, from TensorFlow's own lowering."""
         return as_stablehlo(self.settings)
 
-    def save(self, path: StrPath) -> Path:
-        """Save as .svg, .png, .pdf or an animated .gif."""
-        return export.save(path, self.scene(), self.frames)
-
     def explore(self) -> "Explorer":
         from .views.widgets.explorer import Explorer
 
         return Explorer(self)
-
-    def __repr__(self) -> str:
-        return self.scene().description
-
-    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
-        from .views import stills
-
-        scene = self.scene()
-        return stills.png(scene, scale=1.5, small=True), {"width": round(scene.width) + 16}
 
 
 def pool(

@@ -1,5 +1,6 @@
 """What the public calls return: the data of the layers below, which can also show and save itself."""
 
+import json
 from collections.abc import Iterable
 from dataclasses import fields
 from pathlib import Path
@@ -11,17 +12,25 @@ from . import mlir
 from .comparison import Comparison
 from .comparison.forms import Forms
 from .debugging import Diagnosis, Shrunk
+from .errors import InputError
 from .files import StrPath, replacing
 from .ir import Array, Diagnostic
 from .legalizer import Trace
-from .views import export, summaries
+from .views import summaries
+from .views.reports.story import picture_of
 from .views.scenes.errors import errors, worst_layer
+from .views.still import Still
 from .views.summaries import Summary
 
 if TYPE_CHECKING:
     from .views.widgets.comparison import ComparisonView
     from .views.widgets.debugger import Debugger
     from .views.widgets.stepper import Stepper
+
+
+def as_json(data: Any) -> str:
+    """JSON has no infinity or NaN, so they are written as text."""
+    return json.dumps(json.loads(json.dumps(data), parse_constant=str), indent=2)
 
 
 class _Shown:
@@ -67,6 +76,12 @@ class Result(_Shown, Trace):
         with replacing(path, self.model.path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
             file.writelines(self._lines(partial))
         return Path(path)
+
+    def picture(self, index: int) -> Still:
+        """The picture of the step on a window op at this index of `.steps`, as a still that can be saved."""
+        if not (scene := picture_of(self.steps[index])):
+            raise InputError(f"Step {index}, {self.steps[index].rule}, is not on a window op, so it has no picture.")
+        return Still(scene)
 
     def explore(self, device: str = "auto") -> "Stepper":
         """The stepper widget. `device` is where its button runs a step."""
@@ -135,9 +150,9 @@ class Check(_Shown, Comparison):
 
         return ComparisonView(self)
 
-    def save(self, path: StrPath) -> Path:
-        """Save the chart of errors, open at the worst layer, as .svg, .png, .pdf or .gif."""
-        return export.save(path, errors(self, worst_layer(self)))
+    def picture(self) -> Still:
+        """The chart of errors, open at the worst layer, as a still that can be saved."""
+        return Still(errors(self, worst_layer(self)))
 
     def summary(self) -> Summary:
         return summaries.of_comparison(self)

@@ -1,6 +1,7 @@
 """Turns a GraphDef into a graph: calls are inlined and variables become constants. Nothing is run."""
 
 import graphlib
+import math
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -10,13 +11,13 @@ import numpy as np
 from .. import oracle
 from ..errors import InputError
 from ..ir import Array, Graph, Op, Type, TypeName, Value, constant, dtypes
+from ..limits import MAX_NESTING, MAX_OPS, MAX_TENSOR_BYTES
 from .layers import layer_from_scope
 
 RESOURCE = "!tf_type.resource"
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _NEVER_OUTPUTS = ("NoOp", "Const", "Placeholder", "Assign", "VarIsInitializedOp", "ScalarSummary", "MergeSummary")
-_MAX_CALL_DEPTH = 100
 
 
 def node_name(reference: str) -> str:
@@ -37,6 +38,8 @@ def _array(tensor: Any) -> Array:
         tensor.tensor_content
         or sum(len(items) for field, items in tensor.ListFields() if field.name.endswith("_val")) > 1
     ):
+        if math.prod(dim.size for dim in tensor.tensor_shape.dim) > MAX_TENSOR_BYTES // 4 and not tensor.tensor_content:
+            raise ValueError("it lists a few values for a shape of more than 2 GiB")
         return np.asarray(make_ndarray(tensor))
     one = type(tensor)()  # a splat stays one element in memory, whatever shape it claims
     one.CopyFrom(tensor)
@@ -125,6 +128,7 @@ class Importer:
         self._contents: dict[Value, Value] = {}
         self._placeholders: dict[str, Value] = {}
         self._input_names: Mapping[str, str] = {}
+        self._visited = 0
         self.ops: list[Op] = []
 
     def graph(self, inputs: Mapping[str, str] | None, outputs: Mapping[str, str], effects: Sequence[str] = ()) -> Graph:
@@ -155,6 +159,9 @@ class Importer:
             return tensors[reference]
 
         for node in _in_order(nodes, [*map(node_name, results), *effects], arguments):
+            self._visited += 1
+            if self._visited > MAX_OPS:
+                raise InputError(f"The graph has more than {MAX_OPS:,} nodes once its calls are inlined.")
             data = [] if node.op == "NextIteration" else [name for name in node.input if not name.startswith("^")]
             groups = self._node(node, scope + node.name, [tensor(name) for name in data], depth)
             flat = [value for group in groups.values() for value in group]
@@ -167,8 +174,8 @@ class Importer:
     def _call(self, name: str, callee: str, inputs: Sequence[Value], depth: int) -> dict[str, list[Value]]:
         if callee not in self._functions:
             raise InputError(f"Node {name!r} calls the function {callee!r}, which the graph does not hold.")
-        if depth > _MAX_CALL_DEPTH:
-            raise InputError(f"Function {callee!r} is recursive, or calls nest more than {_MAX_CALL_DEPTH} deep.")
+        if depth > MAX_NESTING:
+            raise InputError(f"Function {callee!r} is recursive, or calls nest more than {MAX_NESTING} deep.")
         function = self._functions[callee]
         signature = function.signature
         results = self._body(
@@ -192,7 +199,10 @@ class Importer:
             self.ops.append(Op("tf.Assert", (inputs[0],), (), layer=self._layer_of(name)))
             return {"output": inputs[:1]}
         if node.op == "Const" and dtypes.is_numeric(_dtype(node.attr["value"].tensor.dtype)):
-            return {"output": [constant(_array(node.attr["value"].tensor), name=name)]}
+            try:
+                return {"output": [constant(_array(node.attr["value"].tensor), name=name)]}
+            except (ValueError, TypeError) as error:
+                raise InputError(f"Cannot read the constant {name!r}: {error}.") from error
         if node.op in ("Placeholder", *VARIABLES) and (data := self._stored(name)) is not None:
             value = constant(data, name=name)
             if node.op == "VarHandleOp" or _dtype(node.attr["dtype"].type) == RESOURCE:

@@ -62,7 +62,9 @@ class _Inference:
         return self._answers[question]
 
     def _evaluate(self, op: Op) -> None:
-        if not all(value.type.static and value.size <= _SMALL for value in op.outputs):
+        if not all(value.type.static and value.size <= _SMALL for value in op.outputs) or (
+            op.kind not in SHAPE_QUERIES and any(value.too_large for value in op.inputs)
+        ):
             return
         if op.kind in SHAPE_QUERIES and all(v.type.static and dtypes.is_numeric(v.dtype) for v in op.inputs):
             self.known.update(zip(op.outputs, oracle.evaluate(op, [stand_in(value) for value in op.inputs])))

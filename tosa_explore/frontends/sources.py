@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..ir import Diagnostic, Graph
+from ..limits import MAX_FILE_BYTES
 from . import text, tf_files, tflite, traced
 from .cutting import cut, without_dead_ops
 from .graphdef import from_graph_def
@@ -25,6 +26,8 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
         return tf_files.read_saved_model(path if path.is_dir() else path.parent)
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GiB.")
     if path.suffix.lower() in (".keras", ".h5", ".hdf5"):
         return tf_files.read_keras(path, shapes)
     if path.suffix.lower() in (".pb", ".pbtxt"):

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ..limits import MAX_TENSOR_BYTES
 from . import dtypes
 
 Array = NDArray[Any]
@@ -69,6 +70,12 @@ class Value:
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def too_large(self) -> bool:
+        """Whether holding it would take more memory than any one tensor may."""
+        held = self.type.static and dtypes.is_numeric(self.dtype)
+        return held and self.size * dtypes.to_numpy(self.dtype).itemsize > MAX_TENSOR_BYTES
 
 
 def constant(data: ArrayLike, dtype: str | None = None, name: str = "") -> Value:

@@ -7,6 +7,7 @@ from .. import oracle, verifier
 from ..frontends import Model
 from ..ir import Diagnostic, Graph, Op, Value
 from ..ir.diagnostics import without_cascade
+from ..oracle.purity import SHAPE_QUERIES
 from ..verifier import Target
 from .builder import Builder, broken_codes
 from .interface import carried_inputs, carried_outputs, fixed_batch
@@ -41,6 +42,11 @@ class _Driver:
             identity, rewrites = pending.pop()
             op = self.workspace.ops.get(identity)
             if op is None or not _static(op) or rewrites > _LONGEST_CHAIN:
+                continue
+            if op.kind not in SHAPE_QUERIES and (
+                huge := [value for value in (*op.inputs, *op.outputs) if value.too_large]
+            ):
+                self.reasons[op.identity] = f"Its {huge[0].type} tensor exceeds the limit of 2 GiB."
                 continue
             broken = broken_codes(op)
             for rule in self.rules_for(op):

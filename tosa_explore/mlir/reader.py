@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from ..ir import Diagnostic, Graph, Op, Type, Value, constant
+from ..limits import MAX_NESTING, MAX_OPS
 from .dense import Dense, from_bytes
-from .scanner import MAX_NESTING
 from .syntax import FUNCTIONS, Block, Parser, RawOp
 
-MAX_OPS = 500_000
 CONSTANTS = (
     "tosa.const",
     "tosa.const_shape",

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from typing import NoReturn, TypeVar
 
 from ..errors import InputError
+from ..limits import MAX_NESTING
 
-MAX_NESTING = 64
 _T = TypeVar("_T")
 _BLANK = re.compile(r"(?:\s+|//[^\n]*)*+")
 _STRING_PART = re.compile(r'["\\\n]')

@@ -1,7 +1,6 @@
 """Asks TensorFlow for an op's result types or its values."""
 
 import inspect
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
@@ -14,7 +13,6 @@ from ..ir.windows import KINDS, MalformedWindow, is_window, misfit
 from .library import op_def, plain_message, tensorflow, tf_dtype
 from .purity import SHAPE_QUERIES, is_pure
 
-MAX_ELEMENTS = 1 << 31
 _COMPOSITES = (
     "AvgPoolGrad AvgPool3DGrad Elu FloorDiv FloorMod ScatterNd Selu Softplus Softsign SquaredDifference".split()
 )
@@ -168,8 +166,8 @@ def _check_runnable(op: Op) -> None:
         raise Rejected("It is not on the list of ops known to have no side effects, so it is never run.")
     if not all(value.type.static and dtypes.is_numeric(value.dtype) for value in (*op.inputs, *op.outputs)):
         raise Rejected("Its operands are not all numbers of a known shape.")
-    if any(math.prod(value.shape) > MAX_ELEMENTS for value in op.outputs):
-        raise Rejected(f"Its result has more than {MAX_ELEMENTS:,} elements.")
+    if op.kind not in SHAPE_QUERIES and any(value.too_large for value in (*op.inputs, *op.outputs)):
+        raise Rejected("One of its tensors exceeds the limit of 2 GiB.")
     if is_window(op):
         try:
             problem = misfit(window_of(op))  # some kernels abort the process on such a window

@@ -57,6 +57,8 @@ def run_op(op: Op, lookup: Callable[[Value], Any], device: Device) -> list[Any]:
     """Run an op on device tensors. `lookup` gives each input that is not a constant."""
     where = f"{op.name} in {op.layer}" if op.layer else op.name
     try:
+        if any(value.too_large for value in (*op.inputs, *op.outputs)):
+            raise ConversionError("one of its tensors exceeds the limit of 2 GiB")
         tensors = [lookup(value) if value.data is None else _constant(value, device) for value in op.inputs]
         return _compute(op, tensors, device)
     except (ConversionError, oracle.Rejected) as error:

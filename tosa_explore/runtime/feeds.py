@@ -40,6 +40,8 @@ def feeds(values: Sequence[Value], given: Sequence[Any], seed: int | None = None
     for value, array in zip(values, given):
         if not dtypes.is_numeric(value.dtype):
             raise InputError(f"Input {value.name!r} is {value.type}, and only numbers can be fed.")
+        if value.too_large:
+            raise InputError(f"Input {value.name!r} is {value.type}, which exceeds the limit of 2 GiB for one tensor.")
         if array is None and seed is None:
             raise InputError(f"No array was given for the input {value.name!r}, which is {value.type}.")
     return [random_array(v, generator) if array is None else _checked(v, array) for v, array in zip(values, given)]

@@ -3,13 +3,13 @@
 import math
 
 from ..ir import dtypes
+from ..limits import MAX_TENSOR_BYTES
 from .checks import Checks
 
 MAX_RANK = 6
 MAX_WINDOW = 8192
 MAX_SCALE = 256
 MAX_LIST = 64
-MAX_BYTES = 2**31 - 1
 
 
 def _limited(checks: Checks) -> bool:
@@ -36,4 +36,4 @@ def tensor_limits(checks: Checks) -> None:
             limit(checks, "a rank", len(type_.shape), MAX_RANK)
             if dtypes.is_numeric(type_.dtype):
                 size = math.prod(type_.shape) * dtypes.to_numpy(type_.dtype).itemsize
-                limit(checks, "a tensor's size in bytes", size, MAX_BYTES)
+                limit(checks, "a tensor's size in bytes", size, MAX_TENSOR_BYTES)

@@ -32,6 +32,10 @@ def last_output(study: Study) -> Focus:
     return Focus(tuple(max(size - 1, 0) for size in study.out_shape))
 
 
+def finding_picture(study: Study) -> Scene:
+    return stack(rulers(study.window, repair=True, brief=True), windows(study, last_output(study)), gap=12)
+
+
 def step_picture(step: Step, study: Study, focus: Focus) -> Scene:
     if step.rule == "split_pool3d":
         return planes(study, focus)

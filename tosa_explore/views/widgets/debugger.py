@@ -13,10 +13,8 @@ from ...legalizer import Trace
 from ...mlir import module_lines
 from ...teaching import Study
 from ..findings_page import findings_html, repair_html, source_html
-from ..scenes.divisibility import rulers
-from ..scenes.scene import Scene, stack
-from ..scenes.steps import last_output, study_of
-from ..scenes.windows import windows
+from ..scenes.scene import Scene
+from ..scenes.steps import finding_picture, study_of
 from ..summaries import of_verdict, text_html
 from ..svg import svg
 from .canvas import Panel, show, stepped
@@ -92,9 +90,7 @@ class Debugger(Panel):
 
     def scene(self) -> Scene:
         assert self._study
-        return stack(
-            rulers(self._study.window, repair=True, brief=True), windows(self._study, last_output(self._study)), gap=12
-        )
+        return finding_picture(self._study)
 
     def _paint(self) -> None:
         diagnosis, finding = self.diagnosis, self.finding

@@ -1,0 +1,117 @@
+import json
+import resource
+import subprocess
+import sys
+
+import nbformat
+import pytest
+import tensorflow as tf
+import voxelmorph
+from helpers import CASES, concrete, normal
+from jupyter_lab import screenshot
+from notebook_runner import execute
+from playwright.sync_api import expect
+
+import tosa_explore as tx
+from tosa_explore.cli import main
+
+NAME = '</script><img src=x> "$a$" `b`\\'
+NAMED = (
+    (CASES / "remainder.mlir").read_text().replace("x5xf32>\n  return", f"x5xf32> loc({json.dumps(NAME)})\n  return")
+)
+
+
+def test_the_page_steps_without_a_script_and_prints_every_step(lab, tmp_path):
+    assert tx.report(voxelmorph.build(16), tmp_path / "r.html").ok
+    assert (tmp_path / "r.html").stat().st_size < 5e6
+    page = lab.browser.new_page(java_script_enabled=False, offline=True, viewport={"width": 1280, "height": 1400})
+    page.goto((tmp_path / "r.html").as_uri())
+    expect(page.locator("h1")).to_contain_text("agrees with TensorFlow")
+    for _ in range(4):
+        page.locator(".step:visible").get_by_text("Next").click()
+    expect(page.locator(".step:visible h3")).to_contain_text("split_pool3d")
+    screenshot(page, "report")
+    page.emulate_media(media="print")
+    assert page.locator(".step:visible").count() == page.locator(".step").count() > 30
+
+    tx.report(NAMED, tmp_path / "named.html")
+    page.goto((tmp_path / "named.html").as_uri())
+    expect(page.locator(".finding h3")).to_contain_text(NAME)
+    assert not page.locator("img").count() and page.locator(".finding svg").count() == 1
+    screenshot(page, "report-finding")
+    page.close()
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in CASES.iterdir()))
+def test_every_case_has_a_report_even_if_it_fails(name, tmp_path, capsys):
+    fails = name in ("channels_change.mlir", "window_too_large.mlir")
+    assert main(["report", str(CASES / name), "-o", str(tmp_path / "r.json"), "--json", "--seed", "3"]) == fails
+    facts = json.loads((tmp_path / "r.json").read_text())
+    assert facts == json.loads(capsys.readouterr().out)
+    assert (facts["format"], facts["ok"], facts["comparison"] is None, facts["setting"]["seed"]) == (
+        1,
+        not fails,
+        fails,
+        "3",
+    )
+    tx.report(CASES / name, tmp_path / "r.html")
+    assert ("did not convert" in (tmp_path / "r.html").read_text()) == fails
+
+
+@pytest.mark.parametrize(
+    "source",
+    [NAMED, concrete(lambda x: tf.nn.avg_pool2d(x + 1, 2, 2, "VALID"), normal(1, 5, 4, 1))],
+    ids=["text", "function"],
+)
+def test_the_notebook_has_its_stills_and_runs_again(source, tmp_path):
+    tx.report(source, tmp_path / "r.ipynb")
+    stored = nbformat.read(tmp_path / "r.ipynb", as_version=4)
+    nbformat.validate(stored)
+    again = execute(tmp_path / "r.ipynb")
+    for notebook in (stored, again):
+        text = json.dumps(notebook)
+        assert text.count('"image/png": "') >= 2 and "is legal TOSA 1.0" in text and "agrees with" in text
+    assert not any("img" in cell.source for cell in stored.cells if cell.cell_type == "markdown")
+
+
+def test_a_bad_destination_is_refused(tmp_path):
+    for path, message in ((tmp_path / "r.docx", "none of them"), (tmp_path / "no" / "r.html", "Cannot write")):
+        with pytest.raises(tx.InputError, match=message):
+            tx.report(NAMED, path)
+    assert not list(tmp_path.iterdir())
+
+
+HUGE = "tensor<100000x100000xf32>"
+SPLAT = f'%c = "tf.Const"() {{value = dense<1.0> : {HUGE}}} : () -> {HUGE}\n%0 = "tf.AddV2"(%c, %c) : ({HUGE}, {HUGE}) -> {HUGE}\n'
+DOUBLING = "".join(
+    f"func.func @f{n}() {{\ncall @f{n + 1}() : () -> ()\ncall @f{n + 1}() : () -> ()\nreturn\n}}\n" for n in range(40)
+)
+CONST = 'node {{ name: "c" op: "Const" attr {{ key: "value" value {{ tensor {{ dtype: DT_FLOAT {} tensor_shape {{ dim {{ size: 40000000000 }} }} }} }} }} }}'
+CONST += 'node {{ name: "r" op: "Relu" input: "c" attr {{ key: "T" value {{ type: DT_FLOAT }} }} }}'
+PAST_A_LIMIT = {
+    "splat.mlir": (SPLAT, "exceeds the limit of 2 GiB"),
+    "input.mlir": (f"%0 = tosa.abs %x : ({HUGE}) -> {HUGE}\n", "exceeds the limit of 2 GiB"),
+    "calls.mlir": (DOUBLING, "more than 500,000 ops"),
+    "splat.pbtxt": (CONST.format("float_val: 1"), "exceeds the limit of 2 GiB"),
+    "padded.pbtxt": (CONST.format("float_val: 1 float_val: 2"), "more than 2 GiB"),
+    "sparse.mlir": (None, "larger than the limit of 8 GiB"),
+}
+
+
+def test_inputs_past_a_limit_are_refused_within_a_memory_cap(tmp_path):
+    for name, (content, _) in PAST_A_LIMIT.items():
+        with (tmp_path / name).open("w") as file:
+            file.write(content) if content else file.truncate(9 << 30)
+    code = "import sys; from tosa_explore.cli import main\nfor name in sys.argv[1:]: print('exit', main(['compare', name, '--device', 'cpu']), flush=True)"
+    done = subprocess.run(
+        [sys.executable, "-u", "-c", code, *PAST_A_LIMIT],
+        cwd=tmp_path,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30)),
+    )
+    *answers, _ = done.stdout.split("exit ")
+    assert done.returncode == 0 and "exit 0" not in done.stdout and "Traceback" not in done.stdout, done.stdout
+    for answer, (_, message) in zip(answers, PAST_A_LIMIT.values(), strict=True):
+        assert message in answer

@@ -1,0 +1,9 @@
+"""What the library refuses to take on. Each limit is well above any real model's needs."""
+
+MAX_FILE_BYTES = 8 << 30
+MAX_NESTING = 64
+"""Brackets in text, and calls within calls."""
+MAX_OPS = 500_000
+"""After calls are inlined."""
+MAX_TENSOR_BYTES = 2**31 - 1
+"""A larger tensor is never made, folded or run. It is level 8K's limit too."""

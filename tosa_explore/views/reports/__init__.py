@@ -1,0 +1,1 @@
+"""The whole story of a conversion, as one HTML page or as a notebook."""

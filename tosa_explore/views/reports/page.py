@@ -1,0 +1,92 @@
+"""The report as one HTML file. It has no script: its stepper is radio buttons and CSS."""
+
+from collections.abc import Iterator
+from html import escape
+from pathlib import Path
+
+from ...mlir import Names
+from ..findings_page import repair_html, source_html
+from ..scenes.errors import errors, worst_layer
+from ..scenes.scene import Scene
+from ..step_page import step_html
+from ..summaries import Table, of_comparison, of_trace, text_html
+from ..svg import svg, themed_stylesheet
+from .story import Story, picture_of
+
+_PICTURE_BYTES = 3_000_000  # in all; later steps go without a picture
+_STYLE = """
+body { margin: 24px auto; max-width: 1040px; }
+h1 { font-size: 22px; } h2 { font-size: 18px; margin-top: 28px; border-bottom: 1px solid #ddd; }
+.tx-canvas .tx-code { max-height: none; }
+.finding { margin: 14px 0; }
+.step, .steps > input { display: none; }
+.steps > input:checked + .step { display: block; }
+.steps nav { margin: 6px 0; }
+.steps nav label { display: inline-block; padding: 3px 14px; margin-right: 8px; border: 1px solid #aaa; cursor: pointer; }
+@media print {
+  .step { display: block; margin-bottom: 16px; }
+  .steps nav { display: none; }
+  .tx-scene, .tx-columns, tr { break-inside: avoid; }
+  h2, h3 { break-after: avoid; }
+}
+"""
+
+
+class _Pictures:
+    def __init__(self) -> None:
+        self.room = _PICTURE_BYTES
+
+    def html(self, scene: Scene | None) -> str:
+        text = f'<div class="tx-picture">{svg(scene)}</div>' if scene else ""
+        self.room -= len(text)
+        return text if self.room >= 0 else ""
+
+
+def _findings(story: Story, pictures: _Pictures) -> Iterator[str]:
+    lines = story.result.model.text.split("\n")
+    for index, (finding, scene) in enumerate(story.findings()):
+        yield "<h2>Findings and repairs</h2>" * (not index)
+        yield (
+            f'<div class="finding"><h3><span class="tx-bad">✗ {finding.code}</span> '
+            f'<span class="tx-muted">{text_html(finding.place)}</span></h3><p>{text_html(finding.message)}</p>'
+            f"{source_html(lines, [finding], finding)}{repair_html(story.result, finding)}{pictures.html(scene)}</div>"
+        )
+
+
+def _steps(story: Story, pictures: _Pictures) -> Iterator[str]:
+    trace = story.result
+    steps = [step for step in trace.steps if step.notable] or trace.steps
+    names = Names(trace.model.graph, (op for step in trace.steps for op in step.added))
+    yield '<h2>Steps</h2><div class="steps">' * bool(steps)
+    for index, step in enumerate(steps):
+        moves = (("First", 0), ("Previous", index - 1), ("Next", index + 1), ("Last", len(steps) - 1))
+        buttons = "".join(f'<label for="s{to % len(steps)}">{label}</label>' for label, to in moves)
+        yield (
+            f'<input type="radio" name="step" id="s{index}"{" checked" * (not index)}><div class="step">'
+            f"<nav>{buttons}Step {index + 1} of {len(steps)}</nav>{step_html(step, names)}"
+            f"{pictures.html(picture_of(step) if pictures.room > 0 else None)}</div>"
+        )
+    if steps:
+        every = Table(("Layer", "Rule", "Why"), [(step.layer, step.rule, step.explanation) for step in trace.steps])
+        yield f"</div><details><summary>All {len(trace.steps):,} steps, with the housekeeping</summary>"
+        yield f"{every.html(None)}</details>"
+
+
+def page(story: Story) -> str:
+    pictures = _Pictures()
+    widgets = (Path(__file__).parents[1] / "widgets" / "canvas.css").read_text(encoding="utf-8")
+    parts = [
+        '<!DOCTYPE html><html lang="en"><meta charset="utf-8">',
+        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
+        f"<title>{escape(story.result.model.name)}: TOSA conversion</title>",
+        f'<style>{widgets}{themed_stylesheet()}{_STYLE}</style><body class="tx-root"><main class="tx-canvas">',
+        f'<h1 class="tx-{"good" if story.ok else "bad"}">{"✓" if story.ok else "✗"} {text_html(story.headline)}</h1>',
+        of_trace(story.result).html(None),
+        *_findings(story, pictures),
+        *_steps(story, pictures),
+    ]
+    if story.check:
+        chart = svg(errors(story.check, worst_layer(story.check)))
+        parts += ["<h2>Comparison</h2>", chart, of_comparison(story.check).html(None)]
+    parts += ["<h2>How this was made</h2>", Table(("", ""), list(story.setting.items())).html(None), "</main></html>"]
+    return "".join(parts)
