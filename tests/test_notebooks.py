@@ -17,5 +17,5 @@ def test_it_runs_and_is_stored_small_with_its_stills(path):
     if "Predict" in stored:
         assert "image/png" in stored and stored.count("**Predict.**") == shown.count("<details>")
     if "voxelmorph" in path.name:
-        for story in ("did not convert: 1 blocker", "is legal TOSA 1.0", "agrees with TensorFlow"):
+        for story in ("did not convert: 1 blocker", "converts to legal TOSA 1.0", "agrees with TensorFlow"):
             assert story in shown

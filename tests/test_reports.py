@@ -70,7 +70,7 @@ def test_the_notebook_has_its_stills_and_runs_again(source, tmp_path):
     again = execute(tmp_path / "r.ipynb")
     for notebook in (stored, again):
         text = json.dumps(notebook)
-        assert text.count('"image/png": "') >= 2 and "is legal TOSA 1.0" in text and "agrees with" in text
+        assert text.count('"image/png": "') >= 2 and "converts to legal TOSA 1.0" in text and "agrees with" in text
     assert not any("img" in cell.source for cell in stored.cells if cell.cell_type == "markdown")
 
 

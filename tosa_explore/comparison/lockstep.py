@@ -240,7 +240,7 @@ def _flushed(array: Array) -> Array:
     """TensorFlow's kernels read subnormal numbers as zero, and TOSA allows either, so both sides get zeros."""
     if array.dtype.name not in ("float32", "bfloat16"):
         return array
-    return np.where(np.abs(array) < np.finfo(np.float32).tiny, array * 0, array).astype(array.dtype, copy=False)
+    return np.where(np.abs(array) < np.finfo(np.float32).tiny, np.zeros((), array.dtype), array)
 
 
 def compare(trace: Trace, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Comparison:

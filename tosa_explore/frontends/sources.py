@@ -17,6 +17,7 @@ from .inference import specialize
 from .model import Model, Shapes, shape_entries, unknown_shape, with_batch, with_shape
 
 Names = Sequence[str] | None
+_TEXT_SUFFIXES = ("", ".mlir", ".mlirbc", ".log", ".txt", ".md")
 
 
 def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None) -> Graph | Model:
@@ -34,7 +35,12 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
         return tf_files.read_graph_def(path, outputs)
     if path.suffix.lower() == ".tflite":
         return text.from_text(tflite.converted_text(path), path.name, function)
-    return text.from_text(text.decoded(path.read_bytes(), str(path)), path.name, function)
+    try:
+        return text.from_text(text.decoded(path.read_bytes(), str(path)), path.name, function)
+    except InputError as error:
+        if path.suffix.lower() in _TEXT_SUFFIXES:
+            raise
+        raise InputError(f"{path} is not a .keras, .h5, .pb, .pbtxt or .tflite file, nor MLIR. {error}") from None
 
 
 def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:

@@ -1,6 +1,7 @@
 """Where tensors live: NumPy on the CPU, or CuPy on an NVIDIA GPU."""
 
 from dataclasses import dataclass
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -38,14 +39,14 @@ CPU = Device("cpu", np)
 
 
 def _gpu() -> Device:
-    try:
-        import cupy
-    except ImportError as error:
+    if not find_spec("cupy"):
         raise DeviceError(
             'device="cuda" needs CuPy, which is not installed. On a machine with an NVIDIA GPU, install this '
             'project\'s "gpu" extra; otherwise use device="cpu".'
-        ) from error
+        )
     try:
+        import cupy  # this alone fails in a conda environment that is not activated
+
         model = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.runtime.getDevice())["name"].decode()
         cupy.arange(2).sum().item()  # needs the driver and the compiler, as every kernel does
     except Exception as error:  # CuPy's driver, runtime and loader errors share no base class

@@ -38,7 +38,7 @@ class Table:
         rows, rest = self.cut(most)
         head = "".join(f"<th{_LEFT}>{escape(cell)}</th>" for cell in self.header)
         body = "".join("<tr>" + "".join(f"<td{_LEFT}>{text_html(cell)}</td>" for cell in row) + "</tr>" for row in rows)
-        table = f'<table style="margin-left:0"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
+        table = f'<table style="margin:0 0 12px"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
         return table + (rest and f"<p>{escape(rest)}</p>")
 
 
@@ -73,14 +73,14 @@ class Summary:
         text = "\n\n".join("\n".join(block) for block in blocks)
         return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
 
-    def html(self, most: int | None = 12) -> str:
+    def html(self, most: int | None = 12, headed: bool = True) -> str:
         findings = [
             (f"{'✗' if each.blocks else 'note:'} {each.code}", each.place, f"{each.message} {each.repair or ''}")
             for each in _grouped(self.diagnostics)
         ]
         tables = [Table(("Finding", "Where", "Why"), findings), *self.tables]
         headline = f"<p><strong>{'✓' if self.ok else '✗'} {text_html(self.headline)}</strong></p>"
-        return f"<div>{headline}{''.join(table.html(most) for table in tables if table.rows)}</div>"
+        return f"<div>{headline * headed}{''.join(table.html(most) for table in tables if table.rows)}</div>"
 
 
 def count(number: int, noun: str) -> str:
@@ -94,7 +94,7 @@ def of_trace(trace: Trace) -> Summary:
         needs = f" It needs the extensions {', '.join(trace.extensions)}." if trace.extensions else ""
         skipped = sum(each.code == "not-checked" for each in trace.diagnostics)
         needs += f" {count(skipped, 'op')} could not be checked." * bool(skipped)
-        headline = f"{name} is legal TOSA 1.0: {count(len(graph.ops), 'op')}, after {steps}.{needs}"
+        headline = f"{name} converts to legal TOSA 1.0: {count(len(graph.ops), 'op')}, after {steps}.{needs}"
     else:
         headline = f"{name} did not convert: {count(len(trace.blockers), 'blocker')} left after {steps}."
     tensors = [("input", value.name, str(value.type)) for value in graph.inputs]

@@ -26,7 +26,8 @@ def _still(scene: Scene) -> dict[str, str]:
 
 def _illustrated(story: Story) -> list[tuple[int, Step, Scene]]:
     """Blockers and repairs first, then the first step of each other window rule."""
-    chosen, seen = [], set()
+    chosen: list[tuple[int, Step, Scene]] = []
+    seen: set[str] = set()
     for index, step in sorted(enumerate(story.result.steps), key=lambda pair: pair[1].topic == "window"):
         if step.notable and step.rule not in seen and len(chosen) < _STILLS and (scene := picture_of(step)):
             chosen.append((index, step, scene))

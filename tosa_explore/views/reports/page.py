@@ -22,7 +22,7 @@ h1 { font-size: 22px; } h2 { font-size: 18px; margin-top: 28px; border-bottom: 1
 .step, .steps > input { display: none; }
 .steps > input:checked + .step { display: block; }
 .steps nav { margin: 6px 0; }
-.steps nav label { display: inline-block; padding: 3px 14px; margin-right: 8px; border: 1px solid #aaa; cursor: pointer; }
+.steps nav label { display: inline-block; padding: 3px 14px; margin-right: 8px; border: 1px solid; cursor: pointer; }
 @media print {
   .step { display: block; margin-bottom: 16px; }
   .steps nav { display: none; }
@@ -81,12 +81,12 @@ def page(story: Story) -> str:
         f"<title>{escape(story.result.model.name)}: TOSA conversion</title>",
         f'<style>{widgets}{themed_stylesheet()}{_STYLE}</style><body class="tx-root"><main class="tx-canvas">',
         f'<h1 class="tx-{"good" if story.ok else "bad"}">{"✓" if story.ok else "✗"} {text_html(story.headline)}</h1>',
-        of_trace(story.result).html(None),
+        of_trace(story.result).html(None, headed=False),
         *_findings(story, pictures),
         *_steps(story, pictures),
     ]
     if story.check:
         chart = svg(errors(story.check, worst_layer(story.check)))
-        parts += ["<h2>Comparison</h2>", chart, of_comparison(story.check).html(None)]
+        parts += ["<h2>Comparison</h2>", chart, of_comparison(story.check).html(None, headed=False)]
     parts += ["<h2>How this was made</h2>", Table(("", ""), list(story.setting.items())).html(None), "</main></html>"]
     return "".join(parts)
