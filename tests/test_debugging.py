@@ -89,7 +89,44 @@ def test_the_repairs_have_the_listed_numbers():
 def test_a_pad_past_the_level_moves_into_its_own_op():
     text = case("surplus_pad.mlir", "[3, 3, 3, 3]", "[9003, 2, 3, 2]", "1x112x112", "1x4612x112")
     assert codes(tx.verify(text)) == ["level"] and tx.verify(text, target=tx.Target(level="none")).ok
-    assert kinds(tx.legalize(text)) == ["pad", "conv2d"]
+    assert kinds(tx.legalize(text)) == ["pad", "conv2d"] and tx.compare(text).ok
+
+
+def lone(kind, attrs, *types):
+    *operands, result = (f"tensor<{type_}>" for type_ in types)
+    names = ", ".join(f"%x{index}" for index in range(len(operands)))
+    return f'%0 = "tf.{kind}"({names}) {{{attrs}}} : ({", ".join(operands)}) -> {result}\n'
+
+
+WINDOW = 'ksize = [1, 2, 2, 1], strides = [1, 2, 2, 1], padding = "VALID"'
+ZERO = '%z = "tf.Const"() {value = dense<0> : tensor<64xi32>} : () -> tensor<64xi32>\n'
+DECLINED = [
+    (lone("AvgPool", WINDOW, "1x4x4x1xi8", "1x2x2x1xi8"), "averages only floats"),
+    (lone("Conv2DBackpropInput", WINDOW, "4xi32", "2x2x1x2xf32", "1x2x2x2xf32", "1x4x4x2xf32"), "has no groups"),
+    (
+        lone("Conv2DBackpropInput", WINDOW, "4xi32", "2x2x1x1xf32", "1x2x2x1xf32", "1x9x4x1xf32"),
+        "comes from 4x2 cells, not 2x2",
+    ),
+    (lone("AvgPoolGrad", WINDOW, "4xi32", "1x2x2x1xf32", "1x9x4x1xf32"), "comes from 4x2 cells, not 2x2"),
+    (lone("MaxPoolV2", 'padding = "VALID"', "1x4x4x1xf32", "4xi32", "4xi32", "1x2x2x1xf32"), "ksize is not a constant"),
+    (
+        lone("SpaceToDepth", 'block_size = 2, data_format = "NCHW_VECT_C"', "1x1x2x2x4xi8", "1x4x1x1x4xi8"),
+        "is not supported",
+    ),
+    (
+        ZERO + '%0 = "tf.InvertPermutation"(%z) : (tensor<64xi32>) -> tensor<64xi32>',
+        "TensorFlow cannot compute it",
+    ),
+    (
+        lone("PopulationCount", "", "2xi32", "2xui8") + '%1 = "tf.Cast"(%0) : (tensor<2xui8>) -> tensor<2xf32>',
+        "did not convert",
+    ),
+]
+
+
+@pytest.mark.parametrize(("text", "reason"), DECLINED, ids=[reason for _, reason in DECLINED])
+def test_refusals_that_only_text_can_provoke(text, reason):
+    assert reason in tx.legalize(text).blockers[-1].message
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ EXACT = {
     "cast wraps": (lambda x: tf.cast(x * 50, tf.int8), WHOLE),
     "cast a float narrow": (lambda x: tf.cast(x, tf.int16), np.float32([-2.7, 300.9])),
     "64-bit indices": (lambda x, i: (tf.gather(x, (i + 1) * 1 - 1, axis=1), tf.reshape(i, [-1])), X, np.int64(INDEX)),
+    "64-bit class numbers": (lambda x: tf.argmax(x, 1) * 10 + 1, X),
     "64-bit casts": (lambda x: (tf.cast(x, tf.int64), tf.cast(tf.cast(x, tf.int64), tf.float32)), X * 9),
     "unsigned": (
         lambda x: (tf.cast(x[::-1], tf.float32), tf.cast(tf.cast(x, tf.int32) + 1, tf.uint8)),
@@ -267,6 +268,7 @@ REFUSED = {
     "empty mean": (lambda x: tf.reduce_mean(x[:0]), [X], "at least 1"),
     "constant index": (lambda x: tf.gather_nd(x, [[0, 3]]), [X], "index 3 lies outside a size of 2 by 3"),
     "unsigned sum": (lambda x: x + x, [np.uint8([1])], "no arithmetic on ui8"),
+    "64-bit product": (lambda x: tf.cast(x, tf.int64) * 100_000, [WHOLE], "may not fit 32 bits"),
     "64-bit constant": (lambda x: x + 2**40, [np.int64([1])], "does not fit 32 bits"),
     "integer power": (tf.pow, [WHOLE, WHOLE], "no integer power"),
     "run-time range": (tf.quantization.fake_quant_with_min_max_vars, [X, normal(), normal()], "needs a constant one"),

@@ -29,6 +29,8 @@ class Surroundings(Protocol):
 
     def use_count(self, value: Value) -> int: ...
 
+    def users(self, value: Value) -> list[Op]: ...
+
 
 def ints(value: Value, label: str) -> list[int]:
     """The contents of an operand that TOSA needs to know at compile time."""
@@ -49,7 +51,7 @@ class Builder:
     """Collects the ops of one step. Helpers skip what does nothing, and rearrange constants at once."""
 
     def __init__(self, root: Op, graph: Surroundings) -> None:
-        self.root, self._graph = root, graph
+        self.root, self.graph = root, graph
         self.ops: list[Op] = []
         self.looked_at: list[Op] = []
         self.sentences: list[str] = []
@@ -60,14 +62,14 @@ class Builder:
 
     def source(self, value: Value, *names: str, sole_user: bool = False) -> Op | None:
         """The op that makes `value`, if it has one of these names."""
-        op = self._graph.producer(value)
-        if op is None or op.name not in names or (sole_user and self._graph.use_count(value) > 1) or broken_codes(op):
+        op = self.graph.producer(value)
+        if op is None or op.name not in names or (sole_user and self.graph.use_count(value) > 1) or broken_codes(op):
             return None
         self.looked_at.append(op)
         return op
 
     def is_read(self, value: Value) -> bool:
-        return self._graph.use_count(value) > 0
+        return self.graph.use_count(value) > 0
 
     def like(self, op: Op, inputs: Sequence[Value], shape: Shape, name: str = "", /, **attrs: Any) -> Value:
         """An unchecked variant of an op, on other inputs or with some attributes changed. Later rules check it."""

@@ -7,16 +7,14 @@ from ...geometry import Axis
 from ...ir import Op, Value, Window
 from ...runtime.pools import divisors
 from ..builder import Builder, zero
-from ..rule import Decline, rule
+from ..rule import rule
 from .convolutions import convolution
-from .layout import by, window
+from .layout import by, check_source, window
 from .pools import plane_by_plane
 
 
 def _spread(b: Builder, x: Value, axes: Sequence[Axis]) -> Value:
     """Put each cell where its window ends, with zeros around. A plain window at stride 1 then collects each result."""
-    if tuple(axis.out for axis in axes) != x.shape[1:-1]:
-        raise Decline(f"Its result comes from {by(tuple(axis.out for axis in axes))} cells, not {by(x.shape[1:-1])}.")
     for dimension, axis in enumerate(axes, 1):
         x = b.interleaved(x, dimension, axis.stride)
     pads = [(axis.span - 1 - axis.before, axis.size - 1 - axis.start(axis.out - 1)) for axis in axes]
@@ -28,6 +26,7 @@ def lower_transposed_conv3d(op: Op, b: Builder) -> Value:
     """TOSA has no 3-D transposed convolution. It equals an ordinary one with the kernel flipped, on the input with
     zeros between its cells."""
     axes, (_, weight, x) = window(op).axes, op.inputs
+    check_source(axes, x)
     spread = _spread(b, x, axes)
     for axis in range(3):
         weight = b.reverse(weight, axis)
@@ -44,6 +43,7 @@ def lower_pool_gradient(op: Op, b: Builder) -> Value:
     found, x = window(Op(op.name.removesuffix("Grad"), op.outputs, op.inputs[1:], op.attrs)), b.widened(op.inputs[1])
     if found.channels_first:
         x = b.transpose(x, (0, *range(2, x.rank), 1))
+    check_source(found.axes, x)
     cells = math.prod(found.each("kernel"))
     spread = _spread(b, b.apply("mul", x, cells / divisors(found.axes)[..., None]), found.axes)
 

@@ -4,18 +4,21 @@
 reaches an output and the driver drops it.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
 
 from ...ir import Op, Type, Value, constant
-from ...ir.dtypes import CARRIERS
+from ...ir.dtypes import CARRIERS, is_float
 from ...oracle.purity import MOVEMENT, is_pure
 from ..builder import Builder
 from ..rule import Decline, rule
 
 _SIGNLESS = ("rescale", "reshape", "slice", "transpose", "concat", "pad", "identity", "tile", "reverse", "gather")
-_INDEXED = {"Gather": 1, "GatherV2": 1, "GatherNd": 1, "OneHot": 0}
+_RING = frozenset({"Add", "AddV2", "AddN", "Sub", "Mul", "Sum"})
+_GROWING = _RING | {"Mean", "Prod", "Square", "SquaredDifference", "Pow", "LeftShift", "ScatterNd"}
+_INDEXED = {"ScatterNd": 0, "Gather": 1, "GatherV2": 1, "GatherNd": 1, "OneHot": 0}
 
 
 def widen(carrier: Value, result: Value, like: Op | None = None) -> Op:
@@ -40,6 +43,48 @@ def _widened(carrier: Value, like: Value, b: Builder) -> Value:
         return carrier
     b.ops.append(widen(carrier, Value(like.type), b.root))
     return b.ops[-1].output
+
+
+def _largest(x: Value, b: Builder, depth: int = 16) -> int:
+    """A bound on the size of an integer value, from the ops that make it."""
+    if x.data is not None:
+        return max(int(x.data.max(initial=0)), -int(x.data.min(initial=0)))
+    op = b.graph.producer(x) if depth else None
+    if op and op.kind == "argmax":
+        return op.inputs[0].size
+    if op and op.kind in ("widen", "reshape", "transpose", "slice", "cast") and not is_float(op.inputs[0].dtype):
+        return _largest(op.inputs[0], b, depth - 1)
+    if op and op.kind in ("add", "sub", "mul"):
+        return _combined(op.kind, [_largest(each, b, depth // 2) for each in op.inputs[:2]])
+    return 1 << {"i1": 0, "i8": 8, "i16": 16}.get(x.dtype, 31)
+
+
+def _combined(kind: str, sizes: list[int]) -> int:
+    return math.prod(sizes) if kind.lower() == "mul" else sum(sizes)
+
+
+def _only_indexes(value: Value, b: Builder, depth: int = 16) -> bool:
+    """Whether a value ends only as an index. A valid index fits 32 bits, and so do the steps towards it."""
+    users = b.graph.users(value)
+    return (
+        depth > 0
+        and len(users) == b.graph.use_count(value)
+        and all(
+            op.inputs[_INDEXED[op.kind]] is value
+            if op.kind in _INDEXED
+            else op.kind in MOVEMENT | _RING and all(_only_indexes(each, b, depth - 1) for each in op.outputs)
+            for op in users
+        )
+    )
+
+
+def _may_overflow(op: Op, b: Builder) -> bool:
+    if op.kind not in _GROWING or op.output.dtype != "i64" or (op.kind in _RING and _only_indexes(op.output, b)):
+        return False
+    sizes = [_largest(each, b) for each in op.inputs]
+    if op.kind in ("Sum", "Mean"):
+        return sizes[0] * op.inputs[0].size >= 1 << 31
+    return op.kind not in _RING or _combined(op.kind, sizes) >= 1 << 31
 
 
 def _unsigned_value(x: Value, b: Builder) -> Value:
@@ -71,8 +116,11 @@ def carry(op: Op, b: Builder) -> list[Value] | None:
     unsigned_index = op.kind in _INDEXED and op.inputs[_INDEXED[op.kind]].dtype.startswith("u")
     if op.dialect == "tf" and wide != {"i64"} and (op.kind not in MOVEMENT or unsigned_index):
         raise Decline(f"TOSA 1.0 has no arithmetic on {', '.join(sorted(wide))}. Cast to int32 or to a float first.")
+    inputs = tuple(_narrowed(x, b) for x in op.inputs)
+    if _may_overflow(op, b):
+        raise Decline("Its 64-bit result may not fit 32 bits, which is all that TOSA 1.0 has. If it does, use int32.")
     results = tuple(Value(Type(value.shape, CARRIERS.get(value.dtype, value.dtype))) for value in op.outputs)
-    b.ops.append(replace(op, inputs=tuple(_narrowed(x, b) for x in op.inputs), outputs=results, identity=object()))
+    b.ops.append(replace(op, inputs=inputs, outputs=results, identity=object()))
     b.say(
         f"This {op.kind} works on {' and '.join(f'{CARRIERS[dtype]} in place of {dtype}' for dtype in sorted(wide))}."
     )

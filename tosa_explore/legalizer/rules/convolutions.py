@@ -7,7 +7,7 @@ import numpy as np
 from ...ir import Op, Value, Window, constant, dtypes
 from ..builder import Builder, ints, zero
 from ..rule import Decline, rule
-from .layout import by, padding_sentence, window
+from .layout import by, check_source, padding_sentence, window
 
 
 def convolution(b: Builder, kind: str, x: Value, weight: Value, found: Window) -> Value:
@@ -120,8 +120,7 @@ def lower_transposed_conv(op: Op, b: Builder) -> Value:
     cut off that output, so TOSA writes it as a negative `out_pad`. Cells that no window reaches make it positive."""
     found = window(op)
     _, weight, x = op.inputs
-    if found.each("out") != x.shape[1:3]:
-        raise Decline(f"An output of {by(found.out)} comes from {by(found.each('out'))} cells, not {by(x.shape[1:3])}.")
+    check_source(found.axes, x)
     if weight.shape[2] != op.output.shape[3]:
         raise Decline("It is grouped, and TOSA's transposed convolution has no groups.")
     b.say(

@@ -1,5 +1,8 @@
 """What all window rules share: reading the window, its layout, and the words for its padding."""
 
+from collections.abc import Sequence
+
+from ...geometry import Axis
 from ...ir import Op, Value, Window, constant, window_of
 from ...ir.windows import KINDS, MalformedWindow, is_window, misfit
 from ..builder import Builder
@@ -20,6 +23,13 @@ def window(op: Op) -> Window:
 
 def by(numbers: tuple[int, ...]) -> str:
     return "x".join(map(str, numbers))
+
+
+def check_source(axes: Sequence[Axis], x: Value) -> None:
+    """An op that runs windows backwards must be given one cell for each window of its result."""
+    sizes, windows = (tuple(getattr(axis, field) for axis in axes) for field in ("size", "out"))
+    if windows != x.shape[1:-1]:
+        raise Decline(f"A result of {by(sizes)} comes from {by(windows)} cells, not {by(x.shape[1:-1])}.")
 
 
 def padding_sentence(op: Op, found: Window) -> str:
