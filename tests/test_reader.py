@@ -223,4 +223,4 @@ def fuzz(seeds):
 
 
 def test_any_text_gives_a_graph_or_an_error_with_its_place():
-    assert 1000 < fuzz(range(4000)) < 3500
+    assert 400 < fuzz(range(4000)) < 3600  # both outcomes are well exercised

@@ -85,7 +85,9 @@ def test_whole_graphs_go_through_arms_model_converter(tmp_path):
     command = [arm.script("model-converter"), "-i", path, "-o", tmp_path / "m.vgf", "--dump-mlir"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0 and (tmp_path / "m.vgf").stat().st_size > 1e6
-    dump = (done.stdout + done.stderr).rpartition("IR Dump Before")[2].partition("\n")[2].partition("Successfully")[0]
+    dump = (done.stdout + done.stderr).rpartition("IR Dump Before")[2].partition("\n")[2].partition("\n}\n")[
+        0
+    ] + "\n}\n"
     verdict = tx.verify(dump)
     assert verdict.ok and sum(op.name == "spirv.Tosa.MaxPool2D" for op in verdict.model.graph.ops) == 8
 

@@ -81,7 +81,7 @@ def _contents(tensor: Any) -> Array | None:
             tensor = tf.raw_ops.ReadVariableOp(resource=tensor, dtype=tensor._handle_data.shape_and_type[0].dtype)
         except (AttributeError, IndexError, TypeError, tf.errors.OpError):
             return None  # a table or the like, not a variable
-    return np.array(tensor) if dtypes.is_numeric(dtypes.from_name(tensor.dtype.name)) else None
+    return np.asarray(tensor.numpy()) if dtypes.is_numeric(dtypes.from_name(tensor.dtype.name)) else None
 
 
 def from_concrete(
