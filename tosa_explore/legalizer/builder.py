@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import verifier
+from ..frontends.inference import stand_in
 from ..ir import Op, Shape, Type, Value, constant, dtypes
 from ..verifier.level import MAX_LIST
 from .rule import Decline
@@ -150,7 +151,7 @@ class Builder:
         return self.cast(compute(*map(self.widened, operands)), operands[0].dtype)
 
     def zeros(self, shape: Shape, dtype: str) -> Value:
-        return constant(np.broadcast_to(np.zeros((), dtypes.to_numpy(dtype)), shape), dtype)
+        return constant(stand_in(Value(Type(shape, dtype))), dtype)
 
     def reverse(self, x: Value, axis: int) -> Value:
         if x.data is not None:
