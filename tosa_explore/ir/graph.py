@@ -47,7 +47,7 @@ class Type:
         return "x".join([*dims, self.dtype])
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Value:
     """A tensor in a graph, compared by identity. A constant carries its `data` and has no producing op."""
 
@@ -84,7 +84,7 @@ def constant(data: ArrayLike, dtype: str | None = None, name: str = "") -> Value
     return Value(Type(array.shape, dtype or dtypes.from_name(array.dtype.name)), name, array)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Op:
     """One operation, such as "tf.MaxPool" or "tosa.slice", and the layer that it came from."""
 

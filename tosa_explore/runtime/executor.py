@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from .ops import KERNELS
 
 _HARMLESS = ("remainder", "level", "crop-too-deep", "unsigned-type")
 """Violations that leave an op's meaning plain. A remainder is ignored, so that its repair can be checked."""
+_RUNNABLE: WeakSet[Op] = WeakSet()
+"""Ops that passed the check, which takes longer than a small op runs."""
 
 
 def _check_runnable(op: Op) -> None:
@@ -26,9 +29,11 @@ def _check_runnable(op: Op) -> None:
         raise ConversionError("the runtime has no FFTs, control flow, variables, custom ops or ops of other dialects")
     plain = op.kind == "max_pool2d" and op.attrs.get("nan_mode") != "IGNORE"
     harmless = _HARMLESS + ("pad-too-large",) * plain + ("rank",) * (op.kind in ELEMENTWISE)
+    harmless += ("type",) * (op.kind in ("argmax", "cast") and "i64" in (op.inputs[0].dtype, op.output.dtype))
     for constraint in verifier.constraints(op):
         if not constraint.holds and constraint.code not in harmless:
             raise ConversionError(f"it is illegal. {constraint.text}")
+    _RUNNABLE.add(op)
 
 
 def _compute(op: Op, tensors: Sequence[Any], device: Device) -> list[Any]:
@@ -48,7 +53,8 @@ def _compute(op: Op, tensors: Sequence[Any], device: Device) -> list[Any]:
         if value.data is None and index in constant_operands(op)
     }
     op = op.reading(lambda value: parameters.get(value, value))
-    _check_runnable(op)
+    if op not in _RUNNABLE:
+        _check_runnable(op)
     with np.errstate(all="ignore"):  # infinities and NaN are results like any other
         return [KERNELS[op.kind](device.xp, op, *tensors)]
 
@@ -64,13 +70,13 @@ def run_op(op: Op, lookup: Callable[[Value], Any], device: Device) -> list[Any]:
     except (ConversionError, oracle.Rejected) as error:
         raise ConversionError(f"Cannot run {where}: {str(error).rstrip('.')}.") from error
     except MemoryError as error:  # CuPy's OutOfMemoryError is one too
+        device.weights.clear()  # other models' weights may be what fills it
         advice = 'Use a smaller input, or device="cpu".' if device.name == "cuda" else "Use a smaller input."
         raise DeviceError(f"{device} ran out of memory in {where}. {advice}") from error
 
 
 def _constant(value: Value, device: Device) -> Any:
-    assert value.data is not None
-    return value.data if value.dtype == "index" else device.upload(value.data, value.dtype)
+    return value.data if value.dtype == "index" else device.constant(value)
 
 
 def last_uses(ops: Sequence[Op], kept: Sequence[Value] = ()) -> dict[Op, list[Value]]:
