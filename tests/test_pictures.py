@@ -218,3 +218,13 @@ def test_the_worst_elements_window_holds_the_real_values(layer, shape):
     for position in range(1, stepper.slider.max + 1):
         stepper.slider.value = position
         assert ("<svg" in stepper.canvas.html) == (stepper.step.rule != "fix_batch") and not stepper.status.html
+
+
+def test_same_shows_its_sum_and_stands_beside_explicit_pads(tmp_path):
+    same, explicit = (tx.conv(size=(6, 7), kernel=3, stride=2, padding=padding) for padding in ("SAME", 1))
+    assert (same.pads, explicit.pads) == (((0, 1), (1, 1)), ((1, 1), (1, 1)))
+    assert "Height: ceil(6 / 2) = 3 windows need 2 × 2 + 3 = 7 cells, so pad 0 before and 1 after." in repr(same)
+    assert "SAME" in repr(same) and "SAME" not in repr(explicit)
+    both = same.beside(explicit)
+    assert repr(both) == f"{same!r}\n{explicit!r}" and both.save(tmp_path / "both.png").stat().st_size
+    assert "pad [0, 1, 1, 1]" in repr(same.conventions()) and "pad [1, 1, 1, 1]" in repr(same.conventions())

@@ -23,6 +23,11 @@ class Picture(Diagram, Drawn):
     def output(self) -> Array:
         return self.settings.output
 
+    @property
+    def pads(self) -> tuple[tuple[int, int], ...]:
+        """The padding before and after each axis, as numbers. For a transposed convolution, what is cropped."""
+        return tuple((axis.before, axis.after) for axis in map(self.settings.axis, range(len(self.settings.size))))
+
     def at(self, *position: int) -> Self:
         """Select an output cell, by its spatial coordinates and, optionally, its channel. -1 is the last."""
         shape = self.settings.study.out_shape
@@ -39,7 +44,7 @@ class Picture(Diagram, Drawn):
         return replace(self, view="divisibility", repair=bool(repair), map_axis=axis)
 
     def conventions(self) -> Self:
-        """This pool as TensorFlow, PyTorch, ONNX, TFLite and TOSA compute it."""
+        """This pool or convolution as TensorFlow, PyTorch, ONNX, TFLite and TOSA compute it."""
         return replace(self, view="conventions")
 
     def planes(self) -> Self:

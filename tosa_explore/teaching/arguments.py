@@ -207,6 +207,7 @@ class Settings:
             ignore_nan=self.nan == "ignore",
             zero_point=self.zero_point if self.int8 == "tosa" else 0,
             pad_value=self.zero_point,
+            same=self.padding == "SAME",
         )
 
     @property

@@ -2,11 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from ..geometry import Axis
 from .study import Index, Study
 
 _MOST = 18  # terms written out
@@ -73,6 +74,20 @@ def _convolution(study: Study, output: Index) -> str:
         weight = study.weights(cell[-1], output[-1])[tap]
         products.append(f"{_signed(study.values[cell]) if real else 0}×{_signed(weight)}")
     return f"{_listed(products, ' + ', total)}{f' + bias {number(study.bias)}' * bool(study.bias)} = {result}."
+
+
+def of_same(study: Study) -> Iterator[str]:
+    """How SAME arrives at its pads, once for each different axis."""
+    names: dict[Axis, list[str]] = {}
+    for name, axis in study.window.named if study.same and study.kind != "transposed" else ():
+        names.setdefault(axis.same(), []).append(name)
+    for axis, shared in names.items():
+        needed = axis.size + axis.same_padding
+        pads = f"pad {axis.before} before and {axis.after} after" if axis.same_padding > 0 else "pad nothing"
+        yield (
+            f"{' and '.join(shared).capitalize()}: ceil({axis.size} / {axis.stride}) = {axis.out} windows need "
+            f"{axis.out - 1} × {axis.stride} + {axis.span} = {needed} cells, so {pads}."
+        )
 
 
 def of_output(study: Study, output: Index) -> str:

@@ -37,17 +37,19 @@ def _plain(given: Settings) -> Settings:
 
 def conventions(given: Settings) -> list[Convention]:
     """The same values, kernel and stride under each convention. Explicit pads are the given ones, or half a kernel."""
-    base = _plain(given)
-    halves = tuple((kernel // 2, kernel // 2) for kernel in given.kernel)
+    base = _plain(given) if given.is_pool else given
+    halves = tuple((axis.span // 2, axis.span // 2) for axis in base.axes)
     padded = replace(base, padding=halves if isinstance(given.padding, str) else given.padding)
     pads = padded.padding_code()
     dilation = given.dilation if max(given.dilation) > 1 else (2,) * len(given.size)
-    others = "PyTorch, ONNX" if given.kind == "max" else "ONNX"  # PyTorch's average counts its padding
+    others = "ONNX" if given.kind == "avg" else "PyTorch, ONNX"  # PyTorch's average counts its padding
     found = [
         Convention("TensorFlow", "VALID", replace(base, padding="VALID")),
         Convention("TensorFlow", "SAME", replace(base, padding="SAME")),
         Convention(others, pads, padded),
     ]
+    if not given.is_pool:
+        return found
     if given.kind == "avg":
         found.append(Convention("PyTorch", f"{pads}, count_include_pad", replace(padded, count_include_pad=True)))
     found += [

@@ -46,6 +46,8 @@ class Study:
     """What stands for zero in padding that counts."""
     origin: tuple[Index, Index] | None = None
     """Where the input and the output start, when they are cut from larger tensors."""
+    same: bool = False
+    """Whether the pads come from SAME."""
 
     @property
     def window(self) -> Window:

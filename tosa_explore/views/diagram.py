@@ -50,7 +50,7 @@ class Diagram:
         settings = self.settings
         try:
             if self.view == "divisibility":
-                geometry = Study(settings.kind, settings.axes)
+                geometry = Study(settings.kind, settings.axes, same=settings.padding == "SAME")
                 return stack(
                     windows.heading(geometry),
                     divisibility.rulers(geometry.window, self.repair),

@@ -1,11 +1,12 @@
 """A picture that shows as a PNG in a notebook and as its sentences in a terminal, and can be saved."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..files import StrPath
 from . import export
-from .scenes.scene import Scene
+from .scenes.scene import Scene, flow
 
 
 class Drawn:
@@ -14,6 +15,10 @@ class Drawn:
 
     def frames(self) -> Sequence[Scene]:
         return ()
+
+    def beside(self, *others: "Drawn") -> "Still":
+        """One still of several pictures, side by side, for a slide."""
+        return Still(flow(*(each.scene() for each in (self, *others)), gap=40, width=math.inf))
 
     def save(self, path: StrPath) -> Path:
         """Save as .svg, .png, .pdf or an animated .gif."""

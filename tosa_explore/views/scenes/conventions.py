@@ -1,4 +1,4 @@
-"""One pool's output under each convention, side by side, with the TOSA that gives it."""
+"""One op's output under each convention, side by side, with the TOSA that gives it."""
 
 from collections.abc import Iterator
 
@@ -9,6 +9,7 @@ from ...teaching.conventions import Convention, as_tosa, conventions
 from .grids import Cell, cell_text, grid, slots
 from .scene import Box, Scene, flow, stack, words
 from .sides import by
+from .windows import TITLES
 
 _PANEL = 228
 
@@ -23,6 +24,9 @@ def _line(op: Op, study: Study) -> str:
 
 
 def _tosa(study: Study) -> Iterator[Scene]:
+    if not study.is_pool:
+        yield words(f"→ pad {list(study.window.pads)}", _PANEL, 11, "muted")
+        return
     try:
         ops = as_tosa(study).graph.ops
     except InputError as error:
@@ -65,11 +69,12 @@ def _panel(index: int, convention: Convention) -> Scene:
 
 
 def side_by_side(settings: Settings) -> Scene:
-    if not settings.is_pool:
-        return words("The conventions view is for pools.")
+    if settings.kind == "transposed":
+        return words("The conventions view is for pools and for ordinary and depthwise convolutions.")
     source = stack(words("Input", _PANEL, 13, bold=True), Scene(1, 17), _values("Values", settings.study.values), gap=1)
     source.width = _PANEL
-    title = f"One pool, every convention: {settings.kind}, kernel {by(settings.kernel)}, stride {by(settings.stride)}"
+    title = f"{TITLES[settings.kind]} in every convention: kernel {by(settings.kernel)}, stride {by(settings.stride)}"
     panels = [_panel(*pair) for pair in enumerate(conventions(settings))]
-    note = words("Under each output: the TOSA ops that reproduce it, reshapes left out.", size=12, colour="muted")
+    under = "the TOSA ops that reproduce it, reshapes left out" if settings.is_pool else "its pads, in TOSA's order"
+    note = words(f"Under each output: {under}.", size=12, colour="muted")
     return stack(words(title, size=15, bold=True), note, flow(source, *panels[:-2], flow(*panels[-2:])))

@@ -43,6 +43,12 @@ def by(numbers: Sequence[int]) -> str:
     return "×".join(map(str, numbers))
 
 
+def _style(real: bool, untouched: bool, lit: bool) -> str:
+    if not real:
+        return "read-pad" if lit else "pad"
+    return "read" if lit else "unread" if untouched else "real"
+
+
 class Side:
     """The input or the output of a study, as grids. One of the two is padded and has cells that no window touches."""
 
@@ -83,17 +89,18 @@ class Side:
         untouched = self.padded and not self.study.problem and not axis.readers(at)
         return not self.padded or 0 <= at < axis.size, untouched, at in self.lit[dimension]
 
+    def _at(self, index: Index) -> str:
+        return f"{'o' if self.is_output else 'i'}{','.join(map(str, index))}" if self.interactive else ""
+
     def _cell(self, index: Index, states: Sequence[tuple[bool, bool, bool]], channel_lit: bool = True) -> Cell:
         real, untouched, lit = zip(*states)
-        at = f"{'o' if self.is_output else 'i'}{','.join(map(str, index))}" if self.interactive else ""
-        active = channel_lit and all(lit)
+        at, style = self._at(index), _style(all(real), any(untouched), channel_lit and all(lit))
         if not all(real):
             counts = self.values is not None and not self.is_output and self.study.counts(index)
             text = cell_text(self.study.pad_value) if counts and self.values is self.study.values else ""
-            return Cell("read-pad" if active else "pad", text, "" if self.is_output else at, any(untouched))
-        style = "winner" if index == self.winner else "read" if active else "unread" if any(untouched) else "real"
+            return Cell(style, text, "" if self.is_output else at, any(untouched))
         text = "" if self.values is None else cell_text(self.values[index])
-        return Cell(style, text, at, any(untouched), "≠" * self.marked(index))
+        return Cell("winner" if index == self.winner else style, text, at, any(untouched), "≠" * self.marked(index))
 
     def plane(self, title: str, depth: int, channel: int, most: int, side: float) -> Scene:
         rank = len(self.study.axes)
@@ -120,10 +127,9 @@ class Side:
         """The depth axis on its own, since only a few planes are drawn."""
 
         def cell(_: int, depth: int) -> Cell:
-            drawn = self._cell((depth, *self.focus.output[1:]), [self._state(0, depth)]) if self.is_output else None
             real, untouched, lit = self._state(0, depth)
-            style = ("read" if lit else "unread" if untouched else "real") if real else "read-pad" if lit else "pad"
-            return Cell(style, "", drawn.at if drawn else "", untouched)
+            at = self._at((depth, *self.focus.output[1:])) if self.is_output and real else ""
+            return Cell(_style(real, untouched, lit), "", at, untouched)
 
         origin = (0, self.study.origin[self.is_output][0] if self.study.origin else 0)
         title = f"{'Output' if self.is_output else 'Input'} planes"

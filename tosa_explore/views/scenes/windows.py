@@ -25,10 +25,10 @@ def heading(study: Study) -> Scene:
     parts += [f"dilation {by(window.each('dilation'))}"] * (max(window.each("dilation")) > 1)
     pads = ", ".join(f"{axis.before}+{axis.after}" for axis in study.axes)
     if not study.origin:  # a part of a tensor has only the pads that it touches
-        parts.append(
-            f"{'crops' if study.kind == 'transposed' else 'pads'} {pads}" if any(window.pads) else "no padding"
-        )
-    return words(f"{TITLES[study.kind]}: {', '.join(parts)}", size=15, bold=True)
+        pads = f"{'crops' if study.kind == 'transposed' else 'pads'} {pads}" if any(window.pads) else "no padding"
+        parts.append(f"SAME ({pads})" if study.same else pads)
+    sums = (words(line, size=13, colour="muted") for line in arithmetic.of_same(study))
+    return stack(words(f"{TITLES[study.kind]}: {', '.join(parts)}", size=15, bold=True), *sums, gap=0)
 
 
 def _weights(study: Study, focus: Focus, depth: int, channel: int, side: float) -> Iterator[Scene]:
