@@ -130,7 +130,7 @@ def test_the_comparison_opens_the_worst_elements_window(lab):
     expect(widget).to_contain_text("Convolution: kernel 3×3×3")
     both_themes(page, widget, "comparison")
     page.keyboard.press("ArrowRight")
-    expect(widget).to_contain_text("Every element equals TensorFlow's.")
+    expect(widget).to_contain_text("Every element equals that of TensorFlow.")
     lab.close(page)
 
 
@@ -142,7 +142,7 @@ def test_the_debugger(lab):
     expect(widget.get_by_role("alert")).to_contain_text("line 1, column 1")
     widget.locator("textarea").fill((CASES / "half_converted.mlir").read_text())
     widget.get_by_role("button", name="Diagnose").click()
-    expect(widget.locator(".tx-findings li")).to_have_count(3)
+    expect(widget.locator(".tx-findings li .tx-bad")).to_have_count(3)
     widget.locator(".tx-findings li").nth(1).click()
     page.keyboard.press("ArrowDown")
     expect(widget.locator(".tx-chosen")).to_contain_text("tf.MaxPool3D")

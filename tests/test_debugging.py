@@ -172,6 +172,49 @@ def test_tosa_opts_own_log_leads_to_the_same_finding(name):
     assert "error" in log and codes(tx.verify(log))[:1] == codes(tx.verify(text))[:1] and tx.legalize(log).ok
 
 
+WHOLE = case("half_converted.mlir")
+DAMAGED = {
+    "a stray brace": (WHOLE.replace("%2 {max", "%2 {{max"), 6),
+    "cut within a line": (WHOLE[: WHOLE.index("ksize")], 7),
+    "cut between lines": (WHOLE[: WHOLE.index("    %4 =")], 7),
+    "shortened weights": (WHOLE.replace("dense<1.000000e+00>", 'dense<"0x0000803F...">'), 4),
+}
+
+
+@pytest.mark.parametrize("name", DAMAGED)
+def test_a_damaged_function_in_a_log_is_never_converted_as_if_it_were_whole(name):
+    text, line = DAMAGED[name]
+    [blocker] = tx.legalize(f"error: it failed\n{text}").blockers
+    assert (blocker.code, blocker.line) == ("unreadable", line + 1)
+    assert codes(tx.verify(f"error: it failed\n{text}")).count("unreadable") == 1
+
+
+def test_two_quoted_ops_of_the_same_types_are_both_checked():
+    illegal = case("remainder.mlir").splitlines()[1]
+    legal = illegal.replace("kernel = [2, 2]", "kernel = [2, 3]")
+    assert codes(tx.verify(f"a: error: one\n{illegal}\nb: error: two\n{legal}\n")) == ["remainder"]
+
+
+def test_a_prompt_and_a_tools_chatter_are_skipped():
+    text = f'$ cat m.mlir\n{WHOLE}VGF [debug]: Added module.\nSuccessfully saved vgf output to "m.vgf"\n'
+    assert tx.legalize(text).to_mlir() == tx.legalize(WHOLE).to_mlir()
+
+
+def test_a_repair_keeps_the_names_in_the_source():
+    debugger = tx.debug(WHOLE)
+    debugger.on_click("f2")
+    assert "- %4 = tf.MaxPool3D(%3)" in debugger.canvas.html
+
+
+def test_an_earlier_result_keeps_its_target_and_shapes_and_takes_others():
+    text, integers = case("remainder.mlir", "<1x", "<?x"), tx.Target("pro_int")
+    assert tx.legalize(tx.verify(text, [(3, 60, 59, 5)])).graph.outputs[0].shape[0] == 3
+    result = tx.legalize(text)
+    assert result.ok and set(codes(tx.legalize(result, target=integers))) == {"profile"}
+    assert not tx.verify(result, target=integers).ok and not tx.legalize(tx.legalize(text, target=integers)).ok
+    assert tx.legalize(tx.compare(result)).steps == result.steps
+
+
 def test_a_log_with_no_op_is_explained_or_plainly_not_recognised():
     known = tx.verify("m.mlir:4:10: error: failed to legalize operation 'tf.Conv3DBackpropInputV2'")
     assert codes(known) == ["not-legalized", "no-op-quoted"]
@@ -188,6 +231,8 @@ def test_a_finding_shrinks_to_a_case_that_the_real_tools_reject_too(tmp_path):
     assert np.load(tmp_path / "bug.npz")["input_0"].shape == (1, 1, 3, 1)
     spirv = "%0 = spirv.Tosa.MaxPool2D kernel = [3, 3], stride = [2, 2], pad = [0, 0, 0, 0], nan_mode = <Ignore>, %x : !spirv.arm.tensor<4x64x65x8xi8> -> !spirv.arm.tensor<4x31x32x8xi8>"
     assert "wholly divisible" in llvm_objection(tx.shrink(spirv).to_mlir())
+    assert "ksize = [1, 1, 1, 2, 1]" in tx.shrink(LOG).to_mlir()
+    assert tx.shrink(lone("MaxPool", WINDOW, "1x9x8x1xf32", "1x5x4x1xf32")).finding.code == "result-shape"
     blocked = tx.legalize(concrete(tf.math.lgamma, normal(8, 30)))
     assert '"tf.Lgamma"(%arg0) : (tensor<1x1xf32>)' in tx.shrink(blocked).to_mlir()
 
@@ -208,7 +253,7 @@ def test_a_mismatch_shrinks_with_its_data():
     assert shrunk.finding.code == "mismatch" and x.size <= 4
     assert tx.compare(shrunk.to_mlir(), [x]).ok, shrunk
     with pytest.raises(tx.ConversionError, match="does not come back"):
-        tx.shrink(replace(tx.compare(tx.Result.of(trace)), rules=legalizer.RULES))
+        tx.shrink(replace(tx.compare(tx.Result.of(trace)), trace=replace(trace, rules=legalizer.RULES)))
 
 
 def test_verify_on_the_command_line(tmp_path, capsys, monkeypatch):

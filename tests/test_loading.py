@@ -1,5 +1,6 @@
 import codecs
 import gc
+import zipfile
 
 import keras
 import numpy as np
@@ -218,3 +219,23 @@ def test_shared_and_nested_layers_keep_their_names():
     layers = [(op.kind, op.layer) for op in tx.legalize(model).graph.ops if op.kind != "reshape"]
     assert layers == [("clamp", "base/inner"), ("matmul", "dense"), ("matmul", "dense"), ("clamp", "dense_1")]
     assert kinds(tx.legalize(model, outputs="base")) == kinds(tx.legalize(model, outputs="inner")) == ["clamp"]
+
+
+def test_a_keras_model_saved_by_tf_saved_model_has_its_weights(tmp_path):
+    model, x = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, bias_initializer="ones")]), normal(1, 4)
+    tf.saved_model.save(model, tmp_path)
+    for source in (tmp_path, tf.saved_model.load(tmp_path)):
+        assert_close(tx.run(source, x)[0], model(x), roundings=8)
+    with pytest.raises(tx.InputError, match="the model that was read"):
+        tx.legalize(tmp_path / "saved_model.pb").save(tmp_path / "variables" / "variables.index")
+
+
+def test_a_keras_file_that_is_cut_short_or_asks_for_a_huge_weight(tmp_path):
+    keras.Sequential([keras.Input((4,)), keras.layers.Dense(77)]).save(tmp_path / "m.keras")
+    (tmp_path / "cut.keras").write_bytes((tmp_path / "m.keras").read_bytes()[:900])
+    with zipfile.ZipFile(tmp_path / "m.keras") as whole, zipfile.ZipFile(tmp_path / "huge.keras", "w") as huge:
+        for name in whole.namelist():
+            huge.writestr(name, whole.read(name).replace(b'"units": 77', b'"units": 100000000000'))
+    for name, message in (("cut.keras", "is a zip archive"), ("huge.keras", r"exceeds the limit of 2 GiB: \[4, 1")):
+        with pytest.raises(tx.InputError, match=message):
+            tx.legalize(tmp_path / name)

@@ -58,6 +58,12 @@ EXACT = {
         np.float32([41, 82, -123, 164, 7, -7]),
         np.float32([41, 41, 41, -41, -2, 2]),
     ),
+    "exact remainders": (
+        lambda x, y: x % y,
+        np.float32([1, 2, 3, 1e9, -1e9, 5, -5, 0.3, *normal(500) * 10.0 ** (np.arange(500) % 7)]),
+        np.float32([0.1, 0.1, 0.1, 360, 7, np.inf, np.inf, -0.1, *normal(500, seed=1)]),
+    ),
+    "nearest resize of bytes": (lambda x: tf.image.resize(x, (4, 6), "nearest"), np.uint8(WHOLE[None])),
     "round ties": (
         lambda x: (tf.round(x), tf.math.rint(x)),
         np.float32([0.5, 1.5, 2.5, -0.5, -1.5, 0.49999997, 8388609, np.inf]),
@@ -185,6 +191,20 @@ ROUNDED = {
     "matmul": (lambda x, y: tf.matmul(x, y, transpose_a=True, transpose_b=True), normal(4, 3), normal(5, 4)),
     "matmul bf16": (tf.matmul, normal(3, 4, dtype="bf16"), normal(4, 5, dtype="bf16")),
     "batched matmul": (lambda x, y: tf.matmul(x, y, adjoint_b=True), normal(2, 1, 3, 4), normal(5, 6, 4)),
+    "bilinear resize of bytes": (lambda x: tf.image.resize(x, (4, 6)), np.uint8(WHOLE[None])),
+    "einsum": (
+        lambda x, y, z: [
+            tf.einsum("abc,adc->dab", x, y),
+            tf.einsum("...c,...c->...", x, y[:1]),
+            tf.einsum("a...c,cd->...d", x, z),
+            tf.einsum("abc,cd->abcd", x, z),
+            tf.einsum("abc->ca", x),
+            tf.einsum("abc,abc", tf.abs(x), tf.abs(y)),
+        ],
+        X,
+        Y,
+        normal(4, 5),
+    ),
     "dense": (keras.layers.Dense(5, bias_initializer="ones"), X),
 }
 
@@ -255,6 +275,25 @@ def test_stock_keras_layers(name):
     agree(layer, x, roundings=32)
 
 
+def test_a_half_einsum_sums_in_f32():
+    wide = HALF.astype(np.float32)  # TensorFlow's own kernel rounds as it goes
+    agree(lambda x: tf.einsum("ab,cb->ac", x, x), HALF, roundings=2, expected=(wide @ wide.T).astype(np.float16))
+
+
+def test_attention():
+    layer = keras.layers.MultiHeadAttention(2, 3)
+    layer(X, Y)
+    agree(lambda x, y: layer(x, y), X, Y, roundings=32)
+
+
+def test_a_recurrent_layer_is_one_finding_that_says_to_unroll_it():
+    looped, unrolled = (
+        keras.Sequential([keras.Input((3, 4)), keras.layers.LSTM(2, unroll=on)]) for on in (False, True)
+    )
+    [blocker] = tx.legalize(looped).blockers
+    assert "unroll=True" in blocker.repair and tx.compare(unrolled).ok
+
+
 REFUSED = {
     "64-bit": (lambda x: tf.cast(x, tf.float64) + 1, [X], "no cast of (f32) -> f64"),
     "run-time axis": (
@@ -270,6 +309,7 @@ REFUSED = {
     "unsigned sum": (lambda x: x + x, [np.uint8([1])], "no arithmetic on ui8"),
     "64-bit product": (lambda x: tf.cast(x, tf.int64) * 100_000, [WHOLE], "may not fit 32 bits"),
     "64-bit constant": (lambda x: x + 2**40, [np.int64([1])], "does not fit 32 bits"),
+    "diagonal": (lambda x: tf.einsum("aa->a", x), [normal(3, 3)], "diagonal"),
     "integer power": (tf.pow, [WHOLE, WHOLE], "no integer power"),
     "run-time range": (tf.quantization.fake_quant_with_min_max_vars, [X, normal(), normal()], "needs a constant one"),
     "reserve space": (

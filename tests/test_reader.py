@@ -143,7 +143,7 @@ def test_unknown_and_unchecked_ops_are_kept_and_reported():
         (4, "not-checked"),
         (5, "not-checked"),
     ]
-    custom = f'%0 = tosa.custom %x {{domain_name = "a", operator_name = "b"}} : ({T}) -> {T}'
+    custom = f'%0 = tosa.custom %x {{domain_name = "a", operator_name = "b", implementation_attrs = ""}} : ({T}) -> {T}'
     assert "could not be checked" in repr(tx.verify(custom))
     with pytest.raises(tx.ConversionError, match="no FFTs, control flow, variables, custom ops"):
         tx.run(custom, [normal(1, 4, 4, 2)])
@@ -152,6 +152,63 @@ def test_unknown_and_unchecked_ops_are_kept_and_reported():
 def test_ir_that_mlir_would_refuse_to_parse_gets_findings():
     text = f"func.func @main(%x: {T}) -> {HALF} {{\n%0 = tosa.add %x, %y : ({HALF}, {T}) -> {T}\nreturn %0 : {T}\n}}"
     assert sorted(codes(tx.verify(text))) == ["type-conflict", "type-conflict", "undefined-value"]
+
+
+def function(*lines):
+    return "\n".join([f"func.func @main(%x: {T}) -> {T} {{", *lines, f"return %0 : {T}", "}"])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f'%c = "tosa.const"() <{{values = dense<true> : tensor<i1>}}> : () -> tensor<i1>\n%0 = "tosa.cond_if"(%c, %x) ({{\n^bb0(%a: {T}):\n'
+        f'"tosa.yield"(%a) : ({T}) -> ()\n}}, {{\n^bb0(%a: {T}):\n"tosa.yield"(%a) : ({T}) -> ()\n}}) : (tensor<i1>, {T}) -> {T}',
+        f"%0 = tosa.while_loop (%a = %x) : ({T}) -> {T} {{\ntosa.yield %a : {T}\n}} do {{\n^bb0(%a: {T}):\ntosa.yield %a : {T}\n}}",
+        f'%0 = "tosa.variable_read"() {{name = "s"}} : () -> {T}',
+    ],
+    ids=["cond_if", "while_loop", "variable"],
+)
+def test_control_flow_and_variables_are_never_written_without_their_bodies(body):
+    assert tx.verify(function(body)).ok and codes(tx.legalize(function(body))) == ["declined"]
+    inside = body.replace("tosa.yield", "tf.Yield", 1)
+    assert codes(tx.verify(function(inside))) == ["not-tosa"] * (inside != body)
+
+
+def test_an_attribute_that_is_not_the_ops_own_is_noted_and_not_written():
+    text = function(f'%0 = tosa.abs %x {{layer_name = "a"}} : ({T}) -> {T}')
+    arm.validate(text)
+    assert [each.code for each in tx.verify(text).diagnostics] == ["ignored-attribute"]
+    arm.validate(tx.legalize(text).to_mlir())
+
+
+@pytest.mark.parametrize(
+    "op",
+    [
+        POOLS[1].replace("<{", "<{dilation = array<i64: 2, 2>, "),
+        "%0 = tosa.clamp %x {min_val = 0 : i32, max_val = 255 : i32} : (tensor<2xi8>) -> tensor<2xi8>",
+        "%0 = tosa.arithmetic_right_shift %x, %x {round = 1} : (tensor<2xi8>, tensor<2xi8>) -> tensor<2xi8>",
+        f'%0 = tosa.custom %x {{operator_name = "b"}} : ({T}) -> {T}',
+    ],
+)
+def test_attributes_that_cannot_be_written_block(op):
+    assert set(codes(tx.legalize(op))) == {"attribute"}
+
+
+def test_a_spelling_that_tosa_opt_rejects_is_noted():
+    for pool in (0, 1):
+        text = SURROUNDINGS[2].replace("OP", POOLS[pool])
+        notes = [each.code for each in tx.verify(text).diagnostics]
+        assert notes == ["old-spelling"] * (not pool) and not tx.legalize(text).diagnostics
+        whole = f"func.func @main(%x: {T}) -> {HALF} {{\n{POOLS[pool]}\nreturn %0 : {HALF}\n}}"
+        assert bool(arm.tosa_opt(whole).returncode) == bool(notes)
+
+
+def test_a_name_defined_twice_and_a_misshapen_literal():
+    assert codes(tx.verify(function(*[f"%0 = tosa.abs %x : ({T}) -> {T}"] * 2))) == ["redefined-value"]
+    with pytest.raises(tx.InputError, match="do not have the shape"):
+        tx.verify(
+            '%0 = "tosa.const"() {values = dense<[[1, 2], [3, 4], [5, 6]]> : tensor<2x3xi8>} : () -> tensor<2x3xi8>'
+        )
 
 
 def test_unreadable_text_and_bytecode(tmp_path):

@@ -3,7 +3,9 @@ import resource
 import subprocess
 import sys
 
+import keras
 import nbformat
+import numpy as np
 import pytest
 import tensorflow as tf
 import voxelmorph
@@ -72,6 +74,63 @@ def test_the_notebook_has_its_stills_and_runs_again(source, tmp_path):
         text = json.dumps(notebook)
         assert text.count('"image/png": "') >= 2 and "converts to legal TOSA 1.0" in text and "agrees with" in text
     assert not any("img" in cell.source for cell in stored.cells if cell.cell_type == "markdown")
+
+
+def two_inputs():
+    photo, extra = keras.Input((7, 7, 1), name="photo"), keras.Input((2, 2, 2), name="file")
+    pooled = keras.layers.MaxPool2D(name="pool")(keras.layers.Conv2D(2, 3, name="conv")(photo))
+    return keras.Model([photo, extra], pooled + extra)
+
+
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_the_notebook_runs_in_a_colleagues_folder_with_the_files_that_it_names(in_memory, tmp_path):
+    for folder in ("models", "reports", "theirs"):
+        (tmp_path / folder).mkdir()
+    two_inputs().save(tmp_path / "models" / "m.keras")
+    inputs = [normal(1, 7, 7, 1) * 1000, normal(1, 2, 2, 2)] if in_memory else None
+    story = tx.report(
+        two_inputs() if in_memory else tmp_path / "models" / "m.keras", tmp_path / "reports" / "r.ipynb", inputs=inputs
+    )
+    assert story.companions == (("r.source.mlir", "r.inputs.npz") if in_memory else ("m.keras",))
+    for name in ("r.ipynb", *story.companions):
+        next(tmp_path.glob(f"*/{name}")).rename(tmp_path / "theirs" / name)
+    stored, again = (
+        nbformat.read(tmp_path / "theirs" / "r.ipynb", as_version=4),
+        execute(tmp_path / "theirs" / "r.ipynb"),
+    )
+    for marker in ("result.picture(", "tx.compare("):
+        before, after = (
+            [cell.outputs[0].data["text/plain"] for cell in each.cells if marker in cell.source]
+            for each in (stored, again)
+        )
+        assert before and [text.splitlines()[-1] for text in before] == [text.splitlines()[-1] for text in after]
+
+
+def test_a_report_takes_the_users_data_or_an_earlier_comparison(tmp_path):
+    x = normal(1, 60, 59, 5) * 1e6
+    np.save(tmp_path / "x.npy", x)
+    assert (
+        main(
+            ["report", str(CASES / "remainder.mlir"), "-o", str(tmp_path / "r.json"), "--data", str(tmp_path / "x.npy")]
+        )
+        == 0
+    )
+    facts = json.loads((tmp_path / "r.json").read_text())
+    assert facts["comparison"]["outputs"][0]["scale"] > 1e6 and facts["setting"]["inputs"] == "given"
+    check = tx.compare(CASES / "remainder.mlir", seed=5)
+    story = tx.report(check, tmp_path / "r.json")
+    assert story.check is check and story.setting["seed"] == "5"
+
+
+def test_the_findings_follow_the_shapes_and_target_and_say_what_was_repaired(tmp_path):
+    text = NAMED.replace("<1x", "<?x")
+    story = tx.report(tx.legalize(text, [(2, 60, 59, 5)], target=tx.Target("pro_int")), tmp_path / "r.html")
+    assert {each.code for each in story.verdict.diagnostics if each.blocks} == {"profile", "remainder"}
+    assert "Repaired:" not in (tmp_path / "r.html").read_text()
+    (tmp_path / "r.html").chmod(0o600)
+    tx.report(text, tmp_path / "r.html")
+    assert (tmp_path / "r.html").read_text().count("Repaired:") == 2
+    assert (tmp_path / "r.html").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_bad_destination_is_refused(tmp_path):

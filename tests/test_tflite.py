@@ -7,6 +7,7 @@ from helpers import assert_close, codes, normal
 from networks import calibrate
 
 import tosa_explore as tx
+from tosa_explore.frontends import tflite_casts
 
 
 def saved(model, path, **options):
@@ -69,5 +70,52 @@ def test_a_float_model_agrees_with_the_interpreter_and_a_broken_file_is_named(tm
     check = tx.compare(path)
     assert check.ok and check.reference == "the TFLite interpreter"
     path.write_bytes(path.read_bytes()[:200])
-    with pytest.raises(tx.InputError, match="as a TFLite model"):
+    with pytest.raises(tx.InputError, match="as a TFLite model: couldn't parse flatbuffer"):
         tx.legalize(path)
+
+
+def small(*layers, shape=(8, 8, 3)):
+    keras.utils.set_random_seed(0)
+    return keras.Sequential([keras.Input(shape), *layers])
+
+
+def test_a_value_outside_the_quantized_range_is_clamped(tmp_path):
+    model, options = small(keras.layers.AvgPool2D(1, 2)), {"optimizations": [tf.lite.Optimize.DEFAULT]}
+    data = np.linspace(0, 3, 192, dtype=np.float32).reshape(1, 8, 8, 3)
+    path = saved(model, tmp_path / "m.tflite", representative_dataset=lambda: [[data]], **options)
+    result = tx.legalize(path)
+    assert [tx.run(result, np.full_like(data, x))[0].mean().round(2) for x in (-1, 4)] == [0, 3]
+    arm.validate(result.to_mlir())
+    assert tx.compare(result).ok and tx.compare(result, (np.arange(192).reshape(data.shape) + 0.5) * 3 / 255).ok
+    tx.report(result, tmp_path / "r.html")
+    assert str(tmp_path) not in (tmp_path / "r.html").read_text()
+
+
+def test_a_fault_is_blamed_on_its_layer_and_a_cast_truncates(tmp_path, monkeypatch):
+    cast = keras.layers.Lambda(lambda x: tf.argmax(tf.cast(tf.cast(x * 5, tf.int32), tf.float32) + x, -1))
+    path = saved(small(cast), tmp_path / "m.tflite")
+    assert tx.compare(path).ok
+    monkeypatch.setattr(tflite_casts, "corrected", lambda model: model)
+    check = tx.compare(path)
+    assert ["Cast" in layer.layer for layer in check.layers if not layer.ok] == [True]
+    with pytest.raises(tx.InputError, match=r"It is in .*Cast"):
+        tx.shrink(check)
+
+
+def test_dynamic_range_weights_and_cuts_are_held_against_the_interpreter(tmp_path):
+    layers = keras.layers
+    model = small(
+        layers.Conv2D(40, 3), layers.MaxPool2D(name="pool"), layers.Flatten(), layers.Dense(9), layers.Softmax()
+    )
+    path = saved(model, tmp_path / "m.tflite", optimizations=[tf.lite.Optimize.DEFAULT])
+    check = tx.compare(path)
+    assert check.ok and check.reference == "the TFLite interpreter" and "dynamic-range" in repr(check)
+    assert sum(layer.isolated.error > 0 for layer in check.layers) >= 2  # against itself, every one would be 0
+    [pool] = (layer.layer for layer in check.layers if "pool" in layer.layer)
+    head, tail = tx.compare(path, outputs=[pool]), tx.compare(tx.legalize(path, inputs=[pool]))
+    assert (head.ok, head.reference, tail.reference) == (True, "the TFLite interpreter", "the source")
+
+
+def test_a_transposed_convolution_with_an_unknown_batch_is_finished(tmp_path):
+    model, x = small(keras.layers.Conv3DTranspose(2, 2, 2), shape=(2, 3, 2, 2)), normal(3, 2, 3, 2, 2)
+    assert_close(tx.run(saved(model, tmp_path / "m.tflite"), x)[0], model(x), roundings=16)

@@ -49,6 +49,10 @@ OLD = {
         f"%0 = tosa.clamp %x {{max_fp = 0.0 : f32, max_int = 300 : i64, min_fp = 0.0 : f32, min_int = -3 : i64}} : ({Q}) -> {Q}",
         lambda x: np.maximum(x, -3),
     ),
+    "clamp half upgraded": (
+        f"%0 = tosa.clamp %x {{min_val = -0.5 : f32, max_fp = 0.25 : f32}} : ({F}) -> {F}",
+        lambda x: np.clip(x, -0.5, 0.25),
+    ),
     "reluN": (
         f'%0 = "tosa.reluN"(%x) {{max_fp = 0.5 : f32, max_int = 0 : i64}} : ({F}) -> {F}',
         lambda x: np.clip(x, 0, 0.5),
@@ -108,3 +112,5 @@ def test_old_ops_upgrade(name):
 def test_an_old_op_whose_meaning_is_uncertain_says_what_to_decide():
     [blocker] = tx.legalize(OLD["transpose_conv2d"][0].replace("out_pad = [0, 0]", "out_pad = [1, 1]")).blockers
     assert "Write all four" in blocker.message
+    [blocker] = tx.legalize(f"%0 = tosa.clamp %x {{min_int = 0, max_int = 6}} : ({F}) -> {F}").blockers
+    assert "Give its min_val" in blocker.message

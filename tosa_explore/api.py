@@ -8,8 +8,7 @@ import numpy as np
 from . import comparison, debugging, frontends, legalizer, runtime
 from .comparison import forms
 from .errors import InputError
-from .frontends import Model, Shapes, by_input
-from .frontends.model import shape_entries, with_shape
+from .frontends import Model, Shapes, by_input, with_shapes
 from .ir import Diagnostic
 from .ir.dtypes import to_numpy
 from .results import Case, Check, Outputs, PoolForms, Result, Verdict
@@ -21,6 +20,10 @@ if TYPE_CHECKING:
 Inputs = Sequence[Any] | Mapping[str, Any] | Any
 
 
+def _unwrapped(source: Any) -> Any:
+    return Result.of(source.trace) if isinstance(source, Check) else source
+
+
 def legalize(
     source: Any,
     shapes: Shapes = None,
@@ -28,37 +31,41 @@ def legalize(
     *,
     inputs: Sequence[str] | None = None,
     function: str | None = None,
-    target: Target = DEFAULT,
+    target: Target | None = None,
 ) -> Result:
     """Convert a model to TOSA 1.0, one small rewrite at a time.
 
     `source` is a Keras model, a tf.function or concrete function, a GraphDef, MLIR text, a pasted log, or the path of a
     model, MLIR or log. `function` chooses among the functions in MLIR. `shapes` fills in unknown input dimensions, in
     input order or by name. `outputs` and `inputs` name the tensors or layers between which to convert.
+    The `target` is an earlier result's own, or else all of TOSA 1.0 at level 8K.
     """
+    source = _unwrapped(source)
+    if not isinstance(source, Result | Verdict):
+        model = frontends.read(source, shapes, outputs, inputs, function)
+        return Result.of(legalizer.legalize(frontends.load(model), target=target or DEFAULT))
+    if outputs or inputs or function:
+        raise InputError("Inputs, outputs and the function are chosen when a model is read. Pass it, not its result.")
+    target = target or source.target
     if isinstance(source, Verdict):
-        return Result.of(legalizer.legalize(frontends.load(source.model, shapes), target=source.target))
-    if isinstance(source, Result):
-        if outputs or inputs or function:
-            raise InputError("Inputs and outputs are chosen when a model is read. Pass the model, not its result.")
-        values = source.graph.inputs
-        for value, entry in zip(values, shape_entries(shapes, [value.name for value in values])):
-            if with_shape(value, entry) != value.type:
-                raise InputError(f"The shape of {value.name!r} is fixed when a model is read. Pass the model again.")
-        return source
-    model = frontends.load(frontends.read(source, shapes, outputs, inputs, function), shapes)
-    return Result.of(legalizer.legalize(model, target=target))
+        return Result.of(legalizer.legalize(frontends.load(with_shapes(source.model, shapes)), target=target))
+    for value, dims in zip(source.graph.inputs, with_shapes(Model("", source.graph), shapes).shapes):
+        if dims not in (None, value.type.dims):
+            raise InputError(f"The shape of {value.name!r} is fixed when a model is read. Pass the model again.")
+    return source if target == source.target else Result.of(legalizer.legalize(source.model, source.rules, target))
 
 
-def verify(source: Any, shapes: Shapes = None, *, function: str | None = None, target: Target = DEFAULT) -> Verdict:
+def verify(source: Any, shapes: Shapes = None, *, function: str | None = None, target: Target | None = None) -> Verdict:
     """Check a source as it stands, every function in it, and change nothing."""
-    if isinstance(source, Result):
-        model = Model(source.model.name, legalize(source, shapes).graph)
-        if not source.ok:
-            return Verdict(model, tuple(source.blockers), target)
-    else:
-        model = source.model if isinstance(source, Verdict) else frontends.read(source, shapes, function=function)
-    return Verdict.of(debugging.diagnose(model, shapes, target))
+    if isinstance(source, Result | Check):
+        result = legalize(source, shapes, function=function, target=target)
+        model = Model(result.model.name, result.graph)
+        if not result.ok:
+            return Verdict(model, tuple(result.blockers), result.target)
+        return Verdict.of(debugging.diagnose(model, result.target))
+    if isinstance(source, Verdict):
+        return Verdict.of(debugging.diagnose(with_shapes(source.model, shapes), target or source.target))
+    return Verdict.of(debugging.diagnose(frontends.read(source, shapes, function=function), target or DEFAULT))
 
 
 def debug(source: Any = None) -> "Debugger":
@@ -71,7 +78,9 @@ def debug(source: Any = None) -> "Debugger":
 def shrink(failure: Any) -> Case:
     """The smallest one-op case that fails as `failure` does: a diagnostic, a result that is not `ok`, or a source."""
     if isinstance(failure, Check) and (layer := next((each for each in failure.layers if each.operands), None)):
-        shrunk = debugging.shrink_mismatch(dict(layer.operands), failure.rules, runtime.pick_device(failure.device))
+        shrunk = debugging.shrink_mismatch(
+            dict(layer.operands), legalize(failure).rules, runtime.pick_device(failure.device)
+        )
         return Case(**vars(shrunk))
     if not isinstance(failure, Diagnostic | Check | Result | Verdict):
         failure = verify(failure)
@@ -80,7 +89,12 @@ def shrink(failure: Any) -> Case:
         raise InputError("Nothing fails here, so there is nothing to shrink.")
     finding = next((each for each in findings if each.op), findings[0])
     if finding.code == "mismatch":
+        if isinstance(failure, Check):
+            raise InputError(
+                f"The interpreter runs only whole files, so this cannot be shrunk. It is in {finding.layer}."
+            )
         raise InputError("A mismatch is shrunk with its data. Pass the whole comparison.")
+    failure = _unwrapped(failure)
     target, rules = getattr(failure, "target", DEFAULT), getattr(failure, "rules", legalizer.RULES)
     return Case(**vars(debugging.shrink_finding(finding, target, rules)))
 
@@ -97,17 +111,17 @@ def _arrays(inputs: Inputs) -> Any:
     return None if inputs is None else [np.asarray(inputs)]
 
 
-def _prepared(source: Any, inputs: Inputs, shapes: Shapes, outputs: Sequence[str] | None) -> tuple[Result, list[Any]]:
+def prepared(source: Any, inputs: Inputs, shapes: Shapes, outputs: Sequence[str] | None) -> tuple[Result, list[Any]]:
     """The legalized source, with its unknown dimensions taken from the arrays, and the arrays in input order."""
     arrays = _arrays(inputs)
-    result = legalize(source, arrays if shapes is None and not isinstance(source, Result) else shapes, outputs)
-    return result, by_input(arrays, [value.name for value in result.graph.inputs], "inputs")
+    result = legalize(source, arrays if shapes is None and not isinstance(source, Result | Check) else shapes, outputs)
+    return result, by_input(arrays, [value.name for value in result.graph.inputs])
 
 
 def run(source: Any, inputs: Inputs, device: str = "auto") -> Outputs:
     """Run a model's TOSA on `inputs`. Returns a list of NumPy arrays, whose `.device` says where they were made."""
     chosen = runtime.pick_device(device)
-    result, given = _prepared(source, inputs, None, None)
+    result, given = prepared(source, inputs, None, None)
     result.require_ok()
     source = result.model.graph
     arrays = runtime.execute(result.graph, result.carried(runtime.feeds(source.inputs, given)), chosen)
@@ -135,5 +149,5 @@ def compare(
 ) -> Check:
     """Compare a model's TOSA with TensorFlow, for the outputs and for each layer. Missing inputs are seeded random."""
     chosen = runtime.pick_device(device)
-    result, given = _prepared(source, inputs, shapes, outputs)
+    result, given = prepared(source, inputs, shapes, outputs)
     return Check.of(comparison.compare(result, given, chosen, seed, progress))

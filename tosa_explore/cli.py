@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from .reporting import Report, report
 from .results import Check, Result, Verdict, as_json
 from .runtime import kernel_check, pick_device
 from .verifier.target import EXTENSIONS, PROFILES, Target
+from .views.summaries import printable
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -51,10 +53,10 @@ def _parser() -> argparse.ArgumentParser:
     legalize.add_argument("--partial", action="store_true", help="write the mixed graph even if ops are left")
     legalize.add_argument("--steps", action="store_true", help="list the window, repair and blocker steps")
     compare = command("compare", "compare a model's TOSA with TensorFlow, layer by layer")
-    compare.add_argument("--data", action="append", metavar="[NAME=]FILE.npy", help="an input's values; repeatable")
     story = command("report", "convert, compare, and write the whole story")
     story.add_argument("-o", "--out", type=Path, required=True, help="a .html, .ipynb or .json file")
     for sub in (compare, story):
+        sub.add_argument("--data", action="append", metavar="[NAME=]FILE.npy", help="an input's values; repeatable")
         sub.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
         sub.add_argument("--seed", type=int, default=0, help="for random inputs (0)")
     for sub in (legalize, compare, story):
@@ -99,7 +101,10 @@ def _lab(folder: Path, options: Sequence[str]) -> None:
         raise InputError(f"Cannot copy the notebooks to {folder}: {error.strerror}.") from error
     root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # TensorFlow's start-up chatter would fill the first cell
-    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *root, *options, str(folder / files[0].name)])
+    first = (folder / files[0].name).resolve()
+    served = Path.cwd() if first.is_relative_to(Path.cwd()) else first.parent
+    start = f"--LabApp.default_url=/lab/tree/{quote(first.relative_to(served).as_posix())}"  # for the printed address
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *root, start, *options, str(first)])
 
 
 def _kernels() -> int:
@@ -126,7 +131,7 @@ def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check | Report:
         return verdict
     result = api.legalize(source, shapes or data, arguments.output, inputs=arguments.input, **options)
     if arguments.command == "report":
-        return report(result, arguments.out, device=arguments.device, seed=arguments.seed)
+        return report(result, arguments.out, inputs=data, device=arguments.device, seed=arguments.seed)
     if arguments.command == "compare":
         return api.compare(result, data, arguments.device, seed=arguments.seed)
     if arguments.out and (result.ok or arguments.partial):
@@ -136,7 +141,7 @@ def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check | Report:
     if arguments.steps and not arguments.json:
         for step in result.steps:
             if step.notable:
-                print(f"{step.layer}: {step.rule}. {step.explanation}")
+                print(printable(f"{step.place}: {step.rule}. {step.explanation}"))
     return result
 
 
@@ -151,14 +156,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.command == "kernels":
             return _kernels()
         answer = _answer(arguments)
+        text = repr(answer) if isinstance(answer, Report) else answer.summary().text(None)
+        print(as_json(answer.to_dict()) if arguments.json else text, flush=True)
     except ExploreError as error:
         print(f"tosa-explore: {error}", file=sys.stderr)
         return 2
-    print(
-        as_json(answer.to_dict())
-        if arguments.json
-        else repr(answer)
-        if isinstance(answer, Report)
-        else answer.summary().text(None)
-    )
+    except KeyboardInterrupt:
+        print("tosa-explore: interrupted.", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # its reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     return 0 if answer.ok else 1

@@ -6,19 +6,17 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
-
 from . import mlir
 from .comparison import Comparison
 from .comparison.forms import Forms
 from .debugging import Diagnosis, Shrunk
 from .errors import InputError
-from .files import StrPath, replacing
+from .files import StrPath, replacing, save_arrays
 from .ir import Array, Diagnostic
 from .legalizer import Trace
 from .views import summaries
-from .views.reports.story import picture_of
 from .views.scenes.errors import errors, worst_layer
+from .views.scenes.steps import picture_of
 from .views.still import Still
 from .views.summaries import Summary
 
@@ -77,11 +75,16 @@ class Result(_Shown, Trace):
             file.writelines(self._lines(partial))
         return Path(path)
 
-    def picture(self, index: int) -> Still:
-        """The picture of the step on a window op at this index of `.steps`, as a still that can be saved."""
-        if not (scene := picture_of(self.steps[index])):
-            raise InputError(f"Step {index}, {self.steps[index].rule}, is not on a window op, so it has no picture.")
-        return Still(scene)
+    def picture(self, index: int | None = None, *, layer: str | None = None, rule: str | None = None) -> Still:
+        """The still of a step on a window op: the one at this index of `.steps`, or the first of a layer or rule."""
+        for step in self.steps if index is None else [self.steps[index]]:
+            if (
+                layer in (None, step.layer)
+                and rule in (None, step.rule)
+                and (scene := picture_of(step, captioned=True))
+            ):
+                return Still(scene)
+        raise InputError("No such step is on a window op, so there is no picture.")
 
     def explore(self, device: str = "auto") -> "Stepper":
         """The stepper widget. `device` is where its button runs a step."""
@@ -125,16 +128,9 @@ class Case(Shrunk):
 
     def save(self, path: StrPath, source: Path | None = None) -> Path:
         """Write the MLIR, and the inputs beside it as a .npz file. It refuses to write over `source`."""
-        with (
-            replacing(path, source) as text,
-            replacing(Path(path).with_suffix(".npz")) as arrays,
-            arrays.open("wb") as file,
-        ):
+        with replacing(path, source) as text:
             text.write_text(self.to_mlir(), encoding="utf-8")
-            wide = {
-                name: each.astype(np.float32) if each.dtype.kind == "V" else each for name, each in self.inputs.items()
-            }
-            np.savez(file, **wide)  # NumPy's format has no bf16 or fp8, and f32 holds them exactly
+            save_arrays(Path(path).with_suffix(".npz"), self.inputs)
         return Path(path)
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ A bound follows from the reference op and its operands alone, so a wrong convers
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -33,7 +34,7 @@ _SELECTING = MAXIMA | _kinds(
 )
 _EXACT = _kinds(
     " ".join(SHAPE_QUERIES)
-    + " Abs Cast Ceil ClipByValue Floor Maximum Minimum Neg Relu Relu6 Rint Round Sign FloorDiv",
+    + " Abs Cast Ceil ClipByValue Floor Maximum Minimum Neg Relu Relu6 Rint Round Sign FloorDiv FloorMod",
     "abs cast ceil clamp floor maximum minimum negate",
 )
 _ROUNDINGS = {
@@ -83,6 +84,15 @@ def terms(op: Op) -> int | None:
         return op.inputs[0].size // max(op.output.size, 1)
     if op.name in _kinds("MatMul BatchMatMul BatchMatMulV2", "matmul"):
         return op.inputs[0].shape[-2 if op.attrs.get("transpose_a") or op.attrs.get("adj_x") else -1]
+    if op.name == "tf.Einsum":
+        *operands, result = (re.findall(r"\.\.\.|\w", term) for term in re.split(",|->", op.attrs["equation"]))
+        sizes = {
+            label: x.shape[index - len(term) if "..." in term[:index] else index]
+            for term, x in zip(operands, op.inputs)
+            for index, label in enumerate(term)
+            if label not in (*result, "...")
+        }
+        return math.prod(sizes.values())
     return len(op.inputs) if op.name == "tf.AddN" else None
 
 
@@ -108,7 +118,7 @@ def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bou
 
 def _mixed_roundings(op: Op) -> float | None:
     """For ops whose results mix many elements, or cancel: how many roundings of the largest value they may be off."""
-    if op.kind in ("FloorMod", "FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"):
+    if op.kind in ("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"):
         return 4
     if op.kind == "ResizeBilinear":  # TensorFlow rounds each position, which can be as large as the image
         return _APPROXIMATED + 4 * max(op.inputs[0].shape[1:3])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..ir import Array, Diagnostic, Op, Type
-from ..legalizer import Rule
+from ..legalizer import Trace
 from .detail import Detail, WorstWindow
 from .measure import Difference
 
@@ -82,9 +82,12 @@ class Comparison:
     seconds: dict[str, float] = field(default_factory=dict)
     """The time that one run of the model took, in TensorFlow and on the device."""
     device_model: str = ""
-    rules: tuple[Rule, ...] = ()
-    """The rules that made the TOSA, for shrinking."""
     reference: str = "TensorFlow"
+    trace: Trace | None = None
+    """The legalization that was compared, unless it was one step."""
+    given: tuple[Array | None, ...] = ()
+    """The user's array for each input, or None where it was random."""
+    seed: int = 0
 
     @property
     def ok(self) -> bool:

@@ -1,57 +1,132 @@
-"""Holds the TOSA of a .tflite file against the TFLite interpreter's reference kernels."""
+"""The TFLite interpreter's reference kernels, as the authority on each tensor of a .tflite file."""
 
 import warnings
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from .. import oracle
-from ..ir import Array, Diagnostic, dtypes
-from ..legalizer import Trace
-from ..runtime import Device, execute
-from .checks import Comparison, OutputCheck
-from .measure import measure, scale
+from ..frontends import Model
+from ..frontends.tflite_casts import quantizers
+from ..ir import Array, Diagnostic, Graph, Value, dtypes
+from .bounds import Bound, unit
+from .measure import scale
 
 _FLOAT_SHARE = 2.0**-10
-"""Of an output's largest value. The interpreter's layers do not line up with TOSA's, so no bound can be derived."""
+"""Of a tensor's largest value. A TFLite layer is several TOSA ops, so no bound can be derived."""
 
 
-def _interpreted(trace: Trace, inputs: Sequence[Array]) -> list[Array]:
+@dataclass(frozen=True)
+class Recording:
+    tensors: dict[Value, tuple[Array, Bound]] = field(default_factory=dict)
+    """What the interpreter made of each value that it has too, and how far TOSA may differ."""
+    findings: tuple[Diagnostic, ...] = ()
+
+
+def _dequantize_weights(model: Any) -> bool:
+    """Make floats of the int8 weights of float ops, as Arm's converter does. Returns whether there were any."""
+    from tensorflow.lite.python.schema_py_generated import TensorType
+
+    found = False
+    for graph in model.subgraphs:
+        for op in graph.operators or ():
+            data, *others = [graph.tensors[index] for index in op.inputs if index >= 0] or [None]
+            for weight in others if data and data.type == TensorType.FLOAT32 else ():
+                stored, grid = model.buffers[weight.buffer], weight.quantization
+                if weight.type == TensorType.INT8 and stored.data is not None and grid and grid.scale is not None:
+                    along = [-1 if axis == grid.quantizedDimension else 1 for axis in range(len(weight.shape))]
+                    steps = np.frombuffer(stored.data, np.int8).reshape(weight.shape) - grid.zeroPoint.reshape(along)
+                    model.buffers.append(type(stored)())
+                    model.buffers[-1].data = (
+                        (steps.astype(np.float32) * grid.scale.reshape(along)).ravel().view(np.uint8)
+                    )
+                    weight.type, weight.buffer, weight.quantization = TensorType.FLOAT32, len(model.buffers) - 1, None
+                    model.operatorCodes[op.opcodeIndex].version, found = 1, True
+    return found
+
+
+def _run(content: bytes, inputs: Sequence[Array]) -> Any:
     lite = oracle.tensorflow().lite
     with warnings.catch_warnings(action="ignore"):  # that it moves to another package
-        reference = lite.experimental.OpResolverType.BUILTIN_REF
-        interpreter = lite.Interpreter(str(trace.model.path), experimental_op_resolver_type=reference)
+        interpreter = lite.Interpreter(
+            model_content=content,
+            experimental_op_resolver_type=lite.experimental.OpResolverType.BUILTIN_REF,
+            experimental_preserve_all_tensors=True,
+        )
     for detail, array in zip(interpreter.get_input_details(), inputs):
         interpreter.resize_tensor_input(detail["index"], array.shape)
     interpreter.allocate_tensors()
     for detail, array in zip(interpreter.get_input_details(), inputs):
         interpreter.set_tensor(detail["index"], array.astype(detail["dtype"]))
     interpreter.invoke()
-    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+    return interpreter
 
 
-def against_interpreter(found: Comparison, trace: Trace, inputs: Sequence[Array], device: Device) -> Comparison:
-    """Add the end-to-end check to a comparison of the steps."""
-    try:
-        expected = _interpreted(trace, inputs)
-    except (RuntimeError, ValueError) as error:
-        text = (
-            "The TFLite interpreter cannot run this model, so only the ops that were finished here were checked, "
-            f"against TensorFlow. {oracle.plain_message(error)}"
+def _matched(graph: Graph, interpreter: Any, whole: bool) -> dict[Value, Array]:
+    """Arm's converter names each op after the tensor that it helps to make. The one that other layers read is it."""
+    details = interpreter.get_tensor_details()
+    read = {(value, op.layer) for op in graph.ops for value in op.inputs} | {(value, None) for value in graph.outputs}
+    layers = {value: op.layer for op in graph.ops for value in op.outputs}
+    ends = {value: layers[value] for value, reader in read if layers.get(value, reader) != reader}
+    repeats = Counter([*ends.values(), *(each["name"] for each in details)])
+    named = {each["name"]: each for each in details if repeats[each["name"]] == 2}
+    found = {value: named[layer] for value, layer in ends.items() if layer in named}
+    found = {value: each for value, each in found.items() if dtypes.to_numpy(value.dtype) == each["dtype"]}
+    found |= zip(graph.outputs, interpreter.get_output_details() if whole else ())
+    arrays = {value: interpreter.get_tensor(detail["index"]) for value, detail in found.items()}
+    return {
+        value: array.astype(dtypes.to_numpy(value.dtype), copy=False)
+        for value, array in arrays.items()
+        if value.type.dims == array.shape
+    }
+
+
+def _bounds(graph: Graph, arrays: dict[Value, Array]) -> dict[Value, Bound]:
+    """TFLite divides by a scale and rounds halves away from zero. TOSA multiplies, and rounds them to even."""
+    bounds: dict[Value, Bound] = {
+        value: np.asarray(np.float32(_FLOAT_SHARE * scale(array))) if dtypes.is_float(value.dtype) else None
+        for value, array in arrays.items()
+    }
+    for product, *_, last in quantizers(graph):
+        x, factor = (arrays.get(value, value.data) for value in product.inputs[:2])
+        if x is not None and factor is not None:
+            steps = np.abs(x * factor)
+            bounds[last.output] = np.asarray(np.abs(steps % 1 - 0.5) <= 4 * unit("f32") * steps, np.float32)
+    return bounds
+
+
+def record(model: Model, inputs: Sequence[Array]) -> Recording:
+    oracle.tensorflow()
+    from tensorflow.lite.tools import flatbuffer_utils
+
+    def note(text: str) -> tuple[Diagnostic, ...]:
+        return (Diagnostic("reference-route", text, severity="note"),)
+
+    assert model.path
+    if "inputs" in model.cut:
+        return Recording(findings=note("The TFLite interpreter cannot start at an inner tensor, so it was not run."))
+    content = model.path.read_bytes()
+    unpacked = flatbuffer_utils.read_model_from_bytearray(content)
+    findings: tuple[Diagnostic, ...] = ()
+    if _dequantize_weights(unpacked):
+        content = bytes(flatbuffer_utils.convert_object_to_bytearray(unpacked))
+        findings = note(
+            "This model has dynamic-range quantization. TFLite would round the activations to 8 bits too, and the TOSA "
+            "does not, so the interpreter ran the same weights as floats."
         )
-        return replace(found, diagnostics=(*found.diagnostics, Diagnostic("reference-route", text, severity="note")))
-    outputs, findings = [], []
-    results = execute(trace.graph, trace.carried(inputs), device)
-    for name, value, wanted, got in zip(trace.graph.output_names, trace.model.graph.outputs, expected, results):
-        bound = np.asarray(_FLOAT_SHARE * scale(wanted)) if dtypes.is_float(value.dtype) else None
-        difference = measure(wanted, got.astype(wanted.dtype), bound)
-        outputs.append(OutputCheck(name, value.type, difference.error, scale(wanted)))
-        if difference.mismatches:
-            text = (
-                f"{difference.mismatches:,} of {wanted.size:,} elements of {name!r} differ from the interpreter's. "
-                f"At {list(difference.index)} it has {difference.expected:.9g} and TOSA has {difference.got:.9g}."
-            )
-            findings.append(Diagnostic("mismatch", text))
-    kept = (each for each in found.diagnostics if each.code != "own-reference")
-    return replace(found, diagnostics=(*kept, *findings), outputs=tuple(outputs), reference="the TFLite interpreter")
+    try:
+        interpreter = _run(content, inputs)
+    except (RuntimeError, ValueError) as error:
+        text = f"The TFLite interpreter cannot run this model. {oracle.plain_message(error)}"
+        if any(op.dialect == "tf" for op in model.graph.ops):
+            return Recording(findings=note(f"{text} The ops that were finished here are checked against TensorFlow."))
+        return Recording(findings=(Diagnostic("not-compared", text),))
+    arrays = _matched(model.graph, interpreter, whole=not model.cut)
+    for name, value in zip(model.graph.output_names, model.graph.outputs):
+        if value not in arrays:
+            findings += (Diagnostic("not-compared", f"The interpreter has no {value.type} tensor for {name!r}."),)
+    bounds = _bounds(model.graph, arrays | dict(zip(model.graph.inputs, inputs)))
+    return Recording({value: (array, bounds[value]) for value, array in arrays.items()}, findings)

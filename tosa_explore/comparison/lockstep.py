@@ -20,7 +20,7 @@ from .alignment import Checkpoint, align
 from .bounds import Bound, bounds, undefined_maxima
 from .checks import Comparison, LayerCheck, OutputCheck, by_layer
 from .detail import WorstWindow, detail, worst_window
-from .interpreter import against_interpreter
+from .interpreter import Recording, record
 from .measure import Difference, measure, scale
 
 Group = dict[Op, Sequence[Array]]
@@ -43,7 +43,7 @@ class _Run:
 
     def take(self, value: Value) -> Any:
         if value.data is not None:
-            return self.device.upload(value.data, value.dtype)
+            return self.device.constant(value)
         self._reads[value] -= 1
         return self._tensors[value] if self._reads[value] else self._tensors.pop(value)
 
@@ -60,11 +60,26 @@ def _reads(stages: Iterable[tuple[Sequence[Op], Value]]) -> Iterator[Value]:
         yield target
 
 
+def _own_ops(source: Graph) -> int:
+    return sum(op.dialect != "tf" for op in source.ops)
+
+
 class _Lockstep:
     def __init__(
-        self, source: Graph, final: Graph, steps: Sequence[Step], inputs: Sequence[Array], device: Device
+        self,
+        source: Graph,
+        final: Graph,
+        steps: Sequence[Step],
+        inputs: Sequence[Array],
+        device: Device,
+        recording: Recording,
     ) -> None:
-        self.source, self.device = source, device
+        self.source, self.device, self.recorded = source, device, recording.tensors
+        self.reference = (
+            "the TFLite interpreter" if self.recorded else "the source" if _own_ops(source) else "TensorFlow"
+        )
+        if any(op.dialect == "tf" for op in source.ops):
+            oracle.tensorflow()  # so that importing it is not timed
         self.checkpoints = align(source, final, steps)
         self.isolated = _Run(device, _reads((each.isolated, each.target) for each in self.checkpoints.values()))
         self.whole = _Run(device, _reads((each.accumulated, each.target) for each in self.checkpoints.values()))
@@ -96,7 +111,6 @@ class _Lockstep:
         with self._timed("tensorflow"):
             tensors = run_op(op, lambda value: CPU.upload(self.expected[value], value.dtype), CPU)
         results = [CPU.download(tensor, value.dtype) for tensor, value in zip(tensors, op.outputs)]
-        self.expected.update(zip(op.outputs, results))
         if op.dialect == "tf" and (route := oracle.route(op)):
             self.findings.append(
                 Diagnostic.at(op, "reference-route", f"TensorFlow ran this op {route}.", severity="note")
@@ -106,6 +120,10 @@ class _Lockstep:
         limits: Sequence[Bound] = [None] * len(results)
         if not folded:
             limits = bounds(op, arrays, [self.errors.get(value) for value in op.inputs], results)
+        if op.outputs and op.output in self.recorded:
+            recorded, limit = self.recorded[op.output]
+            results, limits = [recorded], [limit]
+        self.expected.update(zip(op.outputs, results))
         excuse = undefined_maxima(op, arrays)
         group = {each: read for value in op.inputs for each, read in self.fused.get(value, {}).items()} | {op: arrays}
         for value in dying:
@@ -132,8 +150,8 @@ class _Lockstep:
             expected.dtype, copy=False
         )
         difference = measure(expected, alone, limit, excuse)
-        first = any(op.attrs.get("data_format", "").startswith("NC") for op in group)
-        spread = detail(expected, alone, difference.index, first) if difference.error else None
+        channels_first = any(str(op.attrs.get("data_format")).startswith("NC") for op in group)
+        spread = detail(expected, alone, difference.index, channels_first) if difference.error else None
         del alone
         self._restart(point, device.upload(expected.astype(dtypes.to_numpy(dtype), copy=False), dtype))
         with self._timed(device.name):
@@ -150,11 +168,12 @@ class _Lockstep:
             self._drifted = self._drifted or layer
         if point.isolated or difference.mismatches:
             window = _window(group, int(np.ravel_multi_index(difference.index, expected.shape)) if expected.ndim else 0)
-            failing = group if difference.mismatches and all(each.ok for each in self.checks) else {}
+            first = difference.mismatches and value not in self.recorded and all(each.ok for each in self.checks)
+            failing = group if first else {}
             self.checks.append(
                 LayerCheck(layer, tuple(group), difference, limit is None, drift, size, spread, window, failing)
             )
-        self.findings += _findings(layer, [*group][-1], difference, expected.size)
+        self.findings += _findings(layer, [*group][-1], difference, expected.size, self.reference)
 
     def _remarks(self, op: Op, expected: Array, drift: float, size: float) -> Iterator[Diagnostic]:
         """What the verdict on the layers does not tell about an output."""
@@ -192,11 +211,11 @@ def _window(group: Group, flat_index: int) -> WorstWindow | None:
     return worst_window(windows[0], group[windows[0]], flat_index, bias)
 
 
-def _findings(layer: str, op: Op, found: Difference, size: int) -> Iterator[Diagnostic]:
+def _findings(layer: str, op: Op, found: Difference, size: int, reference: str) -> Iterator[Diagnostic]:
     if found.mismatches:
         allowed = f"may differ by {found.bound:.3g}" if found.bound else "must be equal"
         text = (
-            f"{found.mismatches:,} of {size:,} elements differ. At {list(found.index)} TensorFlow has "
+            f"{found.mismatches:,} of {size:,} elements differ. At {list(found.index)} {reference} has "
             f"{found.expected:.9g} and TOSA has {found.got:.9g}; they {allowed}."
         )
         yield Diagnostic("mismatch", text, op, layer, op.line)
@@ -210,12 +229,18 @@ def _findings(layer: str, op: Op, found: Difference, size: int) -> Iterator[Diag
 
 
 def _compare(
-    source: Graph, final: Graph, steps: Sequence[Step], inputs: Sequence[Array], device: Device, progress: bool
+    source: Graph,
+    final: Graph,
+    steps: Sequence[Step],
+    inputs: Sequence[Array],
+    device: Device,
+    progress: bool,
+    recording: Recording | None = None,
 ) -> Comparison:
     from tqdm.auto import tqdm
 
     source = replace(source, ops=source.needed_for(source.outputs))
-    run = _Lockstep(source, final, steps, inputs, device)
+    run = _Lockstep(source, final, steps, inputs, device, recording or Recording())
     work = {op: sum(value.size for value in op.outputs if value.type.static) for op in source.ops}
     style = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
     with tqdm(
@@ -226,14 +251,16 @@ def _compare(
                 run.advance(op, dying)
                 bar.update(work[op])
         except ConversionError as error:
-            run.findings.append(Diagnostic.at(op, "not-compared", f"The comparison stops here. {error}"))
+            repair = "If the inputs are the cause, give ones that suit the model."
+            run.findings.append(Diagnostic.at(op, "not-compared", f"The comparison stops here. {error}", repair=repair))
     names = source.output_names or ("",) * len(source.outputs)
     outputs = tuple(
         OutputCheck(name, value.type, *run.outputs[value])
         for name, value in zip(names, source.outputs)
         if value in run.outputs
     )
-    return Comparison(device.name, tuple(run.findings), by_layer(run.checks), outputs, run.seconds, device.model)
+    layers = by_layer(run.checks)
+    return Comparison(device.name, tuple(run.findings), layers, outputs, run.seconds, device.model, run.reference)
 
 
 def _flushed(array: Array) -> Array:
@@ -247,22 +274,16 @@ def compare(trace: Trace, given: Sequence[Any], device: Device, seed: int = 0, p
     """Compare a legalization with its source, on the given arrays and on seeded random ones where none is given."""
     source = trace.model.graph
     if not all(value.type.static and dtypes.is_numeric(value.dtype) for value in source.inputs):
-        return Comparison(device.name, trace.diagnostics, device_model=device.model)
+        return Comparison(device.name, trace.diagnostics, device_model=device.model, trace=trace)
     inputs = [_flushed(array) for array in feeds(source.inputs, given, seed)]
     trace.carried(inputs)  # refuses what the TOSA function cannot be given
-    found = _compare(source, trace.graph, trace.steps, inputs, device, progress)
-    own = sum(op.dialect != "tf" for op in source.ops)
+    recording = record(trace.model, inputs) if trace.ok and trace.model.from_tflite else Recording()
+    found = _compare(source, trace.graph, trace.steps, inputs, device, progress, recording)
+    own = _own_ops(source)
     text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
-    notes = (Diagnostic("own-reference", text, severity="note"),) * bool(own)
-    found = replace(
-        found,
-        diagnostics=trace.diagnostics + notes + found.diagnostics,
-        rules=trace.rules,
-        reference="the source" if own else "TensorFlow",
-    )
-
-    from_tflite = trace.ok and trace.model.path is not None and trace.model.path.suffix.lower() == ".tflite"
-    return against_interpreter(found, trace, inputs, device) if from_tflite else found
+    notes = (Diagnostic("own-reference", text, severity="note"),) * (found.reference == "the source")
+    diagnostics = trace.diagnostics + notes + recording.findings + found.diagnostics
+    return replace(found, diagnostics=diagnostics, trace=trace, given=tuple(given), seed=seed)
 
 
 def compare_step(trace: Trace, step: Step, device: Device, seed: int = 0) -> Comparison:

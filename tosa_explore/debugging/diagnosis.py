@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from .. import verifier
-from ..frontends import Model, Shapes, load
+from ..frontends import Model, load
 from ..ir import Diagnostic, Graph, Op
 from ..ir.diagnostics import without_cascade
 from ..ir.spirv import is_spirv
@@ -60,14 +60,14 @@ def _with_repair(finding: Diagnostic, traces: dict[Op, Trace]) -> Diagnostic:
     return replace(finding, repair=(steps and f"Repair: {steps}") or None)
 
 
-def _findings(model: Model, shapes: Shapes, target: Target) -> Iterator[Diagnostic]:
-    model = load(model, shapes, for_conversion=False)
+def _findings(model: Model, target: Target) -> Iterator[Diagnostic]:
+    model = load(model, for_conversion=False)
     graph, own = model.graph, list(model.diagnostics)
     if target.level == "none" or (graph.ops and all(op.dialect == "spirv" or op.kind == "const" for op in graph.ops)):
         own = [each for each in own if each.code != "dynamic-shape"]
     yield from own
-    faulted = {each.op for each in own}
-    yield from (each for each in verifier.foreign_ops(graph) if each.op not in faulted)
+    faulted = {each.op.identity for each in own if each.op}
+    yield from (each for each in verifier.foreign_ops(graph) if each.op and each.op.identity not in faulted)
     traces: dict[Op, Trace] = {}
     seen = set()
     for each in without_cascade(verifier.check_graph(graph, target), own):
@@ -81,11 +81,11 @@ def _findings(model: Model, shapes: Shapes, target: Target) -> Iterator[Diagnost
             yield _with_repair(each, traces)
 
 
-def diagnose(model: Model, shapes: Shapes, target: Target) -> Diagnosis:
+def diagnose(model: Model, target: Target) -> Diagnosis:
     models = (model, *model.others)
-    found = [each for index, one in enumerate(models) for each in _findings(one, None if index else shapes, target)]
-    found.sort(key=lambda each: each.line or 0)
-    explained = any((each.blocks and each.op) or each.code == "dynamic-shape" for each in found)
+    found = list(dict.fromkeys(each for one in models for each in _findings(one, target)))
+    found.sort(key=lambda each: (each.code == "old-spelling", each.line or 0))
+    explained = any(each.blocks and (each.op or each.code in ("dynamic-shape", "unreadable")) for each in found)
     codes = {each.code for each in found} | ({"unrecognised"} if explained else set())
     hints = [replace(each, severity="note") if explained else each for each in model.hints if each.code not in codes]
     spirv = any(is_spirv(op) for one in models for op in one.graph.ops)

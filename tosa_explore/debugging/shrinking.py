@@ -6,6 +6,8 @@ the verifier or the comparison say whether the failure is still there and no oth
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product, zip_longest
+from typing import Any
 
 import numpy as np
 
@@ -61,25 +63,24 @@ def _is_shape(value: Value) -> bool:
     return value.data is not None and value.dtype in ("index", "i32", "i64") and value.size <= 12 and value.rank == 1
 
 
-def _resized(case: _Case, change: Callable[[int, int, int], int], from_end: bool) -> _Case:
-    """`change` maps an operand's index, an axis and a size to a new size. Data is cut to match."""
+def _resized(case: _Case, old: int, new: int, operand: int | None, along: int | None, from_end: bool) -> _Case:
+    """With the size `old` made `new`, in one operand or in all, on one axis or on all. Data is cut to match."""
+
+    def changed(index: int, sizes: Sequence[Any]) -> tuple[Any, ...]:
+        hit = operand in (None, index)
+        return tuple(new if hit and size == old and along in (None, axis) else size for axis, size in enumerate(sizes))
+
     values, arrays = [], []
-    for index, (value, array) in enumerate(zip((*case.op.inputs, *case.op.outputs), (*case.arrays, *[None] * 99))):
-        if (_is_shape(value) and value.data is not None and value.dtype == "index") or (
-            _is_shape(value) and case.op.dialect == "tf"
-        ):
-            assert value.data is not None
-            value = constant([change(-1, axis, size) for axis, size in enumerate(value.data.tolist())], value.dtype)
+    for index, (value, array) in enumerate(zip_longest((*case.op.inputs, *case.op.outputs), case.arrays)):
+        if value.data is not None and _is_shape(value) and (value.dtype == "index" or case.op.dialect == "tf"):
+            value = constant(changed(-1, value.data.tolist()), value.dtype)
             array = value.data
         elif value.type.dims is not None:
-            dims = tuple(size and change(index, axis, size) for axis, size in enumerate(value.type.dims))
+            dims = changed(index, value.type.dims)
             cut = tuple(slice(-size, None) if from_end and size else slice(size) for size in dims)
             array = None if array is None else array[cut]
-            value = (
-                Value(Type(dims, value.dtype), value.name)
-                if value.data is None
-                else constant(value.data[cut], value.dtype)
-            )
+            kept = Value(Type(dims, value.dtype), value.name)
+            value = kept if value.data is None else constant(value.data[cut], value.dtype)
         values.append(value)
         arrays.append(array)
     count = len(case.op.inputs)
@@ -96,21 +97,15 @@ def _neighbours(case: _Case) -> Iterator[_Case]:
     ]
     ends = (False, True) if any(array is not None for array in case.arrays) else (False,)
     for operand, along, old in sorted(places, key=lambda place: -place[2]):
-        for new in _smaller(old, 1):
-            scopes: list[Callable[[int, int], bool]] = [
-                lambda i, axis: True,
-                lambda i, axis: axis == along,  # noqa: B023
-                lambda i, axis: (i, axis) == (operand, along),  # noqa: B023
-            ]
-            for scope in scopes:
-                for end in ends:
-                    yield _resized(case, lambda i, axis, size: new if size == old and scope(i, axis) else size, end)  # noqa: B023
+        for new, scope, end in product(_smaller(old, 1), ((None, None), (None, along), (operand, along)), ends):
+            yield _resized(case, old, new, *scope, end)
     for key in _WINDOW_KEYS:
         numbers = op.attrs.get(key, ())
         for index, old in enumerate(numbers if isinstance(numbers, tuple) else ()):
             for new in _smaller(old, 0 if "pad" in key else 1) if isinstance(old, int) else ():
                 changed = (*numbers[:index], new, *numbers[index + 1 :])
-                yield replace(case, op=replace(op, attrs={**op.attrs, key: changed}))
+                if key not in ("kernel", "ksize") or set(changed) != {1}:  # other tools would drop so idle a pool
+                    yield replace(case, op=replace(op, attrs={**op.attrs, key: changed}))
 
 
 def _refitted(case: _Case) -> Iterator[_Case]:
@@ -187,14 +182,18 @@ def shrink_finding(finding: Diagnostic, target: Target, rules: Sequence[Rule]) -
             ]
         return legalize(load(alone(op)), rules, target).blockers
 
+    def faults(op: Op) -> set[str]:
+        """What TensorFlow itself has against the op, which the verifier does not ask."""
+        return {each.code for each in load(alone(op)).diagnostics} if op.dialect == "tf" and by_verifier else set()
+
     def judge(case: _Case) -> Diagnostic | None:
         found = findings(case.op)
-        invalid = case.op.dialect == "tf" and by_verifier and load(alone(case.op)).diagnostics
         same = [each for each in found if each.code == finding.code and _wording(each) == _wording(finding)]
-        return same[0] if same and not invalid and {each.code for each in found} <= codes else None
+        return same[0] if same and {each.code for each in found} | faults(case.op) <= codes else None
 
-    op = _detached(finding.op, lambda index, value: index in constant_operands(finding.op) or value.size <= 12)  # type: ignore[arg-type]
-    codes = {each.code for each in findings(op)}
+    parameters = constant_operands(finding.op)
+    op = _detached(finding.op, lambda index, value: index in parameters or value.size <= 12)
+    codes = {each.code for each in findings(op)} | faults(op)
     case = _Case(op, (None,) * len(op.inputs))
     if not (first := judge(case)):
         raise ConversionError(f"The finding [{finding.code}] does not come back on {op.name} alone.")

@@ -1,6 +1,6 @@
 """Everything that a user brings, as a graph."""
 
-from .model import Model, Shapes, by_input
+from .model import Model, Shapes, by_input, with_shapes
 from .sources import load, read
 
-__all__ = ["Model", "Shapes", "by_input", "load", "read"]
+__all__ = ["Model", "Shapes", "by_input", "load", "read", "with_shapes"]

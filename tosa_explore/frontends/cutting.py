@@ -26,9 +26,10 @@ def _find(graph: Graph, name: str) -> Value:
     found |= {value.name: value for value in graph.inputs} | dict(zip(graph.output_names, graph.outputs))
     value = found.get(str(name)) or found.get(str(name).removesuffix(":0"))
     if value is None:
-        raise InputError(
-            f"The model has no input, output, tensor or layer named {name!r}.{suggestion(str(name), found)}"
+        hint = (
+            suggestion(str(name), found) or " For a layer that computes nothing, such as Dropout, name the one before."
         )
+        raise InputError(f"The model has no input, output, tensor or layer named {name!r}.{hint}")
     return value
 
 

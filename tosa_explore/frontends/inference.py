@@ -85,9 +85,8 @@ class _Inference:
             if not oracle.is_pure(op):
                 return op
             fault = Diagnostic.at(op, "invalid-op", f"TensorFlow rejects this op. {error}")
-        typed = replace(op, outputs=tuple(Value(Type(None, old.dtype), old.name) for old in op.outputs))
-        self.faults.append(replace(fault, op=typed))
-        return typed
+        self.faults.append(fault)
+        return replace(op, outputs=tuple(Value(Type(None, old.dtype), old.name) for old in op.outputs))
 
     def _tf_types(self, op: Op) -> list[Type]:
         declared = [value.type for value in op.outputs]
@@ -98,9 +97,7 @@ class _Inference:
             inferred = [_window_type(op, window)]
         elif self._ask_tensorflow and (oracle.is_pure(op) or not all(type_.static for type_ in declared)):
             inferred = self._types(op)
-            if (
-                op.kind == "FusedBatchNormV3" and len(inferred) == 6
-            ):  # scratch memory of no set shape, which nothing reads
+            if op.kind == "FusedBatchNormV3" and len(inferred) == 6:  # the last is scratch memory of no set shape
                 inferred = [*inferred[:5], declared[5] if declared[5].static else Type((), "f32")]
         else:
             return declared
@@ -136,9 +133,7 @@ def specialize(graph: Graph, types: Sequence[Type], ask_tensorflow: bool = True)
     """The graph with these input types, and a diagnostic for each op that cannot take what reaches it."""
     inference = _Inference(ask_tensorflow)
     new = {value: Value(type_, value.name) for value, type_ in zip(graph.inputs, types)}
-    as_declared = not ask_tensorflow and list(types) == [
-        value.type for value in graph.inputs
-    ]  # to be verified as it is
+    as_declared = not ask_tensorflow and list(types) == [value.type for value in graph.inputs]
     ops = []
     for op in graph.ops:
         op = op.reading(lambda value: new.get(value, value))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ..ir import Diagnostic
 from ..mlir.reader import Function, fragment, functions
@@ -10,7 +11,9 @@ from ..mlir.syntax import FUNCTIONS, Parser, RawOp
 
 _COLOUR = re.compile(r"(?:\x1b|␛|\\x1b|\\033)?\[[0-9;]{1,20}m|\x1b\[[0-9;?]{0,20}[A-Za-z]")
 _FENCE = re.compile(r"^[ \t>]*(```|~~~)[\w+-]*[ \t]*$", re.MULTILINE)
-_CHATTER = re.compile(r"^(?:WARNING: Different TOSA|\[INFO\] ).*", re.MULTILINE)  # Arm's tools print it among the MLIR
+_CHATTER = re.compile(  # a shell's prompt, and what Arm's tools print among the MLIR
+    r"\n(?:\$ |WARNING: Different TOSA|\[INFO\] |VGF \[|Successfully saved|Warning: will overwr).*"
+)
 _QUOTE = re.compile(r"^(?:> ?)+", re.MULTILINE)
 _SIGNS = re.compile(
     r"^(?![ \t]*//).{0,400}?(?:\berror\b|\bnote:|Error\b|Exception\b|\bTraceback\b|\bfailed\b|ERROR)", re.M
@@ -19,6 +22,8 @@ _OP_START = re.compile(
     r'%[\w$.-]{1,99}(?::\d+)?(?:, %[\w$.-]{1,99}(?::\d+)?){0,9} = (?=["a-z])|"\w{1,30}\.[\w.]{1,99}"\('
     r"|\b(?:func\.func|spirv\.ARM\.Graph) (?=@|private|public)|\b(?:func\.)?return %"
 )
+_ECHO = re.compile(r".*\n[ \t]*\^~*[ \t]*$", re.MULTILINE)  # a tool repeats one line, which may be part of an op
+_FILLER = re.compile(r"(?:\s+|//.*|\^bb.*)*+")
 _TFLITE_DETAIL = re.compile(r"^[ \t]*(tf\.\w+)\(([^\n()]*)\) -> (\([^\n()]*\)) : (\{[^\n]*\})[ \t]*$", re.MULTILINE)
 
 _PASTE_IR = "Paste the op or the whole file, and it can be checked."
@@ -59,10 +64,23 @@ _MESSAGES = [
         r"requires attribute '(?:acc_type|values|min_val|max_val|perms|rounding_mode)'"
         r"|expected \d operands, but found \d"
         r"|Invalid attribute `\w+` in property conversion|attribute '\w+' failed to satisfy constraint: i64 dense array"
-        r"|custom op 'tosa\.\w+' is unknown|must be Shape with static rank",
+        r"|custom op 'tosa\.\w+' (?:is unknown|expected)|must be Shape with static rank"
+        r"|attribute 'axis' failed to satisfy constraint: 32-bit",
         "outdated",
         "The file and the tool are from different versions of TOSA, whose text has changed often.",
         "tx.legalize reads every spelling since 2020, and writes the one that today's tools read.",
+    ),
+    (
+        r"min/max attributes types are incompatible",
+        "attribute",
+        "A clamp's limits must have the element type of its data.",
+        "tx.legalize writes them in that type.",
+    ),
+    (
+        r"expected compile time resolvable constant",
+        "constant-operand",
+        "A zero point, a table or the like is computed at run time, which takes the extension `dynamic`.",
+        "Make it a constant, or add that extension to --tosa-attach-target, if the device has it.",
     ),
     (
         r"failed level check(?!.*(?:dynamic|unranked))",
@@ -105,8 +123,7 @@ def cleaned(text: str) -> str:
         text = _COLOUR.sub("", text)
     if "```" in text or "~~~" in text:
         text = _FENCE.sub("", text)
-    if "\nWARNING: " in text or "\n[INFO] " in text or text.startswith(("WARNING: ", "[INFO] ")):
-        text = _CHATTER.sub("", text)
+    text = _CHATTER.sub("\n", "\n" + text)[1:]
     return _QUOTE.sub("", text) if text.startswith(">") or "\n> " in text else text
 
 
@@ -120,40 +137,62 @@ def _as_generic(detail: re.Match[str]) -> str:
     return f'%result:{results.count("tensor<")} = "{name}"({names}) {attrs} : ({operands}) -> {results}'
 
 
-def _runs(parser: Parser) -> Iterator[list[RawOp]]:
-    """The ops that can be read, with those on consecutive lines together."""
+def _runs(parser: Parser) -> Iterator[tuple[list[RawOp], SyntaxFault | None]]:
+    """The ops that can be read, with those on consecutive lines together, and any fault in a line that they touch."""
+    text, at, end = parser.text, 0, 0
     run: list[RawOp] = []
-    at = end = 0
-    while start := _OP_START.search(parser.text, at):
+    fault = None
+    while start := _OP_START.search(text, at):
         parser.at, at = start.start(), start.end()
+        follows = bool(_FILLER.fullmatch(text, end, start.start()))
         try:
             op = parser.op()
-        except SyntaxFault:
+        except SyntaxFault as error:
+            if _ECHO.match(text, at):
+                continue
+            if run:
+                yield run, fault or (error if follows else None)
+            run, fault, end = [], error, text.find("\n", at) % (len(text) + 1)
+            at = end
             continue
-        if run and (parser.text[end : start.start()].strip() or FUNCTIONS.count(op.name) or run[-1].name in FUNCTIONS):
-            yield run
-            run = []
+        if run and (not follows or op.name in FUNCTIONS or run[-1].name in FUNCTIONS):
+            yield run, fault
+            run, fault = [], None
         run.append(op)
+        fault = fault if follows else None
         at = end = parser.at
-    yield from filter(None, [run])
+    if run:
+        yield run, fault
+
+
+def _same_ops(first: Function, second: Function) -> bool:
+    """The same ops on the same types, with no attribute that differs. One spelling may leave out its defaults."""
+    return len(first.graph.ops) == len(second.graph.ops) and all(
+        one.name == other.name
+        and [value.type for value in (*one.inputs, *one.outputs)]
+        == [value.type for value in (*other.inputs, *other.outputs)]
+        and all(str(one.attrs[key]) == str(other.attrs[key]) for key in one.attrs.keys() & other.attrs.keys())
+        for one, other in zip(first.graph.ops, second.graph.ops)
+    )
 
 
 def quoted(text: str) -> list[Function]:
     """The functions and ops that a log quotes. An op that is quoted twice counts once, in its later and fuller form."""
     parser = Parser(_TFLITE_DETAIL.sub(_as_generic, text))
-    found: dict[object, Function] = {}
-    for run in _runs(parser):
+    found: list[Function] = []
+    for run, fault in _runs(parser):
         try:
             read = functions(parser, run) if run[0].name in FUNCTIONS else [fragment(parser, run)]
         except SyntaxFault:
             continue
         for function in read:
+            if fault and function.fragment:
+                text = f"Only some of the ops here can be read, so they are not the whole model. At {fault}"
+                function = replace(function, diagnostics=(Diagnostic("unreadable", text, line=fault.line),))
             if function.graph.ops:
-                key = tuple(
-                    (op.name, *(value.type for value in (*op.inputs, *op.outputs))) for op in function.graph.ops
-                )
-                found[key] = function
-    return list(found.values())
+                earlier = next((index for index, each in enumerate(found) if _same_ops(each, function)), len(found))
+                found[earlier : earlier + 1] = [function]
+    return found
 
 
 def explanations(text: str) -> list[Diagnostic]:

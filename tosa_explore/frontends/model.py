@@ -4,7 +4,8 @@ import difflib
 import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,12 @@ class Model:
     graph: Graph
     diagnostics: tuple[Diagnostic, ...] = ()
     path: Path | None = None
+    cut: tuple[str, ...] = ()
+    """Which of "inputs" and "outputs" the user chose."""
+    shapes: tuple[Any, ...] = ()
+    """For each input, the dimensions that the user gave, or None."""
+    as_read: "Model | None" = field(default=None, repr=False)
+    """Once it is loaded: the model as it was before."""
     batches: tuple[tuple[Value, Value], ...] = ()
     """The inputs whose unknown batch became 1: as declared, and as they are in the graph."""
     text: str = field(default="", repr=False)
@@ -37,25 +44,29 @@ class Model:
     hints: tuple[Diagnostic, ...] = ()
     """What a log's messages mean."""
 
+    @property
+    def from_tflite(self) -> bool:
+        return self.path is not None and self.path.suffix.lower() == ".tflite"
+
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(name, list(known), n=3)
     return f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
 
 
-def by_input(given: Any, names: Sequence[str], what: str) -> list[Any]:
+def by_input(given: Any, names: Sequence[str]) -> list[Any]:
     """One item for each input, or None where none is given, from a list in input order or a mapping by name."""
     if given is None:
         return [None] * len(names)
     if isinstance(given, Mapping):
         items = {key if key in names else str(key).removesuffix(":0"): item for key, item in given.items()}
         for key in items.keys() - set(names):
-            raise InputError(f"`{what}` names {key!r}, which is not an input. The inputs are {list(names)}.")
+            raise InputError(f"{key!r} is not an input. The inputs are {list(names)}.")
         return [items.get(name) for name in names]
     if not isinstance(given, list | tuple):
         given = [given]
     if len(given) != len(names):
-        raise InputError(f"`{what}` has {len(given)} entries, but there are {len(names)} inputs: {list(names)}.")
+        raise InputError(f"The list has {len(given)} entries, but there are {len(names)} inputs: {list(names)}.")
     return list(given)
 
 
@@ -69,7 +80,7 @@ def is_one_shape(shapes: Any) -> bool:
 
 
 def shape_entries(shapes: Shapes, names: Sequence[str]) -> list[Any]:
-    return by_input([shapes] if is_one_shape(shapes) else shapes, names, "shapes")
+    return by_input([shapes] if is_one_shape(shapes) else shapes, names)
 
 
 def entry_dtype(entry: Any) -> str:
@@ -94,6 +105,16 @@ def with_shape(declared: Value, entry: Any) -> Type:
         raise InputError(f"Input {declared.name!r} is {declared.type}, which contradicts the shape {list(dims)}.")
     known = declared.type.dims or dims
     return Type(tuple(old if new is None else new for old, new in zip(known, dims)), declared.dtype)
+
+
+def with_shapes(model: Model, shapes: Shapes) -> Model:
+    """The model, remembering the user's shapes. They are applied when it is loaded."""
+    if shapes is None:
+        return model
+    declared = model.graph.inputs
+    entries = shape_entries(shapes, [value.name for value in declared])
+    given = (None if entry is None else with_shape(value, entry).dims for value, entry in zip(declared, entries))
+    return replace(model, shapes=tuple(new or old for new, old in zip_longest(given, model.shapes)))
 
 
 def with_batch(type_: Type) -> Type:

@@ -30,6 +30,11 @@ def _checkpoint_keys(meta: Any) -> dict[str, str]:
             restore = producers.get(contents)
             if restore and restore.kind == "RestoreV2":
                 keys[variable.name] = producers[restore.inputs[1]].attrs["value"][restore.outputs.index(contents)]
+    if meta.HasField("object_graph_def"):  # Keras 3 saves each weight through a twin, which the weight initializes
+        reads = {node.name: node.input[0] for node in meta.graph_def.node if node.op == "ReadVariableOp"}
+        for node in meta.graph_def.node:
+            if node.op == "AssignVariableOp" and node.input[0] in keys and node.input[1] in reads:
+                keys.setdefault(reads[node.input[1]], keys[node.input[0]])
     return keys
 
 

@@ -4,17 +4,18 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
 from ..ir import Diagnostic, Graph
 from ..limits import MAX_FILE_BYTES
-from . import text, tf_files, tflite, traced
+from . import text, tf_files, tflite, tflite_casts, traced
 from .cutting import cut, without_dead_ops
 from .graphdef import from_graph_def
 from .inference import specialize
-from .model import Model, Shapes, shape_entries, unknown_shape, with_batch, with_shape
+from .model import Model, Shapes, unknown_shape, with_batch, with_shape, with_shapes
 
 Names = Sequence[str] | None
 _TEXT_SUFFIXES = ("", ".mlir", ".mlirbc", ".log", ".txt", ".md")
@@ -34,13 +35,13 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
     if path.suffix.lower() in (".pb", ".pbtxt"):
         return tf_files.read_graph_def(path, outputs)
     if path.suffix.lower() == ".tflite":
-        return text.from_text(tflite.converted_text(path), path.name, function)
+        return tflite_casts.corrected(text.from_text(tflite.converted_text(path), path.name, function))
     try:
         return text.from_text(text.decoded(path.read_bytes(), str(path)), path.name, function)
     except InputError as error:
         if path.suffix.lower() in _TEXT_SUFFIXES:
             raise
-        raise InputError(f"{path} is not a .keras, .h5, .pb, .pbtxt or .tflite file, nor MLIR. {error}") from None
+        raise InputError(f"{path} is not a .keras, .h5, .pb, .pbtxt or .tflite file, nor MLIR.") from error
 
 
 def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:
@@ -53,6 +54,8 @@ def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:
             return traced.from_concrete(source)
         if isinstance(source, tf.types.experimental.PolymorphicFunction):
             return traced.from_function(source, shapes)
+        if "serving_default" in getattr(source, "signatures", ()):  # what tf.saved_model.load gives
+            return traced.from_concrete(source.signatures["serving_default"])
     hint = " Wrap it in tf.function." if callable(source) else ""
     raise InputError(
         f"Expected a Keras model, a tf.function, a GraphDef, a path or text, not {type(source).__name__}.{hint}"
@@ -82,22 +85,26 @@ def read(
                 _read_path(path, for_tracing, outputs, function) if path else _read_object(source, for_tracing, outputs)
             )
     except traced.TraceFailed as error:
-        failure = Diagnostic("trace-failed", f"The model's own code raised an error when it was called. {error}")
-        return Model(name, Graph(error.inputs, (), ()), (failure,), path)
+        rename = "TensorFlow allows only letters, digits and _.- in a layer's name." * ("scope name" in str(error))
+        message = f"The model raised an error when TensorFlow traced it. {error}"
+        failure = Diagnostic("trace-failed", message, repair=rename or None)
+        return with_shapes(Model(name, Graph(error.inputs, (), ()), (failure,), path), shapes if error.inputs else None)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     model = replace(found, path=path) if isinstance(found, Model) else Model(name, found, path=path)
-    return replace(model, graph=cut(model.graph, inputs, outputs)) if inputs or outputs or not model.text else model
+    if inputs or outputs or not model.text:
+        chosen = ("inputs",) * bool(inputs) + ("outputs",) * bool(outputs)
+        model = replace(model, graph=cut(model.graph, inputs, outputs), cut=chosen)
+    return with_shapes(model, shapes)
 
 
-def load(model: Model, shapes: Shapes = None, for_conversion: bool = True) -> Model:
+def load(model: Model, for_conversion: bool = True) -> Model:
     """Give the inputs their shapes, and every other value the shape that follows.
 
     When it is only to be verified, an unknown batch stays unknown, and text is read without loading TensorFlow.
     """
     declared = model.graph.inputs
-    entries = shape_entries(shapes, [value.name for value in declared])
-    given = [with_shape(value, entry) for value, entry in zip(declared, entries)]
+    given = [with_shape(value, entry) for value, entry in zip_longest(declared, model.shapes)]
     types = [with_batch(type_) for type_ in given] if for_conversion else given
     graph, faults = specialize(
         without_dead_ops(model.graph) if for_conversion else model.graph,
@@ -106,4 +113,5 @@ def load(model: Model, shapes: Shapes = None, for_conversion: bool = True) -> Mo
     )
     unknown = [unknown_shape(value, model.line) for value in graph.inputs if not value.type.static]
     batches = tuple((old, new) for old, new, type_ in zip(declared, graph.inputs, given) if new.type != type_)
-    return replace(model, graph=graph, diagnostics=(*unknown, *model.diagnostics, *faults), batches=batches)
+    diagnostics = (*unknown, *model.diagnostics, *faults)
+    return replace(model, graph=graph, diagnostics=diagnostics, batches=batches, as_read=model)

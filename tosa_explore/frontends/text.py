@@ -87,7 +87,6 @@ def from_text(text: str, name: str, function: str | None) -> Model:
         read = Model(
             name, graph, each.diagnostics, text=text, function=each.name, fragment=each.fragment, line=each.line
         )
-
         return with_leftovers_named(read)
 
     entry = _entry(found, function)

@@ -1,5 +1,6 @@
 """TFLite files, through Arm's converter, and the ops that it leaves behind while it reports success."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,8 @@ from pathlib import Path
 
 from .. import oracle
 from ..errors import InputError
-from ..ir import Diagnostic, Op, Value
+from ..ir import Diagnostic, Op, Value, constant
+from ..ir.current import as_current
 from .graphdef import node_attrs
 from .model import Model
 
@@ -20,11 +22,14 @@ _ACTIVATIONS = {"NONE": None, "RELU": "tf.Relu", "RELU6": "tf.Relu6", "TANH": "t
 def converted_text(path: Path) -> str:
     program = shutil.which(_CONVERTER, path=Path(sys.executable).parent) or shutil.which(_CONVERTER)
     if not program:
-        raise InputError(f"Reading {path.name} needs Arm's converter: pip install {_CONVERTER}")
-    done = subprocess.run([program, "--text", "--emit-debug-info", path.resolve()], capture_output=True, check=False)
+        raise InputError(f"Reading {path.name} needs Arm's converter: {sys.executable} -m pip install {_CONVERTER}")
+    command = [program, "--text", "--emit-debug-info"]  # on standard input, so that the text names no folder
+    done = subprocess.run(command, input=path.read_bytes(), capture_output=True, check=False)
     if done.returncode or not done.stdout:
-        reason = next(filter(None, done.stderr.decode(errors="replace").splitlines()), "it gave no reason")
-        raise InputError(f"Arm's converter cannot read {path} as a TFLite model: {reason[:300]}")
+        reason = re.search(r"(?:error:|\[ERROR\]) (.{1,300})", done.stderr.decode(errors="replace"))
+        raise InputError(
+            f"Arm's converter cannot read {path} as a TFLite model: {reason[1] if reason else 'it crashed'}"
+        )
     return done.stdout.decode(errors="replace")
 
 
@@ -59,23 +64,38 @@ def _transposed_conv3d(op: Op) -> Iterator[Op]:
         yield Op(name, (x, *extra), (result,), {}, op.layer, op.line)
 
 
+def _shape_arithmetic(op: Op, shapes: set[Value]) -> Iterator[Op]:
+    """A shape, and the slices and joins of it, as ops that TensorFlow folds once the batch is known."""
+    if op.name == "tfl.shape":
+        yield replace(op, name="tf.Shape")
+    elif op.name == "tosa.slice" and shapes.intersection(op.inputs[:1]):
+        cut = (constant(each.data, "i32") for each in op.inputs[1:] if each.data is not None)
+        yield replace(op, name="tf.Slice", inputs=(op.inputs[0], *cut))
+    elif op.name == "tosa.concat" and shapes.intersection(op.inputs):
+        yield replace(op, name="tf.ConcatV2", inputs=(*op.inputs, constant(0, "i32")), attrs={})
+
+
 def with_leftovers_named(model: Model) -> Model:
     """Restate what the converter left as the TensorFlow ops that they are, and report each."""
     ops: list[Op] = []
     findings = []
+    shapes: set[Value] = set()
     for op in model.graph.ops:
+        op = as_current(op)[-1] if op.name == "tosa.custom" else op
         custom = op.name == "tosa.custom" and op.attrs.get("domain_name") == "TFL"
         name = str(op.attrs.get("operator_name")) if custom else op.name
         restated = list(_flex(op)) if custom and name.startswith("Flex") else []
         restated += _transposed_conv3d(op) if op.name == "tfl.conv_3d_transpose" else ()
-        if restated:
+        if folded := list(_shape_arithmetic(op, shapes)):
+            shapes.update(op.outputs)
+        elif restated:
             text = f"The TFLite converter left {name} unconverted. It is read as {restated[0].name}."
             findings.append(Diagnostic("left-by-converter", text, None, op.layer, op.line, severity="note"))
         elif custom:
             text = f"The TFLite converter left the custom op {name} unconverted, and only TFLite knows what it does."
             findings.append(Diagnostic("left-by-converter", text, None, op.layer, op.line))
-        ops += restated or [op] * (op.name != "tfl.no_value")
-    if len(ops) == len(model.graph.ops) and not findings:
+        ops += folded or restated or [op] * (op.name != "tfl.no_value")
+    if len(ops) == len(model.graph.ops) and not findings and not shapes:
         return model
     read = {value for op in ops for value in op.inputs}
     nothing = [op for op in model.graph.ops if op.name == "tfl.no_value" and read.intersection(op.outputs)]

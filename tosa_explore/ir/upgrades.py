@@ -180,17 +180,20 @@ def _transpose(draft: _Draft) -> None:
 
 
 def _clamp(draft: _Draft) -> None:
-    if not {"max_fp", "max_int"} & draft.attrs.keys():
+    if not {"min_fp", "max_fp", "min_int", "max_int"} & draft.attrs.keys():
         return
     dtype = draft.inputs[0].dtype
-    old = {key: draft.attrs.pop(key, 0) for key in ("min_fp", "max_fp", "min_int", "max_int")}
-    held = dtypes.to_numpy(dtype)
+    held, suffix = dtypes.to_numpy(dtype), "fp" if dtypes.is_float(dtype) else "int"
     for side in ("min", "max"):
-        if dtypes.is_float(dtype):
+        old = {each: draft.attrs.pop(f"{side}_{each}", None) for each in ("fp", "int")}
+        limit = draft.attrs.get(f"{side}_val", 0 if (draft.kind, side) == ("reluN", "min") else old[suffix])
+        if limit is None:
+            raise Ambiguous(f"Its data is {dtype}, and it has no {side}_{suffix}. Give its {side}_val.")
+        if suffix == "fp":
             with np.errstate(over="ignore"):
-                draft.attrs[f"{side}_val"] = float(np.asarray(float(old[f"{side}_fp"])).astype(held))
+                draft.attrs[f"{side}_val"] = float(np.asarray(float(limit)).astype(held))
         else:
-            draft.attrs[f"{side}_val"] = max(np.iinfo(held).min, min(int(old[f"{side}_int"]), np.iinfo(held).max))
+            draft.attrs[f"{side}_val"] = max(np.iinfo(held).min, min(int(limit), np.iinfo(held).max))
     draft.changes.append(
         ("reluN is gone, and is a clamp; " * (draft.kind == "reluN")) + "its limits become min_val and max_val"
     )
@@ -223,6 +226,14 @@ def _resize(draft: _Draft) -> None:
             draft.add_shape(draft.numbers(key), key)
 
 
+def _custom(draft: _Draft) -> None:
+    if "identifier" in draft.attrs:
+        draft.attrs["operator_name"] = draft.attrs.pop("identifier")
+        draft.attrs["domain_name"] = draft.attrs.pop("config", "")
+        draft.attrs.setdefault("implementation_attrs", "")
+        draft.changes.append("identifier and config become operator_name and domain_name")
+
+
 _UPGRADES: dict[str, Callable[[_Draft], None]] = {
     **dict.fromkeys(("conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d"), _convolution),
     "fully_connected": _fully_connected,
@@ -239,6 +250,7 @@ _UPGRADES: dict[str, Callable[[_Draft], None]] = {
     "reluN": _clamp,
     "rescale": _rescale,
     "resize": _resize,
+    "custom": _custom,
 }
 
 

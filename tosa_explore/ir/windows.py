@@ -1,7 +1,7 @@
 """Reads the geometry of a pool or convolution, in either dialect, from its attributes and shapes."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ..geometry import Axis, axis_names, transposed
@@ -105,14 +105,14 @@ def tosa_axis(op: Op, index: int, size: int, kernel: int) -> Axis:
     stride = op.attrs["stride"][index]
     if KINDS[op.name] == "transposed":
         return transposed(size, kernel, stride, *op.attrs["out_pad"][2 * index : 2 * index + 2])
-    dilation = op.attrs["dilation"][index] if "dilation" in op.attrs else 1
+    dilation = 1 if KINDS[op.name] in POOLS else op.attrs["dilation"][index]
     return Axis(size, kernel, stride, dilation, *op.attrs["pad"][2 * index : 2 * index + 2])
 
 
 def _tosa_window(op: Op) -> Window:
     pairs = zip(op.inputs[0].shape[1:-1], tosa_kernel(op))
     axes = tuple(tosa_axis(op, index, *pair) for index, pair in enumerate(pairs))
-    whole = all(type(number) is int for axis in axes for number in astuple(axis))
+    whole = all(type(getattr(axis, field)) is int for axis in axes for field in Axis.__slots__)
     if not whole or not 2 <= len(axes) <= 3 or min(min(axis.kernel, axis.stride, axis.dilation) for axis in axes) < 1:
         raise MalformedWindow("Its kernel, stride and dilation must be at least 1 on each of its axes.")
     return Window(KINDS[op.name], axes)

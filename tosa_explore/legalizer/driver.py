@@ -9,6 +9,7 @@ from ..ir import Diagnostic, Graph, Op, Value
 from ..ir.diagnostics import without_cascade
 from ..oracle.purity import SHAPE_QUERIES
 from ..verifier import Target
+from ..verifier.verdict import UNCHECKED
 from .builder import Builder, broken_codes
 from .interface import carried_inputs, carried_outputs, fixed_batch
 from .rule import Decline, Rule
@@ -18,6 +19,7 @@ from .workspace import Workspace
 
 _LONGEST_CHAIN = 32
 """Rewrites of one op's descendants. Real chains are under ten; past this, what is left is reported as it stands."""
+_LOOPS = ("While", "StatelessWhile")
 _MALFORMED = (ValueError, TypeError, IndexError, KeyError, ZeroDivisionError, OverflowError)
 """What a rule raises on an op from text whose form no tool has checked. From any other source, these are our bugs."""
 
@@ -58,12 +60,7 @@ class _Driver:
     def _try(self, rule: Rule, op: Op) -> Step | None:
         builder = Builder(op, self.workspace)
         try:
-            if (
-                rule.ops
-                and not rule.early
-                and op.name != "tf.ConcatV2"
-                and any(not value.size for value in op.inputs if value.data is None)
-            ):
+            if not rule.takes_empty and any(not value.size for value in op.inputs if value.data is None):
                 raise Decline("Its input is empty, and every dimension of a TOSA tensor must be at least 1.")
             answer = rule.rewrite(op, builder)
         except (Decline, *_MALFORMED) as refusal:
@@ -123,15 +120,20 @@ def _blocker(op: Op, driver: _Driver, explained: bool) -> Diagnostic | None:
     """Why an op is still there. None when it only waits for a shape that another finding accounts for."""
     if op.identity in driver.reasons:
         return Diagnostic.at(op, "declined", driver.reasons[op.identity])
+    if op.dialect == "tosa":
+        return Diagnostic.at(op, "declined", "Control flow and variables are read, but cannot be converted or written.")
     if op.name == "tx.widen":
         return None  # an op that did not convert still reads it
     if op.name in ("tf.Const", "tf.VarHandleOp"):
         return None if explained else Diagnostic.at(op, "no-rule", f"TOSA has no {op.output.dtype} tensors.")
     if op.name in ("tf.ReadVariableOp", "tf.VariableV2", "tf.Variable"):
-        repair = "Use a SavedModel or a frozen graph, which hold the values."
+        repair = "Pass the model itself, or a frozen graph."
         return Diagnostic.at(op, "variable", "The source does not hold this variable's value.", repair=repair)
     if not any(rule.ops for rule in driver.rules_for(op)):
         definition = oracle.op_def(op.kind) if op.dialect == "tf" else None
+        if op.kind in _LOOPS:
+            repair = "Unroll it. A Keras LSTM, GRU or RNN converts when it is built with unroll=True."
+            return Diagnostic.at(op, "no-rule", "This is a loop, and no rule converts control flow.", repair=repair)
         if definition is not None and definition.is_stateful:
             text = f"{op.kind} has state or side effects. TOSA cannot express them, and it is never run."
             return Diagnostic.at(op, "side-effect", text)
@@ -143,7 +145,9 @@ def _blocker(op: Op, driver: _Driver, explained: bool) -> Diagnostic | None:
 
 def _blockers(graph: Graph, driver: _Driver, known: Sequence[Diagnostic]) -> list[Diagnostic]:
     faulted = {each.op.identity for each in known if each.op}
-    left = [op for op in graph.ops if op.dialect != "tosa" and op.identity not in faulted]
+    left = [op for op in graph.ops if op.dialect != "tosa" or UNCHECKED.get(op.kind) in ("controlflow", "variable")]
+    looping = {op.layer for op in left if op.kind in _LOOPS}  # a loop's lists of tensors go when the loop does
+    left = [op for op in left if op.identity not in faulted and not ("TensorList" in op.kind and op.layer in looping)]
     found = [each for op in left if (each := _blocker(op, driver, explained=True))]
     if left and not found and not any(each.blocks for each in known):
         found = [each for op in left[:1] if (each := _blocker(op, driver, explained=False))]
@@ -177,7 +181,7 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verif
     graph = replay(graph, (step for step, _ in closing)) if closing else graph
 
     findings = [
-        *model.diagnostics,
+        *(each for each in model.diagnostics if each.code != "old-spelling"),
         *_blockers(graph, driver, model.diagnostics),
         *_violations(graph, driver, target, model.diagnostics),
     ]
@@ -195,6 +199,5 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verif
         if each.op and each.blocks
     ]
     steps = (*(step for step, _ in opening), *driver.steps, *(step for step, _ in closing), *stuck)
-    return Trace(
-        model, steps, graph, (*findings, *(note for _, note in opening + closing), *_notes(model)), tuple(rules)
-    )
+    notes = (*(note for _, note in opening + closing), *_notes(model))
+    return Trace(model, steps, graph, (*findings, *notes), tuple(rules), target)

@@ -9,6 +9,7 @@ from .rules.carriers import widen
 from .trace import Step
 
 _LESSON = "TOSA 1.0 has no 64-bit or unsigned integers, so the function's own signature changes."
+_SIGNATURE = "It changes only the signature."
 
 
 def _boundary(name: str, value: Value) -> Op:
@@ -37,21 +38,8 @@ def carried_inputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
             text, note = _retyped("Input", wide.name, wide)
             added = (_boundary("input", carrier), widen(carrier, wide))
             before = _boundary("input", wide)
-            why_not = "It changes only the signature."
-            yield (
-                Step(
-                    "carry_input",
-                    "repair",
-                    before,
-                    text,
-                    _LESSON,
-                    (before,),
-                    added,
-                    unrunnable=why_not,
-                    inputs={wide: carrier},
-                ),
-                note,
-            )
+            step = Step("carry_input", "repair", before, text, _LESSON, (before,), added, unrunnable=_SIGNATURE)
+            yield replace(step, inputs={wide: carrier}), note
 
 
 def carried_outputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
@@ -62,5 +50,5 @@ def carried_outputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
             text, note = _retyped(
                 "Output" if names else "The unused input", names[0] if names else op.output.name, op.output
             )
-            replaced, why_not = {op.output: op.inputs[0]}, "It changes only the signature."
-            yield Step("carry_output", "repair", op, text, _LESSON, (op,), replaced=replaced, unrunnable=why_not), note
+            step = Step("carry_output", "repair", op, text, _LESSON, (op,), unrunnable=_SIGNATURE)
+            yield replace(step, replaced={op.output: op.inputs[0]}), note

@@ -29,6 +29,8 @@ class Rule:
     """Whether it also runs in the first pass, while the graph around the op is still in the `tf` dialect."""
     repairs: frozenset[str] = frozenset()
     """The violations that a TOSA op from text may have and still be given to this rule."""
+    takes_empty: bool = False
+    """Whether it is given ops with an empty input. Rules for every op, and early ones, always are."""
 
     @property
     def name(self) -> str:
@@ -39,7 +41,11 @@ class Rule:
         return " ".join((inspect.getdoc(self.rewrite) or "").split())
 
 
-def rule(ops: str, topic: Topic = "lowering", early: bool = False, repairs: str = "") -> Callable[[Rewrite], Rule]:
+def rule(
+    ops: str, topic: Topic = "lowering", early: bool = False, repairs: str = "", takes_empty: bool = False
+) -> Callable[[Rewrite], Rule]:
     """Declare a rule for the ops named in `ops`. A name with no dialect is a `tf` op."""
     names = tuple(name if "." in name else f"tf.{name}" for name in ops.split())
-    return lambda rewrite: Rule(rewrite, names, topic, early, frozenset(repairs.split()))
+    return lambda rewrite: Rule(
+        rewrite, names, topic, early, frozenset(repairs.split()), takes_empty or early or not names
+    )

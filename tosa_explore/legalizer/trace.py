@@ -45,6 +45,10 @@ class Step:
         return self.op.layer
 
     @property
+    def place(self) -> str:
+        return self.layer or (f"line {self.op.line}" if self.op.line else "the graph")
+
+    @property
     def notable(self) -> bool:
         """Windows, repairs and blockers are; plain lowerings and housekeeping are not."""
         return self.topic in ("window", "repair", "blocker", "spirv")
@@ -135,6 +139,7 @@ class Trace:
     """The graph after the last step."""
     diagnostics: tuple[Diagnostic, ...]
     rules: tuple[Rule, ...]
+    target: verifier.Target
 
     @property
     def blockers(self) -> list[Diagnostic]:

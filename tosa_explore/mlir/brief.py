@@ -1,5 +1,7 @@
 """A short spelling of ops for people: small constants inline, large ones by type, attributes without their types."""
 
+import itertools
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,17 +12,27 @@ from .writer import unbroadcast
 
 
 class Names(dict[Value, str]):
-    """Numbers values in order of first sight, so that a value keeps its name from one step to the next."""
+    """Numbers values in order of first sight, so that a value keeps its name from one step to the next.
+
+    One that was read from text keeps its name there.
+    """
 
     def __init__(self, graph: Graph, later: Iterable[Op] = ()) -> None:
         super().__init__((value, f"%{value.name or f'arg{index}'}") for index, value in enumerate(graph.inputs))
-        self._inputs = len(self)
+        written = {f"%{op.output.name}": op.output for op in graph.ops if _has_own_name(op)}
+        self.update((value, name) for name, value in written.items())
+        numbered = (int(name[1:]) for name in written if re.fullmatch(r"%[0-9]{1,9}", name))
+        self._numbers = itertools.count(max(numbered, default=-1) + 1)
         for op in (*graph.ops, *later):
             for value in op.outputs:
                 self[value]
 
     def __missing__(self, value: Value) -> str:
-        return self.setdefault(value, f"%{len(self) - self._inputs}")
+        return self.setdefault(value, f"%{next(self._numbers)}")
+
+
+def _has_own_name(op: Op) -> bool:
+    return bool(op.line and len(op.outputs) == 1 and op.output.name and not op.layer)
 
 
 def _literal(value: Any) -> str:
@@ -44,7 +56,7 @@ def operand_text(value: Value, names: Names) -> str:
 def brief(op: Op, names: Names) -> str:
     if op.name.removeprefix(PREFIX) in WINDOWS.values() and len(op.outputs) == 1:
         return spirv_line(op, names)
-    results = ", ".join(names[value] for value in op.outputs)
+    results = ", ".join(f"%{value.name}" if op.name == "func.input" else names[value] for value in op.outputs)
     operands = ", ".join(operand_text(value, names) for value in op.inputs)
     attrs = ", ".join(f"{key} = {_literal(value)}" for key, value in sorted(op.attrs.items()) if value != ())
     types = [str(op.inputs[0].type), "->"] if op.inputs else []

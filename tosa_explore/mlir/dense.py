@@ -1,6 +1,8 @@
 """The contents of dense constants: lists, splats, hexadecimal and resources."""
 
+import itertools
 import math
+import operator
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,6 +53,9 @@ def from_bytes(raw: bytes | memoryview, type_: Type) -> Array:
 
 
 def from_literal(text: str, type_: Type) -> Array:
+    lists = sum(itertools.accumulate(type_.shape[:-1], operator.mul, initial=1))
+    if text.count("[") not in (0, 1, lists) and 0 not in type_.shape:
+        raise ValueError(f"its lists do not have the shape of a tensor<{type_}>")
     words, dtype = text.replace("[", " ").replace("]", " ").replace(",", " ").split(), type_.dtype
     if dtypes.is_float(dtype):
         numbers = [float_from_bits(int(word, 16), dtype) if word.startswith("0x") else float(word) for word in words]

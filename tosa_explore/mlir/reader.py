@@ -35,6 +35,7 @@ _RETURNS = (
 _CALLS = ("call", "func.call", "std.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall")
 _CONTROL = Value(Type((), "!tf_executor.control"))
 _LOCATION_PART = re.compile(r'#[\w$.-]+|"((?:[^"\\]|\\.)*)"(:\d)?')
+_OLD_SPELLING = re.compile(r'tosa\.const"\(\) <?\{value =|\b(?:kernel|stride|pad) = \[|\baxis = \d+ : i64|mode = "')
 _NAME_KEYS = ("tosa_explore.name", "tf_saved_model.index_path", "tf._user_specified_name", "ml_program.identifier")
 
 
@@ -68,6 +69,7 @@ class _Builder:
         self.ops: list[Op] = []
         self.free: list[Value] = []
         self.findings: list[Diagnostic] = []
+        self.old_lines: list[int] = []
         self._visited = 0
 
     def layer(self, location: str, depth: int = 0) -> str:
@@ -104,6 +106,7 @@ class _Builder:
 
     def block(self, block: Block, values: dict[str, Value], depth: int = 0) -> list[Value] | None:
         """Add a block's ops, and return what it returns, if it does."""
+        defined = {name for name, _, _ in block.arguments}
         for raw in block.ops:
             self._visited += 1
             if self._visited > MAX_OPS or depth > MAX_NESTING:
@@ -114,6 +117,9 @@ class _Builder:
                 return operands
             results = self._results(raw, operands, values, depth)
             for names, value in zip(raw.results, [*results, *[_CONTROL] * len(raw.results)]):
+                if names[-1] in defined:
+                    self.findings.append(Diagnostic("redefined-value", f"{names[-1]} is defined twice.", line=raw.line))
+                defined.add(names[-1])
                 values.update(dict.fromkeys(names, value))
         return None
 
@@ -131,6 +137,8 @@ class _Builder:
             return self.block(callee.regions[0], arguments, depth + 1) or []
         if raw.name == "tf.NoOp":
             return []
+        if raw.name.startswith("tosa.") and _OLD_SPELLING.search(self.parser.line_from(raw.at)):
+            self.old_lines.append(raw.line)
         layer = self.layer(raw.location)
         name = layer or (raw.results[0][-1][1:] if raw.results and " " not in raw.results[0][-1] else "")
         outputs = [Value(type_, name) for type_ in raw.result_types if type_ != _CONTROL.type]
@@ -148,11 +156,13 @@ class _Builder:
         return outputs
 
     def _note_regions(self, raw: RawOp) -> None:
-        if raw.name.startswith("tosa.") and raw.regions:
-            for block in raw.regions:
-                for inner in block.ops:
-                    text = f"{inner.name} lies inside {raw.name}, whose regions are not checked."
-                    self.findings.append(Diagnostic("not-checked", text, line=inner.line, severity="note"))
+        for inner in list(_all([raw]))[1:] if raw.name.startswith("tosa.") else ():
+            if inner.name.startswith("tosa."):
+                text = f"{inner.name} lies inside {raw.name}, whose regions are not checked."
+                self.findings.append(Diagnostic("not-checked", text, line=inner.line, severity="note"))
+            else:
+                text = f"{inner.name}, inside {raw.name}, is not a TOSA op: it was never converted."
+                self.findings.append(Diagnostic("not-tosa", text, line=inner.line))
 
     def _constant(self, raw: RawOp, result: Value) -> Value | None:
         dense = raw.attrs.get("values", raw.attrs.get("value"))
@@ -176,6 +186,14 @@ class _Builder:
             self.findings.append(Diagnostic("type-conflict", text, line=raw.line))
             return constant(data, dense.type.dtype, result.name)
         return constant(data, result.dtype, result.name)
+
+    def diagnostics(self) -> Iterator[Diagnostic]:
+        yield from self.findings
+        if self.old_lines:
+            more = f", and on {len(self.old_lines) - 1} more," * (len(self.old_lines) > 1)
+            text = f"The attributes on this line{more} are spelled as older tools wrote them. Today's reject that."
+            repair = "tx.legalize writes today's spelling."
+            yield Diagnostic("old-spelling", text, line=self.old_lines[0], repair=repair, severity="note")
 
     def unread(self) -> list[Value]:
         read = {value for op in self.ops for value in op.inputs}
@@ -213,7 +231,7 @@ def _function(parser: Parser, raw: RawOp, functions: Mapping[str, RawOp]) -> Fun
     outputs = outputs or builder.unread()
     names = _names(raw, "res", [f"output_{index}" for index in range(len(outputs))])
     graph = Graph((*arguments.values(), *builder.free), tuple(builder.ops), tuple(outputs), tuple(names))
-    return Function(_printable(str(raw.attrs.get("sym_name", "main"))), graph, tuple(builder.findings), raw.line)
+    return Function(_printable(str(raw.attrs.get("sym_name", "main"))), graph, tuple(builder.diagnostics()), raw.line)
 
 
 def fragment(parser: Parser, ops: list[RawOp]) -> Function:
@@ -221,7 +239,7 @@ def fragment(parser: Parser, ops: list[RawOp]) -> Function:
     outputs = builder.block(Block(ops=ops), {}) or builder.unread()
     names = tuple(f"output_{index}" for index in range(len(outputs)))
     graph = Graph(tuple(builder.free), tuple(builder.ops), tuple(outputs), names)
-    return Function(f"line {ops[0].line}", graph, tuple(builder.findings), ops[0].line, fragment=True)
+    return Function(f"line {ops[0].line}", graph, tuple(builder.diagnostics()), ops[0].line, fragment=True)
 
 
 def _all(ops: Sequence[RawOp]) -> Iterator[RawOp]:

@@ -19,6 +19,8 @@ NAME = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
 class SyntaxFault(InputError):
     """Text that is not MLIR. The message gives the line and column."""
 
+    line: int | None = None
+
 
 class Scanner:
     def __init__(self, text: str, first_line: int = 1) -> None:
@@ -31,10 +33,16 @@ class Scanner:
         self._counted = (at, line + self.text.count("\n", start, at))
         return self._counted[1]
 
+    def line_from(self, at: int) -> str:
+        """The rest of a line, short of any weights."""
+        return self.text[at : at + 500].partition("\n")[0]
+
     def fail(self, problem: str, at: int | None = None) -> NoReturn:
         at = self.next() if at is None else at
         column = at - self.text.rfind("\n", 0, at)
-        raise SyntaxFault(f"line {self.line(at)}, column {column}: {problem}.")
+        fault = SyntaxFault(f"line {self.line(at)}, column {column}: {problem}.")
+        fault.line = self.line(at)
+        raise fault
 
     def expected(self, what: str) -> NoReturn:
         found = self.text[self.next() : self.next() + 20].partition("\n")[0]

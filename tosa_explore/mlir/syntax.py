@@ -160,7 +160,7 @@ class Parser(AttributeReader):
                 break
             continued = False
             if value := self.match(_VALUE):
-                op.operands.append(value[0])
+                op.operands += [value[0]] * (not (depth and self.sees("=")))  # a loop names its own arguments so
             elif self.peek(_REGIONS):
                 op.regions += [block for blocks in self.listed("(", ")", self._region) for block in blocks]
             elif self.take("("):

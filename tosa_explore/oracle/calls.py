@@ -13,23 +13,11 @@ from ..ir.windows import KINDS, MalformedWindow, is_window, misfit
 from .library import op_def, plain_message, tensorflow, tf_dtype
 from .purity import SHAPE_QUERIES, is_pure
 
-_COMPOSITES = (
-    "AvgPoolGrad AvgPool3DGrad Elu FloorDiv FloorMod ScatterNd Selu Softplus Softsign SquaredDifference".split()
-)
 _WIDENED = frozenset(
-    {
-        "Sum",
-        "Mean",
-        "Prod",
-        "AddN",
-        "MatMul",
-        "BatchMatMul",
-        "BatchMatMulV2",
-        "Softmax",
-        "LogSoftmax",
-        "Sigmoid",
-        *_COMPOSITES,
-    }
+    """
+    AddN AvgPool3DGrad AvgPoolGrad BatchMatMul BatchMatMulV2 Einsum Elu FloorDiv FloorMod LogSoftmax MatMul Mean Prod
+    ScatterNd Selu Sigmoid Softmax Softplus Softsign SquaredDifference Sum
+    """.split()
 )
 
 

@@ -84,6 +84,10 @@ def _clamp(checks: Checks) -> Shape:
     if not isinstance(low, int | float) or not isinstance(high, int | float):
         checks.require("attribute", False, "`min_val` and `max_val` must both be numbers.")
     else:
+        if (dtype := checks.op.output.dtype) in ("i8", "i16"):
+            most = 1 << int(dtype[1:]) - 1
+            fits = all(type(each) is int and -most <= each < most for each in (low, high))
+            checks.require("attribute", fits, f"The limits must be {dtype} numbers; they are {low} and {high}.")
         checks.require("clamp-range", low <= high, f"min_val must not exceed max_val; they are {low} and {high}.")
     return _same(checks)
 

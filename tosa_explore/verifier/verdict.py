@@ -8,6 +8,7 @@ from ..ir.current import as_current
 from ..ir.spirv import from_spirv, is_spirv
 from ..ir.upgrades import Ambiguous, upgraded
 from ..ir.windows import KINDS
+from .attributes import check_attributes, ignored_attributes
 from .checks import Checks, Constraint, Unfit
 from .level import tensor_limits
 from .shapes import SHAPES
@@ -28,7 +29,6 @@ UNCHECKED = {
     "custom": "any",
 }
 """TOSA 1.0 ops that are neither checked nor run, with the extension that each needs."""
-_ENUMS = {"nan_mode": ("PROPAGATE", "IGNORE")}
 
 
 def _check_types(checks: Checks) -> None:
@@ -38,8 +38,7 @@ def _check_types(checks: Checks) -> None:
     counted = len(op.inputs) >= 1 if op.kind == "concat" else len(op.inputs) == arity
     text = f"It takes {arity} operands and gives one result; it has {len(op.inputs)} and gives {len(op.outputs)}."
     checks.demand("operand-count", counted and len(op.outputs) == 1, text)
-    for key, names in _ENUMS.items():
-        checks.demand("attribute", op.attrs.get(key, names[0]) in names, f"`{key}` must be {' or '.join(names)}.")
+    check_attributes(checks)
     operands, result, accumulator = signature = signature_of(op)
     shown = f"({', '.join(operands).replace('index', 'shape')}) -> {result}"
     shown += f" with accumulator {accumulator}" if accumulator else ""
@@ -48,8 +47,12 @@ def _check_types(checks: Checks) -> None:
         for need in known[signature]:
             checks.need(need, f"{op.kind} of {shown}")
     else:
-        data = ", ".join(dict.fromkeys((*row[0], row[1])[op.kind == "select"] for row in known))
-        checks.require("type", False, f"{checks.standard} has no {op.kind} of {shown}. Its data can be {data}.")
+        place = op.kind == "select"
+        data = dict.fromkeys((*row[0], row[1])[place] for row in known)
+        same = dict.fromkeys(row[1] for row in known if row[0] == operands)
+        advice = f"Its data can be {', '.join(data)}." * ((*operands, result)[place] not in data)
+        advice += f"From these operands its result can be {', '.join(same)}." * (bool(same) and result not in same)
+        checks.require("type", False, f"{checks.standard} has no {op.kind} of {shown}. {advice}".strip())
 
 
 def _check_shape(checks: Checks) -> tuple[int | None, ...] | None:
@@ -73,6 +76,8 @@ def _checked(op: Op, target: Target) -> Checks:
         checks.skip("Of SPIR-V TOSA, only the six window ops are checked.")
     elif op.kind in UNCHECKED:
         checks.need(UNCHECKED[op.kind], op.name)
+        with suppress(Unfit):
+            check_attributes(checks)
         checks.skip(f"{op.name} is in TOSA 1.0, but is not checked and cannot be run here.")
     elif not signatures(checks.op.kind):
         checks.require("unknown-op", False, f"TOSA 1.0 has no op named {op.name}.")
@@ -120,6 +125,10 @@ def _findings(op: Op, target: Target) -> Iterator[Diagnostic]:
         yield from (Diagnostic.at(op, each.code, each.text) for each in checks.found if not each.holds)
         if checks.skipped and all(each.holds for each in checks.found):
             yield Diagnostic.at(op, "not-checked", checks.skipped, severity="note")
+    for key in ignored_attributes(checks.op) if all(each.holds for each in checks.found) and not checks.spirv else ():
+        yield Diagnostic.at(
+            op, "ignored-attribute", f"{op.name} has no `{key}`, so that has no effect.", severity="note"
+        )
 
 
 def check_graph(graph: Graph, target: Target = DEFAULT) -> list[Diagnostic]:

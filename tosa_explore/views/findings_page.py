@@ -46,6 +46,8 @@ def repair_html(trace: Trace, finding: Diagnostic) -> str:
     def concerns(line: int | None, layer: str) -> bool:
         return line == finding.line if finding.line else layer == finding.layer
 
+    if not finding.line and finding.code != "not-tosa" and finding.op:  # the rest of its layer is no repair of it
+        return f"<h4>Repair</h4><p>{text_html(finding.repair)}</p>" if finding.repair else ""
     if finding.op is None:
         steps = [step for step in trace.steps if step.rule == "fix_batch" and finding.code == "dynamic-shape"]
         before, after = [op for step in steps for op in step.removed], [op for step in steps for op in step.added]

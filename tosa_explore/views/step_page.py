@@ -49,7 +49,6 @@ def step_html(step: Step, names: Names) -> str:
     after = diff_lines(step.after, step.removed, names, "+", step.kept)
     for old, new in step.replaced.items():
         after += f'<div class="tx-added">+ {text_html(f"{names[old]} is now {operand_text(new, names)}")}</div>'
-    place = step.layer or (f"line {step.op.line}" if step.op.line else "the graph")
     failed, holding = step.constraints()
     columns = [("Before", before, _constraints("Broken before", failed))]
     if step.topic == "blocker":
@@ -67,7 +66,7 @@ def step_html(step: Step, names: Names) -> str:
     )
     return (
         f'<h3>{step.rule} <span class="tx-tag">{step.topic}</span> '
-        f'<span class="tx-muted">{text_html(step.op.name)} in {text_html(place)}</span></h3>'
+        f'<span class="tx-muted">{text_html(step.op.name)} in {text_html(step.place)}</span></h3>'
         f'<p>{text_html(step.explanation)}</p><p class="tx-muted">{text_html(step.lesson)}</p>'
         f'<div class="tx-columns">{sides}</div>'
     )

@@ -1,7 +1,8 @@
 """Short accounts of results, each written once and shown as plain text or as HTML."""
 
+import math
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from html import escape
 
@@ -37,14 +38,30 @@ class Table:
     def html(self, most: int | None) -> str:
         rows, rest = self.cut(most)
         head = "".join(f"<th{_LEFT}>{escape(cell)}</th>" for cell in self.header)
-        body = "".join("<tr>" + "".join(f"<td{_LEFT}>{text_html(cell)}</td>" for cell in row) + "</tr>" for row in rows)
+        body = "".join(f"<tr>{''.join(map(_cell, row))}</tr>" for row in rows)
         table = f'<table style="margin:0 0 12px"><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>'
         return table + (rest and f"<p>{escape(rest)}</p>")
+
+
+def _cell(text: str) -> str:
+    """A long name may break anywhere, so that the short cells beside it need not break at all."""
+    wrapping = "overflow-wrap:anywhere" if len(text) > 24 else "white-space:nowrap"
+    return f'<td style="text-align:left;{wrapping}">{text_html(text)}</td>'
 
 
 def text_html(text: str) -> str:
     """The user's text, safe in HTML. A dollar sign gets an element of its own, or MathJax would typeset a pair."""
     return escape(text).replace("$", "<span>$</span>")
+
+
+def printable(text: str) -> str:
+    """The user's text, safe on one line of a terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def code_html(lines: Iterable[str], copyable: bool = False) -> str:
+    rows = "".join(f"<div>{text_html(line)}</div>" for line in lines)
+    return f'<div class="tx-code{" tx-call" * copyable}">{rows}</div>'
 
 
 def _grouped(diagnostics: Sequence[Diagnostic]) -> list[Diagnostic]:
@@ -70,8 +87,7 @@ class Summary:
     def text(self, most: int | None = 12) -> str:
         blocks = [[self.headline, *map(str, _grouped(self.diagnostics))]]
         blocks += [list(table.lines(most)) for table in self.tables if table.rows]
-        text = "\n\n".join("\n".join(block) for block in blocks)
-        return "".join(char if char.isprintable() or char == "\n" else ascii(char)[1:-1] for char in text)
+        return "\n\n".join("\n".join(map(printable, block)) for block in blocks)
 
     def html(self, most: int | None = 12, headed: bool = True) -> str:
         findings = [
@@ -128,7 +144,9 @@ def number(value: float) -> str:
 
 
 def share_text(check: LayerCheck) -> str:
-    return "must be equal" if check.exact else f"{number(100 * check.isolated.share)}%"
+    return (
+        "must be equal" if check.exact or math.isinf(check.isolated.share) else f"{number(100 * check.isolated.share)}%"
+    )
 
 
 def device_text(found: Comparison) -> str:
@@ -141,8 +159,6 @@ def of_comparison(found: Comparison) -> Summary:
         headline = f"TOSA on {device_text(found)} agrees with {found.reference} in {count(len(found.layers), 'layer')}."
     elif failed:
         headline = f"TOSA on {device_text(found)} differs from {found.reference} in {count(len(failed), 'layer')}."
-    elif any(each.code == "mismatch" for each in found.diagnostics):
-        headline = f"TOSA on {device_text(found)} differs from {found.reference}."
     else:
         headline = (
             f"The model could not be compared whole. {count(len(found.layers), 'layer')} ran on {device_text(found)}."

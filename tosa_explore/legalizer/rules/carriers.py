@@ -106,15 +106,36 @@ def carry_cast(op: Op, b: Builder) -> Value | None:
     return _widened(carrier, result, b)
 
 
+@rule("ResizeBilinear", "repair")
+def resize_as_float(op: Op, b: Builder) -> Value | None:
+    """A bilinear resize gives floats, so an image of a type that TOSA does not have can become floats first."""
+    if op.inputs[0].dtype not in CARRIERS:
+        return None
+    floats = Value(Type(op.inputs[0].shape, "f32"))
+    b.ops.append(Op("tf.Cast", op.inputs[:1], (floats,), {}, op.layer, op.line))
+    return b.like(op, (floats, *op.inputs[1:]), op.output.shape)
+
+
+@rule("tosa.cast", "housekeeping", repairs="type")
+def drop_idle_cast(op: Op, b: Builder) -> Value | None:
+    """TOSA has no cast of a type to itself."""
+    return op.inputs[0] if op.inputs[0].type == op.output.type else None
+
+
 @rule("", "repair", repairs="type unsigned-type")
 def carry(op: Op, b: Builder) -> list[Value] | None:
     """TOSA 1.0's integers have no sign and at most 32 bits. An unsigned value travels as its bit pattern, which only a
     rescale or a cast reads as a number. A 64-bit value travels as 32 bits, which is enough for any index."""
     wide = {value.dtype for value in (*op.inputs, *op.outputs) if value.data is None} & CARRIERS.keys()
-    if not wide or op.kind == "Cast" or not (is_pure(op) or (op.dialect == "tosa" and op.kind in _SIGNLESS)):
+    in_tosa = op.dialect == "tosa" and (op.kind in _SIGNLESS or (op.kind in ("argmax", "cast") and wide == {"i64"}))
+    if not wide or op.kind == "Cast" or not (is_pure(op) or in_tosa):
         return None
     unsigned_index = op.kind in _INDEXED and op.inputs[_INDEXED[op.kind]].dtype.startswith("u")
-    if op.dialect == "tf" and wide != {"i64"} and (op.kind not in MOVEMENT or unsigned_index):
+    if (
+        op.dialect == "tf"
+        and wide != {"i64"}
+        and (op.kind not in {*MOVEMENT, "ResizeNearestNeighbor"} or unsigned_index)
+    ):
         raise Decline(f"TOSA 1.0 has no arithmetic on {', '.join(sorted(wide))}. Cast to int32 or to a float first.")
     inputs = tuple(_narrowed(x, b) for x in op.inputs)
     if _may_overflow(op, b):

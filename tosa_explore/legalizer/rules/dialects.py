@@ -5,6 +5,7 @@ from dataclasses import replace
 from ...ir import Op, Value
 from ...ir.spirv import from_spirv, is_spirv
 from ...ir.upgrades import Ambiguous, upgraded
+from ...verifier.attributes import ignored_attributes
 from ..builder import Builder
 from ..rule import Decline, rule
 
@@ -26,6 +27,16 @@ def upgrade_syntax(op: Op, b: Builder) -> Value | None:
         return None
     b.say(f"In TOSA 1.0, {found[1]}.")
     return _adopt(found[0], b)
+
+
+@rule("", "housekeeping")
+def drop_ignored_attributes(op: Op, b: Builder) -> Value | None:
+    """MLIR lets an op carry attributes that are not its own. They have no effect, and TOSA has no place for them."""
+    if not op.line or not (keys := ignored_attributes(op)):
+        return None
+    b.say(f"{op.name} has no {' or '.join(keys)}.")
+    attrs = {key: value for key, value in op.attrs.items() if key not in keys}
+    return _adopt([replace(op, attrs=attrs, identity=object())], b)
 
 
 @rule("", "lowering", early=True)

@@ -134,9 +134,7 @@ def lower_cast(op: Op, b: Builder) -> Value:
     if from_float and not to_float:
         b.say(f"TensorFlow takes 2.7 to 2 and -2.7 to -2, so this {x.type} goes through floor or ceil, by its sign.")
         x = b.apply("select", b.apply("greater", 0, x), b.apply("ceil", x), b.apply("floor", x))
-        x = b.cast(
-            x, "i32"
-        )  # TOSA saturates a float, but TensorFlow wraps it into a narrow type, as it does an integer
+        x = b.cast(x, "i32")  # TOSA saturates a float, but TensorFlow wraps it into a narrow type
     elif x.dtype == "i1" and to_float:
         x = b.cast(x, "i8")
     elif {x.dtype, target} == set(dtypes.HALVES):

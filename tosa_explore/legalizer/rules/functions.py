@@ -100,6 +100,25 @@ def floor_of_division(op: Op, b: Builder) -> Value | None:
     return b.like(op, division.inputs, op.output.shape, "tf.FloorDiv") if division else None
 
 
+@rule("FloorMod")
+def lower_float_modulo(op: Op, b: Builder) -> Value | None:
+    """TensorFlow's remainder is exact, and x - floor(x / y) * y is not: rounding the product can cost a whole y. So
+    this is a long division, 11 bits of the quotient at a time, with y cut into two halves whose products are exact."""
+    if not dtypes.is_float(op.output.dtype):
+        return None
+    x, y = map(b.widened, op.inputs)
+    shifted = b.apply("mul", y, 2**12 + 1)
+    high = b.apply("sub", shifted, b.apply("sub", shifted, y))
+    low, inverse, rest = b.apply("sub", y, high), b.apply("reciprocal", y), x
+    for place in (2**22, 2**11, 1):
+        digit = b.apply("floor", b.apply("add", b.apply("mul", b.apply("mul", rest, 1 / place), inverse), 0.5))
+        part = b.apply("mul", digit, place)
+        rest = b.apply("sub", b.apply("sub", rest, b.apply("mul", part, high)), b.apply("mul", part, low))
+    rest = b.where(b.apply("greater", b.apply("abs", y), b.apply("abs", x)), x, rest)
+    opposed = b.where(b.apply("greater", 0, y), b.apply("greater", rest, 0), b.apply("greater", 0, rest))
+    return b.cast(b.where(opposed, b.apply("add", rest, y), rest), op.output.dtype)
+
+
 @rule("FloorDiv FloorMod")
 def lower_floor_division(op: Op, b: Builder) -> Value:
     """TOSA's integer division rounds towards zero, and its float one is a product that may be a little off. Either way
@@ -110,12 +129,12 @@ def lower_floor_division(op: Op, b: Builder) -> Value:
     rest = b.apply("sub", x, b.apply("mul", quotient, y))
     along = b.where(b.apply("greater", 0, y), b.apply("negate", rest), rest)  # the remainder in the divisor's direction
     low = b.apply("greater", 0, along)
-    high = b.apply("greater_equal", along, b.apply("abs", y)) if floating else None
-    if op.kind == "FloorDiv":
-        result, lower, higher = quotient, b.apply("sub", quotient, 1), b.apply("add", quotient, 1)
-    else:
-        result, lower, higher = rest, b.apply("add", rest, y), b.apply("sub", rest, y)
-    return b.cast(b.where(low, lower, b.where(high, higher, result) if high else result), op.output.dtype)
+    if op.kind == "FloorMod":
+        return b.where(low, b.apply("add", rest, y), rest)
+    if floating:
+        high = b.apply("greater_equal", along, b.apply("abs", y))
+        quotient = b.where(high, b.apply("add", quotient, 1), quotient)
+    return b.cast(b.where(low, b.apply("sub", quotient, 1), quotient), op.output.dtype)
 
 
 @rule("LeftShift RightShift")

@@ -22,7 +22,7 @@ def lower_transpose(op: Op, b: Builder) -> Value:
     return b.transpose(x, [axis % x.rank for axis in ints(op.inputs[1], "permutation")])
 
 
-@rule("ConcatV2")
+@rule("ConcatV2", takes_empty=True)
 def lower_concat(op: Op, b: Builder) -> Value:
     """The axis becomes an attribute. Level 8K joins at most 64 tensors at once, so a longer list is joined in parts."""
     return b.concat(op.inputs[:-1], ints(op.inputs[-1], "axis")[0] % op.output.rank)

@@ -1,6 +1,7 @@
 """The report as one HTML file. It has no script: its stepper is radio buttons and CSS."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 
@@ -8,10 +9,11 @@ from ...mlir import Names
 from ..findings_page import repair_html, source_html
 from ..scenes.errors import errors, worst_layer
 from ..scenes.scene import Scene
+from ..scenes.steps import picture_of
 from ..step_page import step_html
 from ..summaries import Table, of_comparison, of_trace, text_html
 from ..svg import svg, themed_stylesheet
-from .story import Story, picture_of
+from .story import Story
 
 _PICTURE_BYTES = 3_000_000  # in all; later steps go without a picture
 _STYLE = """
@@ -23,10 +25,12 @@ h1 { font-size: 22px; } h2 { font-size: 18px; margin-top: 28px; border-bottom: 1
 .steps > input:checked + .step { display: block; }
 .steps nav { margin: 6px 0; }
 .steps nav label { display: inline-block; padding: 3px 14px; margin-right: 8px; border: 1px solid; cursor: pointer; }
+@page { margin: 12mm; }
 @media print {
+  main { zoom: 0.7; }
   .step { display: block; margin-bottom: 16px; }
-  .steps nav { display: none; }
-  .tx-scene, .tx-columns, tr { break-inside: avoid; }
+  .steps nav, details:not([open]) { display: none; }
+  .step, .finding, .tx-scene, .tx-columns, tr { break-inside: avoid; }
   h2, h3 { break-after: avoid; }
 }
 """
@@ -43,11 +47,13 @@ class _Pictures:
 
 
 def _findings(story: Story, pictures: _Pictures) -> Iterator[str]:
-    lines = story.result.model.text.split("\n")
+    model = story.result.model
+    lines = [] if model.from_tflite else model.text.split("\n")  # that text is the converter's, not the user's
     for index, (finding, scene) in enumerate(story.findings()):
         yield "<h2>Findings and repairs</h2>" * (not index)
+        mark = 'good">✓ Repaired:' if story.is_repaired(finding) else 'bad">✗'
         yield (
-            f'<div class="finding"><h3><span class="tx-bad">✗ {finding.code}</span> '
+            f'<div class="finding"><h3><span class="tx-{mark} {finding.code}</span> '
             f'<span class="tx-muted">{text_html(finding.place)}</span></h3><p>{text_html(finding.message)}</p>'
             f"{source_html(lines, [finding], finding)}{repair_html(story.result, finding)}{pictures.html(scene)}</div>"
         )
@@ -67,9 +73,9 @@ def _steps(story: Story, pictures: _Pictures) -> Iterator[str]:
             f"{pictures.html(picture_of(step) if pictures.room > 0 else None)}</div>"
         )
     if steps:
-        every = Table(("Layer", "Rule", "Why"), [(step.layer, step.rule, step.explanation) for step in trace.steps])
-        yield f"</div><details><summary>All {len(trace.steps):,} steps, with the housekeeping</summary>"
-        yield f"{every.html(None)}</details>"
+        rows = [(step.place, step.rule, step.explanation) for step in trace.steps if step.topic != "blocker"]
+        yield f"</div><details><summary>All {len(rows):,} steps, with the housekeeping</summary>"
+        yield f"{Table(('Where', 'Rule', 'Why'), rows).html(None)}</details>"
 
 
 def page(story: Story) -> str:
@@ -81,12 +87,16 @@ def page(story: Story) -> str:
         f"<title>{escape(story.result.model.name)}: TOSA conversion</title>",
         f'<style>{widgets}{themed_stylesheet()}{_STYLE}</style><body class="tx-root"><main class="tx-canvas">',
         f'<h1 class="tx-{"good" if story.ok else "bad"}">{"✓" if story.ok else "✗"} {text_html(story.headline)}</h1>',
-        of_trace(story.result).html(None, headed=False),
+        replace(of_trace(story.result), diagnostics=story.diagnostics).html(None, headed=False),
         *_findings(story, pictures),
         *_steps(story, pictures),
     ]
     if story.check:
         chart = svg(errors(story.check, worst_layer(story.check)))
-        parts += ["<h2>Comparison</h2>", chart, of_comparison(story.check).html(None, headed=False)]
+        parts += [
+            "<h2>Comparison</h2>",
+            chart,
+            replace(of_comparison(story.check), diagnostics=()).html(None, headed=False),
+        ]
     parts += ["<h2>How this was made</h2>", Table(("", ""), list(story.setting.items())).html(None), "</main></html>"]
     return "".join(parts)

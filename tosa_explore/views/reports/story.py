@@ -8,12 +8,12 @@ from importlib import metadata
 from ...comparison import Comparison
 from ...debugging import Diagnosis
 from ...ir import Diagnostic
-from ...legalizer import Step, Trace
+from ...legalizer import Trace
 from ..scenes.scene import Scene
-from ..scenes.steps import finding_picture, last_output, step_picture, study_of
+from ..scenes.steps import finding_picture, study_of
 from ..summaries import of_comparison, of_trace
 
-_PACKAGES = ("tosa-explore", "tensorflow", "keras", "numpy", "cupy-cuda12x", "cupy")
+_PACKAGES = ("tosa-explore", "tensorflow", "keras", "numpy", "cupy-cuda12x", "cupy-cuda13x", "cupy")
 
 
 def versions() -> dict[str, str]:
@@ -45,17 +45,19 @@ class Story:
     @property
     def setting(self) -> dict[str, str]:
         device = f"{self.check.device} {self.check.device_model}".strip() if self.check else "nothing was run"
-        return versions() | {"device": device, "seed": str(self.seed)}
+        inputs = {"inputs": "given"} if self.check and any(each is not None for each in self.check.given) else {}
+        return versions() | {"device": device, "seed": str(self.seed)} | inputs
+
+    def is_repaired(self, finding: Diagnostic) -> bool:
+        """Whether a step changed the finding's line, and nothing is left there to block the conversion."""
+        model, steps = self.result.model, self.result.steps
+        changed = {model.line if step.op.dialect == "func" else step.op.line for step in steps}
+        return finding.line in changed - {None, *(each.line for each in self.diagnostics if each.blocks)}
 
     def findings(self) -> Iterator[tuple[Diagnostic, Scene | None]]:
         """What was wrong with the source, and what is still wrong, each with its window's picture if it has one."""
         found = [each for each in self.verdict.diagnostics if each.blocks] if self.verdict else []
         told = {(each.code, each.line) for each in found}
-        for each in found + [each for each in self.result.blockers if (each.code, each.line) not in told]:
-            study = study_of(each.op) if each.op else None
+        for each in found + [each for each in self.diagnostics if each.blocks and (each.code, each.line) not in told]:
+            study = study_of(each.op) if each.op and each.code != "mismatch" else None
             yield each, finding_picture(study) if study else None
-
-
-def picture_of(step: Step) -> Scene | None:
-    study = study_of(step.op)
-    return step_picture(step, study, last_output(study)) if study else None

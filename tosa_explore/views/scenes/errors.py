@@ -14,7 +14,7 @@ _LEFT, _PLOT, _HEIGHT = 56, 920, 84
 def _bars(title: str, found: Comparison, values: Sequence[float], ticks: dict[int, str], selected: int) -> Scene:
     """One bar for each layer, on a log scale between the first tick and the last."""
     low, high = min(ticks), max(ticks)
-    step, bottom = min(_PLOT / len(values), 40), 24 + _HEIGHT
+    step, bottom = _step(found), 24 + _HEIGHT
     shapes: list[Shape] = [Text(0, 8, title, 13, "muted")]
     for power, label in ticks.items():
         y = bottom - _HEIGHT * (power - low) / (high - low)
@@ -26,8 +26,23 @@ def _bars(title: str, found: Comparison, values: Sequence[float], ticks: dict[in
         if not check.ok:
             shapes.append(Text(x + step / 2, bottom + 8, "✗", 12, "bad", "middle", True))
         shapes.append(Box(x, 22, step, _HEIGHT + 4, "hit", f"l{index}"))
-    shapes.append(Box(_LEFT + selected * step - 1, 21, step + 2, _HEIGHT + 6, "ring", f"l{selected}"))
+    shapes.append(Text(_LEFT + (selected + 0.5) * step, 19, "▼", 11, "ink", "middle"))
+    shapes.append(Box(_LEFT + selected * step, 24, step, _HEIGHT, "pad", f"l{selected}"))
     return Scene(_LEFT + _PLOT, bottom + 14, shapes)
+
+
+def _step(found: Comparison) -> float:
+    return min(_PLOT / len(found.layers), 130)
+
+
+def _layer_names(found: Comparison) -> Scene:
+    """Under the bars, the names of as many layers as there is room for."""
+    step = _step(found)
+    every, shapes = math.ceil(110 / step), list[Shape]()
+    for index, check in list(enumerate(found.layers))[::every]:
+        name, x = check.layer if len(check.layer) <= 18 else f"…{check.layer[-17:]}", _LEFT + (index + 0.5) * step
+        shapes += [Line(x, -6, 0, 6), Text(x, 8, name, 10, "muted", "middle")]
+    return Scene(_LEFT + _PLOT + 50, 18, shapes)
 
 
 def _heat_map(detail: Detail) -> Scene:
@@ -67,20 +82,22 @@ def worst_layer(found: Comparison) -> int:
     return max(range(len(found.layers)), key=lambda index: found.layers[index].isolated.share, default=0)
 
 
-def worst_sentence(check: LayerCheck) -> str:
+def worst_sentence(check: LayerCheck, reference: str) -> str:
     worst = check.isolated
     if not worst.error:
-        return "Every element equals TensorFlow's."
+        return f"Every element equals that of {reference}."
     allowed = f"the bound is {number(worst.bound)}" if worst.bound else "they must be equal"
-    values = f"TensorFlow has {worst.expected:.9g} and TOSA has {worst.got:.9g}"
-    return f"Worst element {list(worst.index)}: {values}; {allowed}."
+    values = f"{reference} has {worst.expected:.9g} and TOSA has {worst.got:.9g}"
+    inner = f" of its {check.ops[-1].kind}" * (len(check.ops) > 1)
+    return f"Worst element{inner}, {list(worst.index)}: {values}; {allowed}."
 
 
 def errors(found: Comparison, selected: int) -> Scene:
     headline = words(of_comparison(found).headline, size=15, bold=True, colour="good" if found.ok else "bad")
     if not found.layers:
         return stack(headline, *(words(str(each)) for each in found.diagnostics[:8]))
-    names = {"tensorflow": "TensorFlow, op by op on the CPU", "cpu": "TOSA on the CPU", "cuda": "TOSA on the GPU"}
+    source = "TensorFlow" if found.reference == "TensorFlow" else "the source"
+    names = {"tensorflow": f"{source}, op by op on the CPU", "cpu": "TOSA on the CPU", "cuda": "TOSA on the GPU"}
     times = "; ".join(f"{names[name]}, {number(1000 * seconds)} ms" for name, seconds in found.seconds.items())
     check = found.layers[selected]
     shares = [each.isolated.share for each in found.layers]
@@ -102,7 +119,8 @@ def errors(found: Comparison, selected: int) -> Scene:
             {-9: "1e-9", -6: "1e-6", -3: "1e-3", 0: "1"},
             selected,
         ),
+        _layer_names(found),
         words(f"{'✓' if check.ok else '✗'} {check.layer}", size=14, bold=True),
-        words(worst_sentence(check)),
+        words(worst_sentence(check, found.reference)),
         flow(_heat_map(check.detail), _histogram(check.detail)) if check.detail else Scene(),
     )

@@ -6,7 +6,7 @@ from ...ir.windows import KINDS, MalformedWindow
 from ...legalizer import Step
 from ...teaching import Study
 from .divisibility import rulers
-from .scene import Scene, stack
+from .scene import Scene, stack, words
 from .sides import Focus
 from .windows import planes, windows
 
@@ -24,7 +24,7 @@ def study_of(op: Op) -> Study | None:
         axis.span <= 8192 and max(map(abs, (axis.size, axis.before, axis.after))) < 1 << 40 for axis in window.axes
     )
     padded = min(window.pads) >= 0 or window.kind == "transposed"
-    return Study(window.kind, window.axes) if drawable and padded else None
+    return Study(window.kind, window.axes, same=op.attrs.get("padding") == "SAME") if drawable and padded else None
 
 
 def last_output(study: Study) -> Focus:
@@ -46,3 +46,11 @@ def step_picture(step: Step, study: Study, focus: Focus) -> Scene:
             gap=12,
         )
     return windows(study, focus)
+
+
+def picture_of(step: Step, captioned: bool = False) -> Scene | None:
+    """A step's still. Its caption lets it stand alone."""
+    if not (study := study_of(step.op)):
+        return None
+    caption = (words(f"{step.rule} in {step.place}", size=15, bold=True), words(step.explanation)) * captioned
+    return stack(*caption, step_picture(step, study, last_output(study)))

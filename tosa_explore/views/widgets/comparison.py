@@ -3,7 +3,7 @@
 import ipywidgets
 
 from ...comparison import Comparison
-from ..scenes.errors import errors, worst_layer, worst_sentence
+from ..scenes.errors import errors, worst_layer
 from ..scenes.scene import Scene, stack, words
 from ..scenes.sides import Focus
 from ..scenes.windows import windows
@@ -42,7 +42,7 @@ class ComparisonView(Panel):
             return chart
         check = self._found.layers[self.layer.value]
         if check.window is None:
-            return stack(chart, words(f"This layer has no window to draw. {worst_sentence(check)}", colour="muted"))
+            return stack(chart, words("This layer has no window to draw.", colour="muted"))
         caption = words("The window of that element, on TensorFlow's own inputs to the layer:", size=13, colour="muted")
         return stack(chart, caption, windows(check.window.study, self._focus), gap=10)
 

@@ -15,7 +15,7 @@ from ...teaching import Study
 from ..findings_page import findings_html, repair_html, source_html
 from ..scenes.scene import Scene
 from ..scenes.steps import finding_picture, study_of
-from ..summaries import of_verdict, text_html
+from ..summaries import code_html, of_verdict, text_html
 from ..svg import svg
 from .canvas import Panel, show, stepped
 
@@ -40,7 +40,7 @@ class Debugger(Panel):
             self.button("Shrink this finding", self._shrink, icon="compress"),
         ]
         self._export = ipywidgets.HBox(self.export_controls("finding"))
-        check = self.button("Diagnose", lambda: self.read(self.paste.value + "\n"), button_style="primary")
+        check = self.button("Diagnose", self._read_paste, button_style="primary")
         self.children = [
             self.paste,
             ipywidgets.HBox([check, self.upload, *self._actions]),
@@ -49,15 +49,24 @@ class Debugger(Panel):
             self._export,
         ]
         self.watch(self._read_upload, self.upload)
-        if diagnosis and len(diagnosis.model.text) < _LONGEST_PASTE:
-            self.paste.value = diagnosis.model.text
         self._show(diagnosis)
+        self._fill_box()
+
+    def _fill_box(self) -> None:
+        text = self.diagnosis.model.text if self.diagnosis else ""
+        self.paste.value = text if len(text) < _LONGEST_PASTE else ""
+
+    def _read_paste(self) -> None:
+        if self.paste.value.strip():
+            self.read(self.paste.value + "\n")
+        else:
+            self.status.html = "<p>Paste a log or MLIR into the box first, or upload a file.</p>"
 
     def read(self, source: Any) -> None:
         target = self.diagnosis.target if self.diagnosis else verifier.DEFAULT
         self._show(None)
         self.status.html = '<p class="tx-muted">Reading…</p>'
-        self._show(diagnose(frontends.read(source), None, target))
+        self._show(diagnose(frontends.read(source), target))
 
     def _read_upload(self) -> None:
         for file in self.upload.value:
@@ -65,7 +74,7 @@ class Debugger(Panel):
                 path = Path(folder) / Path(file["name"]).name
                 path.write_bytes(file["content"])
                 self.read(path)
-            self.paste.value = ""
+            self._fill_box()
 
     def _show(self, diagnosis: Diagnosis | None) -> None:
         self.diagnosis, self._selected, self._traces = diagnosis, 0, {}
@@ -119,10 +128,8 @@ class Debugger(Panel):
         assert self.finding and self.diagnosis
         self.status.html = '<p class="tx-muted">Shrinking…</p>'
         case = shrink_finding(self.finding, self.diagnosis.target, legalizer.RULES)
-        lines = "".join(f"<div>{text_html(line)}</div>" for line in case.to_mlir().splitlines())
-        self.status.html = (
-            f'<h4>The smallest case that fails in the same way</h4><div class="tx-code tx-call">{lines}</div>'
-        )
+        lines = code_html(case.to_mlir().splitlines(), copyable=True)
+        self.status.html = f"<h4>The smallest case that fails in the same way</h4>{lines}"
 
     def on_click(self, at: str) -> None:
         if at[0] == "f":

@@ -14,7 +14,7 @@ from ..diagram import VIEWS, Diagram
 from ..scenes.scene import Scene
 from ..scenes.sides import Focus, parse
 from ..scenes.windows import TITLES
-from ..summaries import text_html
+from ..summaries import code_html
 from ..svg import svg
 from .canvas import Panel, show
 
@@ -164,9 +164,7 @@ class Explorer(Panel):
         html = svg(diagram.scene(self._hovered))
         if settings.values is not None and settings.own_values is None:
             html += '<p class="tx-muted">These values are made up. Yours return at their own size.</p>'
-        self.canvas.html = (
-            f'{html}<div class="tx-code tx-call"><div>{text_html(diagram.code)}</div></div>{self._tosa()}'
-        )
+        self.canvas.html = html + code_html([diagram.code], copyable=True) + self._tosa()
 
     def _tosa(self) -> str:
         if self.diagram.view != "conventions":
@@ -176,14 +174,12 @@ class Explorer(Panel):
         except InputError:
             return ""
         names = Names(graph)
-        lines = "".join(f"<div>{text_html(brief(op, names))}</div>" for op in graph.ops)
         title = "TOSA for the settings in the controls. Click a convention to take its settings."
-        return f'<h4>{title}</h4><div class="tx-code">{lines}</div>'
+        return f"<h4>{title}</h4>{code_html(brief(op, names) for op in graph.ops)}"
 
     def _show_stablehlo(self) -> None:
         self.status.html = '<p class="tx-muted">Asking TensorFlow…</p>'
-        lines = "".join(f"<div>{text_html(line)}</div>" for line in as_stablehlo(self.diagram.settings).splitlines())
-        self.status.html = f'<div class="tx-code">{lines}</div>'
+        self.status.html = code_html(as_stablehlo(self.diagram.settings).splitlines())
 
     def scene(self) -> Scene:
         return self.diagram.scene()
