@@ -129,7 +129,7 @@ def test_the_comparison_opens_the_worst_elements_window(lab):
     widget.locator('[data-at="worst"]').click()
     expect(widget).to_contain_text("Convolution: kernel 3×3×3")
     both_themes(page, widget, "comparison")
-    page.keyboard.press("ArrowRight")
+    widget.locator(".tx-canvas").last.press("ArrowRight")  # changing the theme can take the focus away
     expect(widget).to_contain_text("Every element equals that of TensorFlow.")
     lab.close(page)
 
