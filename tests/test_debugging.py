@@ -195,6 +195,12 @@ def test_two_quoted_ops_of_the_same_types_are_both_checked():
     assert codes(tx.verify(f"a: error: one\n{illegal}\nb: error: two\n{legal}\n")) == ["remainder"]
 
 
+def test_the_ops_in_a_tflite_logs_details_are_not_taken_for_one_chain():
+    detail = PASTES["TFLite"].partition("Details:\n")[2]
+    second = detail.replace("16x24x24", "8x12x12").replace("32x48x48", "16x24x24")
+    assert codes(tx.verify(PASTES["TFLite"] + second)) == ["not-tosa"] * 2
+
+
 def test_a_prompt_and_a_tools_chatter_are_skipped():
     text = f'$ cat m.mlir\n{WHOLE}VGF [debug]: Added module.\nSuccessfully saved vgf output to "m.vgf"\n'
     assert tx.legalize(text).to_mlir() == tx.legalize(WHOLE).to_mlir()

@@ -60,8 +60,8 @@ EXACT = {
     ),
     "exact remainders": (
         lambda x, y: x % y,
-        np.float32([1, 2, 3, 1e9, -1e9, 5, -5, 0.3, *normal(500) * 10.0 ** (np.arange(500) % 7)]),
-        np.float32([0.1, 0.1, 0.1, 360, 7, np.inf, np.inf, -0.1, *normal(500, seed=1)]),
+        np.float32([1, 2, 3, 1e9, -1e9, 5, -5, 0.3, 3.3e38, 5e35, *normal(500) * 10.0 ** (np.arange(500) % 7)]),
+        np.float32([0.1, 0.1, 0.1, 360, 7, np.inf, np.inf, -0.1, 2e38, 3e35, *normal(500, seed=1)]),
     ),
     "nearest resize of bytes": (lambda x: tf.image.resize(x, (4, 6), "nearest"), np.uint8(WHOLE[None])),
     "round ties": (
@@ -283,7 +283,7 @@ def test_a_half_einsum_sums_in_f32():
 def test_attention():
     layer = keras.layers.MultiHeadAttention(2, 3)
     layer(X, Y)
-    agree(lambda x, y: layer(x, y), X, Y, roundings=32)
+    agree(lambda x, y: (layer(x, y), layer(x, x, use_causal_mask=True)), X, Y, roundings=32)
 
 
 def test_a_recurrent_layer_is_one_finding_that_says_to_unroll_it():

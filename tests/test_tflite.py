@@ -3,7 +3,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import assert_close, codes, normal
+from helpers import assert_close, codes, concrete, normal
 from networks import calibrate
 
 import tosa_explore as tx
@@ -95,17 +95,43 @@ def test_a_fault_is_blamed_on_its_layer_and_a_cast_truncates(tmp_path, monkeypat
     cast = keras.layers.Lambda(lambda x: tf.argmax(tf.cast(tf.cast(x * 5, tf.int32), tf.float32) + x, -1))
     path = saved(small(cast), tmp_path / "m.tflite")
     assert tx.compare(path).ok
-    monkeypatch.setattr(tflite_casts, "corrected", lambda model: model)
+    monkeypatch.setattr(tflite_casts, "corrected", lambda model, path: model)
     check = tx.compare(path)
     assert ["Cast" in layer.layer for layer in check.layers if not layer.ok] == [True]
     with pytest.raises(tx.InputError, match=r"It is in .*Cast"):
         tx.shrink(check)
+    assert tx.report(check, tmp_path / "r.ipynb").companions == ("m.tflite",)  # a copy would agree with itself
+
+
+@pytest.mark.parametrize(("source", "target"), [("float32", "uint8"), ("int32", "uint8"), ("float32", "int8")])
+def test_a_cast_to_bytes_keeps_the_number(source, target, tmp_path):
+    model = keras.Sequential([keras.Input((4,), dtype=source), keras.layers.Lambda(lambda x: tf.cast(x, target))])
+    x = np.array([[2.7, 100.9, 200.6, 0.5]]).astype(source)
+    path = saved(model, tmp_path / "m.tflite")
+    assert tx.run(path, x)[0].tolist() == model(x).numpy().tolist() and tx.compare(path, x).ok
+
+
+def test_each_signature_is_held_against_its_own_graph(tmp_path):
+    arm.script("tosa-converter-for-tflite")
+    signatures = {"plus": concrete(lambda x: x + 1, normal(4)), "times": concrete(lambda y: y * 3, normal(4))}
+    tf.saved_model.save(tf.Module(), tmp_path / "model", signatures)
+    (tmp_path / "m.tflite").write_bytes(tf.lite.TFLiteConverter.from_saved_model(str(tmp_path / "model")).convert())
+    for name in signatures:
+        check = tx.compare(tx.legalize(tmp_path / "m.tflite", function=name))
+        assert check.ok and check.reference == "the TFLite interpreter"
+        tx.report(check, tmp_path / "r.ipynb")
+        assert f"function={name!r}" in (tmp_path / "r.ipynb").read_text()
 
 
 def test_dynamic_range_weights_and_cuts_are_held_against_the_interpreter(tmp_path):
     layers = keras.layers
     model = small(
-        layers.Conv2D(40, 3), layers.MaxPool2D(name="pool"), layers.Flatten(), layers.Dense(9), layers.Softmax()
+        layers.Conv2D(40, 3),
+        layers.Conv2DTranspose(8, 2),
+        layers.MaxPool2D(name="pool"),
+        layers.Flatten(),
+        layers.Dense(9),
+        layers.Softmax(),
     )
     path = saved(model, tmp_path / "m.tflite", optimizations=[tf.lite.Optimize.DEFAULT])
     check = tx.compare(path)

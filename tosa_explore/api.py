@@ -44,7 +44,8 @@ def legalize(
     if not isinstance(source, Result | Verdict):
         model = frontends.read(source, shapes, outputs, inputs, function)
         return Result.of(legalizer.legalize(frontends.load(model), target=target or DEFAULT))
-    if outputs or inputs or function:
+    own = (source.model.function, "main" * isinstance(source, Result))
+    if outputs or inputs or (function and function.removeprefix("@") not in own):
         raise InputError("Inputs, outputs and the function are chosen when a model is read. Pass it, not its result.")
     target = target or source.target
     if isinstance(source, Verdict):

@@ -26,7 +26,7 @@ class Picture(Diagram, Drawn):
     @property
     def pads(self) -> tuple[tuple[int, int], ...]:
         """The padding before and after each axis, as numbers. For a transposed convolution, what is cropped."""
-        return tuple((axis.before, axis.after) for axis in map(self.settings.axis, range(len(self.settings.size))))
+        return tuple((axis.before, axis.after) for axis in self.settings.axes)
 
     def at(self, *position: int) -> Self:
         """Select an output cell, by its spatial coordinates and, optionally, its channel. -1 is the last."""

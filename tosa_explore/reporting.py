@@ -51,9 +51,10 @@ def _for_running_again(story: Story, path: Path, whole: bool) -> "Again":
     if whole and model.path:
         source = model.path.resolve()
         source = source.parent if source.stem == "saved_model" and source.is_file() else source
-        again = Again(
-            tuple(dict.fromkeys((os.path.relpath(source, path.resolve().parent), source.name))), (source.name,)
-        )
+        places = dict.fromkeys((os.path.relpath(source, path.resolve().parent), source.name))
+        again = Again(tuple(places), (source.name,), options=model.chosen)
+    elif not model.graph.outputs and not model.text:
+        again = Again(())
     elif whole and model.text:
         again = Again((model.text + "\n",))
     else:
@@ -96,7 +97,9 @@ def report(
         else:
             from .views.reports.notebook import notebook
 
-            again = _for_running_again(story, path, whole=not isinstance(source, Result | Verdict | Check))
+            again = _for_running_again(
+                story, path, whole=model.from_tflite or not isinstance(source, Result | Verdict | Check)
+            )
             text, story = notebook(story, again), replace(story, companions=again.files)
         scratch.write_text(text, encoding="utf-8", errors="replace")
     return story

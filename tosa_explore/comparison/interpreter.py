@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import oracle
 from ..frontends import Model
+from ..frontends.tflite import schema, unpacked
 from ..frontends.tflite_casts import quantizers
 from ..ir import Array, Diagnostic, Graph, Value, dtypes
 from .bounds import Bound, unit
@@ -28,32 +29,37 @@ class Recording:
 
 def _dequantize_weights(model: Any) -> bool:
     """Make floats of the int8 weights of float ops, as Arm's converter does. Returns whether there were any."""
-    from tensorflow.lite.python.schema_py_generated import TensorType
-
-    found = False
+    types, found = schema().TensorType, False
     for graph in model.subgraphs:
         for op in graph.operators or ():
-            data, *others = [graph.tensors[index] for index in op.inputs if index >= 0] or [None]
-            for weight in others if data and data.type == TensorType.FLOAT32 else ():
+            operands = [graph.tensors[index] for index in op.inputs if index >= 0]
+            for weight in operands if any(each.type == types.FLOAT32 for each in operands) else ():
                 stored, grid = model.buffers[weight.buffer], weight.quantization
-                if weight.type == TensorType.INT8 and stored.data is not None and grid and grid.scale is not None:
+                if weight.type == types.INT8 and stored.data is not None and grid and grid.scale is not None:
                     along = [-1 if axis == grid.quantizedDimension else 1 for axis in range(len(weight.shape))]
                     steps = np.frombuffer(stored.data, np.int8).reshape(weight.shape) - grid.zeroPoint.reshape(along)
                     model.buffers.append(type(stored)())
                     model.buffers[-1].data = (
                         (steps.astype(np.float32) * grid.scale.reshape(along)).ravel().view(np.uint8)
                     )
-                    weight.type, weight.buffer, weight.quantization = TensorType.FLOAT32, len(model.buffers) - 1, None
+                    weight.type, weight.buffer, weight.quantization = types.FLOAT32, len(model.buffers) - 1, None
                     model.operatorCodes[op.opcodeIndex].version, found = 1, True
     return found
 
 
-def _run(content: bytes, inputs: Sequence[Array]) -> Any:
+def _keep_only(model: Any, function: str) -> None:
+    """Each signature has a graph of its own, and the interpreter runs the first."""
+    for signature in model.signatureDefs or ():
+        if signature.subgraphIndex and signature.signatureKey.decode(errors="replace") == function:
+            model.subgraphs, model.signatureDefs = [model.subgraphs[signature.subgraphIndex]], None
+
+
+def _run(content: bytes, inputs: Sequence[Array], kernels: str) -> Any:
     lite = oracle.tensorflow().lite
     with warnings.catch_warnings(action="ignore"):  # that it moves to another package
         interpreter = lite.Interpreter(
             model_content=content,
-            experimental_op_resolver_type=lite.experimental.OpResolverType.BUILTIN_REF,
+            experimental_op_resolver_type=lite.experimental.OpResolverType[kernels],
             experimental_preserve_all_tensors=True,
         )
     for detail, array in zip(interpreter.get_input_details(), inputs):
@@ -106,25 +112,29 @@ def record(model: Model, inputs: Sequence[Array]) -> Recording:
         return (Diagnostic("reference-route", text, severity="note"),)
 
     assert model.path
-    if "inputs" in model.cut:
+    if "inputs" in model.chosen:
         return Recording(findings=note("The TFLite interpreter cannot start at an inner tensor, so it was not run."))
-    content = model.path.read_bytes()
-    unpacked = flatbuffer_utils.read_model_from_bytearray(content)
+    editable = unpacked(model.path)
+    _keep_only(editable, model.function)
     findings: tuple[Diagnostic, ...] = ()
-    if _dequantize_weights(unpacked):
-        content = bytes(flatbuffer_utils.convert_object_to_bytearray(unpacked))
+    if _dequantize_weights(editable):
         findings = note(
             "This model has dynamic-range quantization. TFLite would round the activations to 8 bits too, and the TOSA "
             "does not, so the interpreter ran the same weights as floats."
         )
+    content = bytes(flatbuffer_utils.convert_object_to_bytearray(editable))
     try:
-        interpreter = _run(content, inputs)
+        try:
+            interpreter = _run(content, inputs, "BUILTIN_REF")
+        except (RuntimeError, ValueError):
+            interpreter = _run(content, inputs, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+            findings += note("An op has no reference kernel, so the TFLite interpreter ran its ordinary ones.")
     except (RuntimeError, ValueError) as error:
         text = f"The TFLite interpreter cannot run this model. {oracle.plain_message(error)}"
         if any(op.dialect == "tf" for op in model.graph.ops):
             return Recording(findings=note(f"{text} The ops that were finished here are checked against TensorFlow."))
         return Recording(findings=(Diagnostic("not-compared", text),))
-    arrays = _matched(model.graph, interpreter, whole=not model.cut)
+    arrays = _matched(model.graph, interpreter, whole="outputs" not in model.chosen)
     for name, value in zip(model.graph.output_names, model.graph.outputs):
         if value not in arrays:
             findings += (Diagnostic("not-compared", f"The interpreter has no {value.type} tensor for {name!r}."),)

@@ -162,6 +162,7 @@ class _Lockstep:
         )
         self.outputs[value] = (drift, size)
         layer = " + ".join(dict.fromkeys(op.layer or f"line {op.line}" for op in group if op.layer or op.line))
+        self.findings += _findings(layer, [*group][-1], difference, expected.size, self.reference)
         if value in self.source.outputs:
             self.findings += self._remarks([*group][-1], expected, drift, size)
         elif drift > _DRIFT[value.dtype in dtypes.HALVES] * size:
@@ -173,7 +174,6 @@ class _Lockstep:
             self.checks.append(
                 LayerCheck(layer, tuple(group), difference, limit is None, drift, size, spread, window, failing)
             )
-        self.findings += _findings(layer, [*group][-1], difference, expected.size, self.reference)
 
     def _remarks(self, op: Op, expected: Array, drift: float, size: float) -> Iterator[Diagnostic]:
         """What the verdict on the layers does not tell about an output."""

@@ -133,8 +133,10 @@ def looks_like_a_log(text: str) -> bool:
 
 def _as_generic(detail: re.Match[str]) -> str:
     name, operands, results, attrs = detail.groups()
-    names = ", ".join(f"%operand{index}" for index in range(operands.count("tensor<")))
-    return f'%result:{results.count("tensor<")} = "{name}"({names}) {attrs} : ({operands}) -> {results}'
+    names = ", ".join(f"%operand{index}_{detail.start()}" for index in range(operands.count("tensor<")))
+    return (
+        f'%result_{detail.start()}:{results.count("tensor<")} = "{name}"({names}) {attrs} : ({operands}) -> {results}'
+    )
 
 
 def _runs(parser: Parser) -> Iterator[tuple[list[RawOp], SyntaxFault | None]]:
@@ -153,7 +155,7 @@ def _runs(parser: Parser) -> Iterator[tuple[list[RawOp], SyntaxFault | None]]:
             if run:
                 yield run, fault or (error if follows else None)
             run, fault, end = [], error, text.find("\n", at) % (len(text) + 1)
-            at = end
+            at += 1  # past the quote of its name, which could start an op too
             continue
         if run and (not follows or op.name in FUNCTIONS or run[-1].name in FUNCTIONS):
             yield run, fault

@@ -25,8 +25,8 @@ class Model:
     graph: Graph
     diagnostics: tuple[Diagnostic, ...] = ()
     path: Path | None = None
-    cut: tuple[str, ...] = ()
-    """Which of "inputs" and "outputs" the user chose."""
+    chosen: Mapping[str, Any] = field(default_factory=dict)
+    """The "inputs", "outputs" and "function" that the user named, if any."""
     shapes: tuple[Any, ...] = ()
     """For each input, the dimensions that the user gave, or None."""
     as_read: "Model | None" = field(default=None, repr=False)

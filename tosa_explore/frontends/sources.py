@@ -35,7 +35,7 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
     if path.suffix.lower() in (".pb", ".pbtxt"):
         return tf_files.read_graph_def(path, outputs)
     if path.suffix.lower() == ".tflite":
-        return tflite_casts.corrected(text.from_text(tflite.converted_text(path), path.name, function))
+        return tflite_casts.corrected(text.from_text(tflite.converted_text(path), path.name, function), path)
     try:
         return text.from_text(text.decoded(path.read_bytes(), str(path)), path.name, function)
     except InputError as error:
@@ -54,9 +54,8 @@ def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:
             return traced.from_concrete(source)
         if isinstance(source, tf.types.experimental.PolymorphicFunction):
             return traced.from_function(source, shapes)
-        if "serving_default" in getattr(source, "signatures", ()):  # what tf.saved_model.load gives
-            return traced.from_concrete(source.signatures["serving_default"])
     hint = " Wrap it in tf.function." if callable(source) else ""
+    hint = " Pass the SavedModel's folder, or one of its .signatures." if hasattr(source, "signatures") else hint
     raise InputError(
         f"Expected a Keras model, a tf.function, a GraphDef, a path or text, not {type(source).__name__}.{hint}"
     )
@@ -93,9 +92,9 @@ def read(
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     model = replace(found, path=path) if isinstance(found, Model) else Model(name, found, path=path)
     if inputs or outputs or not model.text:
-        chosen = ("inputs",) * bool(inputs) + ("outputs",) * bool(outputs)
-        model = replace(model, graph=cut(model.graph, inputs, outputs), cut=chosen)
-    return with_shapes(model, shapes)
+        model = replace(model, graph=cut(model.graph, inputs, outputs))
+    chosen = {"inputs": list(inputs or ()), "outputs": list(outputs or ()), "function": function}
+    return with_shapes(replace(model, chosen={key: value for key, value in chosen.items() if value}), shapes)
 
 
 def load(model: Model, for_conversion: bool = True) -> Model:

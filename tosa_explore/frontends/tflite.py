@@ -1,5 +1,6 @@
 """TFLite files, through Arm's converter, and the ops that it leaves behind while it reports success."""
 
+import importlib
 import re
 import shutil
 import subprocess
@@ -7,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from .. import oracle
 from ..errors import InputError
@@ -31,6 +33,19 @@ def converted_text(path: Path) -> str:
             f"Arm's converter cannot read {path} as a TFLite model: {reason[1] if reason else 'it crashed'}"
         )
     return done.stdout.decode(errors="replace")
+
+
+def schema() -> Any:
+    oracle.tensorflow()
+    return importlib.import_module("tensorflow.lite.python.schema_py_generated")
+
+
+def unpacked(path: Path) -> Any:
+    """The file as objects that can be changed."""
+    oracle.tensorflow()
+    from tensorflow.lite.tools import flatbuffer_utils
+
+    return flatbuffer_utils.read_model_from_bytearray(path.read_bytes())
 
 
 def _flex(op: Op) -> Iterator[Op]:

@@ -124,6 +124,8 @@ class AttributeReader(Scanner):
     def _number(self, number: re.Match[str]) -> float | int:
         typed = self.match(_TYPED)
         dtype = typed[1] if typed else ""
+        if dtype == "i1" and number[0] in ("0", "1"):
+            return number[0] == "1"
         if "x" not in number[0]:
             return float(number[0]) if number[1] or number[2] or dtypes.is_float(dtype) else int(number[0])
         try:

@@ -25,7 +25,7 @@ _ARITHMETIC = frozenset(
     Min Minimum Mul Neg NotEqual Pow Prod Range RealDiv Reciprocal Relu Relu6 ResizeBilinear ResizeNearestNeighbor
     RightShift Round Rsqrt Selu Sigmoid Sign Sin Softmax Softplus Softsign Sqrt Square SquaredDifference Sub Sum Tanh
     AvgPool3DGrad AvgPoolGrad Conv3DBackpropInputV2 Expm1 FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Inv IsFinite
-    Einsum IsNan Rint ScatterNd
+    Einsum IsNan MatrixBandPart Rint ScatterNd
     """.split()
 )
 _PURE = MOVEMENT | SHAPE_QUERIES | _ARITHMETIC

@@ -82,10 +82,13 @@ def of_same(study: Study) -> Iterator[str]:
     for name, axis in study.window.named if study.same and study.kind != "transposed" else ():
         names.setdefault(axis.same(), []).append(name)
     for axis, shared in names.items():
+        if axis == Axis(1, 1):  # such as the height that a 1-D layer is given
+            continue
         needed = axis.size + axis.same_padding
         pads = f"pad {axis.before} before and {axis.after} after" if axis.same_padding > 0 else "pad nothing"
+        windows = "1 window needs" if axis.out == 1 else f"{axis.out} windows need"
         yield (
-            f"{' and '.join(shared).capitalize()}: ceil({axis.size} / {axis.stride}) = {axis.out} windows need "
+            f"{' and '.join(shared).capitalize()}: ceil({axis.size} / {axis.stride}) = {windows} "
             f"{axis.out - 1} × {axis.stride} + {axis.span} = {needed} cells, so {pads}."
         )
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...ir import Op, Value, dtypes
+from ...ir import Op, Value, constant, dtypes
 from ..builder import Builder
 from ..rule import Decline, rule
 from .reductions import reduce_over
@@ -106,17 +106,19 @@ def lower_float_modulo(op: Op, b: Builder) -> Value | None:
     this is a long division, 11 bits of the quotient at a time, with y cut into two halves whose products are exact."""
     if not dtypes.is_float(op.output.dtype):
         return None
-    x, y = map(b.widened, op.inputs)
+    x, divisor = map(b.widened, op.inputs)
+    unit = b.where(b.apply("greater", b.apply("abs", divisor), 1), constant(2**-16, "f32"), 1)  # against overflow
+    y, rest = b.apply("mul", divisor, unit), b.apply("mul", x, unit)
     shifted = b.apply("mul", y, 2**12 + 1)
     high = b.apply("sub", shifted, b.apply("sub", shifted, y))
-    low, inverse, rest = b.apply("sub", y, high), b.apply("reciprocal", y), x
+    low, inverse = b.apply("sub", y, high), b.apply("reciprocal", y)
     for place in (2**22, 2**11, 1):
         digit = b.apply("floor", b.apply("add", b.apply("mul", b.apply("mul", rest, 1 / place), inverse), 0.5))
         part = b.apply("mul", digit, place)
         rest = b.apply("sub", b.apply("sub", rest, b.apply("mul", part, high)), b.apply("mul", part, low))
-    rest = b.where(b.apply("greater", b.apply("abs", y), b.apply("abs", x)), x, rest)
+    rest = b.where(b.apply("greater", b.apply("abs", divisor), b.apply("abs", x)), x, b.divide(rest, unit))
     opposed = b.where(b.apply("greater", 0, y), b.apply("greater", rest, 0), b.apply("greater", 0, rest))
-    return b.cast(b.where(opposed, b.apply("add", rest, y), rest), op.output.dtype)
+    return b.cast(b.where(opposed, b.apply("add", rest, divisor), rest), op.output.dtype)
 
 
 @rule("FloorDiv FloorMod")

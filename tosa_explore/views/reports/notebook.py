@@ -1,7 +1,8 @@
 """The report as a notebook with its outputs in place. The user's text appears only in outputs and string literals."""
 
 import base64
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import nbformat
@@ -24,11 +25,13 @@ class Again:
     """What the notebook reads when it is run again."""
 
     places: tuple[str, ...]
-    """The source's text, or the paths to try for it."""
+    """The source's text, or the paths to try for it. Empty if there is nothing to read."""
     files: tuple[str, ...] = ()
     """The names of the files that must travel with the notebook."""
     inputs: str = ""
     """The file that holds the user's inputs, if there were any."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Which part of the file to read."""
 
 
 def _text(summary: Summary) -> dict[str, str]:
@@ -56,13 +59,16 @@ def _options(story: Story) -> str:
 
 
 def _opening(story: Story, again: Again) -> str:
+    if not again.places:
+        return 'raise RuntimeError("The model could not be traced, so there is no graph to convert again.")'
+    part = "".join(f", {name}={value!a}" for name, value in again.options.items())
     lines = ["from pathlib import Path", ""] * (len(again.places) > 1)
     lines += ["import numpy as np", ""] * bool(again.inputs) + ["import tosa_explore as tx", ""]
     if again.files:
         lines.append(f"# To run this elsewhere, keep {' and '.join(map(ascii, again.files))} beside it.")
     choice = f"next(filter(Path.exists, map(Path, {again.places!a})), {again.places[-1]!a})"
     lines.append(f"source = {choice if len(again.places) > 1 else ascii(again.places[0])}")
-    return "\n".join([*lines, f"result = tx.legalize(source{_options(story)})", "result"])
+    return "\n".join([*lines, f"result = tx.legalize(source{_options(story)}{part})", "result"])
 
 
 def notebook(story: Story, again: Again) -> str:
