@@ -156,3 +156,18 @@ def test_refusals_say_why(function, shape, dtype, reason):
     result = tx.legalize(tf.function(function, input_signature=signature, autograph=False), [shape])
     assert len(codes(result)) == 1
     assert reason in result.blockers[0].message
+
+
+@pytest.mark.parametrize("pads", [(0, 0), (6, 1), (2, 7)])
+def test_a_dilated_transposed_convolution_keeps_an_infinity_to_its_own_cells(pads):
+    weight, x = np.abs(normal(3, 3, 1, 1)), normal(1, 8 + sum(pads) - 4, 4, 1)
+    x[0, -1 - pads[1] // 2, 1] = np.inf
+    padding = [[0, 0], list(pads), [0, 0], [0, 0]]
+
+    @tf.function(jit_compile=True)
+    def function(x):
+        return tf.nn.conv2d_transpose(x, weight, [1, 8, 8, 1], 1, padding, dilations=2)
+
+    expected = function(x).numpy()
+    assert np.isinf(expected).any() and not np.isnan(expected).any()
+    agree(function, x, roundings=8, expected=expected)

@@ -1,4 +1,4 @@
-"""Window ops that run backwards, and that TOSA does not have: 3-D transposed convolutions and pool gradients."""
+"""Window ops that run backwards, and that TOSA lacks: 3-D or dilated transposed convolutions, and pool gradients."""
 
 import math
 from collections.abc import Sequence
@@ -18,22 +18,25 @@ def _spread(b: Builder, x: Value, axes: Sequence[Axis]) -> Value:
     for dimension, axis in enumerate(axes, 1):
         x = b.interleaved(x, dimension, axis.stride)
     pads = [(axis.span - 1 - axis.before, axis.size - 1 - axis.start(axis.out - 1)) for axis in axes]
-    return b.pad(x, [0, 0, *(pad for pair in pads for pad in pair), 0, 0])
+    x = b.pad(x, [0, 0, *(max(pad, 0) for pair in pads for pad in pair), 0, 0])
+    sizes = (axis.size + axis.span - 1 for axis in axes)  # an explicit pad beyond a whole window crops instead
+    return b.slice(x, [0, *(max(-before, 0) for before, _ in pads), 0], [x.shape[0], *sizes, x.shape[-1]])
 
 
-@rule("Conv3DBackpropInputV2", "window")
-def lower_transposed_conv3d(op: Op, b: Builder) -> Value:
-    """TOSA has no 3-D transposed convolution. It equals an ordinary one with the kernel flipped, on the input with
-    zeros between its cells."""
+@rule("Conv2DBackpropInput Conv3DBackpropInputV2", "window")
+def transposed_as_plain_conv(op: Op, b: Builder) -> Value:
+    """TOSA's transposed convolution is 2-D and has no dilation. Any other equals an ordinary one with the kernel
+    flipped, on the input with zeros between its cells."""
     axes, (_, weight, x) = window(op).axes, op.inputs
     check_source(axes, x)
-    spread = _spread(b, x, axes)
-    for axis in range(3):
+    spread, rank = _spread(b, x, axes), len(axes)
+    for axis in range(rank):
         weight = b.reverse(weight, axis)
     plain = tuple(Axis(size, axis.kernel, dilation=axis.dilation) for size, axis in zip(spread.shape[1:], axes))
     given, apart, wanted = (by(value.shape[1:-1]) for value in (x, spread, op.output))
     b.say(f"{given} cells are spread over {apart}, and convolved to {wanted}.")
-    return convolution(b, "conv3d", spread, b.transpose(weight, (3, 0, 1, 2, 4)), Window("conv", plain))
+    weight = b.transpose(weight, (rank, *range(rank), rank + 1))
+    return convolution(b, f"conv{rank}d", spread, weight, Window("conv", plain))
 
 
 @rule("AvgPoolGrad AvgPool3DGrad", "window")

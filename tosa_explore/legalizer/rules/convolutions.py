@@ -101,21 +101,7 @@ def lower_depthwise_conv(op: Op, b: Builder) -> Value:
 
 
 @rule("Conv2DBackpropInput", "window")
-def spread_dilated_weight(op: Op, b: Builder) -> Value | None:
-    """TOSA's transposed convolution has no dilation, so the gaps are written into the weight as zeros."""
-    found = window(op)
-    if max(found.each("dilation")) == 1:
-        return None
-    sizes, weight, x = op.inputs
-    rows, columns = found.axes
-    spread = b.interleaved(b.interleaved(weight, 0, rows.dilation), 1, columns.dilation)
-    kernel, dilation, span = (by(found.each(field)) for field in ("kernel", "dilation", "span"))
-    b.say(f"A {kernel} kernel with dilation {dilation} becomes {span}.")
-    return b.like(op, [sizes, spread, x], op.output.shape, dilations=(1, 1, 1, 1))
-
-
-@rule("Conv2DBackpropInput", "window")
-def lower_transposed_conv(op: Op, b: Builder) -> Value:
+def lower_transposed_conv(op: Op, b: Builder) -> Value | None:
     """A transposed convolution spreads each input cell over a window of the output. What TensorFlow calls padding is
     cut off that output, so TOSA writes it as a negative `out_pad`. Cells that no window reaches make it positive."""
     found = window(op)
@@ -123,6 +109,8 @@ def lower_transposed_conv(op: Op, b: Builder) -> Value:
     check_source(found.axes, x)
     if weight.shape[2] != op.output.shape[3]:
         raise Decline("It is grouped, and TOSA's transposed convolution has no groups.")
+    if max(found.each("dilation")) > 1:
+        return None
     b.say(
         f"{by(x.shape[1:3])} cells at stride {by(found.each('stride'))} must give {by(found.out)}, "
         f"which takes out_pad {list(found.tosa_attrs()['out_pad'])}."
