@@ -3,6 +3,7 @@
 Nothing here imports TensorFlow, so it runs on a machine that has only NumPy, CuPy and pytest.
 """
 
+import gc
 import re
 from importlib.util import find_spec
 
@@ -160,3 +161,25 @@ def test_auto_names_the_device_that_it_took_and_cuda_never_falls_back():
         assert pick_device("auto").xp is np
         with pytest.raises(tx.DeviceError, match='device="cuda"'):
             tx.run("never read", [], device="cuda")
+
+
+def test_weights_are_copied_once_and_go_with_their_graph(device):
+    text = '%w = "tosa.const"() {values = dense<[1.0, 2.0]> : tensor<2xf32>} : () -> tensor<2xf32>\n'
+    graph = tx.legalize(text + "%0 = tosa.add %x, %w : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>").graph
+    device.weights.clear()
+    copies = []
+    for _ in range(2):
+        assert execute(graph, [np.ones(2, np.float32)], device)[0].tolist() == [2, 3]
+        copies += device.weights.values()
+    assert len(copies) == 2 and copies[0] is copies[1]
+    del graph
+    gc.collect()
+    assert not device.weights
+
+
+def test_the_timings_give_a_line_for_each_case(device, monkeypatch):
+    monkeypatch.setattr(kernel_check, "_POOLS", [((1, 4, 4, 4, 2), 2, 2)])
+    monkeypatch.setattr(kernel_check, "_CONVOLUTIONS", [((1, 4, 4, 4), 3), ((1, 4, 4, 4), 0)])
+    monkeypatch.setattr(kernel_check, "_CALLS", 1)
+    lines = list(kernel_check.timings(device))
+    assert len(lines) == 8 and all(re.search(r": \d+\.\d+ ms, ", line) for line in lines)
