@@ -240,3 +240,12 @@ def test_a_keras_file_that_is_cut_short_or_asks_for_a_huge_weight(tmp_path):
     for name, message in (("cut.keras", "is a zip archive"), ("huge.keras", r"exceeds the limit of 2 GiB: \[4, 1")):
         with pytest.raises(tx.InputError, match=message):
             tx.legalize(tmp_path / name)
+
+
+def test_a_folder_or_file_that_is_itself_named_saved_model(tmp_path):
+    model, folder = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2)]), tmp_path / "saved_model"
+    tf.saved_model.save(model, folder)
+    with pytest.raises(tx.InputError, match="the model that was read"):
+        tx.legalize(folder).save(folder / "saved_model.pb")
+    model.save(tmp_path / "saved_model.keras")
+    assert tx.report(tmp_path / "saved_model.keras", tmp_path / "r.ipynb").companions == ("saved_model.keras",)

@@ -13,20 +13,24 @@ import numpy as np
 from .errors import InputError
 
 StrPath = str | os.PathLike[str]
+SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+
+
+def whole_model(path: Path) -> Path:
+    """A SavedModel can be named by its graph, but it is the whole folder."""
+    return path.parent if path.name in SAVED_MODEL_FILES else path
 
 
 def _is_part_of(target: Path, model: Path) -> bool:
-    """A SavedModel, named by its folder or by its graph, is several files."""
-    folder = model.parent if model.stem == "saved_model" else model
-    in_folder = target.parent == folder and target.name in ("saved_model.pb", "saved_model.pbtxt", "fingerprint.pb")
-    return target == model or in_folder or target.parent == folder / "variables"
+    in_folder = target.parent == model and target.name in (*SAVED_MODEL_FILES, "fingerprint.pb")
+    return target == model or in_folder or target.parent == model / "variables"
 
 
 @contextmanager
 def replacing(path: StrPath, source: Path | None = None) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` once the block succeeds, so a failure leaves the old file whole."""
     target = Path(path).expanduser().resolve()
-    if source is not None and _is_part_of(target, source.resolve()):
+    if source is not None and _is_part_of(target, whole_model(source.resolve())):
         raise InputError(f"{path} is the model that was read. Choose another name for the output.")
     in_place = target.exists() and not target.is_file()  # a pipe or /dev/stdout cannot be replaced
     scratch = target if in_place else target.with_name(f".{os.getpid()}.{target.name}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from . import api
 from .debugging import diagnose
 from .errors import InputError
-from .files import StrPath, replacing, save_arrays
+from .files import StrPath, replacing, save_arrays, whole_model
 from .frontends import Shapes
 from .mlir import module_lines
 from .results import Check, Result, Verdict, as_json
@@ -49,8 +49,7 @@ def _for_running_again(story: Story, path: Path, whole: bool) -> "Again":
 
     model = story.result.model
     if whole and model.path:
-        source = model.path.resolve()
-        source = source.parent if source.stem == "saved_model" and source.is_file() else source
+        source = whole_model(model.path.resolve())
         places = dict.fromkeys((os.path.relpath(source, path.resolve().parent), source.name))
         again = Again(tuple(places), (source.name,), options=model.chosen)
     elif not model.graph.outputs and not model.text:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
+from ..files import whole_model
 from ..ir import Diagnostic, Graph
 from ..limits import MAX_FILE_BYTES
 from . import text, tf_files, tflite, tflite_casts, traced
@@ -24,8 +25,8 @@ _TEXT_SUFFIXES = ("", ".mlir", ".mlirbc", ".log", ".txt", ".md")
 def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None) -> Graph | Model:
     if not os.path.exists(path):
         raise InputError(f"There is no file or folder named {path}.")
-    if path.is_dir() or path.name in tf_files.SAVED_MODEL_FILES:
-        return tf_files.read_saved_model(path if path.is_dir() else path.parent)
+    if (folder := whole_model(path)).is_dir():
+        return tf_files.read_saved_model(folder)
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty.")
     if path.stat().st_size > MAX_FILE_BYTES:

@@ -9,6 +9,7 @@ from typing import Any
 
 from .. import oracle
 from ..errors import InputError
+from ..files import SAVED_MODEL_FILES
 from ..ir import Graph
 from ..limits import MAX_TENSOR_BYTES
 from .graphdef import from_graph_def
@@ -16,7 +17,6 @@ from .model import Shapes
 from .saved_model import from_saved_model
 from .traced import from_keras
 
-SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 _TOO_LARGE = "has a weight that exceeds the limit of 2 GiB"
 
 
