@@ -5,7 +5,6 @@ A bound follows from the reference op and its operands alone, so a wrong convers
 """
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ import numpy as np
 from ..ir import Array, Op, Type, Value, constant, dtypes, window_of
 from ..ir.current import as_current
 from ..ir.windows import KINDS, is_window
+from ..legalizer.rules.products import einsum_labels
 from ..oracle.purity import MOVEMENT, SHAPE_QUERIES
 from ..runtime import run_op
 from ..runtime.devices import CPU
@@ -85,14 +85,9 @@ def terms(op: Op) -> int | None:
     if op.name in _kinds("MatMul BatchMatMul BatchMatMulV2", "matmul"):
         return op.inputs[0].shape[-2 if op.attrs.get("transpose_a") or op.attrs.get("adj_x") else -1]
     if op.name == "tf.Einsum":
-        *operands, result = (re.findall(r"\.\.\.|\w", term) for term in re.split(",|->", op.attrs["equation"]))
-        sizes = {
-            label: x.shape[index - len(term) if "..." in term[:index] else index]
-            for term, x in zip(operands, op.inputs)
-            for index, label in enumerate(term)
-            if label not in (*result, "...")
-        }
-        return math.prod(sizes.values())
+        labels, result = einsum_labels(op)
+        sizes = {label: size for own, x in zip(labels, op.inputs) for label, size in zip(own, x.shape)}
+        return math.prod(size for label, size in sizes.items() if label not in result)
     return len(op.inputs) if op.name == "tf.AddN" else None
 
 

@@ -167,14 +167,12 @@ def _runs(parser: Parser) -> Iterator[tuple[list[RawOp], SyntaxFault | None]]:
         yield run, fault
 
 
-def _same_ops(first: Function, second: Function) -> bool:
-    """The same ops on the same types, with no attribute that differs. One spelling may leave out its defaults."""
-    return len(first.graph.ops) == len(second.graph.ops) and all(
-        one.name == other.name
-        and [value.type for value in (*one.inputs, *one.outputs)]
-        == [value.type for value in (*other.inputs, *other.outputs)]
-        and all(str(one.attrs[key]) == str(other.attrs[key]) for key in one.attrs.keys() & other.attrs.keys())
+def _attributes_agree(first: Function, second: Function) -> bool:
+    """Whether no attribute differs between two quotes of the same ops. One spelling may leave out its defaults."""
+    return all(
+        str(one.attrs[key]) == str(other.attrs[key])
         for one, other in zip(first.graph.ops, second.graph.ops)
+        for key in one.attrs.keys() & other.attrs.keys()
     )
 
 
@@ -182,6 +180,7 @@ def quoted(text: str) -> list[Function]:
     """The functions and ops that a log quotes. An op that is quoted twice counts once, in its later and fuller form."""
     parser = Parser(_TFLITE_DETAIL.sub(_as_generic, text))
     found: list[Function] = []
+    places: dict[object, list[int]] = {}  # in `found`, by the ops' names and types
     for run, fault in _runs(parser):
         try:
             read = functions(parser, run) if run[0].name in FUNCTIONS else [fragment(parser, run)]
@@ -189,11 +188,17 @@ def quoted(text: str) -> list[Function]:
             continue
         for function in read:
             if fault and function.fragment:
-                text = f"Only some of the ops here can be read, so they are not the whole model. At {fault}"
-                function = replace(function, diagnostics=(Diagnostic("unreadable", text, line=fault.line),))
+                why = f"Only some of the ops here can be read, so they are not the whole model. At {fault}"
+                function = replace(function, diagnostics=(Diagnostic("unreadable", why, line=fault.line),))
             if function.graph.ops:
-                earlier = next((index for index, each in enumerate(found) if _same_ops(each, function)), len(found))
-                found[earlier : earlier + 1] = [function]
+                key = tuple((op.name, *(v.type for v in (*op.inputs, *op.outputs))) for op in function.graph.ops)
+                alike = places.setdefault(key, [])
+                earlier = next((at for at in alike if _attributes_agree(found[at], function)), None)
+                if earlier is None:
+                    alike.append(len(found))
+                    found.append(function)
+                else:
+                    found[earlier] = function
     return found
 
 

@@ -15,13 +15,17 @@ def _labelled(term: str, x: Value) -> list[str]:
     return [*head, *map(str, range(x.rank - len(head + tail), 0, -1) if dots else ()), *tail]
 
 
+def einsum_labels(op: Op) -> tuple[list[list[str]], list[str]]:
+    """Those of each operand, and those of the result."""
+    terms, _, wanted = op.attrs["equation"].replace(" ", "").partition("->")
+    return [_labelled(term, x) for term, x in zip(terms.split(","), op.inputs)], _labelled(wanted, op.output)
+
+
 @rule("Einsum")
 def lower_einsum(op: Op, b: Builder) -> Value:
     """An einsum is a matrix product once its axes are sorted: those in both operands and the result are the batch,
     those in both operands alone are summed, and the rest are the rows and the columns."""
-    terms, _, wanted = op.attrs["equation"].replace(" ", "").partition("->")
-    labels = [_labelled(term, x) for term, x in zip(terms.split(","), op.inputs)]
-    result = _labelled(wanted, op.output)
+    labels, result = einsum_labels(op)
     if any(len(set(each)) < len(each) for each in (*labels, result)):
         raise Decline(f"Its equation {op.attrs['equation']} takes or makes a diagonal.")
     shared = [label for label in labels[0] if labels[1:] and label in labels[1]]

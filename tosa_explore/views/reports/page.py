@@ -51,7 +51,7 @@ def _findings(story: Story, pictures: _Pictures) -> Iterator[str]:
     lines = [] if model.from_tflite else model.text.split("\n")  # that text is the converter's, not the user's
     for index, (finding, scene) in enumerate(story.findings()):
         yield "<h2>Findings and repairs</h2>" * (not index)
-        mark = 'good">✓ Repaired:' if story.is_repaired(finding) else 'bad">✗'
+        mark = 'good">✓ Repaired:' if finding.line in story.repaired_lines else 'bad">✗'
         yield (
             f'<div class="finding"><h3><span class="tx-{mark} {finding.code}</span> '
             f'<span class="tx-muted">{text_html(finding.place)}</span></h3><p>{text_html(finding.message)}</p>'

@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import metadata
 
 from ...comparison import Comparison
@@ -48,11 +49,12 @@ class Story:
         inputs = {"inputs": "given"} if self.check and any(each is not None for each in self.check.given) else {}
         return versions() | {"device": device, "seed": str(self.seed)} | inputs
 
-    def is_repaired(self, finding: Diagnostic) -> bool:
-        """Whether a step changed the finding's line, and nothing is left there to block the conversion."""
+    @cached_property
+    def repaired_lines(self) -> set[int | None]:
+        """The lines of the source that a step changed, and where nothing is left to block the conversion."""
         model, steps = self.result.model, self.result.steps
         changed = {model.line if step.op.dialect == "func" else step.op.line for step in steps}
-        return finding.line in changed - {None, *(each.line for each in self.diagnostics if each.blocks)}
+        return changed - {None, *(each.line for each in self.diagnostics if each.blocks)}
 
     def findings(self) -> Iterator[tuple[Diagnostic, Scene | None]]:
         """What was wrong with the source, and what is still wrong, each with its window's picture if it has one."""
