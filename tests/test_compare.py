@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import concrete, normal
+from helpers import CASES, codes, concrete, normal
 
 import tosa_explore as tx
 from tosa_explore.ir import Op, Type, Value, constant
@@ -124,7 +124,11 @@ def test_nan_and_minus_infinity_are_explained(pool):
     result = tx.legalize(concrete(lambda x: pool(x, window, window, "VALID"), x))
     np.testing.assert_array_equal(tx.run(result, [x])[0].ravel(), [1, 1, np.nan, -np.inf])
     check = tx.compare(result, [x])
-    assert check.ok and [each.code for each in check.diagnostics] == ["nan-differs"]
+    assert [each.code for each in check.diagnostics] == ["nan-differs", "output-differs"]
+    assert "2 windows with NaN or only -inf cannot match TensorFlow. The rest are equal." in repr(check.picture())
+
+    check = tx.compare(concrete(lambda x: tf.reshape(pool(x, window, window, "VALID"), [4])[:2], x), [x])
+    assert check.ok and "except in max pool windows that hold NaN" in check.summary().headline
 
 
 def test_a_wrong_nan_mode_is_no_excuse():
@@ -187,12 +191,82 @@ def test_a_long_mean_of_one_repeated_value_passes():
     assert tx.compare(concrete(lambda x: tf.reduce_mean(x, [1, 2, 3]), x), [x]).ok
 
 
-def test_magnified_rounding_and_meaningless_outputs_get_a_note():
+def test_an_output_with_no_finite_number_gets_a_note():
     x = np.float32([41, 82, 123, 164])
-    assert [each.code for each in tx.compare(concrete(lambda x: x / 41 >= 2, x), [x]).diagnostics] == ["drift"]
     assert [each.code for each in tx.compare(concrete(lambda x: tf.math.log(-x), x), [x]).diagnostics] == ["not-finite"]
 
 
-def test_subnormal_inputs_are_zero_on_both_sides():
-    x = np.float32([1e-40, -1e-40, 1])
-    assert tx.compare(concrete(lambda x: (tf.maximum(x, 0), x > 0, tf.math.log(x)), x), [x]).ok
+MAGNIFYING = {
+    "a sine of a huge quotient": (lambda x: tf.sin(x * 1e9 / 41), normal(200)),
+    "a floor of a function": (lambda x: tf.cast(tf.exp(x) * 1e7, tf.int32), normal(200)),
+    "a sum that cancels": (lambda x: tf.reduce_sum(x - tf.reduce_mean(x, 0), 0), normal(999, 30) + 1000),
+    "ties between classes": (lambda x: tf.argmax(tf.nn.softmax(x * 1e-7)), normal(50, 300)),
+    "subnormal numbers": (lambda x: (x > 0, tf.math.log(x)), np.float32([1e-40, -1e-40, 1])),
+}
+
+
+@pytest.mark.parametrize("name", MAGNIFYING)
+def test_an_output_may_differ_if_the_source_moves_as_much_and_the_headline_says_so(name):
+    function, x = MAGNIFYING[name]
+    check = tx.compare(concrete(function, x), [x])
+    assert check.ok and {each.code for each in check.diagnostics} - {"retyped"} == {"drift"}
+    assert check.outputs[0].differing > 0
+    for text in (repr(check), check._repr_html_(), repr(check.picture())):
+        assert "differs from TensorFlow in" in text and "agrees" not in text
+
+
+def test_errors_within_every_layers_bound_fail_once_they_add_up_to_more_than_rounding():
+    x, weights = np.ones((1, 4096), np.float32), np.abs(normal(4096, 3))
+    offsets = np.floor(weights.sum(0)) - 1
+    result = tx.legalize(concrete(lambda x: tf.matmul(x, weights, name="sum") - offsets, x))
+    assert tx.compare(result, [x]).ok
+    check = tx.compare(planted(result, "sum", "matmul", with_operand(1, lambda w: w * (1 + 2**-12))), [x])
+    assert all(each.ok for each in check.layers)
+    assert [(each.code, each.layer) for each in check.diagnostics] == [("output-differs", "sub")]
+    assert check.summary().headline == "TOSA on the CPU differs from TensorFlow in 1 output, end to end."
+    with pytest.raises(tx.InputError, match="no one layer"):
+        tx.shrink(check)
+
+
+@pytest.mark.parametrize(
+    ("function", "x", "kind"),
+    [
+        (tf.nn.log_softmax, np.float32([[1, 2], [1e9, 1e9]]), "log"),
+        (lambda x: tf.scatter_nd([[0], [0], [1]], x, [2]), np.float32([1, 2, 1e9]), "reduce_sum"),
+        (lambda x: tf.image.resize(x, (2, 16)), np.float32([1, 2, 3, 4, 5, 6, 7, 1e9]).reshape(1, 1, 8, 1), "resize"),
+        (tf.tanh, np.float32([1e-6, 1e-7]), "tanh"),
+    ],
+)
+def test_a_huge_element_or_a_tiny_result_loosens_no_bound(function, x, kind):
+    def a_little_more(op):
+        inner, offset = Value(op.output.type), constant(np.full([1] * op.output.rank, x.min() / 10), "f32")
+        return [replace(op, outputs=(inner,)), Op("tosa.add", (inner, offset), op.outputs)]
+
+    result = tx.legalize(concrete(function, x))
+    [layer] = {op.layer for op in result.graph.ops if op.kind == kind}
+    assert tx.compare(result, [x]).ok
+    assert not all(each.ok for each in tx.compare(planted(result, layer, kind, a_little_more), [x]).layers)
+
+
+def test_a_dropped_assertion_gets_a_note_and_fails_the_comparison_where_it_would_have_raised():
+    def checked_root(x):
+        tf.debugging.assert_non_negative(x)
+        return x + 1
+
+    result = tx.legalize(concrete(checked_root, normal(2)))
+    assert result.ok and [each.code for each in result.diagnostics] == ["assertion-dropped"]
+    assert tx.compare(result, [[1, 2]]).ok
+    check = tx.compare(result, [[1, -2]])
+    assert codes(check) == ["not-compared"] and "assertion fails" in check.diagnostics[-1].message
+
+
+def test_tosa_that_no_step_changed_is_not_compared_with_itself():
+    repaired = tx.legalize(CASES / "remainder.mlir")
+    for unchanged in (repaired.to_mlir(), CASES / "dynamic_batch.log"):
+        check = tx.compare(unchanged)
+        assert codes(check) == ["nothing-to-compare"] and not check.layers
+        assert check.summary().headline == "There was nothing to compare, because no step changed an op."
+    pooled = "tensor<1x30x29x5xf32>"
+    text = (CASES / "remainder.mlir").read_text()
+    text = text.replace("  return %0", f"  %1 = tosa.abs %0 : ({pooled}) -> {pooled}\n  return %1")
+    assert [[op.kind for op in each.ops] for each in tx.compare(text).layers] == [["max_pool2d"]]

@@ -75,7 +75,7 @@ def test_each_kind_of_failure_is_named_and_repaired(text, found, ops, result_typ
     assert codes(verdict) == found and all(each.line for each in verdict.diagnostics) and verdict.diagnostics[0].repair
     assert (kinds(result), str(result.graph.outputs[0].type)) == (ops, result_type)
     arm.validate(result.to_mlir())
-    assert tx.compare(result).ok
+    assert codes(tx.compare(result)) == (["nothing-to-compare"] if found == ["dynamic-shape"] else [])
 
 
 def test_the_repairs_have_the_listed_numbers():

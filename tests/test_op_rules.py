@@ -44,7 +44,10 @@ EXACT = {
     "cast a float narrow": (lambda x: tf.cast(x, tf.int16), np.float32([-2.7, 300.9])),
     "64-bit indices": (lambda x, i: (tf.gather(x, (i + 1) * 1 - 1, axis=1), tf.reshape(i, [-1])), X, np.int64(INDEX)),
     "64-bit class numbers": (lambda x: tf.argmax(x, 1) * 10 + 1, X),
-    "64-bit casts": (lambda x: (tf.cast(x, tf.int64), tf.cast(tf.cast(x, tf.int64), tf.float32)), X * 9),
+    "64-bit casts": (
+        lambda x: (tf.cast(tf.clip_by_value(x, -99, 99), tf.int64), tf.cast(tf.cast(x, tf.int64), tf.float32)),
+        X * 9,
+    ),
     "unsigned": (
         lambda x: (tf.cast(x[::-1], tf.float32), tf.cast(tf.cast(x, tf.int32) + 1, tf.uint8)),
         np.uint8([0, 127, 128, 254]),

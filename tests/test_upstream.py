@@ -3,6 +3,7 @@
 import re
 
 import arm
+from helpers import codes
 from needs import outside
 
 import tosa_explore as tx
@@ -14,6 +15,8 @@ INVALID = {
     "test_broadcast_to_i32": "result-shape",
     "test_pad_v2": "result-shape",
 }
+CONSTANT = ("test_shape", "test_rank")
+"""These hold no op, and only return a constant."""
 
 
 def test_every_valid_function_converts_and_agrees_and_the_others_get_their_diagnostic():
@@ -32,6 +35,7 @@ def test_every_valid_function_converts_and_agrees_and_the_others_get_their_diagn
         # Random integer divisors include 0, which neither side defines.
         if not check.ok and "div" in name:
             check = tx.compare(result, [None, [[[3, -2, 5]]] * 13])
-        if not check.ok or arm.tosa_opt(result.to_mlir(), result.extensions).returncode:
+        expected = ["nothing-to-compare"] if name in CONSTANT else []
+        if codes(check) != expected or arm.tosa_opt(result.to_mlir(), result.extensions).returncode:
             problems.append(f"{name}: {[str(each) for each in check.diagnostics if each.blocks]}")
     assert not problems, "\n".join(problems)

@@ -89,6 +89,8 @@ def shrink(failure: Any) -> Case:
     if not findings:
         raise InputError("Nothing fails here, so there is nothing to shrink.")
     finding = next((each for each in findings if each.op), findings[0])
+    if finding.code == "output-differs":
+        raise InputError("This output differs only end to end, and no one layer fails, so there is no op to shrink.")
     if finding.code == "mismatch":
         if isinstance(failure, Check):
             raise InputError(

@@ -1,6 +1,6 @@
 """Finds the values that both graphs compute. Those are where they can be compared, and where one can be restarted."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..ir import Graph, Op, Value, in_order
@@ -22,7 +22,9 @@ class Checkpoint:
     """The last few isolated ops, latest first, which only rearrange. Undoing them restarts the values before them."""
 
 
-def align(source: Graph, final: Graph, steps: Sequence[Step]) -> dict[Value, Checkpoint]:
+def align(
+    source: Graph, final: Graph, steps: Sequence[Step], skipped: Collection[Value] = ()
+) -> dict[Value, Checkpoint]:
     """A checkpoint for each source value that survives, even if only in another layout. Fused values have none."""
     replaced = {old: new for step in steps for old, new in step.replaced.items()}
     live = {*final.inputs, *(value for op in final.ops for value in op.outputs)}
@@ -34,7 +36,7 @@ def align(source: Graph, final: Graph, steps: Sequence[Step]) -> dict[Value, Che
     returned = dict(zip(source.outputs, final.outputs))
     restarted, reached = set(final.inputs), set(final.inputs)
     checkpoints = {}
-    for value in (value for op in source.ops for value in op.outputs):
+    for value in (value for op in source.ops for value in op.outputs if value not in skipped):
         target = start = returned.get(value) or latest(value, replaced)
         undone = []
         while start not in restarted and start in makers and makers[start].name in _INVERTIBLE:

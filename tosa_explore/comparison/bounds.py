@@ -1,6 +1,6 @@
 """How far two correct implementations of an op may differ, element by element.
 
-A bound follows from the reference op and its operands alone, so a wrong conversion cannot loosen its own test.
+A bound follows from the source and the reference's values alone, so a wrong conversion cannot loosen its own test.
 `u` is the relative error of one rounding. Each side may make it, hence the factors of 2.
 """
 
@@ -10,9 +10,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ir import Array, Op, Type, Value, constant, dtypes, window_of
+from ..ir import Array, Op, Type, Value, constant, dtypes, op_names, window_of
 from ..ir.current import as_current
 from ..ir.windows import KINDS, is_window
+from ..legalizer.precision import Precision
 from ..legalizer.rules.products import einsum_labels
 from ..oracle.purity import MOVEMENT, SHAPE_QUERIES
 from ..runtime import run_op
@@ -20,32 +21,30 @@ from ..runtime.devices import CPU
 from .measure import scale
 
 Bound = Array | None
-"""None means that the values must be equal."""
-
-
-def _kinds(tf: str, tosa: str = "") -> set[str]:
-    return {f"tf.{kind}" for kind in tf.split()} | {f"tosa.{kind}" for kind in tosa.split()}
-
+"""None means that the values must be equal. An infinite bound means that the op overflows in some orders only."""
 
 MAXIMA = {name for name, kind in KINDS.items() if kind == "max"}
-_SELECTING = MAXIMA | _kinds(
-    " ".join(MOVEMENT) + " Max Min",
-    "concat gather identity pad reduce_max reduce_min reshape reverse select slice tile transpose",
+_SELECTING = MAXIMA | op_names(
+    tf=" ".join(MOVEMENT) + " Max Min ResizeNearestNeighbor",
+    tosa="concat gather identity pad reduce_max reduce_min reshape reverse select slice tile transpose",
 )
-_EXACT = _kinds(
-    " ".join(SHAPE_QUERIES)
+_EXACT = op_names(
+    tf=" ".join(SHAPE_QUERIES)
     + " Abs Cast Ceil ClipByValue Floor Maximum Minimum Neg Relu Relu6 Rint Round Sign FloorDiv FloorMod",
-    "abs cast ceil clamp floor maximum minimum negate",
+    tosa="abs cast ceil clamp floor maximum minimum negate",
 )
-_ROUNDINGS = {
-    **dict.fromkeys(_kinds("Add AddV2 BiasAdd Mul Square Sub", "add mul sub"), 2),
-    **dict.fromkeys(_kinds("Div DivNoNan Inv LeakyRelu RealDiv Reciprocal", "reciprocal"), 4),
+_EXACT_IF_NEEDED = op_names(tf="Div DivNoNan RealDiv ResizeBilinear Softsign Sqrt")
+PLAIN_ARITHMETIC = {
+    **dict.fromkeys(op_names(tf="Add AddV2 BiasAdd Mul Square Sub", tosa="add mul sub"), 2),
+    **dict.fromkeys(op_names(tf="FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars LeakyRelu SquaredDifference"), 4),
 }
+"""Ops made of sums of two terms and of products, which IEEE 754 leaves no room to round in another way."""
+_ROUNDINGS = PLAIN_ARITHMETIC | dict.fromkeys(op_names(tf="Div DivNoNan Inv RealDiv Reciprocal", tosa="reciprocal"), 4)
+_PLAIN_SUMS = op_names(tf="AddN AvgPool AvgPool3D Mean Sum")
 _APPROXIMATED = 16  # roundings in f32, for functions such as exp that libraries approximate by polynomials
 _SPREAD = 4  # times the square root of a sum's length; a rounding's standard deviation is at most 0.58 u
 _LONGEST_RUN = 1 << 17  # terms that a kernel may be expected to add one after the other
-_ABSOLUTE = _kinds("Cos Elu Erf Erfc Expm1 Log Log1p Selu Sigmoid Sin Softplus Tanh", "cos erf log sigmoid sin tanh")
-"""Functions whose error does not shrink with a result near zero."""
+_F32 = np.finfo(np.float32)
 
 
 def unit(dtype: str) -> float:
@@ -80,15 +79,23 @@ def terms(op: Op) -> int | None:
     if kind in ("conv", "transposed"):
         weight = op.inputs[1]
         return weight.size // op.output.shape[1 if window_of(op).channels_first else -1] + 1
-    if op.name in _kinds("Sum Mean", "reduce_sum"):
+    if op.name in op_names(tf="Sum Mean", tosa="reduce_sum"):
         return op.inputs[0].size // max(op.output.size, 1)
-    if op.name in _kinds("MatMul BatchMatMul BatchMatMulV2", "matmul"):
+    if op.name in op_names(tf="MatMul BatchMatMul BatchMatMulV2", tosa="matmul"):
         return op.inputs[0].shape[-2 if op.attrs.get("transpose_a") or op.attrs.get("adj_x") else -1]
+    if op.name in op_names(tf="AvgPoolGrad AvgPool3DGrad"):
+        return int(math.prod(op.attrs["ksize"]))
+    if op.name == "tf.ScatterNd":
+        return math.prod(op.inputs[0].shape[:-1])
     if op.name == "tf.Einsum":
         labels, result = einsum_labels(op)
         sizes = {label: size for own, x in zip(labels, op.inputs) for label, size in zip(own, x.shape)}
         return math.prod(size for label, size in sizes.items() if label not in result)
     return len(op.inputs) if op.name == "tf.AddN" else None
+
+
+def _sizes(op: Op, arrays: Sequence[Array]) -> list[Array | None]:
+    return [_size(array) if dtypes.is_float(value.dtype) else None for value, array in zip(op.inputs, arrays)]
 
 
 def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bound], result: Array) -> Array:
@@ -97,8 +104,7 @@ def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bou
     For a long sum that worst case exceeds the result, and nothing could fail it. Roundings of mixed sign add up as
     the square root of n. They add up as n only while the sum drifts one way, and then the result is as large as that.
     """
-    u = unit(op.output.dtype)
-    sizes = [_size(array) if dtypes.is_float(value.dtype) else None for value, array in zip(op.inputs, arrays)]
+    u, sizes = unit(op.output.dtype), _sizes(op, arrays)
     total = _on(op, arrays, sizes)[0]
     bound = np.asarray(_size(result) * np.float32(2 * min(count, _LONGEST_RUN) * _U32))
     bound += total * np.float32(2 * _SPREAD * math.sqrt(count) * _U32)
@@ -111,67 +117,140 @@ def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bou
     return bound + np.float32(2 * u) * _size(result) if u > _U32 else bound
 
 
-def _mixed_roundings(op: Op) -> float | None:
-    """For ops whose results mix many elements, or cancel: how many roundings of the largest value they may be off."""
-    if op.kind in ("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars"):
-        return 4
-    if op.kind == "ResizeBilinear":  # TensorFlow rounds each position, which can be as large as the image
-        return _APPROXIMATED + 4 * max(op.inputs[0].shape[1:3])
-    if op.kind in ("AvgPoolGrad", "AvgPool3DGrad"):
-        return _APPROXIMATED + 2 * math.prod(op.attrs["ksize"])
-    if op.kind in ("LogSoftmax", "ScatterNd"):
-        return _APPROXIMATED + 2 * (op.inputs[0].shape[-1] if op.kind == "LogSoftmax" else op.inputs[0].size)
-    if op.kind.startswith("FusedBatchNorm"):
-        count = op.inputs[0].size // op.inputs[1].size if op.attrs.get("is_training", True) else 0
-        return _APPROXIMATED + 2 * _SPREAD * math.sqrt(count)
-    return None
+def _can_round(op: Op, count: int, arrays: Sequence[Array]) -> Array:
+    """Where a plain sum can be inexact. It cannot if its terms lie on a grid that f32 holds up to the largest sum."""
+    sizes = _sizes(op, arrays)
+    largest = count * max(scale(size) for size in sizes if size is not None)
+    grid = 2.0 ** (math.frexp(largest)[1] - 24) if largest < float(_F32.max) else math.nan
+    off_grid = [None if size is None else size % np.float64(grid) != 0 for size in sizes]
+    return _on(op, arrays, off_grid)[0] > 0
 
 
-def _own_bound(op: Op, arrays: Sequence[Array], result: Array) -> Array:
+def _resize_bound(op: Op, arrays: Sequence[Array]) -> Array:
+    """TensorFlow rounds each position, which can be as large as the image. That shifts the blend of four cells."""
+    from scipy.ndimage import maximum_filter
+
+    nearby = maximum_filter(_size(arrays[0]), size=(1, 3, 3, 1))
+    as_float = replace(op, inputs=(Value(Type(nearby.shape, "f32")), *op.inputs[1:]))
+    largest = _on(as_float, arrays, [nearby, None])[0]
+    bound = largest * np.float32((_APPROXIMATED + 4 * max(nearby.shape[1:3])) * _U32)
+    return np.where(largest > _F32.max / 2, np.float32(np.inf), bound)  # TensorFlow subtracts two cells
+
+
+def _batch_norm_bounds(op: Op, arrays: Sequence[Array], results: Sequence[Array]) -> list[Array]:
+    """Each is relative to the terms that cancel in it: the data and its mean, or their squares."""
+    x, gain, offset, mean, variance = (array.astype(np.float32) for array in arrays)
+    axis = 1 if op.attrs.get("data_format", "NHWC").startswith("NC") else x.ndim - 1
+    x, others = np.moveaxis(x, axis, -1), tuple(range(x.ndim - 1))
+    roundings = float(_APPROXIMATED)
+    if op.attrs.get("is_training", True):
+        mean, variance = np.abs(x).mean(others), x.var(others)
+        roundings += 2 * _SPREAD * math.sqrt(x.size // x.shape[-1])
+    inverse = 1 / np.sqrt(variance + np.float32(op.attrs.get("epsilon", 1e-4)))
+    data = np.abs(x) + np.abs(mean)
+    can_overflow = np.isinf(data * np.maximum(np.abs(gain), inverse))
+    cancelling = [np.moveaxis(np.where(can_overflow, np.inf, data * inverse * np.abs(gain) + np.abs(offset)), -1, axis)]
+    cancelling += [np.abs(mean), np.abs(variance) + mean * mean]
+    checked = [
+        size * np.float32(roundings * _U32) + _size(result) * np.float32(2 * unit(value.dtype))
+        for size, result, value in zip(cancelling, results, op.outputs)
+    ]
+    return [*checked, *map(_size, results[3:])]  # the rest is scratch memory
+
+
+def _product_can_leave_range(op: Op, arrays: Sequence[Array]) -> Array:
+    """Where some order of multiplying overflows or underflows on the way."""
+    size = _size(arrays[0])
+    growing, shrinking = np.maximum(size, 1), np.where(size > 0, np.minimum(size, 1), 1)
+    highest, lowest = (_on(op, arrays, [factors, None])[0] for factors in (growing, shrinking))
+    return np.asarray(np.isinf(highest) | (lowest < _F32.tiny))
+
+
+def _function_bound(op: Op, arrays: Sequence[Array], result: Array, rough: bool) -> Array:
+    """Relative to the result, except where TensorFlow's own formula cancels."""
     u, size = unit(op.output.dtype), _size(result)
     if op.name in _ROUNDINGS:
         return size * np.float32(_ROUNDINGS[op.name] * u)
-    roundings: Array | int = _APPROXIMATED
-    if mixed := _mixed_roundings(op):
-        largest = max(scale(result), scale(arrays[op.kind in ("AvgPoolGrad", "AvgPool3DGrad", "ScatterNd")]))
-        return np.asarray(size * np.float32(2 * u) + np.float32(mixed * _U32 * largest))
+    x = arrays[0].astype(np.float32, copy=False)
+    relative: Array | int = _APPROXIMATED
+    absolute: Array | int = 0
     if op.name == "tf.Softmax":  # an exponent's rounding error is relative to its size
-        logits = arrays[0].astype(np.float32)
-        gap = np.nan_to_num(logits.max(-1, keepdims=True) - logits, posinf=0)
-        roundings = 2 * (_APPROXIMATED + logits.shape[-1] + gap)
+        relative = 2 * (_APPROXIMATED + x.shape[-1] + np.nan_to_num(x.max(-1, keepdims=True) - x, posinf=0))
+    elif op.name == "tf.LogSoftmax":  # the logarithm of a sum that is at least 1
+        absolute = _APPROXIMATED + 2 * x.shape[-1]
+    elif op.name == "tf.Erfc":  # exp(-x * x), with x * x rounded
+        relative, absolute = _APPROXIMATED + 2 * np.square(x.clip(0, 11)), 4 if rough else 0
+    elif op.name in ("tf.Elu", "tf.Selu"):  # exp(x) - 1
+        absolute = np.where(x < 0, np.float32(4), 0)
     elif op.name == "tf.Prod":
-        roundings = 2 * op.inputs[0].size // op.output.size
-    bound = size * np.asarray(roundings * _U32 + 2 * u, np.float32)
-    return np.asarray(bound + np.float32(4 * _U32) if op.name in _ABSOLUTE else bound)
+        relative = 2 * op.inputs[0].size // op.output.size
+        absolute = np.where(_product_can_leave_range(op, arrays), np.float32(np.inf), 0)
+    return np.asarray(size * np.asarray(relative * _U32 + 2 * u, np.float32) + np.asarray(absolute * _U32, np.float32))
 
 
-def _underflow(dtype: str) -> float:
-    """f16 has a coarse grid near zero. TensorFlow flushes the other types' subnormals to zero."""
-    return 2.0**-24 if dtype == "f16" else 2.0**-125
+def _rounding_bounds(
+    op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array], precision: Precision
+) -> Sequence[Bound]:
+    inherited = [error for error in errors if error is not None]
+    exact = op.output in precision.exact
+    if op.name in _SELECTING:
+        return _on(op, arrays, errors) if inherited else [None] * len(results)
+    if count := terms(op):
+        bound = np.asarray(_sum_bound(op, count, arrays, errors, results[0]))
+        if exact and op.name in _PLAIN_SUMS and not inherited:
+            bound[~_can_round(op, count, arrays)] = 0
+        return [bound]
+    if op.name in _EXACT or (exact and op.name in _EXACT_IF_NEEDED):
+        return [np.asarray(sum(inherited)) if inherited else None]
+    if op.kind.startswith("FusedBatchNorm"):
+        return _batch_norm_bounds(op, arrays, results)
+    if op.name == "tf.ResizeBilinear":
+        return [_resize_bound(op, arrays)]
+    bound = _function_bound(op, arrays, results[0], op.output in precision.rough)
+    return [np.asarray(sum(inherited, bound))]  # only a bias is ever fused, and adding passes an error on unchanged
 
 
-def bounds(op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array]) -> Sequence[Bound]:
+def _finite(array: Array) -> Array:
+    return np.where(np.isfinite(array), array, np.zeros((), array.dtype))
+
+
+def _finite_bounds(
+    op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array], precision: Precision
+) -> Sequence[Bound]:
+    """An infinity or a NaN among the values loosens nothing: the other side must have it too."""
+    if not op.outputs or not dtypes.is_float(op.output.dtype):
+        return [None] * len(results)
+    with np.errstate(all="ignore"):
+        found = _rounding_bounds(op, arrays, errors, results, precision)
+        if all(bound is None or np.isfinite(bound.max(initial=0)) for bound in found):
+            return found
+        return _rounding_bounds(op, [*map(_finite, arrays)], errors, [*map(_finite, results)], precision)
+
+
+def bounds(
+    op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array], precision: Precision
+) -> Sequence[Bound]:
     """The bound for each result, given the reference's operands and results, and the bounds on the operands."""
     if len(current := as_current(op)) == 1 and current[0] is not op:
         known = dict(zip(op.inputs, zip(arrays, errors)))
         op = current[0]
         arrays, errors = zip(*(known.get(value, (value.data, None)) for value in op.inputs))
-    inherited = [error for error in errors if error is not None]
-    if not op.outputs or not dtypes.is_float(op.output.dtype):
+    found = _finite_bounds(op, arrays, errors, results, precision)
+    if found and (first := found[0]) is not None and op.name not in _SELECTING | _EXACT:
+        # f16 has a coarse grid near zero. TensorFlow flushes the other types' subnormals to zero.
+        first += np.float32(2.0**-24 if op.output.dtype == "f16" else 2.0**-125 * (terms(op) or 1))
+    return found
+
+
+def leeway(op: Op, arrays: Sequence[Array], results: Sequence[Array], precision: Precision) -> Sequence[Bound]:
+    """How far apart two correct implementations plausibly are. For a sum, that is much less than its bound."""
+    if op.name in PLAIN_ARITHMETIC or as_current(op) != [op]:
         return [None] * len(results)
-    with np.errstate(all="ignore"):
-        if op.name in _SELECTING:
-            return _on(op, arrays, errors) if inherited else [None] * len(results)
-        if count := terms(op):
-            bound = np.asarray(_sum_bound(op, count, arrays, errors, results[0]))
-        elif op.name in _EXACT:
-            return [np.asarray(sum(inherited)) if inherited else None]
-        else:
-            bound = np.asarray(_own_bound(op, arrays, results[0]))
-            for error in inherited:  # only a bias is ever fused, and adding passes an error on unchanged
-                bound += error
-        bound += np.float32(_underflow(op.output.dtype) * (1 if op.output.dtype == "f16" else count or 1))
-        return [bound, *(_own_bound(op, arrays, result) for result in results[1:])]
+    found = _finite_bounds(op, arrays, [None] * len(arrays), results, Precision(precision.exact))
+    if found and found[0] is not None and (count := terms(op)):
+        last_place = _size(_finite(results[0])) * np.float32(2 * unit(op.output.dtype))
+        return [np.where(found[0] > 0, found[0] / np.float32(math.sqrt(count)) + last_place, 0)]
+    return found
 
 
 def undefined_maxima(op: Op, arrays: Sequence[Array]) -> Array | None:

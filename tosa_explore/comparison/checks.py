@@ -18,7 +18,7 @@ class LayerCheck:
     ops: tuple[Op, ...] = field(repr=False)
     """The source ops that were checked. The last is the one that `isolated` describes."""
     isolated: Difference
-    """Against TensorFlow on TensorFlow's own inputs to the layer. This decides the verdict."""
+    """Against TensorFlow on TensorFlow's own inputs to the layer. This decides the layer's verdict."""
     exact: bool
     """Whether the values had to be equal."""
     accumulated: float
@@ -59,7 +59,11 @@ def by_layer(checks: Sequence[LayerCheck]) -> tuple[LayerCheck, ...]:
         worst = max(reversed(group), key=lambda check: (check.isolated.share, check.window is not None))
         ops = tuple(op for check in group if check is not worst for op in check.ops) + worst.ops
         exact = all(check.exact for check in group)
-        rows.append(replace(worst, ops=ops, exact=exact, accumulated=group[-1].accumulated, scale=group[-1].scale))
+        isolated = replace(worst.isolated, excused=sum(check.isolated.excused for check in group))
+        last = group[-1]
+        rows.append(
+            replace(worst, ops=ops, isolated=isolated, exact=exact, accumulated=last.accumulated, scale=last.scale)
+        )
     return tuple(rows)
 
 
@@ -70,6 +74,8 @@ class OutputCheck:
     error: float
     """The largest absolute difference, end to end."""
     scale: float
+    differing: int
+    """How many elements are far from the reference."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,6 +94,9 @@ class Comparison:
     given: tuple[Array | None, ...] = ()
     """The user's array for each input, or None where it was random."""
     seed: int = 0
+
+    def has(self, code: str) -> bool:
+        return any(each.code == code for each in self.diagnostics)
 
     @property
     def ok(self) -> bool:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,7 @@ from ..frontends.tflite_casts import quantizers
 from ..ir import Array, Diagnostic, Graph, Value, dtypes
 from .bounds import Bound, unit
 from .measure import scale
+from .reruns import all_nudges
 
 _FLOAT_SHARE = 2.0**-10
 """Of a tensor's largest value. A TFLite layer is several TOSA ops, so no bound can be derived."""
@@ -111,10 +112,9 @@ def record(model: Model, inputs: Sequence[Array]) -> Recording:
     def note(text: str) -> tuple[Diagnostic, ...]:
         return (Diagnostic("reference-route", text, severity="note"),)
 
-    assert model.path
     if "inputs" in model.chosen:
         return Recording(findings=note("The TFLite interpreter cannot start at an inner tensor, so it was not run."))
-    editable = unpacked(model.path)
+    editable = unpacked(model.flatbuffer)
     _keep_only(editable, model.function)
     findings: tuple[Diagnostic, ...] = ()
     if _dequantize_weights(editable):
@@ -140,3 +140,14 @@ def record(model: Model, inputs: Sequence[Array]) -> Recording:
             findings += (Diagnostic("not-compared", f"The interpreter has no {value.type} tensor for {name!r}."),)
     bounds = _bounds(model.graph, arrays | dict(zip(model.graph.inputs, inputs)))
     return Recording({value: (array, bounds[value]) for value, array in arrays.items()}, findings)
+
+
+def recorded_reruns(model: Model, inputs: Sequence[Array]) -> Iterator[dict[Value, Array]]:
+    """The interpreter's tensors in one run after another. It runs only whole files, so only the inputs are nudged."""
+    floats = [dtypes.is_float(value.dtype) for value in model.graph.inputs]
+    for nudges in all_nudges() if any(floats) else ():
+        nudged = [
+            nudges(array, np.abs(array) * 4 * unit("f32")) if floating else array
+            for array, floating in zip(inputs, floats)
+        ]
+        yield {value: array for value, (array, _) in record(model, nudged).tensors.items()}

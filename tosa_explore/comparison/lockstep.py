@@ -13,19 +13,20 @@ from .. import oracle
 from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
 from ..ir.windows import is_window
-from ..legalizer import Step, Trace
-from ..runtime import Device, execute, feeds, last_uses, run_op
-from ..runtime.devices import CPU
+from ..legalizer import Step
+from ..legalizer.precision import Precision
+from ..runtime import Device, execute_op, last_uses, run_op
 from .alignment import Checkpoint, align
 from .bounds import Bound, bounds, undefined_maxima
-from .checks import Comparison, LayerCheck, OutputCheck, by_layer
+from .checks import LayerCheck
 from .detail import WorstWindow, detail, worst_window
-from .interpreter import Recording, record
+from .interpreter import Recording
 from .measure import Difference, measure, scale
+from .outputs import FarElements, far_elements, tolerance
+from .reruns import allowing_for_subnormals
 
 Group = dict[Op, Sequence[Array]]
 """Source ops that are checked as one, each with the arrays that it read."""
-_DRIFT = (0.01, 0.25)  # of the largest value, in full and in half precision: worth a note
 _AROUND_A_WINDOW = ("BiasAdd", "ExpandDims", "Squeeze", "Identity")
 
 
@@ -60,11 +61,14 @@ def _reads(stages: Iterable[tuple[Sequence[Op], Value]]) -> Iterator[Value]:
         yield target
 
 
-def _own_ops(source: Graph) -> int:
-    return sum(op.dialect != "tf" for op in source.ops)
+def _ops_to_run(source: Graph) -> list[Op]:
+    """Those that the outputs or the assertions need. An assertion reads only its condition here."""
+    assertions = [replace(op, inputs=op.inputs[:1]) for op in source.ops if op.name == "tf.Assert"]
+    conditions = [value for op in assertions for value in op.inputs]
+    return [*source.needed_for([*source.outputs, *conditions]), *assertions]
 
 
-class _Lockstep:
+class Lockstep:
     def __init__(
         self,
         source: Graph,
@@ -72,31 +76,57 @@ class _Lockstep:
         steps: Sequence[Step],
         inputs: Sequence[Array],
         device: Device,
+        precision: Precision,
         recording: Recording,
     ) -> None:
-        self.source, self.device, self.recorded = source, device, recording.tensors
-        self.reference = (
-            "the TFLite interpreter" if self.recorded else "the source" if _own_ops(source) else "TensorFlow"
-        )
-        if any(op.dialect == "tf" for op in source.ops):
+        self.source, self.device, self.precision, self.recorded = source, device, precision, recording.tensors
+        self.ops = _ops_to_run(source)
+        dialects = {op.dialect for op in self.ops}
+        self.reference = "TensorFlow" if dialects <= {"tf"} else "the source"
+        if self.recorded:
+            self.reference = "the TFLite interpreter"
+        self.expected = dict(zip(source.inputs, inputs))
+        if "tf" in dialects:
             oracle.tensorflow()  # so that importing it is not timed
-        self.checkpoints = align(source, final, steps)
+        needed = replace(source, ops=source.needed_for(source.outputs))
+        self.checkpoints = align(needed, final, steps, skipped=precision.narrowed - set(source.outputs))
+        self._unchanged = {op.identity for op in source.ops} & {op.identity for op in final.ops}
         self.isolated = _Run(device, _reads((each.isolated, each.target) for each in self.checkpoints.values()))
         self.whole = _Run(device, _reads((each.accumulated, each.target) for each in self.checkpoints.values()))
-        self.expected = dict(zip(source.inputs, inputs))
         self.errors: dict[Value, Bound] = {}
         self.fused: dict[Value, Group] = {}
         """For a value with no checkpoint, the source ops since the last ones."""
         self.checks: list[LayerCheck] = []
         self.outputs: dict[Value, tuple[float, float]] = {}
+        """The largest error and the largest value of each output."""
+        self.far: dict[Value, FarElements] = {}
+        self.tolerance = tolerance(source)
         self.findings: list[Diagnostic] = []
-        self._drifted = ""
-        """The first layer whose accumulated error is large."""
         self.seconds = {"tensorflow": 0.0, device.name: 0.0}
         for value, array in zip(final.inputs, inputs):
-            tensor = device.upload(array.astype(dtypes.to_numpy(value.dtype), copy=False), value.dtype)
+            tensor = self._uploaded(array, value)
             self.isolated.put(value, tensor)
             self.whole.put(value, tensor)
+
+    def _uploaded(self, array: Array, value: Value) -> Any:
+        return self.device.upload(array.astype(dtypes.to_numpy(value.dtype), copy=False), value.dtype)
+
+    def to_the_end(self, progress: bool) -> None:
+        from tqdm.auto import tqdm
+
+        work = {op: sum(value.size for value in op.outputs if value.type.static) for op in self.ops}
+        style = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
+        with tqdm(
+            total=sum(work.values()), desc="Comparing", bar_format=style, delay=1, leave=False, disable=not progress
+        ) as bar:
+            try:
+                for op, dying in last_uses(self.ops).items():
+                    self._advance(op, dying)
+                    bar.update(work[op])
+            except ConversionError as error:
+                repair = "If the inputs are the cause, give ones that suit the model."
+                text = f"The comparison stops here. {error}"
+                self.findings.append(Diagnostic.at(op, "not-compared", text, repair=repair))
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:
@@ -106,11 +136,14 @@ class _Lockstep:
         self.device.wait()
         self.seconds[name] += time.perf_counter() - start
 
-    def advance(self, op: Op, dying: Sequence[Value]) -> None:
+    def _advance(self, op: Op, dying: Sequence[Value]) -> None:
         arrays = [self.expected[value] if value.data is None else value.data for value in op.inputs]
+        if op.name == "tf.Assert":
+            if not all(condition.all() for condition in arrays):
+                raise ConversionError("This assertion fails, so TensorFlow raises an error and the TOSA does not.")
+            return
         with self._timed("tensorflow"):
-            tensors = run_op(op, lambda value: CPU.upload(self.expected[value], value.dtype), CPU)
-        results = [CPU.download(tensor, value.dtype) for tensor, value in zip(tensors, op.outputs)]
+            results = execute_op(op, arrays)
         if op.dialect == "tf" and (route := oracle.route(op)):
             self.findings.append(
                 Diagnostic.at(op, "reference-route", f"TensorFlow ran this op {route}.", severity="note")
@@ -119,7 +152,7 @@ class _Lockstep:
         folded = all(point and point.target.data is not None for point in points)
         limits: Sequence[Bound] = [None] * len(results)
         if not folded:
-            limits = bounds(op, arrays, [self.errors.get(value) for value in op.inputs], results)
+            limits = bounds(op, arrays, [self.errors.get(value) for value in op.inputs], results, self.precision)
         if op.outputs and op.output in self.recorded:
             recorded, limit = self.recorded[op.output]
             results, limits = [recorded], [limit]
@@ -150,44 +183,35 @@ class _Lockstep:
             expected.dtype, copy=False
         )
         difference = measure(expected, alone, limit, excuse)
+        if difference.mismatches and value not in self.recorded:
+            limit = allowing_for_subnormals(limit, group, value, expected, alone)
+            difference = measure(expected, alone, limit, excuse)
         channels_first = any(str(op.attrs.get("data_format")).startswith("NC") for op in group)
         spread = detail(expected, alone, difference.index, channels_first) if difference.error else None
         del alone
-        self._restart(point, device.upload(expected.astype(dtypes.to_numpy(dtype), copy=False), dtype))
+        self._restart(point, self._uploaded(expected, point.target))
         with self._timed(device.name):
             tensor = self.whole.reach(point.accumulated, point.target)
-        drift, size = (
-            measure(expected, device.download(tensor, dtype).astype(expected.dtype, copy=False)).error,
-            scale(expected),
-        )
-        self.outputs[value] = (drift, size)
+        got = device.download(tensor, dtype).astype(expected.dtype, copy=False)
+        drift, size, last = measure(expected, got).error, scale(expected), [*group][-1]
         layer = " + ".join(dict.fromkeys(op.layer or f"line {op.line}" for op in group if op.layer or op.line))
-        self.findings += _findings(layer, [*group][-1], difference, expected.size, self.reference)
+        self.findings += _findings(layer, last, difference, expected.size, self.reference)
         if value in self.source.outputs:
-            self.findings += self._remarks([*group][-1], expected, drift, size)
-        elif drift > _DRIFT[value.dtype in dtypes.HALVES] * size:
-            self._drifted = self._drifted or layer
-        if point.isolated or difference.mismatches:
+            self.outputs[value] = (drift, size)
+            if drift and (far := far_elements(value, expected, got, self.tolerance)):
+                self.far[value] = far
+            if not size and expected.size and not np.isfinite(expected.astype(np.float32)).any():
+                text = "On these inputs this output is all NaN or infinite, so the agreement says little."
+                repair = "Give inputs that suit the model."
+                self.findings.append(Diagnostic.at(last, "not-finite", text, repair=repair, severity="note"))
+        against_itself = value not in self.recorded and all(op.identity in self._unchanged for op in group)
+        if (point.isolated and not against_itself) or difference.mismatches:
             window = _window(group, int(np.ravel_multi_index(difference.index, expected.shape)) if expected.ndim else 0)
             first = difference.mismatches and value not in self.recorded and all(each.ok for each in self.checks)
             failing = group if first else {}
             self.checks.append(
                 LayerCheck(layer, tuple(group), difference, limit is None, drift, size, spread, window, failing)
             )
-
-    def _remarks(self, op: Op, expected: Array, drift: float, size: float) -> Iterator[Diagnostic]:
-        """What the verdict on the layers does not tell about an output."""
-        explained = any(each.blocks or each.code == "nan-differs" for each in self.findings)
-        if drift > _DRIFT[op.output.dtype in dtypes.HALVES] * size and not explained:
-            text = (
-                f"End to end, this output is off by up to {drift:.3g}, on values up to {size:.3g}. Each layer is right "
-                f"on its own, but from {self._drifted or op.layer} on, the model magnifies differences in rounding, as "
-                "a floor, a comparison or an argmax does near a tie."
-            )
-            yield Diagnostic.at(op, "drift", text, severity="note")
-        if not size and expected.size and not np.isfinite(expected.astype(np.float32)).any():
-            text = "On these inputs this output is all NaN or infinite, so the agreement says little."
-            yield Diagnostic.at(op, "not-finite", text, repair="Give inputs that suit the model.", severity="note")
 
     def _restart(self, point: Checkpoint, tensor: Any) -> None:
         """Later layers start from TensorFlow's value, not from ours."""
@@ -226,74 +250,3 @@ def _findings(layer: str, op: Op, found: Difference, size: int, reference: str) 
             "and in 3-D its answer depends on where the NaN stands."
         )
         yield Diagnostic("nan-differs", text, op, layer, op.line, severity="note")
-
-
-def _compare(
-    source: Graph,
-    final: Graph,
-    steps: Sequence[Step],
-    inputs: Sequence[Array],
-    device: Device,
-    progress: bool,
-    recording: Recording | None = None,
-) -> Comparison:
-    from tqdm.auto import tqdm
-
-    source = replace(source, ops=source.needed_for(source.outputs))
-    run = _Lockstep(source, final, steps, inputs, device, recording or Recording())
-    work = {op: sum(value.size for value in op.outputs if value.type.static) for op in source.ops}
-    style = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    with tqdm(
-        total=sum(work.values()), desc="Comparing", bar_format=style, delay=1, leave=False, disable=not progress
-    ) as bar:
-        try:
-            for op, dying in last_uses(source.ops).items():
-                run.advance(op, dying)
-                bar.update(work[op])
-        except ConversionError as error:
-            repair = "If the inputs are the cause, give ones that suit the model."
-            run.findings.append(Diagnostic.at(op, "not-compared", f"The comparison stops here. {error}", repair=repair))
-    names = source.output_names or ("",) * len(source.outputs)
-    outputs = tuple(
-        OutputCheck(name, value.type, *run.outputs[value])
-        for name, value in zip(names, source.outputs)
-        if value in run.outputs
-    )
-    layers = by_layer(run.checks)
-    return Comparison(device.name, tuple(run.findings), layers, outputs, run.seconds, device.model, run.reference)
-
-
-def _flushed(array: Array) -> Array:
-    """TensorFlow's kernels read subnormal numbers as zero, and TOSA allows either, so both sides get zeros."""
-    if array.dtype.name not in ("float32", "bfloat16"):
-        return array
-    return np.where(np.abs(array) < np.finfo(np.float32).tiny, np.zeros((), array.dtype), array)
-
-
-def compare(trace: Trace, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Comparison:
-    """Compare a legalization with its source, on the given arrays and on seeded random ones where none is given."""
-    source = trace.model.graph
-    if not all(value.type.static and dtypes.is_numeric(value.dtype) for value in source.inputs):
-        return Comparison(device.name, trace.diagnostics, device_model=device.model, trace=trace)
-    inputs = [_flushed(array) for array in feeds(source.inputs, given, seed)]
-    trace.carried(inputs)  # refuses what the TOSA function cannot be given
-    recording = record(trace.model, inputs) if trace.ok and trace.model.from_tflite else Recording()
-    found = _compare(source, trace.graph, trace.steps, inputs, device, progress, recording)
-    own = _own_ops(source)
-    text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
-    notes = (Diagnostic("own-reference", text, severity="note"),) * (found.reference == "the source")
-    diagnostics = trace.diagnostics + notes + recording.findings + found.diagnostics
-    return replace(found, diagnostics=diagnostics, trace=trace, given=tuple(given), seed=seed)
-
-
-def compare_step(trace: Trace, step: Step, device: Device, seed: int = 0) -> Comparison:
-    """Run a step's two sides on the same inputs: random floats, or the model's own values if it reads indices."""
-    if step.unrunnable:
-        raise ConversionError(f"This step cannot be run. {step.unrunnable}")
-    before, after = step.sides()
-    given: Sequence[Array | None] = [None] * len(before.inputs)
-    if not all(dtypes.is_float(value.dtype) for value in before.inputs):
-        graph = trace.graph_at(trace.steps.index(step))
-        inputs = feeds(graph.inputs, [None] * len(graph.inputs), seed)
-        given = execute(Graph(graph.inputs, graph.needed_for(before.inputs), before.inputs), inputs, device)
-    return _compare(before, after, [step], feeds(before.inputs, given, seed), device, progress=False)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..ir import Array
+from ..ir.dtypes import SMALLEST_NORMAL
 
 _PIECE = 1 << 16
 
@@ -54,7 +55,8 @@ def measure(expected: Array, got: Array, bound: Array | None = None, excuse: Arr
         with np.errstate(all="ignore"):
             shares = gap / (0 if flat[0] is None else flat[0][piece])
         if np.isnan(shares.max()):
-            shares = np.where(gap == 0, 0, np.nan_to_num(shares, nan=np.inf, posinf=np.inf))
+            allowed = (gap == 0) if flat[0] is None else (gap == 0) | np.isinf(flat[0][piece])
+            shares = np.where(allowed, 0, np.nan_to_num(shares, nan=np.inf, posinf=np.inf))
         mismatches += int(np.count_nonzero(shares > 1))
         index = int(np.where(np.isinf(shares), gap, 0).argmax() if np.isinf(shares.max()) else shares.argmax())
         if (candidate := (float(shares[index]), float(gap[index]))) > worst:
@@ -64,6 +66,14 @@ def measure(expected: Array, got: Array, bound: Array | None = None, excuse: Arr
     place = tuple(map(int, np.unravel_index(at, expected.shape)))
     limit = 0.0 if flat[0] is None else float(flat[0][at])
     return Difference(error, worst[0], mismatches, excused, place, float(left[at]), float(right[at]), limit)
+
+
+def subnormal(array: Array) -> Array:
+    """Where an array holds a number that TensorFlow reads as zero, but that is not zero."""
+    if array.dtype.name not in ("float32", "bfloat16"):
+        return np.zeros((), bool)
+    with np.errstate(invalid="ignore"):
+        return np.asarray((array != 0) & (np.abs(array) < SMALLEST_NORMAL))
 
 
 def scale(array: Array) -> float:

@@ -89,6 +89,5 @@ def diagnose(model: Model, target: Target) -> Diagnosis:
     codes = {each.code for each in found} | ({"unrecognised"} if explained else set())
     hints = [replace(each, severity="note") if explained else each for each in model.hints if each.code not in codes]
     spirv = any(is_spirv(op) for one in models for op in one.graph.ops)
-    return Diagnosis(
-        model, (*found, *hints) if explained else (*hints, *found), target, "SPIR-V TOSA" if spirv else "TOSA 1.0"
-    )
+    ordered = (*found, *hints) if explained else (*hints, *found)
+    return Diagnosis(model, model.claiming(ordered), target, "SPIR-V TOSA" if spirv else "TOSA 1.0")

@@ -25,6 +25,9 @@ class Model:
     graph: Graph
     diagnostics: tuple[Diagnostic, ...] = ()
     path: Path | None = None
+    """Absolute, so that it stays true when the working folder changes."""
+    flatbuffer: bytes = field(default=b"", repr=False)
+    """The contents of a .tflite file, which may have changed or gone by the time that they are needed again."""
     chosen: Mapping[str, Any] = field(default_factory=dict)
     """The "inputs", "outputs" and "function" that the user named, if any."""
     shapes: tuple[Any, ...] = ()
@@ -46,7 +49,11 @@ class Model:
 
     @property
     def from_tflite(self) -> bool:
-        return self.path is not None and self.path.suffix.lower() == ".tflite"
+        return bool(self.flatbuffer)
+
+    def claiming(self, findings: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+        """The findings, marked as being about this model's file."""
+        return tuple(replace(each, source=self.path) if self.path else each for each in findings)
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

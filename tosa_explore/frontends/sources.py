@@ -36,7 +36,9 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
     if path.suffix.lower() in (".pb", ".pbtxt"):
         return tf_files.read_graph_def(path, outputs)
     if path.suffix.lower() == ".tflite":
-        return tflite_casts.corrected(text.from_text(tflite.converted_text(path), path.name, function), path)
+        flatbuffer = path.read_bytes()
+        converted = text.from_text(tflite.converted_text(path, flatbuffer), path.name, function)
+        return tflite_casts.corrected(replace(converted, flatbuffer=flatbuffer))
     try:
         return text.from_text(text.decoded(path.read_bytes(), str(path)), path.name, function)
     except InputError as error:

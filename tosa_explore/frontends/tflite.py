@@ -21,12 +21,12 @@ _CONVERTER = "tosa-converter-for-tflite"
 _ACTIVATIONS = {"NONE": None, "RELU": "tf.Relu", "RELU6": "tf.Relu6", "TANH": "tf.Tanh"}
 
 
-def converted_text(path: Path) -> str:
+def converted_text(path: Path, flatbuffer: bytes) -> str:
     program = shutil.which(_CONVERTER, path=Path(sys.executable).parent) or shutil.which(_CONVERTER)
     if not program:
         raise InputError(f"Reading {path.name} needs Arm's converter: {sys.executable} -m pip install {_CONVERTER}")
     command = [program, "--text", "--emit-debug-info"]  # on standard input, so that the text names no folder
-    done = subprocess.run(command, input=path.read_bytes(), capture_output=True, check=False)
+    done = subprocess.run(command, input=flatbuffer, capture_output=True, check=False)
     if done.returncode or not done.stdout:
         reason = re.search(r"(?:error:|\[ERROR\]) (.{1,300})", done.stderr.decode(errors="replace"))
         raise InputError(
@@ -40,12 +40,12 @@ def schema() -> Any:
     return importlib.import_module("tensorflow.lite.python.schema_py_generated")
 
 
-def unpacked(path: Path) -> Any:
+def unpacked(flatbuffer: bytes) -> Any:
     """The file as objects that can be changed."""
     oracle.tensorflow()
     from tensorflow.lite.tools import flatbuffer_utils
 
-    return flatbuffer_utils.read_model_from_bytearray(path.read_bytes())
+    return flatbuffer_utils.read_model_from_bytearray(flatbuffer)
 
 
 def _flex(op: Op) -> Iterator[Op]:

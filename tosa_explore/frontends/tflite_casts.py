@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -60,14 +59,14 @@ def _as_in_tflite(cast: Op, unsigned: bool) -> list[Op]:
     return [*ops, replace(cast, inputs=ops[-1].outputs)]
 
 
-def _corrections(graph: Graph, path: Path) -> Iterator[tuple[Op, list[Op], str]]:
+def _corrections(graph: Graph, flatbuffer: bytes) -> Iterator[tuple[Op, list[Op], str]]:
     for ops in quantizers(graph):
         if ops[-1].name == "tosa.cast" and ops[-1].inputs[0].dtype == "i32":
             yield *_saturated(ops), "lets a value outside the quantized range wrap. TFLite clamps it"
     casts = [op for op, *others in _by_layer(graph) if not others and op.name == "tosa.cast"]
     unsigned = set()
     if any(op.output.dtype == "i8" for op in casts):  # only the file says which of these are really uint8
-        tensors = (tensor for each in unpacked(path).subgraphs for tensor in each.tensors)
+        tensors = (tensor for each in unpacked(flatbuffer).subgraphs for tensor in each.tensors)
         unsigned = {each.name.decode(errors="replace") for each in tensors if each.type == schema().TensorType.UINT8}
     for op in casts:
         if op.layer in unsigned:
@@ -76,9 +75,9 @@ def _corrections(graph: Graph, path: Path) -> Iterator[tuple[Op, list[Op], str]]
             yield op, _as_in_tflite(op, False), "rounds this cast to the nearest integer. TFLite truncates"
 
 
-def corrected(model: Model, path: Path) -> Model:
+def corrected(model: Model) -> Model:
     changed, notes = {}, []
-    for op, ops, fault in _corrections(model.graph, path):
+    for op, ops, fault in _corrections(model.graph, model.flatbuffer):
         text, changed[op] = f"Arm's converter {fault}, and so does this.", ops
         notes.append(Diagnostic("converter-corrected", text, None, op.layer, op.line, severity="note"))
     graph = replace(model.graph, ops=tuple(each for op in model.graph.ops for each in changed.get(op, [op])))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from .graph import Op
@@ -18,6 +19,8 @@ class Diagnostic:
     line: int | None = None
     repair: str | None = None
     severity: Literal["error", "note"] = "error"
+    source: Path | None = field(default=None, repr=False, compare=False)
+    """The file that it is about, which a case shrunk from it must not replace."""
 
     @classmethod
     def at(cls, op: Op, code: str, message: str, **details: Any) -> Self:

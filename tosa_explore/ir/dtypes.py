@@ -23,6 +23,8 @@ CARRIERS = {"i64": "i32", "ui8": "i8", "ui16": "i16"}
 """Integer types that TOSA 1.0 does not have, and the ones that stand in for them."""
 HALVES = ("f16", "bf16")
 FRACTION_BITS = {"f64": 52, "f32": 23, "f16": 10, "bf16": 7, "f8E4M3FN": 3, "f8E5M2": 2}
+SMALLEST_NORMAL = 2.0**-126
+"""Of f32 and bf16. TensorFlow reads a smaller number as zero, and TOSA lets a device keep it or not."""
 
 
 def is_float(dtype: str) -> bool:

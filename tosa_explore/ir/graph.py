@@ -141,6 +141,11 @@ class Graph:
         return Graph(tuple(map(lookup, self.inputs)), in_order(roots, producers.get), outputs, self.output_names)
 
 
+def op_names(tf: str = "", tosa: str = "") -> frozenset[str]:
+    """Full names, from each dialect's kinds with spaces between them."""
+    return frozenset([*(f"tf.{kind}" for kind in tf.split()), *(f"tosa.{kind}" for kind in tosa.split())])
+
+
 def in_order(roots: Iterable[Op], producer: Callable[[Value], Op | None]) -> tuple[Op, ...]:
     """The roots and all that they depend on, each op after the producers of its inputs."""
     order: list[Op] = []

@@ -10,11 +10,16 @@ from numpy.typing import ArrayLike
 
 from .. import verifier
 from ..frontends.inference import stand_in
-from ..ir import Op, Shape, Type, Value, constant, dtypes
+from ..ir import Diagnostic, Op, Shape, Type, Value, constant, dtypes
+from ..runtime import execute_op
 from ..verifier.level import MAX_LIST
+from .narrowing import Narrowings
+from .precision import Precision
 from .rule import Decline
 
 _REPAIRED_LATER = ("remainder", "crop-too-deep")
+FOLDED_FREELY = 1 << 18
+"""A constant of up to this many elements is made without asking whether its op would be smaller."""
 
 
 def broken_codes(op: Op) -> set[str]:
@@ -26,11 +31,12 @@ def broken_codes(op: Op) -> set[str]:
 
 
 class Surroundings(Protocol):
+    precision: Precision
+    narrowings: Narrowings
+
     def producer(self, value: Value) -> Op | None: ...
 
     def use_count(self, value: Value) -> int: ...
-
-    def users(self, value: Value) -> list[Op]: ...
 
 
 def ints(value: Value, label: str) -> list[int]:
@@ -56,6 +62,16 @@ class Builder:
         self.ops: list[Op] = []
         self.looked_at: list[Op] = []
         self.sentences: list[str] = []
+        self.notes: list[Diagnostic] = []
+
+    @property
+    def must_be_exact(self) -> bool:
+        """Whether a floor, a cast or a comparison would notice an error in the last bit of the op's result."""
+        return self.root.output in self.graph.precision.exact
+
+    @property
+    def may_be_rough(self) -> bool:
+        return self.root.output in self.graph.precision.rough
 
     def say(self, sentence: str) -> None:
         """Explain the step with this op's own numbers."""
@@ -166,9 +182,6 @@ class Builder:
         rows = self.pad(self.reshape(x, (math.prod(shape[: axis + 1]), 1, -1)), (0, 0, 0, step - 1, 0, 0))
         return self.slice_axis(self.reshape(rows, (*shape[:axis], -1, *shape[axis + 1 :])), axis, 0, length)
 
-    def divide(self, x: Value, y: Value) -> Value:
-        return self.apply("mul", x, self.apply("reciprocal", y))
-
     def where(self, condition: Value, x: Value | ArrayLike, y: Value | ArrayLike) -> Value:
         return self.apply("select", condition, x, y)
 
@@ -177,12 +190,20 @@ class Builder:
         values = [each for each in operands if isinstance(each, Value)]
         dtype = values[-1].dtype
         tensors = [each if isinstance(each, Value) else constant(each, dtype) for each in operands]
-        if kind == "reciprocal" and tensors[0].data is not None and dtype == "f32":
-            with np.errstate(divide="ignore"):
-                return constant(np.reciprocal(tensors[0].data), dtype)
         rank = max(each.rank for each in tensors)
         tensors = [self.reshape(each, (1,) * (rank - each.rank) + each.shape) for each in tensors]
         tensors += {"mul": [zero("i8")], "negate": [zero(dtype)] * 2}.get(kind, [])
         if kind in ("maximum", "minimum"):
             attrs.setdefault("nan_mode", "PROPAGATE")
-        return self.tosa(kind, *tensors, dtype="i1" if kind.startswith(("equal", "greater")) else "", **attrs)
+        self.tosa(kind, *tensors, dtype="i1" if kind.startswith(("equal", "greater")) else "", **attrs)
+        return self._folded(self.ops[-1])
+
+    def _folded(self, op: Op) -> Value:
+        """The result of an elementwise op, or what takes its place if that is known now. An unread op is dropped."""
+        if all(value.data is not None for value in op.inputs) and op.output.size <= FOLDED_FREELY:
+            return constant(execute_op(op, [value.data for value in op.inputs])[0], op.output.dtype)
+        if op.kind == "select" and (condition := op.inputs[0].data) is not None and condition.size == 1:
+            chosen = op.inputs[1] if condition.item() else op.inputs[2]
+            if chosen.type == op.output.type:
+                return chosen
+        return op.output

@@ -25,8 +25,10 @@ _MALFORMED = (ValueError, TypeError, IndexError, KeyError, ZeroDivisionError, Ov
 
 
 class _Driver:
-    def __init__(self, graph: Graph, rules: Sequence[Rule]) -> None:
-        self.workspace = Workspace(graph)
+    workspace: Workspace
+
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self.notes: list[Diagnostic] = []
         self.steps: list[Step] = []
         self.reasons: dict[object, str] = {}
         self._rules = rules
@@ -37,9 +39,10 @@ class _Driver:
             self._by_name[op.name] = [rule for rule in self._rules if op.name in rule.ops or not rule.ops]
         return self._by_name[op.name]
 
-    def sweep(self, ops: Sequence[Op], early: bool) -> None:
+    def sweep(self, graph: Graph, early: bool) -> None:
         """Visit the ops in order. The ops that a step adds come next, so each op's story is told in one piece."""
-        pending = [(op.identity, 0) for op in reversed(ops)]
+        self.workspace = Workspace(graph)
+        pending = [(op.identity, 0) for op in reversed(graph.ops)]
         while pending:
             identity, rewrites = pending.pop()
             op = self.workspace.ops.get(identity)
@@ -77,11 +80,13 @@ class _Driver:
             self.reasons.setdefault(op.identity, f"It is declared to give {declared}, but its operands give {made}.")
             return None
         added, replaced = _take_over(op, results, builder.ops)
-        gone = self.workspace.rewrite(op, added, replaced)
-        removed = tuple(each for each in gone if each not in added)
+        gone = dict.fromkeys(self.workspace.rewrite(op, added, replaced))
+        own = set(added)
+        removed = tuple(each for each in gone if each not in own)
         kept = tuple(each for each in dict.fromkeys(builder.looked_at) if each not in removed)
-        explanation = " ".join(builder.sentences) or _summary(op, added)
         added = [each for each in added if each not in gone]
+        explanation = " ".join(builder.sentences) or _summary(op, added)
+        self.notes += builder.notes
         unrunnable = "" if op.outputs else "It has no result to compare."
         return Step(
             rule.name, rule.topic, op, explanation, rule.lesson, removed, tuple(added), kept, replaced, unrunnable
@@ -173,9 +178,9 @@ def _notes(model: Model) -> list[Diagnostic]:
 def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verifier.DEFAULT) -> Trace:
     opening = [*(fixed_batch(*pair) for pair in model.batches), *carried_inputs(model.graph)]
     start = replay(model.graph, (step for step, _ in opening))
-    driver = _Driver(start, rules)
-    driver.sweep(start.ops, early=True)
-    driver.sweep(replay(start, driver.steps).ops, early=False)
+    driver = _Driver(rules)
+    driver.sweep(start, early=True)
+    driver.sweep(replay(start, driver.steps), early=False)
     graph = replay(start, driver.steps)
     closing = list(carried_outputs(graph))
     graph = replay(graph, (step for step, _ in closing)) if closing else graph
@@ -199,5 +204,7 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verif
         if each.op and each.blocks
     ]
     steps = (*(step for step, _ in opening), *driver.steps, *(step for step, _ in closing), *stuck)
-    notes = (*(note for _, note in opening + closing), *_notes(model))
-    return Trace(model, steps, graph, (*findings, *notes), tuple(rules), target)
+    notes = (*(note for _, note in opening + closing), *driver.notes, *_notes(model))
+    return Trace(
+        model, steps, graph, model.claiming((*findings, *notes)), tuple(rules), target, driver.workspace.precision
+    )

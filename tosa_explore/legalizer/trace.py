@@ -11,6 +11,7 @@ from ..errors import ConversionError, InputError
 from ..frontends import Model
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes, in_order
 from ..ir.spirv import WINDOWS, to_spirv
+from .precision import Precision
 from .rule import Rule, Topic
 
 _CLEARED = {
@@ -140,6 +141,8 @@ class Trace:
     diagnostics: tuple[Diagnostic, ...]
     rules: tuple[Rule, ...]
     target: verifier.Target
+    precision: Precision
+    """Which of the source's values had to be exact, and which could be rough."""
 
     @property
     def blockers(self) -> list[Diagnostic]:

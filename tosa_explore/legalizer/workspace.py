@@ -5,10 +5,14 @@ from collections.abc import Mapping, Sequence
 
 from ..frontends.cutting import is_harmless
 from ..ir import Graph, Op, Value
+from .narrowing import Narrowings
+from .precision import precision_of
 
 
 class Workspace:
     def __init__(self, graph: Graph) -> None:
+        self.narrowings = Narrowings(graph)
+        self.precision = precision_of(graph, self.narrowings)
         self.ops: dict[object, Op] = {}
         self._makers: dict[Value, object] = {}
         self._users: defaultdict[Value, dict[object, None]] = defaultdict(dict)
@@ -21,9 +25,6 @@ class Workspace:
 
     def use_count(self, value: Value) -> int:
         return len(self._users[value]) + self._returned[value]
-
-    def users(self, value: Value) -> list[Op]:
-        return [self.ops[identity] for identity in self._users[value]]
 
     def _insert(self, op: Op) -> None:
         self.ops[op.identity] = op
@@ -39,6 +40,8 @@ class Workspace:
     def rewrite(self, root: Op, added: Sequence[Op], replaced: Mapping[Value, Value]) -> list[Op]:
         """Swap `root` for `added`, and return every op that went, those that only it needed included."""
         self._remove(root)
+        if not self.precision.exact.isdisjoint(root.outputs):
+            self.precision.exact.update(value for op in added for value in op.outputs)
         for op in added:
             self._insert(op)
         for old, new in replaced.items():

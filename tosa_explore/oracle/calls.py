@@ -15,8 +15,8 @@ from .purity import SHAPE_QUERIES, is_pure
 
 _WIDENED = frozenset(
     """
-    AddN AvgPool3DGrad AvgPoolGrad BatchMatMul BatchMatMulV2 Einsum Elu FloorDiv FloorMod LogSoftmax MatMul Mean Prod
-    ScatterNd Selu Sigmoid Softmax Softplus Softsign SquaredDifference Sum
+    AddN AvgPool3DGrad AvgPoolGrad BatchMatMul BatchMatMulV2 Einsum Elu LogSoftmax MatMul Mean Prod ScatterNd Selu
+    Sigmoid Softmax Softplus Sum
     """.split()
 )
 
@@ -88,7 +88,7 @@ def infer(op: Op, known: Sequence[Array | None]) -> list[Type]:
 
 
 def _kernel_fault(op: Op) -> str | None:
-    """Why the stock CPU kernel is no sound reference for this window op, if it is not."""
+    """Why the stock CPU kernel is no sound reference for this op, if it is not."""
     if op.kind in ("AvgPoolGrad", "AvgPool3DGrad"):
         return "it has the forward pool's faults"
     if op.kind == "RealDiv" and not dtypes.is_float(op.output.dtype):
@@ -121,6 +121,10 @@ def _transposes(op: Op) -> bool:
     return op.name == "tf.MaxPool" and op.attrs["padding"] == "EXPLICIT" and window_of(op).channels_first
 
 
+def _rounds_integers(op: Op) -> bool:
+    return op.kind == "Round" and not dtypes.is_float(op.output.dtype)
+
+
 def route(op: Op) -> str:
     """How `evaluate` gets this op's reference, or "" for TensorFlow's ordinary CPU kernel."""
     parts = []
@@ -128,11 +132,15 @@ def route(op: Op) -> str:
         parts.append(f"{'between transposes' if _transposes(op) else 'through XLA'}, not the stock kernel: {fault}")
     if _widens(op):
         parts.append(f"in f32, rounded once: the stock {op.output.dtype} kernels round as they go, or are missing")
+    if _rounds_integers(op):
+        parts.append("as tf.round does, not with the stock kernel, which takes every integer to 0")
     return "; ".join(parts)
 
 
 def _run(op: Op, tensors: list[Any]) -> list[Any]:
     tf = tensorflow()
+    if _rounds_integers(op):
+        return [tf.round(tensors[0])]
     if _transposes(op):
         window = window_of(op)
         last = {
@@ -180,7 +188,7 @@ def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
             results = _run(op, tensors)
             if wide:
                 results = [tf.cast(result, tf_dtype(op.output.dtype)) for result in results]
-            return [np.asarray(result) for result in results]
+            return [np.asarray(result.numpy()) for result in results]
     except (ValueError, TypeError, OverflowError, tf.errors.OpError) as error:
         raise Rejected(plain_message(error)) from error
 

@@ -13,7 +13,7 @@ from ..ir.current import as_current
 from ..verifier.shapes import ELEMENTWISE
 from ..verifier.signatures import constant_operands
 from . import integers, resize  # noqa: F401  (they add their kernels)
-from .devices import Device
+from .devices import CPU, Device
 from .ops import KERNELS
 
 _HARMLESS = ("remainder", "level", "crop-too-deep", "unsigned-type")
@@ -73,6 +73,13 @@ def run_op(op: Op, lookup: Callable[[Value], Any], device: Device) -> list[Any]:
         device.weights.clear()  # other models' weights may be what fills it
         advice = 'Use a smaller input, or device="cpu".' if device.name == "cuda" else "Use a smaller input."
         raise DeviceError(f"{device} ran out of memory in {where}. {advice}") from error
+
+
+def execute_op(op: Op, arrays: Sequence[Any]) -> list[Array]:
+    """Run an op on the CPU, given an array for each operand."""
+    given = dict(zip(op.inputs, arrays))
+    tensors = run_op(op, lambda value: CPU.upload(given[value], value.dtype), CPU)
+    return [CPU.download(tensor, value.dtype) for tensor, value in zip(tensors, op.outputs)]
 
 
 def _constant(value: Value, device: Device) -> Any:

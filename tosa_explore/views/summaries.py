@@ -153,21 +153,44 @@ def device_text(found: Comparison) -> str:
     return f"the GPU ({found.device_model})" if found.device == "cuda" else "the CPU"
 
 
-def of_comparison(found: Comparison) -> Summary:
-    failed = [check for check in found.layers if not check.ok]
-    if found.ok:
-        headline = f"TOSA on {device_text(found)} agrees with {found.reference} in {count(len(found.layers), 'layer')}."
-    elif failed:
-        headline = f"TOSA on {device_text(found)} differs from {found.reference} in {count(len(failed), 'layer')}."
-    else:
-        headline = (
-            f"The model could not be compared whole. {count(len(found.layers), 'layer')} ran on {device_text(found)}."
+def comparison_headline(found: Comparison) -> str:
+    """It says "agrees" alone only if every layer and every output does."""
+    tosa, layers = f"TOSA on {device_text(found)}", count(len(found.layers), "layer")
+    failed = sum(not check.ok for check in found.layers)
+    outputs = count(sum(each.differing > 0 for each in found.outputs), "output")
+    if found.has("nothing-to-compare"):
+        return "There was nothing to compare, because no step changed an op."
+    if failed:
+        return f"{tosa} differs from {found.reference} in {count(failed, 'layer')}."
+    if found.has("output-differs"):
+        return f"{tosa} differs from {found.reference} in {outputs}, end to end."
+    if not found.ok:
+        return f"The model could not be compared whole. {layers} ran on {device_text(found)}."
+    if found.has("drift"):
+        return (
+            f"{tosa} differs from {found.reference} in {outputs}, but no more than the source itself moves under "
+            f"rounding. No layer is past its bound."
         )
-    outputs = [(each.name, str(each.type), number(each.error), number(each.scale)) for each in found.outputs]
+    if found.has("nan-differs"):
+        return f"{tosa} agrees with {found.reference} in {layers}, except in max pool windows that hold NaN or -inf."
+    return f"{tosa} agrees with {found.reference} in {layers}."
+
+
+def _layer_verdict(check: LayerCheck) -> str:
+    if not check.ok:
+        return "DIFFERS"
+    return "ok but for NaN" if check.isolated.excused else "ok"
+
+
+def of_comparison(found: Comparison) -> Summary:
+    outputs = [
+        (each.name, str(each.type), number(each.error), number(each.scale), f"{each.differing:,}")
+        for each in found.outputs
+    ]
     layers = [
         (
             c.layer,
-            "ok" if c.ok else "DIFFERS",
+            _layer_verdict(c),
             number(c.isolated.error),
             share_text(c),
             number(c.accumulated),
@@ -176,12 +199,12 @@ def of_comparison(found: Comparison) -> Summary:
         for c in sorted(found.layers, key=lambda check: check.ok)
     ]
     tables = [
-        Table(("Output", "Type", "Largest error", "Largest value"), outputs, ".outputs"),
+        Table(("Output", "Type", "Largest error", "Largest value", "Elements that differ"), outputs, ".outputs"),
         Table(
             ("Layer", "", "Isolated error", "Share of bound", "Accumulated error", "Largest value"), layers, ".layers"
         ),
     ]
-    return Summary(found.ok, headline, found.diagnostics, tables)
+    return Summary(found.ok, comparison_headline(found), found.diagnostics, tables)
 
 
 def of_forms(found: Forms) -> Table:

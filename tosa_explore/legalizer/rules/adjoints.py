@@ -48,7 +48,7 @@ def lower_pool_gradient(op: Op, b: Builder) -> Value:
         x = b.transpose(x, (0, *range(2, x.rank), 1))
     check_source(found.axes, x)
     cells = math.prod(found.each("kernel"))
-    spread = _spread(b, b.apply("mul", x, cells / divisors(found.axes)[..., None]), found.axes)
+    spread = _spread(b, b.apply("mul", x, 1 / divisors(found.axes)[..., None]), found.axes)
 
     def pool(planes: Value, rows: Axis, columns: Axis) -> Value:
         attrs = Window("avg", (rows, columns)).tosa_attrs()
@@ -56,6 +56,7 @@ def lower_pool_gradient(op: Op, b: Builder) -> Value:
 
     axes = [Axis(size, kernel) for size, kernel in zip(spread.shape[1:], found.each("kernel"))]
     result = plane_by_plane(b, spread, axes, pool) if len(axes) == 3 else pool(spread, *axes)
+    result = b.apply("mul", result, cells)
     given, kernel, wanted = (by(found.each(field)) for field in ("out", "kernel", "size"))
     b.say(f"{given} gradients go back over windows of {kernel} to {wanted} cells.")
     back = (0, x.rank - 1, *range(1, x.rank - 1)) if found.channels_first else range(x.rank)

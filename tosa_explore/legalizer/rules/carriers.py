@@ -4,7 +4,6 @@
 reaches an output and the driver drops it.
 """
 
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +12,17 @@ from ...ir import Op, Type, Value, constant
 from ...ir.dtypes import CARRIERS, is_float
 from ...oracle.purity import MOVEMENT, is_pure
 from ..builder import Builder
+from ..formulas import terms
+from ..narrowing import Narrowing
+from ..ranges import INDEX_OPERAND
 from ..rule import Decline, rule
+from .elementwise import truncated
 
-_SIGNLESS = ("rescale", "reshape", "slice", "transpose", "concat", "pad", "identity", "tile", "reverse", "gather")
-_RING = frozenset({"Add", "AddV2", "AddN", "Sub", "Mul", "Sum"})
-_GROWING = _RING | {"Mean", "Prod", "Square", "SquaredDifference", "Pow", "LeftShift", "ScatterNd"}
-_INDEXED = {"ScatterNd": 0, "Gather": 1, "GatherV2": 1, "GatherNd": 1, "OneHot": 0}
+_SIGNLESS = ("reshape", "slice", "transpose", "concat", "pad", "identity", "tile", "reverse", "gather")
+_TOO_WIDE = (
+    "Its 64-bit result may not fit 32 bits, which is all that TOSA 1.0 has. If it does fit, use int32, or clip the "
+    "operands so that this shows."
+)
 
 
 def widen(carrier: Value, result: Value, like: Op | None = None) -> Op:
@@ -45,51 +49,28 @@ def _widened(carrier: Value, like: Value, b: Builder) -> Value:
     return b.ops[-1].output
 
 
-def _largest(x: Value, b: Builder, depth: int = 16) -> int:
-    """A bound on the size of an integer value, from the ops that make it."""
-    if x.data is not None:
-        return max(int(x.data.max(initial=0)), -int(x.data.min(initial=0)))
-    op = b.graph.producer(x) if depth else None
-    if op and op.kind == "argmax":
-        return op.inputs[0].size
-    if op and op.kind in ("widen", "reshape", "transpose", "slice", "cast") and not is_float(op.inputs[0].dtype):
-        return _largest(op.inputs[0], b, depth - 1)
-    if op and op.kind in ("add", "sub", "mul"):
-        return _combined(op.kind, [_largest(each, b, depth // 2) for each in op.inputs[:2]])
-    return 1 << {"i1": 0, "i8": 8, "i16": 16}.get(x.dtype, 31)
-
-
-def _combined(kind: str, sizes: list[int]) -> int:
-    return math.prod(sizes) if kind.lower() == "mul" else sum(sizes)
-
-
-def _only_indexes(value: Value, b: Builder, depth: int = 16) -> bool:
-    """Whether a value ends only as an index. A valid index fits 32 bits, and so do the steps towards it."""
-    users = b.graph.users(value)
-    return (
-        depth > 0
-        and len(users) == b.graph.use_count(value)
-        and all(
-            op.inputs[_INDEXED[op.kind]] is value
-            if op.kind in _INDEXED
-            else op.kind in MOVEMENT | _RING and all(_only_indexes(each, b, depth - 1) for each in op.outputs)
-            for op in users
-        )
-    )
-
-
-def _may_overflow(op: Op, b: Builder) -> bool:
-    if op.kind not in _GROWING or op.output.dtype != "i64" or (op.kind in _RING and _only_indexes(op.output, b)):
-        return False
-    sizes = [_largest(each, b) for each in op.inputs]
-    if op.kind in ("Sum", "Mean"):
-        return sizes[0] * op.inputs[0].size >= 1 << 31
-    return op.kind not in _RING or _combined(op.kind, sizes) >= 1 << 31
-
-
 def _unsigned_value(x: Value, b: Builder) -> Value:
     """An unsigned value as the i32 that it stands for."""
     return b.apply("bitwise_and", b.cast(_narrowed(x, b), "i32"), (1 << int(x.dtype[2:])) - 1)
+
+
+def _low_bits(x: Value, b: Builder) -> Value:
+    """A float, made whole, less the multiple of 2^32 that brings it into the range of i32."""
+    [whole] = terms(b, [truncated(b, x)])
+    turns = (whole * 2**-31).floor()
+    return (whole - (turns * 0.5).apply("ceil") * 2**32).value
+
+
+@rule("Cast", "repair", early=True)
+def truncate_as_float(op: Op, b: Builder) -> Value | None:
+    """A float that is cast to a 64-bit integer and back only loses its fraction, which needs no integer."""
+    if op.inputs[0].dtype != "i64" or not is_float(op.output.dtype):
+        return None
+    first = b.source(op.inputs[0], "tf.Cast")
+    if not first or not is_float(first.inputs[0].dtype):
+        return None
+    whole = b.apply("add", truncated(b, b.widened(first.inputs[0])), 0)  # an integer has no -0
+    return b.cast(whole, op.output.dtype)
 
 
 @rule("Cast", "repair")
@@ -99,6 +80,10 @@ def carry_cast(op: Op, b: Builder) -> Value | None:
     x, result = op.inputs[0], op.output
     if not {x.dtype, result.dtype} & CARRIERS.keys():
         return None
+    if is_float(x.dtype) and not b.graph.narrowings.allows(result, Narrowing.SATURATED):
+        if not b.graph.narrowings.allows(result, Narrowing.WRAPPED):
+            raise Decline(_TOO_WIDE)
+        x = _low_bits(x, b)
     x = _unsigned_value(x, b) if x.dtype in ("ui8", "ui16") else _narrowed(x, b)
     carrier = Value(Type(result.shape, CARRIERS.get(result.dtype, result.dtype)))
     b.say(f"This cast of {op.inputs[0].dtype} to {result.dtype} is done from {x.dtype} to {carrier.dtype}.")
@@ -122,15 +107,23 @@ def drop_idle_cast(op: Op, b: Builder) -> Value | None:
     return op.inputs[0] if op.inputs[0].type == op.output.type else None
 
 
+def _takes_carriers(op: Op, wide: set[str]) -> bool:
+    """Whether a TOSA op means the same on carriers. One that only moves data must also leave its type as it is."""
+    if op.kind in _SIGNLESS:
+        data = op.inputs if op.kind == "concat" else op.inputs[:1]
+        return len({value.dtype for value in (*data, *op.outputs)}) == 1
+    return op.kind == "rescale" or (op.kind in ("argmax", "cast") and wide == {"i64"})
+
+
 @rule("", "repair", repairs="type unsigned-type")
 def carry(op: Op, b: Builder) -> list[Value] | None:
     """TOSA 1.0's integers have no sign and at most 32 bits. An unsigned value travels as its bit pattern, which only a
-    rescale or a cast reads as a number. A 64-bit value travels as 32 bits, which is enough for any index."""
+    rescale or a cast reads as a number. A 64-bit value travels as 32 bits, if it is known to need no more."""
     wide = {value.dtype for value in (*op.inputs, *op.outputs) if value.data is None} & CARRIERS.keys()
-    in_tosa = op.dialect == "tosa" and (op.kind in _SIGNLESS or (op.kind in ("argmax", "cast") and wide == {"i64"}))
+    in_tosa = op.dialect == "tosa" and _takes_carriers(op, wide)
     if not wide or op.kind == "Cast" or not (is_pure(op) or in_tosa):
         return None
-    unsigned_index = op.kind in _INDEXED and op.inputs[_INDEXED[op.kind]].dtype.startswith("u")
+    unsigned_index = op.name in INDEX_OPERAND and op.inputs[INDEX_OPERAND[op.name]].dtype.startswith("u")
     if (
         op.dialect == "tf"
         and wide != {"i64"}
@@ -138,8 +131,8 @@ def carry(op: Op, b: Builder) -> list[Value] | None:
     ):
         raise Decline(f"TOSA 1.0 has no arithmetic on {', '.join(sorted(wide))}. Cast to int32 or to a float first.")
     inputs = tuple(_narrowed(x, b) for x in op.inputs)
-    if _may_overflow(op, b):
-        raise Decline("Its 64-bit result may not fit 32 bits, which is all that TOSA 1.0 has. If it does, use int32.")
+    if not b.graph.narrowings.is_safe(op):
+        raise Decline(_TOO_WIDE)
     results = tuple(Value(Type(value.shape, CARRIERS.get(value.dtype, value.dtype))) for value in op.outputs)
     b.ops.append(replace(op, inputs=inputs, outputs=results, identity=object()))
     b.say(

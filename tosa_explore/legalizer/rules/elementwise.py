@@ -31,7 +31,6 @@ DIRECT = {
     "Maximum": "maximum",
     "Minimum": "minimum",
     "Mul": "mul",
-    "Neg": "negate",
     "Reciprocal": "reciprocal",
     "Rsqrt": "rsqrt",
     "SelectV2": "select",
@@ -79,12 +78,21 @@ def lower_square(op: Op, b: Builder) -> Value:
     return b.apply("mul", op.inputs[0], op.inputs[0])
 
 
-@rule("RealDiv Div")
-def lower_division(op: Op, b: Builder) -> Value:
-    """TOSA has no float division, so it multiplies by the reciprocal. That rounds twice, not once."""
-    if not dtypes.is_float(op.output.dtype):
-        return b.apply("intdiv", *op.inputs)
-    return b.in_f32(b.divide, *op.inputs)
+@rule("SquaredDifference")
+def lower_squared_difference(op: Op, b: Builder) -> Value:
+    """The difference is multiplied by itself."""
+    difference = b.apply("sub", *op.inputs)
+    return b.apply("mul", difference, difference)
+
+
+@rule("Neg")
+def lower_negation(op: Op, b: Builder) -> Value:
+    """TensorFlow leaves the lowest integer as it is, because its negative wraps. TOSA's negate would clamp it, so an
+    integer is multiplied by -1."""
+    x = op.inputs[0]
+    if dtypes.is_float(x.dtype):
+        return b.apply("negate", x)
+    return b.cast(b.apply("mul", b.cast(x, "i32"), -1), x.dtype)
 
 
 @rule("BiasAdd")
@@ -119,6 +127,11 @@ def lower_clip(op: Op, b: Builder) -> Value:
     return b.apply("maximum", b.apply("minimum", x, high), low)
 
 
+def truncated(b: Builder, x: Value) -> Value:
+    """A float without its fraction."""
+    return b.where(b.apply("greater", 0, x), b.apply("ceil", x), b.apply("floor", x))
+
+
 @rule("Cast")
 def lower_cast(op: Op, b: Builder) -> Value:
     """TensorFlow truncates a float towards zero, but TOSA rounds it to the nearest integer, so the fraction is removed
@@ -133,8 +146,7 @@ def lower_cast(op: Op, b: Builder) -> Value:
         return b.apply("logical_not", b.apply("equal", x, 0))
     if from_float and not to_float:
         b.say(f"TensorFlow takes 2.7 to 2 and -2.7 to -2, so this {x.type} goes through floor or ceil, by its sign.")
-        x = b.apply("select", b.apply("greater", 0, x), b.apply("ceil", x), b.apply("floor", x))
-        x = b.cast(x, "i32")  # TOSA saturates a float, but TensorFlow wraps it into a narrow type
+        x = b.cast(truncated(b, x), "i32")  # TOSA saturates a float, but TensorFlow wraps it into a narrow type
     elif x.dtype == "i1" and to_float:
         x = b.cast(x, "i8")
     elif {x.dtype, target} == set(dtypes.HALVES):

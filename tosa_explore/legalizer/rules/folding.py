@@ -4,12 +4,11 @@ import numpy as np
 
 from ... import oracle
 from ...frontends.inference import stand_in
-from ...ir import Op, Value, constant, dtypes
+from ...ir import Diagnostic, Op, Value, constant, dtypes
 from ...oracle.purity import SHAPE_QUERIES
-from ..builder import Builder
+from ..builder import FOLDED_FREELY, Builder
 from ..rule import Decline, rule
 
-_FREELY = 1 << 18  # elements
 _EXPANDING = ("Tile", "BroadcastTo")
 
 
@@ -29,7 +28,12 @@ def drop_assert(op: Op, b: Builder) -> tuple[Value, ...]:
     condition = op.inputs[0].data
     if condition is not None and not condition.all():
         raise Decline("This assertion always fails at these shapes.")
-    b.say("This assertion always holds." if condition is not None else "This assertion is no longer checked.")
+    if condition is not None:
+        b.say("This assertion always holds.")
+        return ()
+    text = "This assertion is no longer checked. Where it fails, TensorFlow raises an error and the TOSA carries on."
+    b.say(text)
+    b.notes.append(Diagnostic.at(op, "assertion-dropped", text, severity="note"))
     return ()
 
 
@@ -49,7 +53,7 @@ def fold_constant(op: Op, b: Builder) -> list[Value] | None:
     asks_shape = op.kind in SHAPE_QUERIES and all(dtypes.is_numeric(value.dtype) for value in op.inputs)
     if not oracle.is_pure(op) or not (asks_shape or all(value.data is not None for value in op.inputs)):
         return None
-    if op.kind in _EXPANDING and op.output.size > _FREELY and op.output.dtype not in ("i64", "f64"):
+    if op.kind in _EXPANDING and op.output.size > FOLDED_FREELY and op.output.dtype not in ("i64", "f64"):
         return None  # the op is far smaller than its result
     try:
         arrays = oracle.evaluate(op, [stand_in(value) if value.data is None else value.data for value in op.inputs])

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 
 import numpy as np
 
 from ...ir import Op, Value, constant, dtypes
 from ..builder import Builder, ints
+from ..formulas import Term
 from ..rule import Decline, rule
 from .reductions import reduce_over
 
@@ -50,24 +52,40 @@ def lower_gather(op: Op, b: Builder) -> Value:
     return gather(b, x, _indices(b, op.inputs[1], [x.shape[axis]]), axis, shared + op.inputs[1].rank * (shared < 0))
 
 
-def _rows(b: Builder, indices: Value, sizes: Sequence[int]) -> Value:
-    """Each tuple of coordinates, multiplied out into a row number of the flattened tensor. The shape is [1, count]."""
+def _rows(b: Builder, op: Op, indices: Value, sizes: Sequence[int]) -> tuple[Value, Value | None]:
+    """Each tuple of coordinates as a row number of the flattened tensor, in the shape [1, count].
+
+    For an op that ignores bad indices, the second value says which tuples are good, in the shape [1, count, 1].
+    """
     steps = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
-    rows = b.reshape(indices, (-1, len(sizes)))
-    if rows.data is not None:
-        rows = constant(rows.data @ steps, "i32")
-    elif len(sizes) > 1:
-        rows = b.tosa("reduce_sum", b.apply("mul", rows, steps), axis=1)
-    return b.reshape(rows, (1, -1))
+    tuples, good = b.reshape(indices, (1, -1, len(sizes))), None
+    if op.attrs.get("bad_indices_policy") == "IGNORE":
+        given = Term(b, b.cast(tuples, "i32"))
+        tuples = given.apply("maximum", 0).apply("minimum", np.subtract(sizes, 1)).value
+        good = reduce_over(b, "all", given.equals(tuples).value, [2])
+    tuples = _indices(b, tuples, sizes)
+    if tuples.data is not None:
+        return constant(tuples.data @ steps, "i32"), good
+    # Each coordinate is looked up, not multiplied, so that one outside its axis is an error and not another cell.
+    offsets = [
+        b.tosa(
+            "gather",
+            constant(np.arange(size).reshape(1, size, 1) * step, "i32"),
+            b.reshape(b.slice_axis(tuples, 2, axis, 1), (1, -1)),
+        )
+        for axis, (size, step) in enumerate(zip(sizes, steps))
+    ]
+    return b.reshape(reduce(partial(b.apply, "add"), offsets), (1, -1)), good
 
 
 @rule("GatherNd")
 def lower_gather_nd(op: Op, b: Builder) -> Value:
-    """Each tuple of coordinates is multiplied out into one row number of the flattened tensor."""
+    """Each tuple of coordinates becomes one row number of the flattened tensor."""
     x, indices = op.inputs
     sizes = x.shape[: indices.shape[-1]]
-    rows = _rows(b, _indices(b, indices, sizes), sizes)
-    return b.reshape(gather(b, b.reshape(x, (1, math.prod(sizes), -1)), rows, axis=1, shared=1), op.output.shape)
+    rows, good = _rows(b, op, indices, sizes)
+    picked = gather(b, b.reshape(x, (1, math.prod(sizes), -1)), rows, axis=1, shared=1)
+    return b.reshape(b.where(good, picked, 0) if good else picked, op.output.shape)
 
 
 def _positions(size: int, trailing: int) -> Value:
@@ -106,7 +124,9 @@ def lower_scatter(op: Op, b: Builder) -> Value:
     indices, updates = op.inputs[:2]
     sizes = op.output.shape[: indices.shape[-1]]
     rows, count = math.prod(sizes), indices.size // len(sizes)
-    targets, updates = _rows(b, _indices(b, indices, sizes), sizes), b.reshape(updates, (1, count, -1))
+    targets, good = _rows(b, op, indices, sizes)
+    updates = b.reshape(updates, (1, count, -1))
+    updates = b.where(good, updates, 0) if good else updates
     if targets.data is not None and len(np.unique(targets.data)) == count:
         empty = b.zeros((1, rows, updates.shape[2]), updates.dtype)
         return b.reshape(b.tosa("scatter", empty, targets, updates), op.output.shape)

@@ -2,12 +2,18 @@
 
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from ...geometry import Axis
-from ...ir import Op, Value, dtypes
+from ...ir import Op, Value, Window, constant, dtypes
 from ...ir.windows import is_window
+from ...runtime.pools import divisors
 from ..builder import Builder, zero
+from ..formulas import terms
 from ..rule import Decline, rule
+from .convolutions import convolution
 from .layout import by, padding_sentence, window
+from .quotients import divided
 
 Pool2D = Callable[[Value, Axis, Axis], Value]
 
@@ -21,6 +27,25 @@ def plane_by_plane(b: Builder, x: Value, axes: Sequence[Axis], pool: Pool2D) -> 
         if (rows, columns) != (Axis(rows.size, 1), Axis(columns.size, 1)):
             x = pool(b.reshape(x, (lead, rows.size, columns.size, channels)), rows, columns)
     return b.reshape(x, (batch, depth.out, height.out, width.out, channels))
+
+
+@rule("AvgPool AvgPool3D", "window")
+def average_exactly(op: Op, b: Builder) -> Value | None:
+    """TOSA lets an average be a few roundings off, and a mean of means is so too. Where a floor, a cast or a comparison
+    would notice, a kernel of ones sums each window, and the sum is divided by the number of real cells."""
+    if not b.must_be_exact:
+        return None
+    found, x = window(op), b.widened(op.inputs[0])
+
+    def summed(planes: Value, rows: Axis, columns: Axis) -> Value:
+        ones = constant(np.ones((rows.kernel, columns.kernel, x.shape[-1], 1)), x.dtype)
+        return convolution(b, "depthwise_conv2d", planes, ones, Window("depthwise", (rows, columns)))
+
+    b.say(f"Each {by(found.each('kernel'))} window is summed. {padding_sentence(op, found)}")
+    sums = plane_by_plane(b, x, found.axes, summed) if len(found.axes) == 3 else summed(x, *found.axes)
+    counts = divisors(found.axes)[..., None]
+    counts = counts.max() if counts.min() == counts.max() else counts
+    return divided(*terms(b, [sums, constant(counts, x.dtype)])).to(op.output.dtype)
 
 
 @rule("MaxPool3D AvgPool3D", "window")

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from ...ir import Op, Value, dtypes
+from ...ir import Op, Value, constant, dtypes
 from ..builder import Builder, ints
+from ..formulas import Term, terms
 from ..rule import rule
+from .quotients import divided
 
 _REDUCE = {"Sum": "sum", "Mean": "sum", "Prod": "product", "Max": "max", "Min": "min", "All": "all", "Any": "any"}
 
@@ -17,21 +19,54 @@ def reduce_over(b: Builder, kind: str, x: Value, axes: Sequence[int]) -> Value:
     return x
 
 
-@rule(" ".join(_REDUCE))
-def lower_reduction(op: Op, b: Builder) -> Value:
-    """TOSA reduces one axis at a time and keeps it, with size 1. A mean is a sum times one over the count."""
+def _axes(op: Op, b: Builder) -> tuple[list[int], int]:
+    """The axes that an op reduces, and how many elements go into each result."""
     x = op.inputs[0]
     axes = sorted({axis % x.rank for axis in ints(op.inputs[1], "axis")})
     count = math.prod(x.shape[axis] for axis in axes)
     b.say(f"Each result is the {op.kind.lower()} of {count} elements, along axes {axes} of {x.type}.")
+    return axes, count
 
-    def compute(wide: Value) -> Value:
-        reduced = reduce_over(b, _REDUCE[op.kind], wide, axes)
-        if op.kind != "Mean":
-            return reduced
-        return b.apply("mul", reduced, 1 / count) if dtypes.is_float(x.dtype) else b.apply("intdiv", reduced, count)
 
-    return b.reshape(b.in_f32(compute, x) if op.kind in ("Sum", "Mean", "Prod") else compute(x), op.output.shape)
+@rule("Mean")
+def lower_long_integer_mean(op: Op, b: Builder) -> Value | None:
+    """TensorFlow sums the integers of a mean in 64 bits, and TOSA has only 32. So each is divided by the count first.
+    The quotients are summed. The remainders are summed in groups too small to overflow, and divided again."""
+    x = op.inputs[0]
+    if x.dtype != "i32":
+        return None
+    axes, count = _axes(op, b)
+    if count == 1 or count * b.graph.narrowings.ranges.of(x).size < 2**31:
+        return None
+    kept = [axis for axis in range(x.rank) if axis not in axes]
+    rest = b.reshape(b.transpose(x, [*kept, *axes]), (op.output.size, count))
+    total = Term(b, constant(0, "i32"))
+    while True:
+        quotients = b.apply("intdiv", rest, count)
+        rest = b.apply("sub", rest, b.apply("mul", quotients, count))
+        total += reduce_over(b, "sum", quotients, [1])
+        rows, length = rest.shape
+        if length == 1:
+            break
+        group = min(length, 2**31 // count)
+        groups = b.reshape(b.pad(rest, (0, 0, 0, -length % group)), (rows, -1, group))
+        rest = b.reshape(reduce_over(b, "sum", groups, [2]), (rows, -1))
+    last = Term(b, rest)  # the mean is rounded towards zero, so a remainder of the other sign costs one
+    mean = total - ((total > 0) & (last < 0)).to("i32") + ((total < 0) & (last > 0)).to("i32")
+    return b.reshape(mean.value, op.output.shape)
+
+
+@rule(" ".join(_REDUCE))
+def lower_reduction(op: Op, b: Builder) -> Value:
+    """TOSA reduces one axis at a time and keeps it, with size 1. A mean is a sum, divided by the count."""
+    axes, count = _axes(op, b)
+    x = b.widened(op.inputs[0]) if op.kind in ("Sum", "Mean", "Prod") else op.inputs[0]
+    reduced = reduce_over(b, _REDUCE[op.kind], x, axes)
+    if op.kind == "Mean" and dtypes.is_float(x.dtype):
+        reduced = divided(*terms(b, [reduced, constant(count, x.dtype)])).value
+    elif op.kind == "Mean":
+        reduced = b.apply("intdiv", reduced, count)
+    return b.reshape(b.cast(reduced, op.output.dtype), op.output.shape)
 
 
 @rule("Softmax")

@@ -1,8 +1,10 @@
 """Image resizing, in each of TensorFlow's three conventions."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,33 +12,65 @@ from ... import oracle
 from ...ir import Array, Op, Type, Value, constant
 from ...verifier.level import MAX_SCALE
 from ..builder import Builder, shape_operand
+from ..formulas import Term
 from ..rule import Decline, rule
 from .gathers import gather
 
 
-def _sampling(op: Op, size: int, out: int) -> tuple[int, int, int]:
-    """Output i samples the input at (i * down + offset) / up. Returns up, down and offset."""
+class _Sampling(NamedTuple):
+    """Along one axis, output i samples the input at (i * down + offset) / up."""
+
+    size: int
+    out: int
+    up: int
+    down: int
+    offset: int
+
+    @classmethod
+    def reduced(cls, size: int, out: int, *numbers: int) -> "_Sampling":
+        return cls(size, out, *(number // math.gcd(*numbers) for number in numbers))
+
+    def moved(self, numerator: int, denominator: int) -> "_Sampling":
+        """With every position moved by a fraction of a cell."""
+        up, down, offset = (number * denominator for number in (self.up, self.down, self.offset))
+        return self.reduced(self.size, self.out, up, down, offset + numerator * self.up)
+
+    def cells(self, after: int = 0) -> Array:
+        """The cell at or before each position, or one so many after it."""
+        return np.clip((np.arange(self.out) * self.down + self.offset) // self.up + after, 0, self.size - 1)
+
+    def nearest(self) -> Array:
+        return self.moved(1, 2).cells()
+
+
+def _sampling(op: Op, axis: int) -> _Sampling:
+    size, out = op.inputs[0].shape[axis], op.output.shape[axis]
     if op.attrs.get("align_corners") and out > 1:
-        numbers = (out - 1, size - 1, 0)
-    elif op.attrs.get("half_pixel_centers"):
-        numbers = (2 * out, 2 * size, size - out)
-    else:  # TensorFlow's nearest neighbour rounds down here, and TOSA's to the nearest, hence half a cell less
-        numbers = (2 * out, 2 * size, -out * (op.kind == "ResizeNearestNeighbor"))
-    up, down, offset = (number // math.gcd(*numbers) for number in numbers)
-    return up, down, offset
+        return _Sampling.reduced(size, out, out - 1, size - 1, 0)
+    if op.attrs.get("half_pixel_centers"):
+        return _Sampling.reduced(size, out, 2 * out, 2 * size, size - out)
+    from_corner = _Sampling.reduced(size, out, out, size, 0)
+    if op.kind == "ResizeNearestNeighbor":  # TensorFlow rounds down here, and TOSA to the nearest
+        return from_corner.moved(-1, 2)
+    return from_corner
 
 
-def _resize(b: Builder, op: Op, x: Value, mode: str) -> Value | None:
+def _resize(b: Builder, x: Value, axes: Sequence[_Sampling], mode: str) -> Value | None:
     """One resize op, if TOSA's limits allow this scale."""
-    axes = [(size, out, *_sampling(op, size, out)) for size, out in zip(x.shape[1:3], op.output.shape[1:3])]
-    scale = [number for _, _, up, down, _ in axes for number in (up, down)]
+    scale = [number for axis in axes for number in (axis.up, axis.down)]
+    offsets = [axis.offset for axis in axes]
     borders = [(out - 1) * down + offset - (size - 1) * up for size, out, up, down, offset in axes]
-    if all(up <= MAX_SCALE * down for _, _, up, down, _ in axes):
+    if all(axis.up <= MAX_SCALE * axis.down for axis in axes):
         with suppress(Decline):
-            result = b.tosa("resize", x, *map(shape_operand, (scale, [axis[4] for axis in axes], borders)), mode=mode)
-            b.say(f"{x.type} goes to {result.type} by the scales {scale[0]}/{scale[1]} and {scale[2]}/{scale[3]}.")
-            return result
+            return b.tosa("resize", x, *map(shape_operand, (scale, offsets, borders)), mode=mode)
     return None
+
+
+def _in_one_op(b: Builder, op: Op, x: Value, mode: str) -> Value | None:
+    rows, columns = _sampling(op, 1), _sampling(op, 2)
+    if result := _resize(b, x, (rows, columns), mode):
+        b.say(f"{x.type} goes to {result.type} by the scales {rows.up}/{rows.down} and {columns.up}/{columns.down}.")
+    return result
 
 
 def _picked_by_tensorflow(op: Op, size: int, out: int) -> Array:
@@ -50,28 +84,55 @@ def _picked_by_tensorflow(op: Op, size: int, out: int) -> Array:
 def lower_nearest_resize(op: Op, b: Builder) -> Value:
     """TOSA's resize takes exact fractions. Where those would pick another cell than TensorFlow's floats do, or exceed
     TOSA's limits, the cells are gathered by index."""
-    x, same = op.inputs[0], True
-    picks = [_picked_by_tensorflow(op, *pair) for pair in zip(x.shape[1:3], op.output.shape[1:3])]
-    for size, cells in zip(x.shape[1:3], picks):
-        up, down, offset = _sampling(op, size, len(cells))
-        nearest = (2 * (np.arange(len(cells)) * down + offset) + up) // (2 * up)
-        same &= np.array_equal(nearest.clip(0, size - 1), cells)
-    if same and (resized := _resize(b, op, x, "NEAREST_NEIGHBOR")):
+    x = op.inputs[0]
+    picks = {axis: _picked_by_tensorflow(op, x.shape[axis], op.output.shape[axis]) for axis in (1, 2)}
+    same = all(np.array_equal(_sampling(op, axis).nearest(), cells) for axis, cells in picks.items())
+    if same and (resized := _in_one_op(b, op, x, "NEAREST_NEIGHBOR")):
         return resized
-    return gather(b, gather(b, x, constant(picks[0], "i32"), 1), constant(picks[1], "i32"), 2)
+    return gather(b, gather(b, x, constant(picks[1], "i32"), 1), constant(picks[2], "i32"), 2)
+
+
+def _neighbours(op: Op, axis: int) -> tuple[Array, Array, Array]:
+    """The two cells that TensorFlow blends for each output, and the second one's share. It works them out in f32."""
+    size, out = op.inputs[0].shape[axis], op.output.shape[axis]
+    outputs = np.arange(out, dtype=np.float32)
+    if op.attrs.get("align_corners") and out > 1:
+        positions = outputs * np.float32((size - 1) / (out - 1))
+    elif op.attrs.get("half_pixel_centers"):
+        positions = (outputs + 0.5) * np.float32(size / out) - 0.5
+    else:
+        positions = outputs * np.float32(size / out)
+    before, after = (np.clip(cells, 0, size - 1).astype(int) for cells in (np.floor(positions), np.ceil(positions)))
+    return before, after, positions - np.floor(positions)
+
+
+def _picked(b: Builder, x: Value, axis: int, cells: Array, sampling: _Sampling) -> Value:
+    """These cells along an axis: by a nearest resize if `sampling` picks them, and by a gather if not."""
+    if np.array_equal(cells, np.arange(x.shape[axis])):
+        return x
+    axes = [sampling if each == axis else _Sampling(x.shape[each], x.shape[each], 1, 1, 0) for each in (1, 2)]
+    if np.array_equal(sampling.nearest(), cells) and (resized := _resize(b, x, axes, "NEAREST_NEIGHBOR")):
+        return resized
+    return gather(b, x, constant(cells, "i32"), axis)
 
 
 @rule("ResizeBilinear")
 def lower_bilinear_resize(op: Op, b: Builder) -> Value:
-    """TOSA's resize takes exact fractions. Past its limits, each axis gathers its two neighbours and blends them."""
+    """TOSA's resize always blends two cells on each axis. Where an output falls on a cell, TensorFlow reads that cell
+    alone, so a NaN beside it must not spread. Then each axis picks TensorFlow's two cells and blends them as it does.
+    So it does past TOSA's limits, and where a floor, a cast or a comparison would notice other rounding."""
     x = b.cast(op.inputs[0], "f32")
-    if resized := _resize(b, op, x, "BILINEAR"):
+    axes = {axis: (_sampling(op, axis), *_neighbours(op, axis)) for axis in (2, 1)}
+    same = all(
+        np.array_equal(sampling.cells(), before) and np.array_equal(sampling.cells(after=1), after)
+        for sampling, before, after, _ in axes.values()
+    )
+    if same and not b.must_be_exact and (resized := _in_one_op(b, op, x, "BILINEAR")):
         return resized
-    for axis in (1, 2):
-        size, out = x.shape[axis], op.output.shape[axis]
-        up, down, offset = _sampling(op, size, out)
-        cells, parts = np.divmod(np.arange(out) * down + offset, up)
-        near, far = (gather(b, x, constant(each.clip(0, size - 1), "i32"), axis) for each in (cells, cells + 1))
-        share = (parts / up).reshape(-1, *[1] * (3 - axis))
-        x = b.apply("add", near, b.apply("mul", b.apply("sub", far, near), share))
+    for axis, (sampling, before, after, share) in axes.items():
+        rounding_down = sampling.moved(-1, 2)
+        rounding_up = sampling.moved(sampling.up - 2, 2 * sampling.up)  # half a cell, less the smallest step
+        first = Term(b, _picked(b, x, axis, before, rounding_down))
+        second = Term(b, _picked(b, x, axis, after, rounding_up))
+        x = (first + (second - first) * share.reshape(-1, *[1] * (3 - axis))).value
     return x

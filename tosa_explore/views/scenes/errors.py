@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...comparison import Comparison, LayerCheck
 from ...comparison.detail import Detail
-from ..summaries import number, of_comparison
+from ..summaries import comparison_headline, count, number
 from .scene import Box, Line, Scene, Shape, Text, flow, stack, words
 
 _LEFT, _PLOT, _HEIGHT = 56, 920, 84
@@ -67,12 +67,12 @@ def _histogram(detail: Detail) -> Scene:
     counts = detail.histogram
     step, tallest = min(470 / len(counts), 56), math.log1p(max(counts.values()))
     shapes: list[Shape] = [Text(0, 8, "How many elements have each size of error (log scale)", 13, "muted")]
-    for index, (label, count) in enumerate(counts.items()):
-        x, height = index * step, 120 * math.log1p(count) / tallest
+    for index, (label, times) in enumerate(counts.items()):
+        x, height = index * step, 120 * math.log1p(times) / tallest
         size = min(10, step / 4.6)
         shapes.append(Box(x + 2, 160 - height, step - 4, height, "bar"))
         shapes.append(
-            Text(x + step / 2, 152 - height, f"{count:,}" if count < 1e5 else f"{count:.1e}", size, "muted", "middle")
+            Text(x + step / 2, 152 - height, f"{times:,}" if times < 1e5 else f"{times:.1e}", size, "muted", "middle")
         )
         shapes.append(Text(x + step / 2, 170, label, size, "ink", "middle"))
     return Scene(480, 180, shapes)
@@ -84,16 +84,19 @@ def worst_layer(found: Comparison) -> int:
 
 def worst_sentence(check: LayerCheck, reference: str) -> str:
     worst = check.isolated
+    apart = (
+        f"{count(worst.excused, 'window')} with NaN or only -inf cannot match {reference}. " if worst.excused else ""
+    )
     if not worst.error:
-        return f"Every element equals that of {reference}."
+        return f"{apart}The rest are equal." if apart else f"Every element equals that of {reference}."
     allowed = f"the bound is {number(worst.bound)}" if worst.bound else "they must be equal"
     values = f"{reference} has {worst.expected:.9g} and TOSA has {worst.got:.9g}"
     inner = f" of its {check.ops[-1].kind}" * (len(check.ops) > 1)
-    return f"Worst element{inner}, {list(worst.index)}: {values}; {allowed}."
+    return f"{apart}Worst element{inner}, {list(worst.index)}: {values}; {allowed}."
 
 
 def errors(found: Comparison, selected: int) -> Scene:
-    headline = words(of_comparison(found).headline, size=15, bold=True, colour="good" if found.ok else "bad")
+    headline = words(comparison_headline(found), size=15, bold=True, colour="good" if found.ok else "bad")
     if not found.layers:
         return stack(headline, *(words(str(each)) for each in found.diagnostics[:8]))
     source = "TensorFlow" if found.reference == "TensorFlow" else "the source"

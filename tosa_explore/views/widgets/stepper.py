@@ -13,7 +13,7 @@ from ..scenes.scene import Scene
 from ..scenes.sides import Focus, parse
 from ..scenes.steps import last_output, step_picture, study_of
 from ..step_page import step_html
-from ..summaries import device_text, number, text_html
+from ..summaries import comparison_headline, device_text, number, text_html
 from ..svg import svg
 from .canvas import Panel, show, stepped
 
@@ -26,9 +26,13 @@ _FILTERS: dict[str, Callable[[Step], str]] = {
 
 def _outcome(found: Comparison) -> str:
     notes = "".join(f'<p class="tx-muted">{text_html(each.message)}</p>' for each in found.diagnostics)
+    if found.has("not-compared"):
+        return f'<p class="tx-bad">✗ This step could not be run, so its two sides were not compared.</p>{notes}'
     if not found.ok:
         return f'<p class="tx-bad">✗ The two sides do not agree on {device_text(found)}.</p>{notes}'
     worst = max((check.isolated for check in found.layers), key=lambda each: each.share, default=None)
+    if found.has("drift") or found.has("nan-differs"):
+        return f"<p>{text_html(comparison_headline(found))}</p>{notes}"
     detail = "every element is equal"
     if worst and worst.error:
         share = number(100 * worst.share)

@@ -1,0 +1,110 @@
+"""Compares a whole legalization, or one step of it, and says what the outcome means."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..errors import ConversionError
+from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
+from ..legalizer import Step, Trace
+from ..runtime import Device, execute, feeds
+from .checks import Comparison, OutputCheck, by_layer
+from .interpreter import Recording, record, recorded_reruns
+from .lockstep import Lockstep
+from .outputs import seek_evidence
+from .reruns import reruns
+
+
+def _where_it_starts(run: Lockstep, value: Value) -> Op:
+    """Of the ops behind an output, the first whose result is far off end to end, or else the last that was checked."""
+    behind = run.source.needed_for([value])
+    among = set(behind)
+    checks = [check for check in run.checks if check.ops[-1] in among]
+    far = [check for check in checks if check.accumulated > run.tolerance * check.scale] or checks[-1:]
+    return far[0].ops[-1] if far else behind[-1]
+
+
+def _far_finding(run: Lockstep, value: Value, name: str) -> Diagnostic:
+    op, far, reference = _where_it_starts(run, value), run.far[value], run.reference
+    unexplained = far.unexplained
+    places = unexplained if unexplained.size else np.arange(far.places.size)
+    first = places[0]
+    index = [int(each) for each in np.unravel_index(far.places[first], value.shape)]
+    text = (
+        f"End to end, {places.size:,} of the {value.size:,} elements of {repr(name) if name else 'the result'} differ. "
+        f"At {index} {reference} has {float(far.expected[first]):.9g} and TOSA has {float(far.got[first]):.9g}."
+    )
+    if unexplained.size:
+        return Diagnostic.at(op, "output-differs", f"{text} Other rounding does not move the source that far.")
+    why = "The source moves as much when it is run again with other rounding, so the model magnifies rounding there."
+    return Diagnostic.at(op, "drift", f"{text} {why}", severity="note")
+
+
+def _judged(run: Lockstep, other_roundings: Iterator[dict[Value, Array]]) -> Comparison:
+    """A far output needs evidence that the source moves as much, unless a layer is to blame for it."""
+    source, findings = run.source, list(run.findings)
+    names = dict(zip(source.outputs, source.output_names or [""] * len(source.outputs)))
+    if run.far and not any(each.blocks for each in findings):
+        seek_evidence(run.far, other_roundings)
+        findings += [_far_finding(run, value, names[value]) for value in run.far]
+    outputs = tuple(
+        OutputCheck(name, value.type, *run.outputs[value], run.far[value].places.size if value in run.far else 0)
+        for name, value in zip(source.output_names or names.values(), source.outputs)
+        if value in run.outputs
+    )
+    device = run.device
+    return Comparison(
+        device.name, tuple(findings), by_layer(run.checks), outputs, run.seconds, device.model, run.reference
+    )
+
+
+def _is_its_own_reference(trace: Trace, recording: Recording) -> bool:
+    """Whether both sides would run the very same ops. A step that fixes the batch changes none."""
+    return not recording.tensors and all(step.op.dialect == "func" for step in trace.steps)
+
+
+def compare(trace: Trace, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Comparison:
+    """Compare a legalization with its source, on the given arrays and on seeded random ones where none is given."""
+    source = trace.model.graph
+    found = Comparison(device.name, (), device_model=device.model)
+    opening: tuple[Diagnostic, ...] = ()
+    if all(value.type.static and dtypes.is_numeric(value.dtype) for value in source.inputs):
+        inputs = feeds(source.inputs, given, seed)
+        trace.carried(inputs)  # refuses what the TOSA function cannot be given
+        recording = record(trace.model, inputs) if trace.ok and trace.model.from_tflite else Recording()
+        opening = recording.findings
+        if trace.ok and _is_its_own_reference(trace, recording):
+            text = "Both sides would run the very same ops, and their agreement would show nothing."
+            repair = "Compare the model that this was made from, or check it with tx.verify."
+            opening += (Diagnostic("nothing-to-compare", text, repair=repair),)
+        else:
+            run = Lockstep(source, trace.graph, trace.steps, inputs, device, trace.precision, recording)
+            run.to_the_end(progress)
+            again = (
+                recorded_reruns(trace.model, inputs) if recording.tensors else reruns(source, inputs, trace.precision)
+            )
+            found = _judged(run, again)
+    if found.reference == "the source":
+        own = sum(op.dialect != "tf" for op in source.ops)
+        text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
+        opening += (Diagnostic("own-reference", text, severity="note"),)
+    diagnostics = trace.diagnostics + opening + trace.model.claiming(found.diagnostics)
+    return replace(found, diagnostics=diagnostics, trace=trace, given=tuple(given), seed=seed)
+
+
+def compare_step(trace: Trace, step: Step, device: Device, seed: int = 0) -> Comparison:
+    """Run a step's two sides on the same inputs: random floats, or the model's own values if it reads indices."""
+    if step.unrunnable:
+        raise ConversionError(f"This step cannot be run. {step.unrunnable}")
+    before, after = step.sides()
+    given: Sequence[Array | None] = [None] * len(before.inputs)
+    if not all(dtypes.is_float(value.dtype) for value in before.inputs):
+        graph = trace.graph_at(trace.steps.index(step))
+        inputs = feeds(graph.inputs, [None] * len(graph.inputs), seed)
+        given = execute(Graph(graph.inputs, graph.needed_for(before.inputs), before.inputs), inputs, device)
+    inputs = feeds(before.inputs, given, seed)
+    run = Lockstep(before, after, [step], inputs, device, trace.precision, Recording())
+    run.to_the_end(progress=False)
+    return _judged(run, reruns(before, inputs, trace.precision))

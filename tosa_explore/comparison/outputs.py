@@ -1,0 +1,65 @@
+"""The verdict on a model's outputs, when each side runs on its own from the inputs."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..ir import Array, Graph, Value, dtypes
+from ..ir.dtypes import SMALLEST_NORMAL
+from .bounds import unit
+from .measure import gaps
+
+_SAMPLE = 1 << 16  # elements, from which the usual size of an output is taken
+_AS_MUCH = 2
+"""Two rounding errors of one size can lie twice that far apart."""
+
+
+@dataclass(eq=False)
+class FarElements:
+    """The elements of one output that are far from the reference."""
+
+    places: Array
+    """Indices into the flattened output."""
+    expected: Array
+    got: Array
+    moved: Array
+    """How far the reference has been seen to move under rounding."""
+
+    @property
+    def unexplained(self) -> Array:
+        return np.flatnonzero(gaps(self.expected, self.got) / _AS_MUCH > self.moved)
+
+    def observe(self, rerun: Array) -> None:
+        np.maximum(self.moved, gaps(self.expected, rerun.reshape(-1)[self.places]), out=self.moved)
+
+
+def tolerance(source: Graph) -> float:
+    """The share of a float output by which it may be off: about half the digits of the model's coarsest type."""
+    types = {value.dtype for op in source.ops for value in op.outputs if dtypes.is_float(value.dtype)}
+    return 4 * math.sqrt(max(map(unit, types | {"f32"})))
+
+
+def far_elements(value: Value, expected: Array, got: Array, share: float) -> FarElements | None:
+    """An integer is far if it differs. A float is far beyond a share of its own size, or of the output's usual size."""
+    expected, got = expected.reshape(-1), got.reshape(-1)
+    gap = gaps(expected, got)
+    if dtypes.is_float(value.dtype):
+        size = np.nan_to_num(np.abs(expected.astype(np.float32)), posinf=0)
+        sample = size[:: max(size.size // _SAMPLE, 1)]
+        usual = np.quantile(sample[sample > 0], 0.5, method="lower") if sample.any() else 0
+        far = gap > np.maximum(size, usual) * np.float32(share) + np.float32(SMALLEST_NORMAL)
+    else:
+        far = gap > 0
+    places = np.flatnonzero(far)
+    return FarElements(places, expected[places], got[places], np.zeros(places.size)) if places.size else None
+
+
+def seek_evidence(far: Mapping[Value, FarElements], reruns: Iterable[Mapping[Value, Array]]) -> None:
+    """Take runs until the reference has moved as much at every far element, or until there are no more."""
+    for rerun in reruns:
+        for value, elements in far.items():
+            elements.observe(rerun[value])
+        if not any(elements.unexplained.size for elements in far.values()):
+            return

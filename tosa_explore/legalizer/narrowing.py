@@ -1,0 +1,73 @@
+"""Decides which 64-bit integers can travel in 32 bits.
+
+One can if it is known to fit. It also can if nothing that reads it could tell: a sum needs only the low 32 bits of its
+operands, and a clip to small limits gives the same for any number that is too large.
+"""
+
+from collections import defaultdict
+from enum import Enum
+
+from ..ir import Graph, Op, Value, dtypes, op_names
+from .ranges import INDEX_OPERAND, MOVING, Range, Ranges, of_type
+
+
+class Narrowing(Enum):
+    """What stands in for a number that does not fit 32 bits."""
+
+    SATURATED = "the nearest number that does"
+    WRAPPED = "its low 32 bits"
+
+
+_I32 = of_type("i32")
+_INSIDE_I32 = Range(_I32.low + 1, _I32.high - 1)
+_COMPARISONS = op_names(tf="Equal Greater GreaterEqual Less LessEqual NotEqual")
+_PRESERVING = {
+    Narrowing.SATURATED: MOVING | op_names(tf="ClipByValue Max Maximum Min Minimum Relu Relu6 Sign"),
+    Narrowing.WRAPPED: MOVING
+    | op_names(tf="Add AddN AddV2 BiasAdd BitwiseAnd BitwiseOr BitwiseXor Invert Mul Neg Square Sub Sum"),
+}
+"""Ops that give the same whether their operands are narrowed, or their result is."""
+
+
+class Narrowings:
+    def __init__(self, graph: Graph) -> None:
+        wide = [op for op in graph.ops if any(value.dtype == "i64" for value in (*op.inputs, *op.outputs))]
+        means = [op for op in graph.ops if op.name == "tf.Mean" and op.inputs and op.inputs[0].dtype == "i32"]
+        self.ranges = Ranges(graph, [value for op in (*wide, *means) for value in (*op.inputs, *op.outputs)])
+        self._noticed: defaultdict[Value, set[Narrowing]] = defaultdict(set)
+        """For each value, the narrowings that would change an output."""
+        for value in graph.outputs:
+            self._noticed[value].update(Narrowing)
+        for op in reversed(wide):
+            for index, value in enumerate(op.inputs):
+                self._noticed[value].update(each for each in Narrowing if not self._overlooks(op, index, each))
+
+    def fits(self, value: Value) -> bool:
+        return value.dtype != "i64" or self.ranges.of(value).within(_I32)
+
+    def allows(self, value: Value, narrowing: Narrowing) -> bool:
+        return self.fits(value) or narrowing not in self._noticed.get(value, ())
+
+    def is_safe(self, op: Op) -> bool:
+        """Whether an op can work in 32 bits, given that its operands can."""
+        return all(
+            self.fits(value) or any(op.name in _PRESERVING[each] and self.allows(value, each) for each in Narrowing)
+            for value in op.outputs
+        )
+
+    def _overlooks(self, op: Op, index: int, narrowing: Narrowing) -> bool:
+        """Whether an op is as good with this operand narrowed."""
+        saturated = narrowing is Narrowing.SATURATED
+        if index == INDEX_OPERAND.get(op.name):
+            if saturated or (op.name != "tf.OneHot" and op.attrs.get("bad_indices_policy") != "IGNORE"):
+                return True  # a valid index fits, and TensorFlow gives nothing for any other
+            positions = max((value.size for value in (*op.inputs, *op.outputs) if value.type.static), default=2**31)
+            return self.ranges.of(op.inputs[index]).within(Range(positions - 2**32, 2**32 - 1))  # none wraps into them
+        if op.name in _COMPARISONS:
+            others = (value for place, value in enumerate(op.inputs) if place != index)
+            return saturated and all(self.ranges.of(value).within(_INSIDE_I32) for value in others)
+        if op.name == "tf.Cast" and op.outputs:
+            if op.output.dtype == "i1":
+                return saturated
+            return not saturated and not dtypes.is_float(op.output.dtype) and self.allows(op.output, narrowing)
+        return op.name in _PRESERVING[narrowing] and all(self.allows(value, narrowing) for value in op.outputs)
