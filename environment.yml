@@ -16,6 +16,7 @@ dependencies:
   - tensorflow>=2.19
   - threadpoolctl>=3
   - tqdm>=4.66
+  - webencodings>=0.5
   - pip
   - pip:
       - -e .

@@ -104,6 +104,11 @@ def has_no_finite_maximum(x, d):
     return not np.isfinite(x.numpy().astype(np.float32).max(-1)).all()
 
 
+def product_overflows_in_some_order(x, d):
+    sizes = np.nan_to_num(np.abs(x.numpy().astype(np.float32)), posinf=1)
+    return not np.isfinite(reduction("Prod")(np.maximum(sizes, 1), d)).all()
+
+
 def arg_extreme(kind, sign):
     def undefined(x, d):
         axis = d.choice([1, 2, 3])
@@ -202,7 +207,7 @@ LINKS = {
     **{kind: linear(reduction(kind), role="sums") for kind in ("Mean", "Sum")},
     **{kind: batch_norm(kind) for kind in ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")},
     "Round": Link(lambda x, d: tf.round(x), role="steps"),
-    "Prod": Link(reduction("Prod"), 16),
+    "Prod": Link(reduction("Prod"), 16, undefined=product_overflows_in_some_order),
     "Pow": binary("Pow", 12),
     "small power": Link(lambda x, d: x ** d.choice([2, 3]), 4),
     "Erfc": unary("Erfc", 12, lambda x, d: tf.math.erfc(x) * (1 + tf.clip_by_value(x, 0, 11) ** 2 / 4), "blurs"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -19,6 +20,11 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 class Lab:
     def __init__(self, browser, folder, url, token):
         self.browser, self.folder, self.url, self.token = browser, folder, url, token
+
+    def printed_address(self):
+        """With the token, which the server leaves out when it was given one."""
+        printed = re.search(r"http://127\.0\.0\.1:\d+/\S*\?token=", (self.folder / ".home" / "log").read_text())
+        return printed[0] + self.token
 
     def open(self, *cells, dark=False, height=1000):
         """A page on a new notebook, with these cells run."""
@@ -88,7 +94,7 @@ def open_lab(folder):
     ]
     with (home / "log").open("w") as log:
         command = [sys.executable, "-m", "tosa_explore", "lab", "--dir", folder, *options]
-        server = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        server = subprocess.Popen(command, cwd=folder.parent, env=environment, stdout=log, stderr=log)
     try:
         while not (found := [path for path in (home / "run").glob("jpserver-*.json") if path.stat().st_size]):
             assert server.poll() is None, (home / "log").read_text()

@@ -19,6 +19,15 @@ result = tx.legalize(keras.Model(start, x))
 """
 
 
+def test_the_printed_address_opens_the_first_notebook(lab):
+    page = lab.browser.new_page()
+    page.goto(lab.printed_address())
+    expect(page.locator(".jp-Notebook h1").first).to_contain_text("VoxelMorph")
+    page.wait_for_function("window.jupyterapp.shell.currentWidget.sessionContext.session")
+    assert not page.get_by_text("Could not find path").count()
+    lab.close(page)
+
+
 def test_the_stepper(lab):
     page = lab.open(MODEL, "result.explore()", height=1400)
     widget = page.locator(".tx-root")

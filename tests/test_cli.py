@@ -68,7 +68,7 @@ def test_lab_copies_the_notebooks_and_keeps_the_users_edits(tmp_path, monkeypatc
     (tmp_path / "01_voxelmorph.ipynb").write_text("my edits")
     with pytest.raises(SystemExit):
         main(["lab", "--dir", str(tmp_path), "--no-browser"])
-    assert started[0][-2:] == ["--no-browser", str(tmp_path / "01_voxelmorph.ipynb")]
+    assert started[0][-2:] == ["--LabApp.default_url=/lab/tree/01_voxelmorph.ipynb", "--no-browser"]
     assert (tmp_path / "01_voxelmorph.ipynb").read_text() == "my edits" and (tmp_path / "voxelmorph.py").exists()
 
 

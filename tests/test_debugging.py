@@ -4,6 +4,7 @@ import io
 import subprocess
 import sys
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import arm
 import keras
@@ -187,6 +188,85 @@ def test_a_damaged_function_in_a_log_is_never_converted_as_if_it_were_whole(name
     [blocker] = tx.legalize(f"error: it failed\n{text}").blockers
     assert (blocker.code, blocker.line) == ("unreadable", line + 1)
     assert codes(tx.verify(f"error: it failed\n{text}")).count("unreadable") == 1
+
+
+PREFIXES = {
+    "CI": "2026-03-04T05:06:{:02}.1234567Z ",
+    "pytest": "E   ",
+    "pytest in CI": "2026-03-04T05:06:{:02}.1234567Z E   ",
+    "docker": "#12 {}.31 ",
+    "logger": "ERROR:root:[worker {}] ",
+    "line numbers": "{:3} | ",
+}
+
+
+@pytest.mark.parametrize("name", PREFIXES)
+@pytest.mark.parametrize("opening", ["", "Error: it failed\n"])
+def test_a_function_whose_lines_carry_a_prefix_converts_whole(name, opening):
+    log = "".join(PREFIXES[name].format(at) + line for at, line in enumerate((opening + WHOLE).splitlines(True), 5))
+    assert tx.legalize(log).to_mlir() == tx.legalize(WHOLE).to_mlir()
+
+
+def test_a_function_with_prefixes_of_no_pattern_is_not_converted_in_part():
+    log = "".join(f"{'abcdefghijklmnop'[at]}| {line}" for at, line in enumerate(WHOLE.splitlines(True)))
+    assert codes(tx.legalize(f"error: it failed\n{log}")) == ["unreadable"]
+
+
+def quantized_reshape(before, after):
+    source, result = (f"tensor<{shape}x!quant.uniform<{codes}>>" for shape, codes in (("2x3", before), ("6", after)))
+    return f"%0 = tosa.reshape %x {{new_shape = array<i64: 6>}} : ({source}) -> {result}"
+
+
+def test_moving_data_cannot_change_what_its_codes_mean():
+    assert tx.legalize(quantized_reshape("u8:f32, 0.25:140", "u8:f32, 2.5e-01:140")).ok
+    for before, after, found in [
+        ("u8:f32, 0.25:140", "i8:f32, 0.25:12", {"type-conflict", "type"}),
+        ("i8:f32, 0.25:5", "i8:f32, 0.25:12", {"type-conflict"}),
+        ("u8:f32, 0.25:12", "i8:f32, 0.25:12", {"type"}),
+    ]:
+        text = quantized_reshape(before, after)
+        assert found <= set(codes(tx.legalize(text))) and not tx.compare(text).ok
+    assert not tx.legalize("%0 = tosa.identity %x : (tensor<2xi64>) -> tensor<2xi32>").ok
+
+
+def test_the_verifier_is_not_said_to_accept_ops_that_are_left_dynamic_or_unconverted(tmp_path):
+    model = keras.Sequential([keras.Input((None, None, 3)), keras.layers.Conv2D(2, 3), keras.layers.ReLU()])
+    for source in (model, case("remainder.mlir", "1x60x59", "?x?x59", "1x30x29", "?x?x29")):
+        debugger = tx.debug(source)
+        for _ in debugger.diagnosis.diagnostics:
+            assert "verifier accepts" not in debugger.canvas.html
+            debugger.on_key("ArrowDown")
+        tx.report(source, tmp_path / "r.html")
+        assert "✓" not in (tmp_path / "r.html").read_text().partition("<h2>Steps")[0]
+    assert "verifier accepts" in tx.debug(CASES / "remainder.mlir").canvas.html
+
+
+def test_a_step_that_cannot_run_is_not_said_to_disagree():
+    stepper = tx.legalize(concrete(tf.math.floordiv, np.int32([1] * 50), np.int32([1] * 50))).explore()
+    stepper.filters["Rule"].value = "lower_floor_division"
+    stepper.run_step()  # the random divisors include 0
+    assert "could not be run" in stepper.status.html and "agree" not in stepper.status.html
+
+
+def test_an_argument_is_used_or_refused():
+    text = case("remainder.mlir") + case("channels_change.mlir", "@main", "@second")
+    verdict = tx.verify(text)
+    assert codes(tx.verify(verdict, function="main")) == ["remainder"] != codes(verdict)
+    for call, message in [
+        (lambda: tx.verify(verdict, function="second"), "chosen when a model is read"),
+        (lambda: tx.legalize(CASES / "gpu_trained.pbtxt", function="main"), "is neither"),
+        (lambda: tx.legalize(text).picture(999), "There is no step 999"),
+        (lambda: tx.legalize(text).picture("pool"), "There is no step 'pool'"),
+    ]:
+        with pytest.raises(tx.InputError, match=message):
+            call()
+
+
+def test_a_control_character_in_a_layers_name_leaves_pictures_whole(tmp_path):
+    check = tx.compare(case("remainder.mlir", "x5xf32>\n  return", 'x5xf32> loc("a\\07b\\00")\n  return'))
+    for still in (check.picture(), tx.legalize(check).picture(0)):
+        drawn = ElementTree.parse(still.save(tmp_path / "p.svg"))
+        assert "a\\x07b\\x00" in "".join(drawn.getroot().itertext())
 
 
 def test_two_quoted_ops_of_the_same_types_are_both_checked():

@@ -24,7 +24,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 def test_every_diagnostic_code_is_listed_and_no_other():
     source = "".join(path.read_text() for path in (ROOT / "tosa_explore").rglob("*.py"))
     used = set(
-        re.findall(r'(?:require|demand|Diagnostic|Constraint|Diagnostic\.at)\(\s*(?:op,\s*)?"([a-z-]+)"', source)
+        re.findall(r'(?:require|demand|Diagnostic|Constraint|Diagnostic\.at)\(\s*(?:\w+,\s*)?"([a-z-]+)"', source)
     )
     listed = set(re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs" / "diagnostics.md").read_text(), re.MULTILINE))
     assert listed == used | {code for _, code, *_ in logs._MESSAGES}

@@ -1,5 +1,7 @@
 import codecs
 import gc
+import shutil
+import tracemalloc
 import zipfile
 
 import keras
@@ -161,6 +163,7 @@ def test_text_saved_on_windows_reads_the_same(tmp_path):
     assert tx.legalize(tmp_path / "G.PBTXT").to_mlir() == tx.legalize(clean).to_mlir()
 
 
+PLACEHOLDER = 'node { name: "x" op: "Placeholder" attr { key: "dtype" value { type: DT_FLOAT } } }'
 RELU = 'node {{ name: "{}" op: "Relu" input: "{}" attr {{ key: "T" value {{ type: DT_FLOAT }} }} }}'
 
 
@@ -172,7 +175,12 @@ RELU = 'node {{ name: "{}" op: "Relu" input: "{}" attr {{ key: "T" value {{ type
         ("m.pbtxt", "node { name: ", "not a whole GraphDef"),
         ("m.keras", "not a zip", "not a whole Keras model"),
         ("m.h5", "not hdf5", "not a whole Keras model"),
-        ("m.onnx", "x", "is not a"),
+        ("m.onnx", "x", "is an ONNX model. Convert it"),
+        ("m.bin", "\x18\0\0\0TFL3", "is a TFLite model"),
+        ("m.tosa", "\x18\0\0\0TOSA", "tosa-translate --deserialize"),
+        ("m.ir", "\n%0 = tosa.abs %x : (tensor<2xf32) -> f32", "line 2, column 33: expected '>'.* read as MLIR"),
+        ("m.pbtxt", PLACEHOLDER.replace("DT_FLOAT", "DT_INVALID") + RELU.format("a", "x"), "'x'.*DT_INVALID"),
+        ("m.pbtxt", PLACEHOLDER + RELU.format("a", "x").replace("DT_FLOAT", "DT_INVALID"), "'a'.*DT_INVALID"),
         ("m.pbtxt", RELU.format("a", "lost"), "no node 'lost', which is needed by 'a'"),
         ("m.pbtxt", RELU.format("a", "b") + RELU.format("b", "a") + RELU.format("c", "a"), "has a cycle"),
         ("m.pbtxt", 'node { name: "a" op: "Relu" }', "lacks its attribute 'T'"),
@@ -182,6 +190,65 @@ def test_unreadable_files_name_the_cause(name, content, message, tmp_path):
     (tmp_path / name).write_text(content)
     with pytest.raises(tx.InputError, match=message):
         tx.legalize(tmp_path / name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("name", ["gpu_trained.pbtxt", "remainder.mlir", "unregistered_dialect.log"])
+def test_utf_16_reads_the_same(name, encoding, tmp_path):
+    (tmp_path / name).write_text("\ufeff" + (CASES / name).read_text(), encoding, newline="\r\n")
+    assert tx.legalize(tmp_path / name).to_mlir() == tx.legalize(CASES / name).to_mlir()
+
+
+@pytest.mark.parametrize("name", ["m.onnx", "m.data"])
+def test_a_large_file_of_another_format_is_not_read(name, tmp_path):
+    with (tmp_path / name).open("w") as file:
+        file.truncate(2 << 30)
+    tracemalloc.start()
+    with pytest.raises(tx.InputError, match=r"ONNX|is not text"):
+        tx.legalize(tmp_path / name)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1 << 20
+
+
+def test_keras_models_in_upper_case_or_unzipped(tmp_path):
+    model, x = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, name="last")]), normal(1, 4)
+    for name in ("m.keras", "m.h5"):
+        model.save(tmp_path / name)
+        (tmp_path / name).rename(tmp_path / name.upper())
+    for folder in ("unzipped", "unzipped.keras"):
+        shutil.unpack_archive(tmp_path / "M.KERAS", tmp_path / folder, "zip")
+    for name in ("M.KERAS", "M.H5", "unzipped", "unzipped.keras"):
+        assert_close(tx.run(tmp_path / name, x)[0], model(x), roundings=8)
+
+    config = tmp_path / "unzipped" / "config.json"
+    original = config.read_text()
+    for change, cause in [('"units": 2, "colour": 1', "Unrecognized keyword.*colour"), ('"units": 3', "shape")]:
+        config.write_text(original.replace('"units": 2', change))
+        with pytest.raises(tx.InputError, match=f"cannot load .*{cause}"):
+            tx.legalize(tmp_path / "unzipped")
+
+
+def test_deep_calls_are_told_from_recursive_ones():
+    text = "".join(f"func.func @f{n}() {{\ncall @f{n + 1}() : () -> ()\nreturn\n}}\n" for n in range(70))
+    graph = concrete(tf.function(lambda x: x + 1), normal()).graph.as_graph_def()
+    [function] = graph.library.function
+    function.node_def.add(name="again", op=function.signature.name, input=["x"])
+    function.ret["identity"] = "again:identity:0"
+    deep = tf.compat.v1.GraphDef()
+    deep.CopyFrom(graph)
+    for index in range(70):
+        deep.library.function[-1].node_def[-1].op = f"f{index}"
+        deep.library.function.append(function)
+        deep.library.function[-1].signature.name = f"f{index}"
+    for source, message in [
+        (text, "deeper than the limit of 64"),
+        (deep, "deeper than the limit of 64"),
+        (text.replace("call @f3(", "call @f1("), "@f1 is recursive"),
+        (graph, "is recursive"),
+    ]:
+        with pytest.raises(tx.InputError, match=message):
+            tx.legalize(source)
 
 
 def test_wrong_kinds_of_source(tmp_path):

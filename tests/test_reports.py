@@ -120,6 +120,31 @@ def test_a_report_takes_the_users_data_or_an_earlier_comparison(tmp_path):
     check = tx.compare(CASES / "remainder.mlir", seed=5)
     story = tx.report(check, tmp_path / "r.json")
     assert story.check is check and story.setting["seed"] == "5"
+    story = tx.report(check, tmp_path / "r.json", seed=6)
+    assert story.check.outputs == tx.compare(CASES / "remainder.mlir", seed=6).outputs != check.outputs
+    assert (
+        tx.report(tx.compare(CASES / "remainder.mlir", [x]), tmp_path / "r.json", seed=6).check.outputs[0].scale > 1e6
+    )
+    with pytest.raises(tx.InputError, match="The device must be"):
+        tx.report(check, tmp_path / "r.json", device="tpu")
+
+
+def test_a_report_answers_for_every_function_and_claims_no_comparison_that_it_did_not_make(tmp_path):
+    legal = tx.legalize(CASES / "remainder.mlir").to_mlir()
+    alone = tx.report(legal, tmp_path / "r.html")
+    assert alone.ok and "nothing to compare" in alone.headline and "agrees" not in (tmp_path / "r.html").read_text()
+    both = legal + (CASES / "remainder.mlir").read_text().replace("@main", "@second")
+    story = tx.report(both, tmp_path / "r.json")
+    assert not story.ok and "That covers only main: the rest of the text has 1 finding." in repr(story)
+    assert tx.report(tx.legalize(both, function="main"), tmp_path / "r.json").ok
+
+
+def test_a_report_shows_only_its_first_findings_in_full(tmp_path):
+    op = (CASES / "channels_change.mlir").read_text().splitlines()[1]
+    log = "".join(f"error: number {n}\n{op.replace('<1x', f'<{n}x')}\n" for n in range(1, 151))
+    tx.report(log, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert page.count('class="finding"') == 100 and "50 more findings" in page and "line 300 " in page
 
 
 def test_the_findings_follow_the_shapes_and_target_and_say_what_was_repaired(tmp_path):

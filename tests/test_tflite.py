@@ -95,7 +95,7 @@ def test_a_fault_is_blamed_on_its_layer_and_a_cast_truncates(tmp_path, monkeypat
     cast = keras.layers.Lambda(lambda x: tf.argmax(tf.cast(tf.cast(x * 5, tf.int32), tf.float32) + x, -1))
     path = saved(small(cast), tmp_path / "m.tflite")
     assert tx.compare(path).ok
-    monkeypatch.setattr(tflite_casts, "corrected", lambda model, path: model)
+    monkeypatch.setattr(tflite_casts, "corrected", lambda model: model)
     check = tx.compare(path)
     assert ["Cast" in layer.layer for layer in check.layers if not layer.ok] == [True]
     with pytest.raises(tx.InputError, match=r"It is in .*Cast"):
@@ -145,3 +145,18 @@ def test_dynamic_range_weights_and_cuts_are_held_against_the_interpreter(tmp_pat
 def test_a_transposed_convolution_with_an_unknown_batch_is_finished(tmp_path):
     model, x = small(keras.layers.Conv3DTranspose(2, 2, 2), shape=(2, 3, 2, 2)), normal(3, 2, 3, 2, 2)
     assert_close(tx.run(saved(model, tmp_path / "m.tflite"), x)[0], model(x), roundings=16)
+
+
+def test_a_result_outlives_its_file(tmp_path):
+    path = tmp_path / "m.tflite"
+    for seed in (0, 1):
+        keras.utils.set_random_seed(seed)
+        model = keras.Sequential([keras.Input((4,), batch_size=1), keras.layers.Dense(3)])
+        path.write_bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
+        if seed == 0:
+            first = tx.legalize(path)
+    assert tx.compare(first).ok
+    assert tx.report(first, tmp_path / "r.ipynb").companions == ("r.source.tflite",)
+    path.unlink()
+    assert tx.compare(first).reference == "the TFLite interpreter" and tx.report(first, tmp_path / "r.html").ok
+    assert tx.legalize(tmp_path / "r.source.tflite").to_mlir() == first.to_mlir()

@@ -1,6 +1,7 @@
 """The public calls. Each takes any source, or an earlier result."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,6 +25,14 @@ def _unwrapped(source: Any) -> Any:
     return Result.of(source.trace) if isinstance(source, Check) else source
 
 
+def _chosen_again(earlier: Result | Verdict, function: str | None, cut: bool = False) -> Model:
+    """An earlier result's model. Only its own function can be named again, and that leaves the others out."""
+    own = {earlier.model.function, "main"} if isinstance(earlier, Result) else {earlier.model.function}
+    if cut or (function and function.removeprefix("@") not in own):
+        raise InputError("Inputs, outputs and the function are chosen when a model is read. Pass it, not its result.")
+    return replace(earlier.model, others=()) if function else earlier.model
+
+
 def legalize(
     source: Any,
     shapes: Shapes = None,
@@ -44,28 +53,29 @@ def legalize(
     if not isinstance(source, Result | Verdict):
         model = frontends.read(source, shapes, outputs, inputs, function)
         return Result.of(legalizer.legalize(frontends.load(model), target=target or DEFAULT))
-    own = (source.model.function, "main" * isinstance(source, Result))
-    if outputs or inputs or (function and function.removeprefix("@") not in own):
-        raise InputError("Inputs, outputs and the function are chosen when a model is read. Pass it, not its result.")
+    model = _chosen_again(source, function, cut=bool(outputs or inputs))
     target = target or source.target
     if isinstance(source, Verdict):
-        return Result.of(legalizer.legalize(frontends.load(with_shapes(source.model, shapes)), target=target))
+        return Result.of(legalizer.legalize(frontends.load(with_shapes(model, shapes)), target=target))
     for value, dims in zip(source.graph.inputs, with_shapes(Model("", source.graph), shapes).shapes):
         if dims not in (None, value.type.dims):
             raise InputError(f"The shape of {value.name!r} is fixed when a model is read. Pass the model again.")
-    return source if target == source.target else Result.of(legalizer.legalize(source.model, source.rules, target))
+    if target == source.target and model.others == source.model.others:
+        return source
+    return Result.of(legalizer.legalize(model, source.rules, target))
 
 
 def verify(source: Any, shapes: Shapes = None, *, function: str | None = None, target: Target | None = None) -> Verdict:
     """Check a source as it stands, every function in it, and change nothing."""
     if isinstance(source, Result | Check):
         result = legalize(source, shapes, function=function, target=target)
-        model = Model(result.model.name, result.graph)
+        model = Model(result.model.name, result.graph, path=result.model.path)
         if not result.ok:
             return Verdict(model, tuple(result.blockers), result.target)
         return Verdict.of(debugging.diagnose(model, result.target))
     if isinstance(source, Verdict):
-        return Verdict.of(debugging.diagnose(with_shapes(source.model, shapes), target or source.target))
+        model = with_shapes(_chosen_again(source, function), shapes)
+        return Verdict.of(debugging.diagnose(model, target or source.target))
     return Verdict.of(debugging.diagnose(frontends.read(source, shapes, function=function), target or DEFAULT))
 
 
@@ -79,10 +89,9 @@ def debug(source: Any = None) -> "Debugger":
 def shrink(failure: Any) -> Case:
     """The smallest one-op case that fails as `failure` does: a diagnostic, a result that is not `ok`, or a source."""
     if isinstance(failure, Check) and (layer := next((each for each in failure.layers if each.operands), None)):
-        shrunk = debugging.shrink_mismatch(
-            dict(layer.operands), legalize(failure).rules, runtime.pick_device(failure.device)
-        )
-        return Case(**vars(shrunk))
+        result = legalize(failure)
+        shrunk = debugging.shrink_mismatch(dict(layer.operands), result.rules, runtime.pick_device(failure.device))
+        return Case(**vars(replace(shrunk, source=result.model.path)))
     if not isinstance(failure, Diagnostic | Check | Result | Verdict):
         failure = verify(failure)
     findings = [failure] if isinstance(failure, Diagnostic) else [each for each in failure.diagnostics if each.blocks]

@@ -14,7 +14,7 @@ import numpy as np
 
 from . import api
 from .errors import ExploreError, InputError
-from .frontends.text import decoded
+from .frontends.decoding import read_text
 from .reporting import Report, report
 from .results import Check, Result, Verdict, as_json
 from .runtime import kernel_check, pick_device
@@ -29,6 +29,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     lab = commands.add_parser("lab", help="open JupyterLab on the notebooks; other options go to JupyterLab")
     lab.add_argument("--dir", type=Path, default=Path("notebooks"), help="where the notebooks are copied (notebooks)")
+    lab.add_argument("--notebook-dir", "--ServerApp.root_dir", type=Path, help="the folder to serve (that of --dir)")
 
     commands.add_parser("kernels", help="check every CUDA kernel against the CPU, then time it; needs a GPU")
 
@@ -84,11 +85,13 @@ def _per_input(items: Sequence[str] | None, parse: Any) -> Any:
     if len({bool(name) for name, _ in pairs}) > 1:
         raise InputError("Give every input by name, or all of them in order without names.")
     if pairs and pairs[0][0]:
+        if len(dict(pairs)) < len(pairs):
+            raise InputError(f"An input is named twice in {' '.join(items or ())}.")
         return {name: parse(text) for name, text in pairs}
     return [parse(text) for _, text in pairs] or None
 
 
-def _lab(folder: Path, options: Sequence[str]) -> None:
+def _lab(folder: Path, served: Path | None, options: Sequence[str]) -> None:
     package = Path(__file__).parent
     shipped = next(path for path in (package / "notebooks", package.parent / "notebooks") if path.is_dir())
     files = sorted(path for path in shipped.iterdir() if path.suffix in (".ipynb", ".py"))
@@ -101,10 +104,10 @@ def _lab(folder: Path, options: Sequence[str]) -> None:
         raise InputError(f"Cannot copy the notebooks to {folder}: {error.strerror}.") from error
     root = ["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # TensorFlow's start-up chatter would fill the first cell
-    first = (folder / files[0].name).resolve()
-    served = Path.cwd() if first.is_relative_to(Path.cwd()) else first.parent
-    start = f"--LabApp.default_url=/lab/tree/{quote(first.relative_to(served).as_posix())}"  # for the printed address
-    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *root, start, *options, str(first)])
+    first, served = (folder / files[0].name).resolve(), (served or folder).expanduser().resolve()
+    page = f"/lab/tree/{quote(first.relative_to(served).as_posix())}" if first.is_relative_to(served) else "/lab"
+    start = [f"--ServerApp.root_dir={served}", f"--LabApp.default_url={page}"]
+    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *root, *start, *options])
 
 
 def _kernels() -> int:
@@ -119,7 +122,7 @@ def _kernels() -> int:
 def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check | Report:
     shapes = _per_input(arguments.shape, _shape)
     data = _per_input(getattr(arguments, "data", None), _array)
-    source = decoded(sys.stdin.buffer.read(), "The input") + "\n" if str(arguments.source) == "-" else arguments.source
+    source = read_text(sys.stdin.buffer, "The input") + "\n" if str(arguments.source) == "-" else arguments.source
     options = {
         "function": arguments.function,
         "target": Target(arguments.profiles, arguments.extensions, arguments.level),
@@ -127,7 +130,9 @@ def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check | Report:
     if arguments.command == "verify":
         verdict = api.verify(source, shapes, **options)
         if arguments.shrink and not verdict.ok:
-            api.shrink(verdict).save(arguments.shrink, verdict.model.path)
+            api.shrink(verdict).save(arguments.shrink)
+        elif arguments.shrink:
+            print(f"{arguments.shrink} was not written, because nothing fails.", file=sys.stderr)
         return verdict
     result = api.legalize(source, shapes or data, arguments.output, inputs=arguments.input, **options)
     if arguments.command == "report":
@@ -150,9 +155,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments, rest = parser.parse_known_args(argv)
     try:
         if arguments.command == "lab":
-            _lab(arguments.dir, rest)
+            _lab(arguments.dir, arguments.notebook_dir, rest)
         if rest:
             parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        if arguments.command == "legalize" and arguments.partial and not arguments.out:
+            parser.error("--partial says what -o may write, so it needs -o")
         if arguments.command == "kernels":
             return _kernels()
         answer = _answer(arguments)

@@ -1,12 +1,16 @@
-"""Writing the user's output files."""
+"""Writes the user's output files. Nothing else decides whether a file may be replaced."""
 
+import hashlib
+import io
+import json
 import os
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -14,6 +18,16 @@ from .errors import InputError
 
 StrPath = str | os.PathLike[str]
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
+KERAS_FOLDER_FILES = ("config.json", "model.weights.h5")
+MLIR_SUFFIXES = (".mlir", ".txt", "")
+REPORT_SUFFIXES = (".html", ".ipynb", ".json")
+_MODEL_PARTS = (*SAVED_MODEL_FILES, *KERAS_FOLDER_FILES, "fingerprint.pb", "metadata.json", "variables", "assets")
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path
+    write: Callable[[IO[bytes]], object]
 
 
 def whole_model(path: Path) -> Path:
@@ -21,35 +35,148 @@ def whole_model(path: Path) -> Path:
     return path.parent if path.name in SAVED_MODEL_FILES else path
 
 
+def text_output(path: StrPath, pieces: Iterable[str]) -> Output:
+    return Output(Path(path), lambda file: file.writelines(piece.encode(errors="replace") for piece in pieces))
+
+
+def arrays_output(path: Path, arrays: Mapping[str, Any]) -> Output:
+    """As .npz, whose format has no bf16 or fp8. f32 holds those exactly."""
+
+    def write(file: IO[bytes]) -> None:
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, array in arrays.items():  # np.savez would take an input named "file" for its own argument
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                    np.save(entry, array.astype(np.float32) if array.dtype.kind == "V" else array, allow_pickle=False)
+
+    return Output(path, write)
+
+
+def cells_digest(cells: Iterable[Mapping[str, Any]]) -> str:
+    """Of what a notebook's cells say. Running the notebook leaves it as it is, and editing does not."""
+    sources = ["".join(cell["source"]).strip() for cell in cells]
+    return hashlib.sha256(json.dumps([source for source in sources if source]).encode()).hexdigest()
+
+
+def _is_report(path: Path) -> bool:
+    """Whether a file is one of our reports, with nothing of the user's own in it."""
+    content = path.read_bytes()
+    if path.suffix.lower() == ".html":
+        return b": TOSA conversion</title><style>" in content
+    with suppress(ValueError, LookupError, TypeError, AttributeError):  # it is not JSON, or has another structure
+        data = json.loads(content)
+        if path.suffix.lower() == ".json":
+            return {"format", "steps", "setting"} <= set(data.keys())
+        if "tosa_explore" in data["metadata"]:
+            return bool(data["metadata"]["tosa_explore"]["cells"] == cells_digest(data["cells"]))
+        first, *_, last = (text for cell in data["cells"] if (text := "".join(cell["source"])))
+        return first.startswith("# TOSA conversion: ") and last.startswith("## How this was made")
+    return False
+
+
+def _seal(content: bytes | memoryview) -> bytes:
+    """The end of a companion file, which shows that we wrote it and that nobody has changed it since."""
+    return f"// Written by tosa_explore, sha256 {hashlib.sha256(content).hexdigest()}\n".encode()
+
+
+_SEAL_BYTES = len(_seal(b""))
+
+
+def _sealed(path: Path, content: bytes) -> bytes:
+    if path.suffix == ".npz":  # an archive ends with the length of its comment
+        content = content[:-2] + _SEAL_BYTES.to_bytes(2, "little")
+    return content + _seal(content)
+
+
+def _is_companion(path: Path, new_content: bytes, main: Path) -> bool:
+    content = path.read_bytes()
+    if content.endswith(_seal(memoryview(content)[:-_SEAL_BYTES])) or content == new_content:
+        return True
+    notebook = main.read_bytes() if main.suffix.lower() == ".ipynb" and main.is_file() else b""
+    return b'"tosa_explore": {' not in notebook and ascii(path.name).encode() in notebook  # a report that seals none
+
+
 def _is_part_of(target: Path, model: Path) -> bool:
-    in_folder = target.parent == model and target.name in (*SAVED_MODEL_FILES, "fingerprint.pb")
-    return target == model or in_folder or target.parent == model / "variables"
+    if model.is_dir():
+        return any(target.is_relative_to(model / part) for part in _MODEL_PARTS)
+    return target == model or (model.exists() and target.exists() and target.samefile(model))
+
+
+def _holds_something(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
 
 
 @contextmanager
-def replacing(path: StrPath, source: Path | None = None) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` once the block succeeds, so a failure leaves the old file whole."""
-    target = Path(path).expanduser().resolve()
-    if source is not None and _is_part_of(target, whole_model(source.resolve())):
-        raise InputError(f"{path} is the model that was read. Choose another name for the output.")
-    in_place = target.exists() and not target.is_file()  # a pipe or /dev/stdout cannot be replaced
-    scratch = target if in_place else target.with_name(f".{os.getpid()}.{target.name}")
+def _as_input_error(path: StrPath) -> Iterator[None]:
     try:
-        yield scratch
-        if not in_place:
-            if target.exists():
-                shutil.copymode(target, scratch)  # a private file stays private
-            scratch.replace(target)
+        yield
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _target(path: StrPath, source: Path | None) -> Path:
+    """Where a path leads, unless that is the model or is read-only."""
+    target = Path(path).expanduser()
+    if target.exists() and not target.is_file():
+        return target  # a pipe or /dev/stdout is written to, not replaced
+    target = target.resolve()
+    if source is not None and _is_part_of(target, whole_model(source)):
+        raise InputError(f"{path} is the model that was read. Choose another name for the output.")
+    if target.exists() and not target.stat().st_mode & 0o222:
+        raise InputError(f"Cannot write {path}: it is read-only.")
+    if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: its folder is missing or read-only.")
+    return target
+
+
+def destination(path: StrPath, what: str, suffixes: Sequence[str], source: Path | None = None) -> Path:
+    """Where a file that the user named would go. It raises if the file must not be written."""
+    with _as_input_error(path):
+        target, suffix = _target(path, source), Path(path).suffix.lower()
+        if suffix not in suffixes:
+            listed = ", ".join(filter(None, suffixes))
+            raise InputError(f"{what} is written as one of {listed}, and {path} is none of them.")
+        if suffix in REPORT_SUFFIXES and _holds_something(target) and not _is_report(target):
+            raise InputError(
+                f"{path} is not one of tosa_explore's reports, or has been edited. Delete it, or choose another name."
+            )
+    return target
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[IO[bytes]]:
+    """A scratch file that becomes `target` once the block succeeds, so that a failure leaves the old file whole."""
+    if target.exists() and not target.is_file():
+        with target.open("wb") as file:
+            yield file
+        return
+    scratch = target.with_name(f".{os.getpid()}.{target.name}")
+    try:
+        with scratch.open("wb") as file:
+            if target.exists():
+                shutil.copymode(target, scratch)  # a private file stays private
+            yield file
+        scratch.replace(target)
     finally:
-        if not in_place and scratch.exists():
-            scratch.unlink()
+        scratch.unlink(missing_ok=True)
 
 
-def save_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    """As .npz, whose format has no bf16 or fp8. f32 holds those exactly."""
-    with replacing(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for name, array in arrays.items():  # np.savez would take an input named "file" for its own argument
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.save(file, array.astype(np.float32) if array.dtype.kind == "V" else array, allow_pickle=False)
+def save(
+    main: Output, what: str, suffixes: Sequence[str], source: Path | None = None, companions: Iterable[Output] = ()
+) -> Path:
+    """Write a file that the user named, and its companions, which the user did not. If one is refused, none is written.
+
+    `source` is the model that was read, and is never replaced.
+    """
+    target = destination(main.path, what, suffixes, source)
+    with _as_input_error(main.path), ExitStack() as pending:
+        main.write(pending.enter_context(_replacing(target)))
+        for companion in companions:
+            place, buffer = _target(companion.path, source), io.BytesIO()
+            companion.write(buffer)
+            if _holds_something(place) and not _is_companion(place, buffer.getvalue(), target):
+                raise InputError(
+                    f"{main.path} needs {companion.path.name} beside it, but a file of that name is there, which "
+                    "tosa_explore did not write or which has been changed. Move it, or choose another name."
+                )
+            pending.enter_context(_replacing(place)).write(_sealed(companion.path, buffer.getvalue()))
+    return main.path

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import api
+from . import api, files
 from .debugging import diagnose
-from .errors import InputError
-from .files import StrPath, replacing, save_arrays, whole_model
-from .frontends import Shapes
+from .files import REPORT_SUFFIXES, Output, StrPath, whole_model
+from .frontends import Model, Shapes
 from .mlir import module_lines
 from .results import Check, Result, Verdict, as_json
+from .runtime import pick_device
 from .views.reports.story import Story
 from .views.summaries import printable
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Report(Story):
-    """`.ok` is whether the model converted and agreed. `.result` and `.check` are the conversion and the comparison."""
+    """`.ok` is whether nothing is left wrong. `.result` and `.check` are the conversion and the comparison."""
 
     companions: tuple[str, ...] = ()
     """The files that a notebook needs beside it in order to run again."""
@@ -37,68 +37,88 @@ class Report(Story):
 
     def __repr__(self) -> str:
         lines = [self.headline, *(str(each) for each in self.diagnostics if each.blocks)]
-        lines += [f"To run the notebook elsewhere, send {' and '.join(self.companions)} with it."] * bool(
-            self.companions
-        )
+        if self.companions:
+            lines.append(f"To run the notebook elsewhere, send {' and '.join(self.companions)} with it.")
         return "\n".join(map(printable, lines))
 
 
-def _for_running_again(story: Story, path: Path, whole: bool) -> "Again":
-    """A model in memory, or a part of one, is written beside the notebook. So are the user's inputs."""
+def _is_as_it_was_read(model: Model) -> bool:
+    return model.path is not None and model.path.is_file() and model.path.read_bytes() == model.flatbuffer
+
+
+def _for_running_again(story: Story, path: Path, just_read: bool) -> tuple["Again", list[Output]]:
+    """What the notebook reads, and the files to write beside it: a model that no file holds, and the user's inputs."""
     from .views.reports.notebook import Again
 
-    model = story.result.model
-    if whole and model.path:
-        source = whole_model(model.path.resolve())
+    model, companions = story.result.model, []
+    if model.path and (just_read or (model.from_tflite and _is_as_it_was_read(model))):
+        source = whole_model(model.path)
         places = dict.fromkeys((os.path.relpath(source, path.resolve().parent), source.name))
         again = Again(tuple(places), (source.name,), options=model.chosen)
     elif not model.graph.outputs and not model.text:
         again = Again(())
-    elif whole and model.text:
+    elif just_read and model.text:
         again = Again((model.text + "\n",))
+    elif model.from_tflite:
+        copy = path.with_suffix(".source.tflite")
+        companions.append(Output(copy, lambda file: file.write(model.flatbuffer)))
+        again = Again((copy.name,), (copy.name,), options=model.chosen)
     else:
-        copy = path.with_suffix(".source.mlir")
-        with replacing(copy, model.path) as scratch, scratch.open("w", encoding="utf-8") as file:
-            file.writelines(module_lines((model.as_read if model.text and model.as_read else model).graph))
+        copy, graph = path.with_suffix(".source.mlir"), (model.as_read if model.text and model.as_read else model).graph
+        companions.append(files.text_output(copy, module_lines(graph)))
         again = Again((copy.name,), (copy.name,))
     given = zip(model.graph.inputs, story.check.given if story.check else ())
     if arrays := {value.name: array for value, array in given if array is not None}:
         data = path.with_suffix(".inputs.npz")
-        save_arrays(data, arrays)
+        companions.append(files.arrays_output(data, arrays))
         again = replace(again, files=(*again.files, data.name), inputs=data.name)
-    return again
+    return again, companions
 
 
 def report(
-    source: Any, path: StrPath, *, inputs: api.Inputs = None, shapes: Shapes = None, device: str = "auto", seed: int = 0
+    source: Any,
+    path: StrPath,
+    *,
+    inputs: api.Inputs = None,
+    shapes: Shapes = None,
+    device: str | None = None,
+    seed: int | None = None,
 ) -> Report:
     """Convert and compare, and write the story as .html, .ipynb or .json. It works for a failed conversion too.
 
-    `inputs` are as for tx.compare. Given an earlier comparison and no `inputs`, it reports that one.
+    `inputs`, `device` and `seed` are as for tx.compare. An earlier comparison supplies those that are not given, and
+    is run again only if one of them changes.
     """
     path = Path(path).expanduser()
-    if path.suffix.lower() not in (".html", ".ipynb", ".json"):
-        raise InputError(f"A report is written as .html, .ipynb or .json, and {path} is none of them.")
+    earlier = source if isinstance(source, Check) else None
+    device = pick_device(device or (earlier.device if earlier else "auto")).name
+    if seed is None:
+        seed = earlier.seed if earlier else 0
     result, _ = api.prepared(source, inputs, shapes, None)
     model = result.model
-    with replacing(path, model.path) as scratch:
-        scratch.touch()  # so that a folder which cannot be written to is found before the long work
-        verdict = Verdict.of(diagnose(model.as_read, result.target)) if model.function and model.as_read else None
-        check = source if isinstance(source, Check) and inputs is None and result.ok else None
-        check = check or (api.compare(result, inputs, device, seed=seed) if result.ok else None)
-        story = Report(result, verdict, check, check.seed if check else seed)
-        if path.suffix.lower() == ".json":
-            text = as_json(story.to_dict())
-        elif path.suffix.lower() == ".html":
-            from .views.reports.page import page
+    files.destination(path, "A report", REPORT_SUFFIXES, model.path)  # so that it is refused before the long work
 
-            text = page(story)
-        else:
-            from .views.reports.notebook import notebook
+    verdict = Verdict.of(diagnose(model.as_read, result.target)) if model.function and model.as_read else None
+    if not result.ok:
+        check = None
+    elif earlier is None or inputs is not None:
+        check = api.compare(result, inputs, device, seed=seed)
+    elif (device, seed) == (earlier.device, earlier.seed):
+        check = earlier
+    else:
+        check = api.compare(result, list(earlier.given), device, seed=seed)
+    story, companions = Report(result, verdict, check, seed), list[Output]()
 
-            again = _for_running_again(
-                story, path, whole=model.from_tflite or not isinstance(source, Result | Verdict | Check)
-            )
-            text, story = notebook(story, again), replace(story, companions=again.files)
-        scratch.write_text(text, encoding="utf-8", errors="replace")
+    if path.suffix.lower() == ".json":
+        text = as_json(story.to_dict())
+    elif path.suffix.lower() == ".html":
+        from .views.reports.page import page
+
+        text = page(story)
+    else:
+        from .views.reports.notebook import notebook
+
+        again, companions = _for_running_again(story, path, just_read=not isinstance(source, Result | Verdict | Check))
+        text, story = notebook(story, again), replace(story, companions=again.files)
+    files.save(files.text_output(path, [text]), "A report", REPORT_SUFFIXES, model.path, companions)
     return story

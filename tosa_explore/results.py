@@ -3,15 +3,16 @@
 import json
 from collections.abc import Iterable
 from dataclasses import fields
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from . import mlir
+from . import files, mlir
 from .comparison import Comparison
 from .comparison.forms import Forms
 from .debugging import Diagnosis, Shrunk
 from .errors import InputError
-from .files import StrPath, replacing, save_arrays
+from .files import MLIR_SUFFIXES, StrPath
 from .ir import Array, Diagnostic
 from .legalizer import Trace
 from .views import summaries
@@ -71,12 +72,13 @@ class Result(_Shown, Trace):
         return "".join(self._lines(partial))
 
     def save(self, path: StrPath, partial: bool = False) -> Path:
-        with replacing(path, self.model.path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
-            file.writelines(self._lines(partial))
-        return Path(path)
+        return files.save(files.text_output(path, self._lines(partial)), "MLIR", MLIR_SUFFIXES, self.model.path)
 
     def picture(self, index: int | None = None, *, layer: str | None = None, rule: str | None = None) -> Still:
         """The still of a step on a window op: the one at this index of `.steps`, or the first of a layer or rule."""
+        count = len(self.steps)
+        if index is not None and not (isinstance(index, Integral) and -count <= index < count):
+            raise InputError(f"There is no step {index!r}. The result has {count}, and the first is step 0.")
         for step in self.steps if index is None else [self.steps[index]]:
             if (
                 layer in (None, step.layer)
@@ -126,12 +128,11 @@ class Verdict(_Shown, Diagnosis):
 class Case(Shrunk):
     """The smallest op that fails in the same way: `.to_mlir()`, `.inputs` and `.finding`."""
 
-    def save(self, path: StrPath, source: Path | None = None) -> Path:
-        """Write the MLIR, and the inputs beside it as a .npz file. It refuses to write over `source`."""
-        with replacing(path, source) as text:
-            text.write_text(self.to_mlir(), encoding="utf-8")
-            save_arrays(Path(path).with_suffix(".npz"), self.inputs)
-        return Path(path)
+    def save(self, path: StrPath) -> Path:
+        """Write the MLIR, and the inputs beside it as a .npz file."""
+        files.destination(path, "MLIR", MLIR_SUFFIXES, self.source)
+        inputs = files.arrays_output(Path(path).with_suffix(".npz"), self.inputs)
+        return files.save(files.text_output(path, [self.to_mlir()]), "MLIR", MLIR_SUFFIXES, self.source, [inputs])
 
     def __repr__(self) -> str:
         return self.to_mlir()

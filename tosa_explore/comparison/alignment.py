@@ -25,7 +25,8 @@ class Checkpoint:
 def align(
     source: Graph, final: Graph, steps: Sequence[Step], skipped: Collection[Value] = ()
 ) -> dict[Value, Checkpoint]:
-    """A checkpoint for each source value that survives, even if only in another layout. Fused values have none."""
+    """A checkpoint for each source value that survives, even if only in another layout. Fused values have none,
+    and nor have the `skipped` ones, unless they are outputs."""
     replaced = {old: new for step in steps for old, new in step.replaced.items()}
     live = {*final.inputs, *(value for op in final.ops for value in op.outputs)}
     last = {value: op for step in steps for op in step.added for value in op.outputs}
@@ -36,7 +37,9 @@ def align(
     returned = dict(zip(source.outputs, final.outputs))
     restarted, reached = set(final.inputs), set(final.inputs)
     checkpoints = {}
-    for value in (value for op in source.ops for value in op.outputs if value not in skipped):
+    for value in (value for op in source.ops for value in op.outputs):
+        if latest(value, replaced) in skipped and value not in returned:
+            continue
         target = start = returned.get(value) or latest(value, replaced)
         undone = []
         while start not in restarted and start in makers and makers[start].name in _INVERTIBLE:

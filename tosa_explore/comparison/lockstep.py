@@ -89,7 +89,7 @@ class Lockstep:
         if "tf" in dialects:
             oracle.tensorflow()  # so that importing it is not timed
         needed = replace(source, ops=source.needed_for(source.outputs))
-        self.checkpoints = align(needed, final, steps, skipped=precision.narrowed - set(source.outputs))
+        self.checkpoints = align(needed, final, steps, skipped=precision.narrowed)
         self._unchanged = {op.identity for op in source.ops} & {op.identity for op in final.ops}
         self.isolated = _Run(device, _reads((each.isolated, each.target) for each in self.checkpoints.values()))
         self.whole = _Run(device, _reads((each.accumulated, each.target) for each in self.checkpoints.values()))

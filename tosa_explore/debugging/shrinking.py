@@ -7,6 +7,7 @@ the verifier or the comparison say whether the failure is still there and no oth
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product, zip_longest
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ class Shrunk:
     graph: Graph
     inputs: dict[str, Array]
     finding: Diagnostic
+    source: Path | None = None
+    """The file that it was cut from."""
 
     def to_mlir(self) -> str:
         """The failing op in a function of its own, under a comment that says how it fails."""
@@ -197,7 +200,7 @@ def shrink_finding(finding: Diagnostic, target: Target, rules: Sequence[Rule]) -
     case = _Case(op, (None,) * len(op.inputs))
     if not (first := judge(case)):
         raise ConversionError(f"The finding [{finding.code}] does not come back on {op.name} alone.")
-    return _shrink(case, judge, first)
+    return replace(_shrink(case, judge, first), source=finding.source)
 
 
 def _wording(finding: Diagnostic) -> str:

@@ -3,7 +3,8 @@
 import graphlib
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,28 @@ from ..ir import Array, Graph, Op, Type, TypeName, Value, constant, dtypes
 from ..limits import MAX_NESTING, MAX_OPS, MAX_TENSOR_BYTES
 from .layers import layer_from_scope
 
+Callers = tuple[str, ...]
+"""The functions that are being inlined, outermost first."""
 RESOURCE = "!tf_type.resource"
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _NEVER_OUTPUTS = ("NoOp", "Const", "Placeholder", "Assign", "VarIsInitializedOp", "ScalarSummary", "MergeSummary")
+
+
+class _Malformed(ValueError):
+    """What is wrong with a node."""
+
+
+@contextmanager
+def _reading(node: Any) -> Iterator[None]:
+    """A GraphDef's format lets a node have any inputs and attributes at all."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (ValueError, TypeError, LookupError) as error:
+        why = error if isinstance(error, _Malformed) else "an input or an attribute is missing, or of the wrong kind"
+        raise InputError(f"Cannot read the node {node.name!r} ({node.op}): {why}.") from error
 
 
 def node_name(reference: str) -> str:
@@ -25,7 +44,12 @@ def node_name(reference: str) -> str:
 
 
 def _dtype(enum: int) -> str:
-    return dtypes.from_name(oracle.tensorflow().as_dtype(enum).base_dtype.name)
+    try:
+        return dtypes.from_name(oracle.tensorflow().as_dtype(enum).base_dtype.name)
+    except TypeError:
+        raise _Malformed(
+            "its type is missing or DT_INVALID" if not enum else f"no type has the number {enum}"
+        ) from None
 
 
 def _dims(shape: Any) -> tuple[int | None, ...] | None:
@@ -134,7 +158,7 @@ class Importer:
     def graph(self, inputs: Mapping[str, str] | None, outputs: Mapping[str, str], effects: Sequence[str] = ()) -> Graph:
         """`inputs` and `outputs` map public names to tensors. With no `inputs`, they are the placeholders reached."""
         self._input_names = {node_name(tensor): name for name, tensor in (inputs or {}).items()}
-        results = self._body(self._nodes, {}, "", list(outputs.values()), [*self._input_names, *effects], 0)
+        results = self._body(self._nodes, {}, "", list(outputs.values()), [*self._input_names, *effects], ())
         order = self._nodes if inputs is None else self._input_names
         placeholders = tuple(self._placeholders[name] for name in order if name in self._placeholders)
         return Graph(placeholders, tuple(self.ops), tuple(results), tuple(outputs))
@@ -146,7 +170,7 @@ class Importer:
         scope: str,
         results: Sequence[str],
         effects: Sequence[str],
-        depth: int,
+        callers: Callers,
     ) -> list[Value]:
         tensors = dict(arguments)
 
@@ -163,7 +187,8 @@ class Importer:
             if self._visited > MAX_OPS:
                 raise InputError(f"The graph has more than {MAX_OPS:,} nodes once its calls are inlined.")
             data = [] if node.op == "NextIteration" else [name for name in node.input if not name.startswith("^")]
-            groups = self._node(node, scope + node.name, [tensor(name) for name in data], depth)
+            with _reading(node):
+                groups = self._node(node, scope + node.name, [tensor(name) for name in data], callers)
             flat = [value for group in groups.values() for value in group]
             tensors.update(zip([node.name], flat))
             tensors.update({f"{node.name}:{index}": value for index, value in enumerate(flat)})
@@ -171,11 +196,13 @@ class Importer:
                 tensors.update({f"{node.name}:{label}:{index}": value for index, value in enumerate(group)})
         return [tensor(reference) for reference in results]
 
-    def _call(self, name: str, callee: str, inputs: Sequence[Value], depth: int) -> dict[str, list[Value]]:
+    def _call(self, name: str, callee: str, inputs: Sequence[Value], callers: Callers) -> dict[str, list[Value]]:
         if callee not in self._functions:
             raise InputError(f"Node {name!r} calls the function {callee!r}, which the graph does not hold.")
-        if depth > MAX_NESTING:
-            raise InputError(f"Function {callee!r} is recursive, or calls nest more than {MAX_NESTING} deep.")
+        if callee in callers:
+            raise InputError(f"Function {callee!r} is recursive, so its calls cannot be inlined.")
+        if len(callers) > MAX_NESTING:
+            raise InputError(f"At the function {callee!r}, calls nest deeper than the limit of {MAX_NESTING}.")
         function = self._functions[callee]
         signature = function.signature
         results = self._body(
@@ -184,15 +211,17 @@ class Importer:
             name[: name.rfind("/") + 1],
             [function.ret[arg.name] for arg in signature.output_arg],
             list(function.control_ret.values()),
-            depth + 1,
+            (*callers, callee),
         )
         return {arg.name: [value] for arg, value in zip(signature.output_arg, results)}
 
-    def _node(self, node: Any, name: str, inputs: list[Value], depth: int) -> dict[str, list[Value]]:
+    def _node(self, node: Any, name: str, inputs: list[Value], callers: Callers) -> dict[str, list[Value]]:
         if node.op in self._functions:
-            return self._call(name, node.op, inputs, depth)
+            return self._call(name, node.op, inputs, callers)
         if node.op in _CALLS:
-            return {"output": [value for [value] in self._call(name, node.attr["f"].func.name, inputs, depth).values()]}
+            return {
+                "output": [value for [value] in self._call(name, node.attr["f"].func.name, inputs, callers).values()]
+            }
         if node.op == "NoOp":
             return {}
         if node.op == "If" and self._only_asserts(node):  # how tf.Assert avoids computing its message
@@ -211,7 +240,7 @@ class Importer:
                 self.ops.append(Op("tf.VarHandleOp", (), (handle,), layer=self._layer_of(name)))
                 value = handle
             return {"output": [value], "resource": [value]}
-        if node.op == "Placeholder" or (depth == 0 and name in self._input_names):
+        if node.op == "Placeholder" or (not callers and name in self._input_names):
             dims = _dims(node.attr["shape"].shape) if "shape" in node.attr else None
             value = Value(Type(dims, _dtype(node.attr["dtype"].type)), self._input_names.get(name, name))
             self._placeholders[name] = value
@@ -266,7 +295,8 @@ def find_outputs(graph_def: Any) -> dict[str, str]:
             or re.search(r"^save(_\d+)?/|/Read/ReadVariableOp$", node.name)
         ):
             continue
-        groups = [[""]] if definition is None else list(_results(definition, _all_attrs(node, definition)).values())
+        with _reading(node):
+            groups = [[""]] if definition is None else list(_results(definition, _all_attrs(node, definition)).values())
         for index in range(len(groups[0]) if groups else 0):
             outputs[f"{node.name}:{index}".removesuffix(":0")] = f"{node.name}:{index}"
     if not outputs:

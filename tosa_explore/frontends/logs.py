@@ -1,8 +1,10 @@
 """Pasted logs: find the ops that they quote, and explain the messages that we know."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 
 from ..ir import Diagnostic
 from ..mlir.reader import Function, fragment, functions
@@ -22,6 +24,10 @@ _OP_START = re.compile(
     r'%[\w$.-]{1,99}(?::\d+)?(?:, %[\w$.-]{1,99}(?::\d+)?){0,9} = (?=["a-z])|"\w{1,30}\.[\w.]{1,99}"\('
     r"|\b(?:func\.func|spirv\.ARM\.Graph) (?=@|private|public)|\b(?:func\.)?return %"
 )
+_KNOWN_PREFIX = r"(?:\[?\d{4}-\d\d-\d\d[T ][\d:.,]{5,20}Z?\]? ?|E(?: {3}|$))+"  # a timestamp, or pytest's mark
+_LONGEST_PREFIX = 200
+_NO_PREFIX = re.compile(r'//|\b(?:error|note|warning|remark): |[%{"]')
+_NEARBY_QUOTES = 8
 _ECHO = re.compile(r".*\n[ \t]*\^~*[ \t]*$", re.MULTILINE)  # a tool repeats one line, which may be part of an op
 _FILLER = re.compile(r"(?:\s+|//.*|\^bb.*)*+")
 _TFLITE_DETAIL = re.compile(r"^[ \t]*(tf\.\w+)\(([^\n()]*)\) -> (\([^\n()]*\)) : (\{[^\n]*\})[ \t]*$", re.MULTILINE)
@@ -127,6 +133,24 @@ def cleaned(text: str) -> str:
     return _QUOTE.sub("", text) if text.startswith(">") or "\n> " in text else text
 
 
+def _prefix_pattern(line: str) -> str | None:
+    """A pattern for what stands before the op on a line, in which any number may be another."""
+    start = _OP_START.search(line, 0, 2 * _LONGEST_PREFIX)
+    prefix = line[: start.start()].strip() if start else ""
+    if not prefix or len(prefix) > _LONGEST_PREFIX or _NO_PREFIX.search(prefix):
+        return None
+    words = (r"\d+".join(map(re.escape, re.split(r"\d+", word))) for word in prefix.split())
+    return r"[ \t]*" + r"[ \t]+".join(words) + r"(?!\w)"
+
+
+def without_prefixes(text: str) -> str:
+    """Without what a CI, a test runner or a logger puts before each line. Ops on neighbouring lines show what it is."""
+    patterns = map(_prefix_pattern, text.split("\n"))
+    shared = Counter(first for first, second in pairwise(patterns) if first and first == second)
+    learnt = sorted((pattern for pattern, _ in shared.most_common(4)), key=len, reverse=True)
+    return re.sub(f"^(?:{'|'.join([*learnt, _KNOWN_PREFIX])})", "", text, flags=re.MULTILINE)
+
+
 def looks_like_a_log(text: str) -> bool:
     return bool(_SIGNS.search(text))
 
@@ -144,6 +168,7 @@ def _runs(parser: Parser) -> Iterator[tuple[list[RawOp], SyntaxFault | None]]:
     text, at, end = parser.text, 0, 0
     run: list[RawOp] = []
     fault = None
+    in_broken_function = None
     while start := _OP_START.search(text, at):
         parser.at, at = start.start(), start.end()
         follows = bool(_FILLER.fullmatch(text, end, start.start()))
@@ -154,6 +179,8 @@ def _runs(parser: Parser) -> Iterator[tuple[list[RawOp], SyntaxFault | None]]:
                 continue
             if run:
                 yield run, fault or (error if follows else None)
+            if start[0].startswith(FUNCTIONS):
+                in_broken_function = error
             run, fault, end = [], error, text.find("\n", at) % (len(text) + 1)
             at += 1  # past the quote of its name, which could start an op too
             continue
@@ -161,7 +188,9 @@ def _runs(parser: Parser) -> Iterator[tuple[list[RawOp], SyntaxFault | None]]:
             yield run, fault
             run, fault = [], None
         run.append(op)
-        fault = fault if follows else None
+        fault = (fault if follows else None) or in_broken_function
+        if op.name in FUNCTIONS or op.name.endswith("return"):
+            in_broken_function = None
         at = end = parser.at
     if run:
         yield run, fault
@@ -177,7 +206,7 @@ def _attributes_agree(first: Function, second: Function) -> bool:
 
 
 def quoted(text: str) -> list[Function]:
-    """The functions and ops that a log quotes. An op that is quoted twice counts once, in its later and fuller form."""
+    """The functions and ops that a log quotes. A tool may quote an op twice, close together. The later counts."""
     parser = Parser(_TFLITE_DETAIL.sub(_as_generic, text))
     found: list[Function] = []
     places: dict[object, list[int]] = {}  # in `found`, by the ops' names and types
@@ -193,7 +222,7 @@ def quoted(text: str) -> list[Function]:
             if function.graph.ops:
                 key = tuple((op.name, *(v.type for v in (*op.inputs, *op.outputs))) for op in function.graph.ops)
                 alike = places.setdefault(key, [])
-                earlier = next((at for at in alike if _attributes_agree(found[at], function)), None)
+                earlier = next((at for at in alike[-_NEARBY_QUOTES:] if _attributes_agree(found[at], function)), None)
                 if earlier is None:
                     alike.append(len(found))
                     found.append(function)

@@ -1,10 +1,12 @@
 """A loaded model, and how the user's arguments are matched to its inputs."""
 
+import bisect
 import difflib
 import operator
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import zip_longest
 from numbers import Integral
 from pathlib import Path
@@ -50,6 +52,15 @@ class Model:
     @property
     def from_tflite(self) -> bool:
         return bool(self.flatbuffer)
+
+    @cached_property
+    def _by_line(self) -> list["Model"]:
+        return sorted((self, *self.others), key=lambda each: each.line or 0)
+
+    def function_at(self, line: int | None) -> "Model":
+        """Of this function and the text's others, the last that starts at or before a line, or else this one."""
+        place = bisect.bisect_right(self._by_line, line or 0, key=lambda each: each.line or 0)
+        return self._by_line[place - 1] if place else self
 
     def claiming(self, findings: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
         """The findings, marked as being about this model's file."""

@@ -14,19 +14,20 @@ from ..ir import Diagnostic, Graph
 from ..limits import MAX_FILE_BYTES
 from . import text, tf_files, tflite, tflite_casts, traced
 from .cutting import cut, without_dead_ops
+from .decoding import read_text
 from .graphdef import from_graph_def
 from .inference import specialize
 from .model import Model, Shapes, unknown_shape, with_batch, with_shape, with_shapes
 
 Names = Sequence[str] | None
-_TEXT_SUFFIXES = ("", ".mlir", ".mlirbc", ".log", ".txt", ".md")
+_TEXT_SUFFIXES = ("", ".mlir", ".log", ".txt", ".md")
 
 
 def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None) -> Graph | Model:
     if not os.path.exists(path):
         raise InputError(f"There is no file or folder named {path}.")
     if (folder := whole_model(path)).is_dir():
-        return tf_files.read_saved_model(folder)
+        return tf_files.read_folder(folder, shapes)
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty.")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -39,12 +40,16 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
         flatbuffer = path.read_bytes()
         converted = text.from_text(tflite.converted_text(path, flatbuffer), path.name, function)
         return tflite_casts.corrected(replace(converted, flatbuffer=flatbuffer))
+    with path.open("rb") as file:
+        content = read_text(file, str(path))
     try:
-        return text.from_text(text.decoded(path.read_bytes(), str(path)), path.name, function)
+        return text.from_text(content, path.name, function)
     except InputError as error:
         if path.suffix.lower() in _TEXT_SUFFIXES:
             raise
-        raise InputError(f"{path} is not a .keras, .h5, .pb, .pbtxt or .tflite file, nor MLIR.") from error
+        raise InputError(
+            f"{error} It was read as MLIR, as it is not a .keras, .h5, .pb, .pbtxt or .tflite file."
+        ) from error
 
 
 def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:
@@ -77,6 +82,7 @@ def read(
     pasted = isinstance(source, str) and text.is_text(source)
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) and not pasted else None
     name = path.name if path else _name_of(source)
+    origin = path.resolve() if path else None
     for_tracing = traced.AS_DECLARED if inputs else shapes
     found: Graph | Model
     try:
@@ -90,10 +96,14 @@ def read(
         rename = "TensorFlow allows only letters, digits and _.- in a layer's name." * ("scope name" in str(error))
         message = f"The model raised an error when TensorFlow traced it. {error}"
         failure = Diagnostic("trace-failed", message, repair=rename or None)
-        return with_shapes(Model(name, Graph(error.inputs, (), ()), (failure,), path), shapes if error.inputs else None)
+        return with_shapes(
+            Model(name, Graph(error.inputs, (), ()), (failure,), origin), shapes if error.inputs else None
+        )
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    model = replace(found, path=path) if isinstance(found, Model) else Model(name, found, path=path)
+    model = replace(found, path=origin) if isinstance(found, Model) else Model(name, found, path=origin)
+    if function and not model.text:
+        raise InputError(f"`function` chooses among the functions in MLIR or a .tflite file, and {name} is neither.")
     if inputs or outputs or not model.text:
         model = replace(model, graph=cut(model.graph, inputs, outputs))
     chosen = {"inputs": list(inputs or ()), "outputs": list(outputs or ()), "function": function}

@@ -13,8 +13,6 @@ from . import logs
 from .model import Model, suggestion
 from .tflite import with_leftovers_named
 
-_BYTECODE = b"ML\xefR"
-
 
 def is_text(source: str) -> bool:
     """Whether a string is pasted text and not a path."""
@@ -24,16 +22,6 @@ def is_text(source: str) -> bool:
         or not source.strip()
         or (bool(re.search(r'[%"{<]|: ', source)) and not os.path.exists(source))
     )
-
-
-def decoded(data: bytes, name: str) -> str:
-    if data.startswith(_BYTECODE):
-        raise InputError(
-            f"{name} is MLIR bytecode. Turn it into text first: tosa-opt {name} -o model.mlir (or mlir-opt)."
-        )
-    if b"\0" in data[:4096]:
-        raise InputError(f"{name} is neither UTF-8 text nor a .keras, .h5, .pb or .tflite file.")
-    return data.decode("utf-8-sig", errors="replace")
 
 
 def _certain(op: Op, index: int) -> Value | None:
@@ -48,11 +36,12 @@ def _certain(op: Op, index: int) -> Value | None:
 
 
 def _filled_in(graph: Graph) -> Graph:
+    free = set(graph.inputs)
     known = {
         value: certain
         for op in graph.ops
         for index, value in enumerate(op.inputs)
-        if op.dialect == "tosa" and len(op.outputs) == 1 and value in graph.inputs and (certain := _certain(op, index))
+        if op.dialect == "tosa" and len(op.outputs) == 1 and value in free and (certain := _certain(op, index))
     }
     inputs = tuple(value for value in graph.inputs if value not in known)
     return replace(graph, inputs=inputs).with_ops(graph.ops, lambda value: known.get(value, value))
@@ -65,17 +54,25 @@ def _entry(found: list[reader.Function], wanted: str | None) -> reader.Function:
     return found[names.index(name) if (name := (wanted or "main").removeprefix("@")) in names else 0]
 
 
-def from_text(text: str, name: str, function: str | None) -> Model:
-    fenced = "```" in text
-    text, hints = logs.cleaned(text), []
+def _read_or_search(text: str, name: str, fenced: bool) -> tuple[list[reader.Function], list[Diagnostic]]:
+    """The functions in a text that may be a log, and what its messages mean."""
     try:
-        found = reader.read(text)
+        return reader.read(text), []
     except SyntaxFault as fault:
         is_log = logs.looks_like_a_log(text)
         found = logs.quoted(text) if is_log or fenced else []
         if not is_log and not found:
             raise InputError(f"{name}, {fault}") from None
-        hints = logs.explanations(text) if is_log else []
+        return found, logs.explanations(text) if is_log else []
+
+
+def from_text(text: str, name: str, function: str | None) -> Model:
+    fenced, text = "```" in text, logs.cleaned(text)
+    try:
+        found, hints = reader.read(text), list[Diagnostic]()
+    except SyntaxFault:
+        text = logs.without_prefixes(text)
+        found, hints = _read_or_search(text, name, fenced)
     if not found and not hints:
         raise InputError(f"{name}, line 1, column 1: there is no function and no op.")
     if not found:

@@ -1,6 +1,9 @@
 """TensorFlow's file formats."""
 
 import math
+import os
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,9 +12,10 @@ from typing import Any
 
 from .. import oracle
 from ..errors import InputError
-from ..files import SAVED_MODEL_FILES
+from ..files import KERAS_FOLDER_FILES, SAVED_MODEL_FILES
 from ..ir import Graph
 from ..limits import MAX_TENSOR_BYTES
+from .decoding import read_text
 from .graphdef import from_graph_def
 from .model import Shapes
 from .saved_model import from_saved_model
@@ -26,9 +30,10 @@ def _parse(path: Path, message: Any) -> Any:
 
     try:
         if path.suffix.lower() == ".pbtxt":
-            return text_format.Parse(path.read_text(encoding="utf-8-sig"), message)
+            with path.open("rb") as file:
+                return text_format.Parse(read_text(file, str(path)), message)
         message.ParseFromString(path.read_bytes())
-    except (messages.DecodeError, text_format.ParseError, UnicodeDecodeError) as error:
+    except (messages.DecodeError, text_format.ParseError) as error:
         raise InputError(f"{path} is not a whole {message.DESCRIPTOR.name}: {oracle.plain_message(error)}") from error
     return message
 
@@ -37,10 +42,15 @@ def read_graph_def(path: Path, outputs: Sequence[str] | None) -> Graph:
     return from_graph_def(_parse(path, oracle.tensorflow().compat.v1.GraphDef()), outputs)
 
 
-def read_saved_model(folder: Path) -> Graph:
+def read_folder(folder: Path, shapes: Shapes) -> Graph:
     found = [folder / name for name in SAVED_MODEL_FILES if (folder / name).is_file()]
+    if not found and all((folder / name).is_file() for name in KERAS_FOLDER_FILES):
+        return read_keras(folder, shapes)
     if not found:
-        raise InputError(f"{folder} is a folder, but not a SavedModel: it has no saved_model.pb.")
+        raise InputError(
+            f"{folder} is a folder, but not a SavedModel, which has a saved_model.pb, nor an unzipped Keras model, "
+            f"which has {' and '.join(KERAS_FOLDER_FILES)}."
+        )
     oracle.tensorflow()
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
@@ -65,22 +75,43 @@ def _limited_weights(keras: Any) -> Iterator[None]:
         keras.Layer.add_weight = add_weight
 
 
+@contextmanager
+def _name_for_keras(path: Path) -> Iterator[str]:
+    """Keras tells its formats apart by how a name ends, and only in lower case."""
+    if path.is_dir():
+        yield f"{path}{os.sep}"
+    elif path.suffix.islower():
+        yield str(path)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield shutil.copyfile(path, os.path.join(folder, f"model{path.suffix.lower()}"))
+
+
+def _keras_cause(error: Exception) -> str:
+    """Keras puts the cause last, after the whole configuration of each layer around it."""
+    cause = str(error).rpartition("Exception encountered: ")[2].partition("List of objects that could not")[0]
+    return oracle.plain_message(Exception(" ".join(cause.split())))
+
+
 def read_keras(path: Path, shapes: Shapes) -> Graph:
-    if path.suffix.lower() == ".keras" and not zipfile.is_zipfile(path):  # Keras would say that the file is missing
+    if path.suffix.lower() == ".keras" and not path.is_dir() and not zipfile.is_zipfile(path):
         raise InputError(f"{path} is not a whole Keras model: a .keras file is a zip archive, and this is not one.")
     oracle.tensorflow()
     import keras
 
     try:
-        with _limited_weights(keras):
-            model = keras.saving.load_model(path, compile=False, safe_mode=True)
+        with _limited_weights(keras), _name_for_keras(path) as name:
+            model = keras.saving.load_model(name, compile=False, safe_mode=True)
     except Exception as error:  # Keras, zipfile and h5py each have their own
-        if _TOO_LARGE in str(error):
-            raise InputError(f"{path} {str(error)[str(error).index(_TOO_LARGE) :].splitlines()[0]}.") from error
-        if any(sign in str(error) for sign in ("Lambda", "lambda", "Could not locate", "Unknown layer", "safe_mode")):
+        cause = _keras_cause(error)
+        if _TOO_LARGE in cause:
+            raise InputError(f"{path} {cause[cause.index(_TOO_LARGE) :]}") from error
+        if any(sign in cause for sign in ("Lambda", "lambda", "Could not locate", "Unknown layer", "safe_mode")):
             raise InputError(
                 f"{path} holds a Lambda or custom layer, and opening a file never runs its code. If you trust it, "
-                "load it yourself with keras.saving.load_model(...) and pass the model."
+                f"load it yourself with keras.saving.load_model(...) and pass the model. Keras says: {cause}"
             ) from error
-        raise InputError(f"{path} is not a whole Keras model: {oracle.plain_message(error)}") from error
+        if isinstance(error, OSError | KeyError | zipfile.BadZipFile):
+            raise InputError(f"{path} is not a whole Keras model: {cause}") from error
+        raise InputError(f"Keras {keras.__version__} cannot load {path}: {cause}") from error
     return from_keras(model, shapes)

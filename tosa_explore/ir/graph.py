@@ -25,6 +25,8 @@ class Type:
 
     dims: tuple[int | None, ...] | None
     dtype: str
+    grid: tuple[float, int] | None = field(default=None, compare=False, repr=False)
+    """The scale and the zero point, if text declared it as quantized with one of each."""
 
     @property
     def static(self) -> bool:

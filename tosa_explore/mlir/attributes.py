@@ -17,6 +17,7 @@ _SIGIL_NAME = re.compile(r"[!#][\w$.]+", re.ASCII)
 _TENSOR = re.compile(r"(?:tensor|!spirv\.arm\.tensor)\s*<")
 _BUILTIN = re.compile(r"(?:memref|vector|complex|tuple)(?=<)")
 _STORAGE = re.compile(r"\s*([iu]\d+|f\w+)", re.ASCII)
+_GRID = re.compile(r",\s*(\d+\.?\d*(?:[eE][-+]?\d{1,3})?)\s*(?::\s*(-?\d{1,18})\s*)?$", re.ASCII)
 _DENSE = re.compile(r"(dense_resource|dense|opaque|sparse)\s*(?=<)")
 _PAIR = re.compile(r"(\w+)\s*=\s*(-?\d{1,18})", re.ASCII)
 _SYMBOL = re.compile(r"[\w$.-]+(?:::@[\w$.-]+)*", re.ASCII)
@@ -45,7 +46,8 @@ class AttributeReader(Scanner):
         if name[0] == "!tosa.shape" and body and re.fullmatch(r"\s*[0-9]{1,6}\s*", body):
             return Type((int(body),), "index")
         if name[0].startswith("!quant.") and (storage := _STORAGE.match(body or "")):
-            return Type((), storage[1].replace("u", "ui"))  # zero points are the ops' business, and scales nobody's
+            grid = _GRID.search(body or "")
+            return Type((), storage[1].replace("u", "ui"), (float(grid[1]), int(grid[2] or 0)) if grid else None)
         if name[0].startswith(("!tf.", "!tf_type.")):
             return Type((), f"!tf_type.{name[0].partition('.')[2]}")
         return Type((), name[0] if body is None else f"{name[0]}<{body}>")
@@ -61,7 +63,8 @@ class AttributeReader(Scanner):
             if self.take(","):
                 self.attribute()
         self.need(">")
-        return Type(None if "*" in dims else tuple(None if dim == "?" else int(dim) for dim in dims), element.dtype)
+        sizes = None if "*" in dims else tuple(None if dim == "?" else int(dim) for dim in dims)
+        return Type(sizes, element.dtype, element.grid)
 
     def types(self) -> list[Type]:
         """One type, several with commas, or a list in brackets."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import Diagnostic, Graph, Op, Type, Value, constant
+from ..ir import Diagnostic, Graph, Op, Type, Value, constant, op_names
 from ..limits import MAX_NESTING, MAX_OPS
 from .dense import Dense, from_bytes
 from .syntax import FUNCTIONS, Block, Parser, RawOp
@@ -33,6 +33,7 @@ _RETURNS = (
     "util.return",
 )
 _CALLS = ("call", "func.call", "std.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall")
+_KEEPING_CODES = op_names(tosa="concat gather identity max_pool2d pad reshape reverse slice tile transpose")
 _CONTROL = Value(Type((), "!tf_executor.control"))
 _LOCATION_PART = re.compile(r'#[\w$.-]+|"((?:[^"\\]|\\.)*)"(:\d)?')
 _OLD_SPELLING = re.compile(r'tosa\.const"\(\) <?\{value =|\b(?:kernel|stride|pad) = \[|\baxis = \d+ : i64|mode = "')
@@ -71,6 +72,8 @@ class _Builder:
         self.findings: list[Diagnostic] = []
         self.old_lines: list[int] = []
         self._visited = 0
+        self._callers: list[RawOp] = []
+        """The functions that are being inlined, outermost first."""
 
     def layer(self, location: str, depth: int = 0) -> str:
         """The first name in a location that is neither a file nor TensorFlow's "OpType:" tag."""
@@ -109,8 +112,10 @@ class _Builder:
         defined = {name for name, _, _ in block.arguments}
         for raw in block.ops:
             self._visited += 1
-            if self._visited > MAX_OPS or depth > MAX_NESTING:
-                self.parser.fail(f"calls are recursive, or expand to more than {MAX_OPS:,} ops", raw.at)
+            if self._visited > MAX_OPS:
+                self.parser.fail(f"calls expand to more than {MAX_OPS:,} ops", raw.at)
+            if depth > MAX_NESTING:
+                self.parser.fail(f"calls nest deeper than the limit of {MAX_NESTING}", raw.at)
             operands = [self._operand(raw, index, values) for index in range(len(raw.operands))]
             operands = [value for value in operands if value is not _CONTROL]
             if raw.name in _RETURNS:
@@ -134,11 +139,17 @@ class _Builder:
         callee = self.functions.get(str(raw.attrs.get("callee") or raw.attrs.get("f")))
         if raw.name in _CALLS and callee and len(callee.regions[0].arguments) == len(operands):
             arguments = {name: value for (name, _, _), value in zip(callee.regions[0].arguments, operands)}
-            return self.block(callee.regions[0], arguments, depth + 1) or []
+            if callee in self._callers:
+                self.parser.fail(f"@{callee.attrs['sym_name']} is recursive, so its calls cannot be inlined", raw.at)
+            self._callers.append(callee)
+            results = self.block(callee.regions[0], arguments, depth + 1) or []
+            self._callers.pop()
+            return results
         if raw.name == "tf.NoOp":
             return []
         if raw.name.startswith("tosa.") and _OLD_SPELLING.search(self.parser.line_from(raw.at)):
             self.old_lines.append(raw.line)
+        self._check_quantization(raw)
         layer = self.layer(raw.location)
         name = layer or (raw.results[0][-1][1:] if raw.results and " " not in raw.results[0][-1] else "")
         outputs = [Value(type_, name) for type_ in raw.result_types if type_ != _CONTROL.type]
@@ -154,6 +165,17 @@ class _Builder:
             self._note_regions(raw)
             self.ops.append(Op(_printable(raw.name), tuple(operands), tuple(outputs), attrs, layer, raw.line))
         return outputs
+
+    def _check_quantization(self, raw: RawOp) -> None:
+        """Quantized types are read as their storage, so an op that changes what a code means would pass unseen."""
+        if raw.name not in _KEEPING_CODES:
+            return
+        data = raw.operand_types if raw.name == "tosa.concat" else raw.operand_types[:1]
+        grids = list(dict.fromkeys(type_.grid for type_ in (*data, *raw.result_types) if type_.grid))
+        if len(grids) > 1:
+            first, second = (f"the scale {scale:g} and the zero point {zero}" for scale, zero in grids[:2])
+            text = f"{raw.name} leaves each code as it is, but one of its types has {first} and another {second}."
+            self.findings.append(Diagnostic("type-conflict", f"{text} That takes a rescale.", line=raw.line))
 
     def _note_regions(self, raw: RawOp) -> None:
         for inner in list(_all([raw]))[1:] if raw.name.startswith("tosa.") else ():
@@ -204,13 +226,15 @@ def _names(raw: RawOp, side: str, fallbacks: Sequence[str]) -> list[str]:
     """What the tool that wrote the function calls its arguments or results."""
     entry, attrs = raw.attrs.get("tf.entry_function"), raw.attrs.get(f"{side}_attrs")
     listed = str(entry.get("inputs" if side == "arg" else "outputs", "")).split(",") if isinstance(entry, dict) else []
-    names: list[str] = []
+    names: dict[str, None] = {}
     for index, fallback in enumerate(fallbacks):
         own = attrs[index] if isinstance(attrs, tuple) and index < len(attrs) and isinstance(attrs[index], dict) else {}
         found = [own[key][0] if isinstance(own[key], tuple) else own[key] for key in _NAME_KEYS if own.get(key)]
         name = _printable(str(next(filter(None, [*found, *listed[index : index + 1]]), fallback)))
-        names.append(f"{name}_{index}" if name in names else name)
-    return names
+        while name in names:
+            name = f"{name}_{index}"
+        names[name] = None
+    return list(names)
 
 
 def _function(parser: Parser, raw: RawOp, functions: Mapping[str, RawOp]) -> Function:
@@ -257,7 +281,11 @@ def functions(parser: Parser, ops: Sequence[RawOp]) -> list[Function]:
     called = {str(op.attrs.get("callee") or op.attrs.get("f")) for op in everything if op.name in _CALLS}
     roots = [op for op in defined if str(op.attrs.get("sym_name")) not in called] or defined
     found = [_function(parser, op, by_name) for op in roots]
-    loose = [op for op in ops if op.name not in FUNCTIONS and not any(inner in defined for inner in _all([op]))]
+    loose = [
+        op
+        for op in ops
+        if op.name not in FUNCTIONS and not any(inner.name in FUNCTIONS and inner.regions for inner in _all([op]))
+    ]
     loose = [
         inner for op in loose for inner in (op.regions[0].ops if op.name.endswith("module") and op.regions else [op])
     ]

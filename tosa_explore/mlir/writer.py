@@ -3,7 +3,7 @@
 import math
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -120,7 +120,19 @@ def _types(values: Sequence[Value], bare_if_one: bool = False) -> str:
 
 
 def module_lines(graph: Graph) -> Iterator[str]:
-    """The pieces of a module with one function, `main`. Each distinct constant stands once, before its first use."""
+    """The pieces of a module with one function, `main`."""
+    return functions_lines({"main": graph})
+
+
+def functions_lines(functions: Mapping[str, Graph]) -> Iterator[str]:
+    yield "module {\n"
+    for name, graph in functions.items():
+        yield from _function_lines(name if re.fullmatch(r"[A-Za-z_][\w$.]*", name, re.ASCII) else quote(name), graph)
+    yield "}\n"
+
+
+def _function_lines(symbol: str, graph: Graph) -> Iterator[str]:
+    """Each distinct constant stands once, before its first use."""
     names = {value: f"%arg{index}" for index, value in enumerate(graph.inputs)}
     written: dict[tuple[Type, int], tuple[Array, str]] = {}
     numbers = (f"%{number}" for number in range(1 << 62))
@@ -147,7 +159,7 @@ def module_lines(graph: Graph) -> Iterator[str]:
     arguments = ", ".join(named(f"{names[value]}: {type_text(value.type)}", value.name) for value in graph.inputs)
     labels = graph.output_names or ("",) * len(graph.outputs)
     results = ", ".join(named(type_text(value.type), name) for value, name in zip(graph.outputs, labels))
-    yield f"module {{\n  func.func @main({arguments}) -> ({results}) {{\n"
+    yield f"  func.func @{symbol}({arguments}) -> ({results}) {{\n"
     for op in graph.ops:
         yield from define_constants(op.inputs)
         names.update((value, next(numbers)) for value in op.outputs)
@@ -159,4 +171,4 @@ def module_lines(graph: Graph) -> Iterator[str]:
         )
     yield from define_constants(graph.outputs)
     returned = ", ".join(names[value] for value in graph.outputs)
-    yield f"    return{returned and f' {returned} : {_types(graph.outputs)[1:-1]}'}\n  }}\n}}\n"
+    yield f"    return{returned and f' {returned} : {_types(graph.outputs)[1:-1]}'}\n  }}\n"

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ..errors import InputError
-from ..files import StrPath, replacing
+from .. import files
+from ..files import StrPath
 from .scenes.scene import Scene
 from .svg import svg
 
@@ -14,8 +14,7 @@ FORMATS = (".svg", ".png", ".pdf", ".gif")
 def save(path: StrPath, scene: Scene, frames: Callable[[], Sequence[Scene]] = tuple) -> Path:
     """`frames` is called only for a GIF. Without any, the GIF is the scene alone."""
     suffix = Path(path).suffix.lower()
-    if suffix not in FORMATS:
-        raise InputError(f"A diagram is saved as {', '.join(FORMATS)}, and {path} is none of them.")
+    files.destination(path, "A diagram", FORMATS)  # so that it is refused before it is painted
     if suffix == ".svg":
         data = svg(scene, standalone=True).encode()
     else:
@@ -25,6 +24,4 @@ def save(path: StrPath, scene: Scene, frames: Callable[[], Sequence[Scene]] = tu
             data = stills.gif(frames() or [scene])
         else:
             data = stills.png(scene, scale=2) if suffix == ".png" else stills.pdf(scene)
-    with replacing(path) as scratch:
-        scratch.write_bytes(data)
-    return Path(path)
+    return files.save(files.Output(Path(path), lambda file: file.write(data)), "A diagram", FORMATS)

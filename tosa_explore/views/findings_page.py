@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..debugging import objections
 from ..ir import Diagnostic
 from ..legalizer import Trace
 from ..mlir import Names
@@ -65,5 +66,7 @@ def repair_html(trace: Trace, finding: Diagnostic) -> str:
     names = Names(trace.model.graph)
     diff = diff_lines(before, after, names, "-") + diff_lines(after, before, names, "+")
     words = "".join(f"<p><b>{step.rule}</b>: {text_html(step.explanation)}</p>" for step in steps if step.notable)
+    if not verdict and (still_wrong := objections(after if finding.op else trace.graph.ops, trace)):
+        verdict = f'<p class="tx-bad">✗ That is not yet legal TOSA. {text_html(still_wrong[0])}</p>'
     verdict = verdict or '<p class="tx-good">✓ The verifier accepts the repaired ops.</p>'
     return f'<h4>Repair</h4><div class="tx-code">{diff}</div>{words}{verdict}'

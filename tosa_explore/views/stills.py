@@ -14,7 +14,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from PIL import Image
 
-from .scenes.scene import LIGHT, STYLES, Box, Line, Scene, Style
+from .scenes.scene import LIGHT, STYLES, Box, Line, Scene, Style, drawable
 
 _MARGIN = 8
 _PIXELS_PER_INCH = 96
@@ -40,7 +40,7 @@ def figure(scene: Scene, size: tuple[float, float] | None = None) -> Figure:
         elif isinstance(shape, Line):
             paths.append(Path([(x, y), (x + shape.dx, y + shape.dy)]))
         else:
-            glyphs, width = _glyphs(shape.text, shape.bold)
+            glyphs, width = _glyphs(drawable(shape.text), shape.bold)
             shift = (-width * {"start": 0, "middle": 0.5, "end": 1}[shape.anchor], 0.36)
             paths.append(Path((np.asarray(glyphs.vertices) + shift) * shape.size + (x, y), glyphs.codes))
         styles.append(STYLES[shape.style] if isinstance(shape, Box | Line) else Style(shape.colour))

@@ -2,7 +2,7 @@
 
 from html import escape
 
-from .scenes.scene import DARK, LIGHT, STYLES, Box, Line, Scene
+from .scenes.scene import DARK, LIGHT, STYLES, Box, Line, Scene, drawable
 
 _MARGIN = 4
 
@@ -53,7 +53,7 @@ def _elements(scene: Scene) -> list[str]:
             extra = f' text-anchor="{shape.anchor}"' * (shape.anchor != "start") + ' font-weight="bold"' * shape.bold
             elements.append(
                 f'<text class="t-{shape.colour}" x="{shape.x:g}" y="{shape.y + 0.36 * shape.size:.1f}" '
-                f'font-size="{shape.size:.3g}"{extra}>{escape(shape.text)}</text>'
+                f'font-size="{shape.size:.3g}"{extra}>{escape(drawable(shape.text))}</text>'
             )
     for x, y, part in scene.parts:
         elements += [f'<g transform="translate({x:g} {y:g})">', *_elements(part), "</g>"]
@@ -65,8 +65,9 @@ def svg(scene: Scene, standalone: bool = False) -> str:
     width, height = round(scene.width) + 2 * _MARGIN, round(scene.height) + 2 * _MARGIN
     paper = f'<rect x="{-_MARGIN}" y="{-_MARGIN}" width="100%" height="100%" fill="{LIGHT["paper"]}"/>'
     own = f"<style>{stylesheet(LIGHT)}</style>{paper}" if standalone else ""
+    label = escape(drawable(scene.description))
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" class="tx-scene" role="img" aria-label="{escape(scene.description)}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="tx-scene" role="img" aria-label="{label}" '
         f'width="{width}" height="{height}" viewBox="{-_MARGIN} {-_MARGIN} {width} {height}">'
         f"{own}{''.join(_elements(scene))}</svg>"
     )

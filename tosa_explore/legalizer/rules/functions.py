@@ -22,7 +22,7 @@ _ERFC_TAIL = (0.5, 11.0)
 
 def _elu(x: Term, alpha: float = 1) -> Term:
     below = x.apply("exp") - 1
-    return where(x > 0, x, below if alpha == 1 else below * alpha)
+    return where(x < 0, below if alpha == 1 else below * alpha, x)
 
 
 def _log1p(x: Term) -> Term:

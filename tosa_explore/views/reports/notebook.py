@@ -8,6 +8,7 @@ from typing import Any
 import nbformat
 from nbformat import v4
 
+from ...files import cells_digest
 from ...legalizer import Step
 from ...verifier import DEFAULT
 from .. import stills
@@ -91,7 +92,7 @@ def notebook(story: Story, again: Again) -> str:
     for step, scene in _illustrated(story):
         code(f"result.picture(rule={step.rule!a}{f', layer={step.layer!a}' * bool(step.layer)})", _still(scene))
     code("result.explore()")
-    if story.check:
+    if story.check and story.compared:
         heading("## Comparison")
         chart = _still(errors(story.check, worst_layer(story.check)))
         inputs = f"dict(np.load({again.inputs!a})), " * bool(again.inputs)
@@ -107,4 +108,5 @@ def notebook(story: Story, again: Again) -> str:
         + "\n```"
     )
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    return str(nbformat.writes(v4.new_notebook(cells=cells, metadata={"kernelspec": kernel})))  # type: ignore[no-untyped-call]
+    metadata = {"kernelspec": kernel, "tosa_explore": {"cells": cells_digest(cells)}}
+    return str(nbformat.writes(v4.new_notebook(cells=cells, metadata=metadata)))  # type: ignore[no-untyped-call]

@@ -9,13 +9,15 @@ from ...mlir import Names
 from ..findings_page import repair_html, source_html
 from ..scenes.errors import errors, worst_layer
 from ..scenes.scene import Scene
-from ..scenes.steps import picture_of
+from ..scenes.steps import finding_picture, picture_of, study_of
 from ..step_page import step_html
-from ..summaries import Table, of_comparison, of_trace, text_html
+from ..summaries import Table, count, of_comparison, of_trace, text_html
 from ..svg import svg, themed_stylesheet
 from .story import Story
 
 _PICTURE_BYTES = 3_000_000  # in all; later steps go without a picture
+_FINDINGS_IN_FULL, _STEPS_IN_FULL = 100, 1000
+"""The rest get one row of a table each."""
 _STYLE = """
 body { margin: 24px auto; max-width: 1040px; }
 h1 { font-size: 22px; } h2 { font-size: 18px; margin-top: 28px; border-bottom: 1px solid #ddd; }
@@ -49,21 +51,39 @@ class _Pictures:
 def _findings(story: Story, pictures: _Pictures) -> Iterator[str]:
     model = story.result.model
     lines = [] if model.from_tflite else model.text.split("\n")  # that text is the converter's, not the user's
-    for index, (finding, scene) in enumerate(story.findings()):
-        yield "<h2>Findings and repairs</h2>" * (not index)
+    findings = story.findings()
+    if findings:
+        yield "<h2>Findings and repairs</h2>"
+    for finding in findings[:_FINDINGS_IN_FULL]:
+        has_picture = finding.code not in ("mismatch", "output-differs") and pictures.room > 0
+        study = study_of(finding.op) if finding.op and has_picture else None
+        scene = finding_picture(study) if study else None
         mark = 'good">✓ Repaired:' if finding.line in story.repaired_lines else 'bad">✗'
         yield (
             f'<div class="finding"><h3><span class="tx-{mark} {finding.code}</span> '
             f'<span class="tx-muted">{text_html(finding.place)}</span></h3><p>{text_html(finding.message)}</p>'
             f"{source_html(lines, [finding], finding)}{repair_html(story.result, finding)}{pictures.html(scene)}</div>"
         )
+    if rest := findings[_FINDINGS_IN_FULL:]:
+        rows = [
+            ("repaired" if each.line in story.repaired_lines else "✗", each.code, each.place, each.message)
+            for each in rest
+        ]
+        yield f"<details><summary>{count(len(rest), 'more finding')}</summary>"
+        yield f"{Table(('', 'Finding', 'Where', 'Why'), rows).html(None)}</details>"
 
 
 def _steps(story: Story, pictures: _Pictures) -> Iterator[str]:
     trace = story.result
-    steps = [step for step in trace.steps if step.notable] or trace.steps
+    every = [step for step in trace.steps if step.notable] or trace.steps
+    steps = every[:_STEPS_IN_FULL]
     names = Names(trace.model.graph, (op for step in trace.steps for op in step.added))
-    yield '<h2>Steps</h2><div class="steps">' * bool(steps)
+    if not steps:
+        return
+    yield "<h2>Steps</h2>"
+    if len(every) > len(steps):
+        yield f"<p>These are the first {len(steps):,} of {len(every):,}. The list below them has all.</p>"
+    yield '<div class="steps">'
     for index, step in enumerate(steps):
         moves = (("First", 0), ("Previous", index - 1), ("Next", index + 1), ("Last", len(steps) - 1))
         buttons = "".join(f'<label for="s{to % len(steps)}">{label}</label>' for label, to in moves)
@@ -72,10 +92,9 @@ def _steps(story: Story, pictures: _Pictures) -> Iterator[str]:
             f"<nav>{buttons}Step {index + 1} of {len(steps)}</nav>{step_html(step, names)}"
             f"{pictures.html(picture_of(step) if pictures.room > 0 else None)}</div>"
         )
-    if steps:
-        rows = [(step.place, step.rule, step.explanation) for step in trace.steps if step.topic != "blocker"]
-        yield f"</div><details><summary>All {len(rows):,} steps, with the housekeeping</summary>"
-        yield f"{Table(('Where', 'Rule', 'Why'), rows).html(None)}</details>"
+    rows = [(step.place, step.rule, step.explanation) for step in trace.steps if step.topic != "blocker"]
+    yield f"</div><details><summary>All {len(rows):,} steps, with the housekeeping</summary>"
+    yield f"{Table(('Where', 'Rule', 'Why'), rows).html(None)}</details>"
 
 
 def page(story: Story) -> str:
@@ -91,7 +110,7 @@ def page(story: Story) -> str:
         *_findings(story, pictures),
         *_steps(story, pictures),
     ]
-    if story.check:
+    if story.check and story.compared:
         chart = svg(errors(story.check, worst_layer(story.check)))
         parts += [
             "<h2>Comparison</h2>",

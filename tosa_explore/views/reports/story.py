@@ -1,18 +1,15 @@
 """What a report tells."""
 
 import platform
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
 
 from ...comparison import Comparison
-from ...debugging import Diagnosis
+from ...debugging import Diagnosis, objections
 from ...ir import Diagnostic
 from ...legalizer import Trace
-from ..scenes.scene import Scene
-from ..scenes.steps import finding_picture, study_of
-from ..summaries import of_comparison, of_trace
+from ..summaries import comparison_headline, count, of_trace
 
 _PACKAGES = ("tosa-explore", "tensorflow", "keras", "numpy", "cupy-cuda12x", "cupy-cuda13x", "cupy")
 
@@ -32,34 +29,60 @@ class Story:
     seed: int
 
     @property
+    def compared(self) -> bool:
+        """TOSA that needed no repair has nothing to be compared with, and that is no fault in it."""
+        return self.check is not None and not self.check.has("nothing-to-compare")
+
+    @cached_property
+    def left_elsewhere(self) -> list[Diagnostic]:
+        """What is wrong in the text's other functions, which were not converted."""
+        model = self.result.model
+        if not self.verdict or not model.others:
+            return []
+        found = (each for each in self.verdict.diagnostics if each.blocks and each.line)
+        hints = set(model.hints)
+        return [each for each in found if each not in hints and model.function_at(each.line) is not model]
+
+    @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
-        return (self.check or self.result).diagnostics
+        found = (self.check or self.result).diagnostics
+        own = (replace(each, severity="note") if each.code == "nothing-to-compare" else each for each in found)
+        return (*own, *self.left_elsewhere)
 
     @property
     def ok(self) -> bool:
-        return self.check is not None and self.check.ok
+        return not any(each.blocks for each in self.diagnostics)
 
     @property
     def headline(self) -> str:
-        return of_trace(self.result).headline + (f" {of_comparison(self.check).headline}" if self.check else "")
+        sentences = [of_trace(self.result).headline]
+        if self.check:
+            sentences.append(comparison_headline(self.check))
+        if self.left_elsewhere:
+            findings = count(len(self.left_elsewhere), "finding")
+            sentences.append(f"That covers only {self.result.model.function}: the rest of the text has {findings}.")
+        return " ".join(sentences)
 
     @property
     def setting(self) -> dict[str, str]:
-        device = f"{self.check.device} {self.check.device_model}".strip() if self.check else "nothing was run"
+        device = (
+            f"{self.check.device} {self.check.device_model}".strip()
+            if self.check and self.compared
+            else "nothing was run"
+        )
         inputs = {"inputs": "given"} if self.check and any(each is not None for each in self.check.given) else {}
         return versions() | {"device": device, "seed": str(self.seed)} | inputs
 
     @cached_property
     def repaired_lines(self) -> set[int | None]:
-        """The lines of the source that a step changed, and where nothing is left to block the conversion."""
+        """The lines of the source that a step changed, and whose ops the verifier now accepts."""
         model, steps = self.result.model, self.result.steps
         changed = {model.line if step.op.dialect == "func" else step.op.line for step in steps}
-        return changed - {None, *(each.line for each in self.diagnostics if each.blocks)}
+        rejected = {op.line for op in self.result.graph.ops if objections([op], self.result)}
+        return changed - rejected - {None, *(each.line for each in self.diagnostics if each.blocks)}
 
-    def findings(self) -> Iterator[tuple[Diagnostic, Scene | None]]:
-        """What was wrong with the source, and what is still wrong, each with its window's picture if it has one."""
+    def findings(self) -> list[Diagnostic]:
+        """What was wrong with the source, and what is still wrong."""
         found = [each for each in self.verdict.diagnostics if each.blocks] if self.verdict else []
         told = {(each.code, each.line) for each in found}
-        for each in found + [each for each in self.diagnostics if each.blocks and (each.code, each.line) not in told]:
-            study = study_of(each.op) if each.op and each.code != "mismatch" else None
-            yield each, finding_picture(study) if study else None
+        return found + [each for each in self.diagnostics if each.blocks and (each.code, each.line) not in told]

@@ -1,5 +1,6 @@
 """Shapes, their styles, and how blocks of them are laid out. Units are CSS pixels, with y pointing down."""
 
+import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -93,6 +94,12 @@ class Text(NamedTuple):
 
 
 Shape = Box | Line | Text
+_UNDRAWABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def drawable(text: str) -> str:
+    """The user's text, with escapes for the characters that XML forbids and that no font has."""
+    return _UNDRAWABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def text_width(text: str, size: float) -> float:
@@ -125,7 +132,7 @@ def words(
 ) -> Scene:
     """A wrapped paragraph. `lines` reserves room, so that what follows does not jump when the text changes."""
     scale = 1.12 if bold else 1
-    wrapped = textwrap.wrap(text, max(int(width / text_width("x", size * scale)), 8))
+    wrapped = textwrap.wrap(drawable(text), max(int(width / text_width("x", size * scale)), 8))
     step = size * 1.45
     shapes: list[Shape] = [
         Text(0, (row + 0.5) * step, line, size, colour, bold=bold) for row, line in enumerate(wrapped)

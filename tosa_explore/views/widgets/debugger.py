@@ -7,10 +7,9 @@ from typing import Any
 import ipywidgets
 
 from ... import frontends, legalizer, verifier
-from ...debugging import Diagnosis, diagnose, shrink_finding
+from ...debugging import Diagnosis, diagnose, repaired_text, shrink_finding
 from ...ir import Diagnostic
 from ...legalizer import Trace
-from ...mlir import module_lines
 from ...teaching import Study
 from ..findings_page import findings_html, repair_html, source_html
 from ..scenes.scene import Scene
@@ -88,11 +87,7 @@ class Debugger(Panel):
     def _trace(self) -> Trace:
         """The legalization of the function that holds the chosen finding."""
         assert self.diagnosis
-        models = (self.diagnosis.model, *self.diagnosis.model.others)
-        line = self.finding.line or 0 if self.finding else 0
-        model = max(
-            (each for each in models if (each.line or 0) <= line), key=lambda each: each.line or 0, default=models[0]
-        )
+        model = self.diagnosis.model.function_at(self.finding.line if self.finding else None)
         if id(model) not in self._traces:
             self._traces[id(model)] = legalizer.legalize(frontends.load(model), target=self.diagnosis.target)
         return self._traces[id(model)]
@@ -120,9 +115,9 @@ class Debugger(Panel):
         self.status.html, self.canvas.html = "", html
 
     def _download(self) -> None:
-        trace = self._trace()
-        trace.require_ok()
-        self.canvas.send({"download": "repaired.tosa.mlir"}, ["".join(module_lines(trace.graph)).encode()])
+        assert self.diagnosis
+        text = repaired_text(self.diagnosis.model, self.diagnosis.target)
+        self.canvas.send({"download": "repaired.tosa.mlir"}, [text.encode()])
 
     def _shrink(self) -> None:
         assert self.finding and self.diagnosis
