@@ -248,6 +248,11 @@ WITHIN_32_BITS = {
     "a cast and back": (lambda x: tf.cast(tf.cast(x, tf.int64), tf.float32), f32([3e9, -2.5])),
     "a cast that is narrowed": (lambda x: tf.cast(tf.cast(x, tf.int64), tf.int32), f32([3e9, -3e9, 2**31, -2.5])),
     "a product that is narrowed": (lambda x: tf.cast(x * 65537, tf.int32), i64([65536, -3])),
+    "a constant": (lambda x: (x + 1, tf.shape(x, tf.int64), tf.constant(200, tf.uint8)), f32([1, 2])),
+    "ignored constant indices": (
+        lambda x: tf.raw_ops.GatherNd(params=x, indices=i64([[1], [2**32]]), bad_indices_policy="IGNORE"),
+        f32([1, 2]),
+    ),
     "an index": (lambda x: tf.gather(f32([4, 5, 6]), tf.cast(x, tf.int64) * 2), f32([1.5, 0])),
 }
 

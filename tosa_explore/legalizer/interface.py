@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..ir import Diagnostic, Graph, Op, Value
 from ..ir.dtypes import CARRIERS
-from .rules.carriers import widen
+from .rules.carriers import carried_constant, widen
 from .trace import Step
 
 _LESSON = "TOSA 1.0 has no 64-bit or unsigned integers, so the function's own signature changes."
@@ -43,6 +43,11 @@ def carried_inputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
 
 
 def carried_outputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
+    for wide, name in dict(zip(graph.outputs, graph.output_names)).items():
+        if wide.dtype in CARRIERS and (carrier := carried_constant(wide)):
+            text, note = _retyped("Output", name, wide)
+            step = Step("carry_output", "repair", _boundary("output", wide), text, _LESSON, unrunnable=_SIGNATURE)
+            yield replace(step, replaced={wide: carrier}), note
     read = {value for op in graph.ops for value in op.inputs}
     for op in graph.ops:
         if op.name == "tx.widen" and op.output not in read:

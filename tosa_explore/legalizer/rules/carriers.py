@@ -29,14 +29,21 @@ def widen(carrier: Value, result: Value, like: Op | None = None) -> Op:
     return Op("tx.widen", (carrier,), (result,), {}, like.layer if like else result.name, like.line if like else None)
 
 
+def carried_constant(x: Value) -> Value | None:
+    """A constant in its carrier's type. None if it is no constant, or has 64-bit numbers that do not fit."""
+    if x.data is None:
+        return None
+    narrow = x.data.astype(np.int64).astype(f"int{CARRIERS[x.dtype][1:]}")
+    return constant(narrow) if x.dtype != "i64" or np.array_equal(narrow, x.data) else None
+
+
 def _narrowed(x: Value, b: Builder) -> Value:
     if x.dtype not in CARRIERS:
         return x
-    if x.data is not None:
-        narrow = constant(x.data.astype(np.int64).astype(f"int{CARRIERS[x.dtype][1:]}"))
-        if x.dtype == "i64" and not np.array_equal(narrow.data, x.data):  # type: ignore[arg-type]
-            raise Decline("It has a 64-bit constant that does not fit 32 bits, and TOSA 1.0 has no 64-bit integers.")
+    if narrow := carried_constant(x):
         return narrow
+    if x.data is not None:
+        raise Decline("It has a 64-bit constant that does not fit 32 bits, and TOSA 1.0 has no 64-bit integers.")
     if not (source := b.source(x, "tx.widen")):
         raise Decline(f"TOSA 1.0 has no {x.dtype}, and the op that makes its input did not convert.")
     return source.inputs[0]

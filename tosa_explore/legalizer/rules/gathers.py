@@ -60,7 +60,8 @@ def _rows(b: Builder, op: Op, indices: Value, sizes: Sequence[int]) -> tuple[Val
     steps = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
     tuples, good = b.reshape(indices, (1, -1, len(sizes))), None
     if op.attrs.get("bad_indices_policy") == "IGNORE":
-        given = Term(b, b.cast(tuples, "i32"))
+        known = tuples.data
+        given = Term(b, b.cast(tuples, "i32") if known is None else constant(known.clip(-1, max(sizes)), "i32"))
         tuples = given.apply("maximum", 0).apply("minimum", np.subtract(sizes, 1)).value
         good = reduce_over(b, "all", given.equals(tuples).value, [2])
     tuples = _indices(b, tuples, sizes)
