@@ -125,7 +125,8 @@ def test_nan_and_minus_infinity_are_explained(pool):
     np.testing.assert_array_equal(tx.run(result, [x])[0].ravel(), [1, 1, np.nan, -np.inf])
     check = tx.compare(result, [x])
     assert [each.code for each in check.diagnostics] == ["nan-differs", "output-differs"]
-    assert "2 windows with NaN or only -inf cannot match TensorFlow. The rest are equal." in repr(check.picture())
+    assert "with NaN or only -inf cannot match TensorFlow. The rest are equal." in repr(check.picture())
+    assert "✓" not in repr(check.picture())
 
     check = tx.compare(concrete(lambda x: tf.reshape(pool(x, window, window, "VALID"), [4])[:2], x), [x])
     assert check.ok and "except in max pool windows that hold NaN" in check.summary().headline

@@ -176,6 +176,12 @@ def comparison_headline(found: Comparison) -> str:
     return f"{tosa} agrees with {found.reference} in {layers}."
 
 
+def layer_label(check: LayerCheck) -> str:
+    if not check.ok:
+        return f"✗ {check.layer}"
+    return f"≠ {check.layer}" if check.isolated.excused else f"✓ {check.layer}"
+
+
 def _layer_verdict(check: LayerCheck) -> str:
     if not check.ok:
         return "DIFFERS"

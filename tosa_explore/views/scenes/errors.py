@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...comparison import Comparison, LayerCheck
 from ...comparison.detail import Detail
-from ..summaries import comparison_headline, count, number
+from ..summaries import comparison_headline, count, layer_label, number
 from .scene import Box, Line, Scene, Shape, Text, flow, stack, words
 
 _LEFT, _PLOT, _HEIGHT = 56, 920, 84
@@ -123,7 +123,7 @@ def errors(found: Comparison, selected: int) -> Scene:
             selected,
         ),
         _layer_names(found),
-        words(f"{'✓' if check.ok else '✗'} {check.layer}", size=14, bold=True),
+        words(layer_label(check), size=14, bold=True),
         words(worst_sentence(check, found.reference)),
         flow(_heat_map(check.detail), _histogram(check.detail)) if check.detail else Scene(),
     )

@@ -7,6 +7,7 @@ from ..scenes.errors import errors, worst_layer
 from ..scenes.scene import Scene, stack, words
 from ..scenes.sides import Focus
 from ..scenes.windows import windows
+from ..summaries import layer_label
 from ..svg import svg
 from .canvas import Panel, stepped
 
@@ -19,7 +20,7 @@ class ComparisonView(Panel):
         self._found = found
         self._focus: Focus | None = None
         """In the window of the worst element, while that is open."""
-        options = [(f"{'✓' if each.ok else '✗'} {each.layer}", index) for index, each in enumerate(found.layers)]
+        options = [(layer_label(each), index) for index, each in enumerate(found.layers)]
         self.layer = ipywidgets.Dropdown(
             description="Layer", options=options, value=worst_layer(found) if options else None
         )
