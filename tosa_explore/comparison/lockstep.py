@@ -245,8 +245,8 @@ def _findings(layer: str, op: Op, found: Difference, size: int, reference: str) 
         yield Diagnostic("mismatch", text, op, layer, op.line)
     if found.excused:
         text = (
-            f"{found.excused:,} windows that hold NaN, or only -inf, differ. TOSA's closest mode, IGNORE, skips NaN "
-            "and gives NaN or -inf for a window with nothing else. TensorFlow gives the lowest finite number there, "
-            "and in 3-D its answer depends on where the NaN stands."
+            f"Windows that hold NaN, or only -inf, differ: {found.excused:,} of {size:,}. TOSA's closest mode, IGNORE, "
+            "skips NaN and gives NaN or -inf for a window with nothing else. TensorFlow gives the lowest finite number "
+            "there, and in 3-D its answer depends on where the NaN stands."
         )
         yield Diagnostic("nan-differs", text, op, layer, op.line, severity="note")

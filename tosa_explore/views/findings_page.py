@@ -67,6 +67,7 @@ def repair_html(trace: Trace, finding: Diagnostic) -> str:
     diff = diff_lines(before, after, names, "-") + diff_lines(after, before, names, "+")
     words = "".join(f"<p><b>{step.rule}</b>: {text_html(step.explanation)}</p>" for step in steps if step.notable)
     if not verdict and (still_wrong := objections(after if finding.op else trace.graph.ops, trace)):
-        verdict = f'<p class="tx-bad">✗ That is not yet legal TOSA. {text_html(still_wrong[0])}</p>'
+        why = still_wrong[0] if finding.op else finding.repair or still_wrong[0]
+        verdict = f'<p class="tx-bad">✗ That is not yet legal TOSA. {text_html(why)}</p>'
     verdict = verdict or '<p class="tx-good">✓ The verifier accepts the repaired ops.</p>'
     return f'<h4>Repair</h4><div class="tx-code">{diff}</div>{words}{verdict}'
