@@ -202,6 +202,7 @@ MAGNIFYING = {
     "a floor of a function": (lambda x: tf.cast(tf.exp(x) * 1e7, tf.int32), normal(200)),
     "a sum that cancels": (lambda x: tf.reduce_sum(x - tf.reduce_mean(x, 0), 0), normal(999, 30) + 1000),
     "ties between classes": (lambda x: tf.argmax(tf.nn.softmax(x * 1e-7)), normal(50, 300)),
+    "the tail of a GELU": (tf.nn.gelu, np.float32([-5, -6])),
     "subnormal numbers": (lambda x: (x > 0, tf.math.log(x)), np.float32([1e-40, -1e-40, 1])),
 }
 
@@ -261,12 +262,25 @@ def test_a_dropped_assertion_gets_a_note_and_fails_the_comparison_where_it_would
     assert codes(check) == ["not-compared"] and "assertion fails" in check.diagnostics[-1].message
 
 
+IDLE = """%0 = tosa.identity %x : (tensor<2xf32>) -> tensor<2xf32>
+%1 = tosa.exp %0 : (tensor<2xf32>) -> tensor<2xf32>"""
+
+
+def test_large_elements_of_an_output_hide_no_difference_in_its_small_ones():
+    def standardized(x, others):
+        return tf.concat([(x - tf.reduce_mean(x)) / (tf.math.reduce_std(x) + 1e-7), others], 0)
+
+    arrays = [np.ones(41, np.float32), np.full(100, 1500, np.float32)]
+    check = tx.compare(concrete(standardized, *arrays), arrays)
+    assert check.outputs[0].differing == 41 and "differs from TensorFlow" in check.summary().headline
+
+
 def test_tosa_that_no_step_changed_is_not_compared_with_itself():
     repaired = tx.legalize(CASES / "remainder.mlir")
-    for unchanged in (repaired.to_mlir(), CASES / "dynamic_batch.log"):
+    for unchanged in (repaired.to_mlir(), CASES / "dynamic_batch.log", IDLE):
         check = tx.compare(unchanged)
         assert codes(check) == ["nothing-to-compare"] and not check.layers
-        assert check.summary().headline == "There was nothing to compare, because no step changed an op."
+        assert check.summary().headline == "There was nothing to compare, because no step changed what is computed."
     pooled = "tensor<1x30x29x5xf32>"
     text = (CASES / "remainder.mlir").read_text()
     text = text.replace("  return %0", f"  %1 = tosa.abs %0 : ({pooled}) -> {pooled}\n  return %1")

@@ -190,12 +190,16 @@ def test_a_damaged_function_in_a_log_is_never_converted_as_if_it_were_whole(name
     assert codes(tx.verify(f"error: it failed\n{text}")).count("unreadable") == 1
 
 
+UNARY = ["abs", "exp", "tanh"]
 PREFIXES = {
     "CI": "2026-03-04T05:06:{:02}.1234567Z ",
     "pytest": "E   ",
     "pytest in CI": "2026-03-04T05:06:{:02}.1234567Z E   ",
     "docker": "#12 {}.31 ",
     "logger": "ERROR:root:[worker {}] ",
+    "make": "[{:3}%] ",
+    "cargo": "warning: model@0.{}: ",
+    "hexadecimal ids": '{:x}f3a9 job "build" ',
     "line numbers": "{:3} | ",
 }
 
@@ -210,6 +214,13 @@ def test_a_function_whose_lines_carry_a_prefix_converts_whole(name, opening):
 def test_a_function_with_prefixes_of_no_pattern_is_not_converted_in_part():
     log = "".join(f"{'abcdefghijklmnop'[at]}| {line}" for at, line in enumerate(WHOLE.splitlines(True)))
     assert codes(tx.legalize(f"error: it failed\n{log}")) == ["unreadable"]
+
+
+@pytest.mark.parametrize("prefixes", [["[ 50%] "] * 3, ["one> ", "two| ", "three: "], ["\n12:00:01 "] * 3])
+def test_prefixed_ops_with_no_function_around_them_stay_together(prefixes):
+    lines = [f"%{n + 1} = tosa.{kind} %{n} : (tensor<2xf32>) -> tensor<2xf32>\n" for n, kind in enumerate(UNARY)]
+    log = "error: it failed\n" + "".join(prefix + line for prefix, line in zip(prefixes, lines))
+    assert kinds(tx.legalize(log)) == UNARY
 
 
 def quantized_reshape(before, after):

@@ -43,7 +43,7 @@ def signed_power(x, y):
 @rule("Mean")
 def short_mean(op, b):
     x = op.inputs[0]
-    total = b.reshape(reduce_over(b, "sum", x, range(x.rank)), ())
+    total = b.reshape(reduce_over(b, "sum", x, range(x.rank)), op.output.shape)
     return b.apply("mul", total, 1 / x.size) if x.dtype == "f32" else b.apply("intdiv", total, x.size)
 
 
@@ -94,6 +94,13 @@ CASES = {
         [np.full((1, 1, 3, 1), 255, f32)],
         [255] * 14,
         None,
+    ),
+    "root of a difference": (lambda x: tf.sqrt(x / 41 - 1), [f32([41])], [0], SHORT_QUOTIENT),
+    "divisor that is tested": (
+        lambda x: tf.math.divide_no_nan(x - tf.reduce_mean(x), tf.math.reduce_std(x)),
+        [np.ones(41, f32)],
+        [0] * 41,
+        short_mean,
     ),
     "log of softplus": (
         lambda x: tf.math.log(tf.nn.softplus(x)),
@@ -209,6 +216,8 @@ def test_a_plain_network_keeps_the_short_forms():
         "intdiv",
     ]
     assert lowered(lambda x: tf.image.resize(x, (4, 8)), x[None, ..., None]) == ["resize"]
+    assert lowered(lambda x: tf.image.resize(x, (6, 12)), np.uint8(abs(x))[None, ..., None])[-2:] == ["cast", "resize"]
+    assert len(lowered(keras.layers.LayerNormalization(), x)) < 15
     for gelu in (tf.nn.gelu, keras.activations.gelu):
         assert lowered(gelu, x).count("erf") == 1 and len(lowered(gelu, x)) == 6
     agree(lambda x: 1 / tf.nn.gelu(x), f32([-6]), roundings=100)  # TensorFlow's erfc is itself 36 roundings off there
@@ -253,6 +262,13 @@ WITHIN_32_BITS = {
         lambda x: tf.raw_ops.GatherNd(params=x, indices=i64([[1], [2**32]]), bad_indices_policy="IGNORE"),
         f32([1, 2]),
     ),
+    "accuracy": (
+        lambda x, labels: [f(tf.cast(x, tf.int64), labels) for f in (tf.equal, tf.less, lambda a, b: b <= a)],
+        f32([3e9, -3e9, 2**31, -(2**31), 2.5, 7]),
+        i64([2**31 - 1, LOWEST, 2**31 - 1, LOWEST, 2, 9]),
+    ),
+    "a size that is compared": (lambda x: tf.abs(x) > 2, i64([LOWEST, -3, 2])),
+    "an index from either end": (lambda x: keras.ops.take(f32([4, 5, 6]), tf.cast(x, tf.int64), 0), f32([-1.5, 1])),
     "an index": (lambda x: tf.gather(f32([4, 5, 6]), tf.cast(x, tf.int64) * 2), f32([1.5, 0])),
 }
 

@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 import zipfile
 
 import arm
@@ -64,6 +66,27 @@ def test_mlir_is_written_only_where_the_suffix_says_so(name, folder):
     (folder / name).write_text("mine")
     for saver in (tx.legalize(BROKEN), tx.shrink(BROKEN)):
         assert_refused(lambda: saver.save(name), r"MLIR is written as one of \.mlir", folder)  # noqa: B023
+
+
+def test_a_name_that_gives_no_format_replaces_only_mlir(folder):
+    result = tx.legalize(BROKEN)
+    for name in ("requirements.txt", ".gitignore", "k.keras"):
+        (folder / name).write_text("mine")
+    (folder / "link.mlir").symlink_to("k.keras")
+    for name in ("requirements.txt", ".gitignore", "link.mlir"):
+        assert_refused(lambda: result.save(name), "other than MLIR|of another format", folder)  # noqa: B023
+    for _ in range(2):
+        assert result.save("out").read_text() == result.to_mlir()
+
+
+def test_files_that_the_shell_redirects_are_kept(folder):
+    command = [sys.executable, "-m", "tosa_explore", "legalize", "-", "-o"]
+    (folder / "log").write_text("earlier\n")
+    for output, status in (("m.mlir", 2), ("/dev/stdout", 0)):
+        with open("m.mlir") as source, open("log", "a") as log:
+            assert subprocess.run([*command, output], stdin=source, stdout=log).returncode == status
+    assert (folder / "m.mlir").read_text() == BROKEN
+    assert (folder / "log").read_text().startswith("earlier\nmodule {")
 
 
 def test_a_read_only_file_stays(folder):

@@ -218,7 +218,8 @@ def test_keras_models_in_upper_case_or_unzipped(tmp_path):
         (tmp_path / name).rename(tmp_path / name.upper())
     for folder in ("unzipped", "unzipped.keras"):
         shutil.unpack_archive(tmp_path / "M.KERAS", tmp_path / folder, "zip")
-    for name in ("M.KERAS", "M.H5", "unzipped", "unzipped.keras"):
+    shutil.copyfile(tmp_path / "M.H5", tmp_path / "hdf5.keras")
+    for name in ("M.KERAS", "M.H5", "hdf5.keras", "unzipped", "unzipped.keras"):
         assert_close(tx.run(tmp_path / name, x)[0], model(x), roundings=8)
 
     config = tmp_path / "unzipped" / "config.json"

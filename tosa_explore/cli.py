@@ -75,7 +75,8 @@ def _shape(text: str) -> tuple[int, ...]:
 
 def _array(path: str) -> Any:
     try:
-        return np.load(path, allow_pickle=False)
+        with open(path, "rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"Cannot read {path} as a .npy file: {getattr(error, 'strerror', None) or error}") from error
 

@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import os
+import re
 import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -113,19 +114,46 @@ def _as_input_error(path: StrPath) -> Iterator[None]:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
+def _is_stream(path: Path) -> bool:
+    """A pipe or /dev/stdout is written to, and not replaced, even if the shell has sent it to a file."""
+    return (path.exists() and not path.is_file()) or path.parent in (Path("/dev"), Path("/dev/fd"))
+
+
+def _is_standard_input(path: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(os.fstat(0), path.stat())
+    return False
+
+
+def _is_mlir(path: Path) -> bool:
+    with path.open("rb") as file:
+        return re.search(rb"^\s*(module\b|func\.func|spirv\.)", file.read(1 << 16), re.MULTILINE) is not None
+
+
 def _target(path: StrPath, source: Path | None) -> Path:
     """Where a path leads, unless that is the model or is read-only."""
-    target = Path(path).expanduser()
-    if target.exists() and not target.is_file():
-        return target  # a pipe or /dev/stdout is written to, not replaced
+    target = Path(os.path.expanduser(path))
+    if _is_stream(target):
+        return target
     target = target.resolve()
-    if source is not None and _is_part_of(target, whole_model(source)):
+    if _is_standard_input(target) or (source is not None and _is_part_of(target, whole_model(source))):
         raise InputError(f"{path} is the model that was read. Choose another name for the output.")
     if target.exists() and not target.stat().st_mode & 0o222:
         raise InputError(f"Cannot write {path}: it is read-only.")
     if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
         raise InputError(f"Cannot write {path}: its folder is missing or read-only.")
     return target
+
+
+def _reason_to_keep(target: Path, suffix: str) -> str | None:
+    """Why a file that the user named, with this suffix, may be something other than an earlier output."""
+    if target.suffix.lower() != suffix:
+        return f"leads to {target.name}, which is of another format"
+    if suffix in REPORT_SUFFIXES and not _is_report(target):
+        return "is not one of tosa_explore's reports" + (", or has been edited" if suffix == ".ipynb" else "")
+    if suffix in (".txt", "") and not _is_mlir(target):
+        return "holds something other than MLIR"
+    return None
 
 
 def destination(path: StrPath, what: str, suffixes: Sequence[str], source: Path | None = None) -> Path:
@@ -135,18 +163,16 @@ def destination(path: StrPath, what: str, suffixes: Sequence[str], source: Path 
         if suffix not in suffixes:
             listed = ", ".join(filter(None, suffixes))
             raise InputError(f"{what} is written as one of {listed}, and {path} is none of them.")
-        if suffix in REPORT_SUFFIXES and _holds_something(target) and not _is_report(target):
-            raise InputError(
-                f"{path} is not one of tosa_explore's reports, or has been edited. Delete it, or choose another name."
-            )
+        if not _is_stream(target) and _holds_something(target) and (reason := _reason_to_keep(target, suffix)):
+            raise InputError(f"{path} {reason}. Delete it, or choose another name.")
     return target
 
 
 @contextmanager
 def _replacing(target: Path) -> Iterator[IO[bytes]]:
     """A scratch file that becomes `target` once the block succeeds, so that a failure leaves the old file whole."""
-    if target.exists() and not target.is_file():
-        with target.open("wb") as file:
+    if _is_stream(target):
+        with target.open("ab") as file:
             yield file
         return
     scratch = target.with_name(f".{os.getpid()}.{target.name}")

@@ -89,7 +89,7 @@ def report(
     `inputs`, `device` and `seed` are as for tx.compare. An earlier comparison supplies those that are not given, and
     is run again only if one of them changes.
     """
-    path = Path(path).expanduser()
+    path = Path(os.path.expanduser(path))
     earlier = source if isinstance(source, Check) else None
     device = pick_device(device or (earlier.device if earlier else "auto")).name
     if seed is None:

@@ -246,7 +246,7 @@ def leeway(op: Op, arrays: Sequence[Array], results: Sequence[Array], precision:
     """How far apart two correct implementations plausibly are. For a sum, that is much less than its bound."""
     if op.name in PLAIN_ARITHMETIC or as_current(op) != [op]:
         return [None] * len(results)
-    found = _finite_bounds(op, arrays, [None] * len(arrays), results, Precision(precision.exact))
+    found = _finite_bounds(op, arrays, [None] * len(arrays), results, precision)
     if found and found[0] is not None and (count := terms(op)):
         last_place = _size(_finite(results[0])) * np.float32(2 * unit(op.output.dtype))
         return [np.where(found[0] > 0, found[0] / np.float32(math.sqrt(count)) + last_place, 0)]

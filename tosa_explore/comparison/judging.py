@@ -60,37 +60,42 @@ def _judged(run: Lockstep, other_roundings: Iterator[dict[Value, Array]]) -> Com
     )
 
 
-def _is_its_own_reference(trace: Trace, recording: Recording) -> bool:
-    """Whether both sides would run the very same ops. A step that fixes the batch changes none."""
-    return not recording.tensors and all(step.op.dialect == "func" for step in trace.steps)
+def _nothing_to_compare() -> Diagnostic:
+    text = "Both sides would run the very same ops, and their agreement would show nothing."
+    repair = "Compare the model that this was made from, or check it with tx.verify."
+    return Diagnostic("nothing-to-compare", text, repair=repair)
+
+
+def _compared(trace: Trace, inputs: Sequence[Array], device: Device, progress: bool) -> Comparison:
+    source = trace.model.graph
+    recording = record(trace.model, inputs) if trace.ok and trace.model.from_tflite else Recording()
+    own = sum(op.dialect != "tf" for op in source.ops)
+    all_tosa = trace.ok and not recording.tensors and own == len(source.ops)
+    nothing = Comparison(device.name, (*recording.findings, _nothing_to_compare()), device_model=device.model)
+    if all_tosa and all(step.op.dialect == "func" for step in trace.steps):  # at most the signature changed
+        return nothing
+    run = Lockstep(source, trace.graph, trace.steps, inputs, device, trace.precision, recording)
+    run.to_the_end(progress)
+    again = recorded_reruns(trace.model, inputs) if recording.tensors else reruns(source, inputs, trace.precision)
+    found = _judged(run, again)
+    if all_tosa and found.ok and not found.layers:  # the steps only dropped ops that did nothing
+        return nothing
+    notes = recording.findings
+    if found.reference == "the source":
+        text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
+        notes += (Diagnostic("own-reference", text, severity="note"),)
+    return replace(found, diagnostics=notes + found.diagnostics)
 
 
 def compare(trace: Trace, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Comparison:
     """Compare a legalization with its source, on the given arrays and on seeded random ones where none is given."""
     source = trace.model.graph
     found = Comparison(device.name, (), device_model=device.model)
-    opening: tuple[Diagnostic, ...] = ()
     if all(value.type.static and dtypes.is_numeric(value.dtype) for value in source.inputs):
         inputs = feeds(source.inputs, given, seed)
         trace.carried(inputs)  # refuses what the TOSA function cannot be given
-        recording = record(trace.model, inputs) if trace.ok and trace.model.from_tflite else Recording()
-        opening = recording.findings
-        if trace.ok and _is_its_own_reference(trace, recording):
-            text = "Both sides would run the very same ops, and their agreement would show nothing."
-            repair = "Compare the model that this was made from, or check it with tx.verify."
-            opening += (Diagnostic("nothing-to-compare", text, repair=repair),)
-        else:
-            run = Lockstep(source, trace.graph, trace.steps, inputs, device, trace.precision, recording)
-            run.to_the_end(progress)
-            again = (
-                recorded_reruns(trace.model, inputs) if recording.tensors else reruns(source, inputs, trace.precision)
-            )
-            found = _judged(run, again)
-    if found.reference == "the source":
-        own = sum(op.dialect != "tf" for op in source.ops)
-        text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
-        opening += (Diagnostic("own-reference", text, severity="note"),)
-    diagnostics = trace.diagnostics + opening + trace.model.claiming(found.diagnostics)
+        found = _compared(trace, inputs, device, progress)
+    diagnostics = trace.diagnostics + trace.model.claiming(found.diagnostics)
     return replace(found, diagnostics=diagnostics, trace=trace, given=tuple(given), seed=seed)
 
 

@@ -12,6 +12,7 @@ from .bounds import unit
 from .measure import gaps
 
 _SAMPLE = 1 << 16  # elements, from which the usual size of an output is taken
+_LIKE = 4  # times the largest error among the elements that are right
 _AS_MUCH = 2
 """Two rounding errors of one size can lie twice that far apart."""
 
@@ -41,17 +42,23 @@ def tolerance(source: Graph) -> float:
     return 4 * math.sqrt(max(map(unit, types | {"f32"})))
 
 
+def _far_floats(expected: Array, gap: Array, share: float) -> Array:
+    """Off by more than a share of their own size. Near zero, sums cancel, so an error that is usual here is not far.
+
+    A usual error is one like those of the elements that are right, and within the share of the output's median size.
+    """
+    size = np.nan_to_num(np.abs(expected.astype(np.float32)), posinf=0)
+    off = gap > size * np.float32(share) + np.float32(SMALLEST_NORMAL)
+    sample = size[:: max(size.size // _SAMPLE, 1)]
+    median = np.quantile(sample[sample > 0], 0.5, method="lower") if sample.any() else 0
+    usual = min(share * float(median), _LIKE * float(gap.max(where=~off, initial=0)))
+    return np.asarray(off & (gap > usual))
+
+
 def far_elements(value: Value, expected: Array, got: Array, share: float) -> FarElements | None:
-    """An integer is far if it differs. A float is far beyond a share of its own size, or of the output's usual size."""
     expected, got = expected.reshape(-1), got.reshape(-1)
     gap = gaps(expected, got)
-    if dtypes.is_float(value.dtype):
-        size = np.nan_to_num(np.abs(expected.astype(np.float32)), posinf=0)
-        sample = size[:: max(size.size // _SAMPLE, 1)]
-        usual = np.quantile(sample[sample > 0], 0.5, method="lower") if sample.any() else 0
-        far = gap > np.maximum(size, usual) * np.float32(share) + np.float32(SMALLEST_NORMAL)
-    else:
-        far = gap > 0
+    far = _far_floats(expected, gap, share) if dtypes.is_float(value.dtype) else gap > 0
     places = np.flatnonzero(far)
     return FarElements(places, expected[places], got[places], np.zeros(places.size)) if places.size else None
 

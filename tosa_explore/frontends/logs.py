@@ -26,7 +26,9 @@ _OP_START = re.compile(
 )
 _KNOWN_PREFIX = r"(?:\[?\d{4}-\d\d-\d\d[T ][\d:.,]{5,20}Z?\]? ?|E(?: {3}|$))+"  # a timestamp, or pytest's mark
 _LONGEST_PREFIX = 200
-_NO_PREFIX = re.compile(r'//|\b(?:error|note|warning|remark): |[%{"]')
+_DIAGNOSTIC = r"\b(?:error|note): "
+_NO_PREFIX = re.compile(rf"//|{_DIAGNOSTIC}|%\w|\{{")
+_ONLY_A_PREFIX = re.compile(rf"[ \t]*\n\s*(?!.*{_DIAGNOSTIC}).{{0,{_LONGEST_PREFIX}}}")
 _NEARBY_QUOTES = 8
 _ECHO = re.compile(r".*\n[ \t]*\^~*[ \t]*$", re.MULTILINE)  # a tool repeats one line, which may be part of an op
 _FILLER = re.compile(r"(?:\s+|//.*|\^bb.*)*+")
@@ -134,18 +136,20 @@ def cleaned(text: str) -> str:
 
 
 def _prefix_pattern(line: str) -> str | None:
-    """A pattern for what stands before the op on a line, in which any number may be another."""
+    """A pattern for what stands before the op on a line, in which any word with a digit may be another."""
     start = _OP_START.search(line, 0, 2 * _LONGEST_PREFIX)
     prefix = line[: start.start()].strip() if start else ""
     if not prefix or len(prefix) > _LONGEST_PREFIX or _NO_PREFIX.search(prefix):
         return None
-    words = (r"\d+".join(map(re.escape, re.split(r"\d+", word))) for word in prefix.split())
-    return r"[ \t]*" + r"[ \t]+".join(words) + r"(?!\w)"
+    parts = (
+        r"(?=[^\W\d]*\d)\w++" if re.search(r"\d", part) else re.escape(part) for part in re.findall(r"\w+|\S", prefix)
+    )
+    return "".join(rf"[ \t]*{part}" for part in parts) + r"(?!\w)"
 
 
 def without_prefixes(text: str) -> str:
     """Without what a CI, a test runner or a logger puts before each line. Ops on neighbouring lines show what it is."""
-    patterns = map(_prefix_pattern, text.split("\n"))
+    patterns = (_prefix_pattern(line) for line in text.split("\n") if line.strip())
     shared = Counter(first for first, second in pairwise(patterns) if first and first == second)
     learnt = sorted((pattern for pattern, _ in shared.most_common(4)), key=len, reverse=True)
     return re.sub(f"^(?:{'|'.join([*learnt, _KNOWN_PREFIX])})", "", text, flags=re.MULTILINE)
@@ -171,7 +175,7 @@ def _runs(parser: Parser) -> Iterator[tuple[list[RawOp], SyntaxFault | None]]:
     in_broken_function = None
     while start := _OP_START.search(text, at):
         parser.at, at = start.start(), start.end()
-        follows = bool(_FILLER.fullmatch(text, end, start.start()))
+        follows = any(between.fullmatch(text, end, start.start()) for between in (_FILLER, _ONLY_A_PREFIX))
         try:
             op = parser.op()
         except SyntaxFault as error:

@@ -80,7 +80,7 @@ def read(
     """The graph between the inputs and outputs, with its shapes as the source declares them."""
     outputs, inputs = ([names] if isinstance(names, str | int) else names for names in (outputs, inputs))
     pasted = isinstance(source, str) and text.is_text(source)
-    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) and not pasted else None
+    path = Path(os.path.expanduser(source)) if isinstance(source, str | os.PathLike) and not pasted else None
     name = path.name if path else _name_of(source)
     origin = path.resolve() if path else None
     for_tracing = traced.AS_DECLARED if inputs else shapes

@@ -77,14 +77,16 @@ def _limited_weights(keras: Any) -> Iterator[None]:
 
 @contextmanager
 def _name_for_keras(path: Path) -> Iterator[str]:
-    """Keras tells its formats apart by how a name ends, and only in lower case."""
+    """Keras tells its formats apart by how a name ends, and only in lower case. Keras 2 gave HDF5 files any name."""
     if path.is_dir():
         yield f"{path}{os.sep}"
-    elif path.suffix.islower():
+        return
+    suffixes = (".keras",) if zipfile.is_zipfile(path) else (".h5", ".hdf5")
+    if path.suffix in suffixes:
         yield str(path)
-    else:
-        with tempfile.TemporaryDirectory() as folder:
-            yield shutil.copyfile(path, os.path.join(folder, f"model{path.suffix.lower()}"))
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        yield shutil.copyfile(path, os.path.join(folder, f"model{suffixes[0]}"))
 
 
 def _keras_cause(error: Exception) -> str:
@@ -94,8 +96,6 @@ def _keras_cause(error: Exception) -> str:
 
 
 def read_keras(path: Path, shapes: Shapes) -> Graph:
-    if path.suffix.lower() == ".keras" and not path.is_dir() and not zipfile.is_zipfile(path):
-        raise InputError(f"{path} is not a whole Keras model: a .keras file is a zip archive, and this is not one.")
     oracle.tensorflow()
     import keras
 
@@ -111,6 +111,8 @@ def read_keras(path: Path, shapes: Shapes) -> Graph:
                 f"{path} holds a Lambda or custom layer, and opening a file never runs its code. If you trust it, "
                 f"load it yourself with keras.saving.load_model(...) and pass the model. Keras says: {cause}"
             ) from error
+        if isinstance(error, OSError) and path.suffix.lower() == ".keras" and not zipfile.is_zipfile(path):
+            cause = "a .keras file is a zip archive, and this is not one."
         if isinstance(error, OSError | KeyError | zipfile.BadZipFile):
             raise InputError(f"{path} is not a whole Keras model: {cause}") from error
         raise InputError(f"Keras {keras.__version__} cannot load {path}: {cause}") from error

@@ -20,9 +20,10 @@ class Narrowing(Enum):
 
 _I32 = of_type("i32")
 _INSIDE_I32 = Range(_I32.low + 1, _I32.high - 1)
-_COMPARISONS = op_names(tf="Equal Greater GreaterEqual Less LessEqual NotEqual")
+_SMALL = Range(-(2**24), 2**24)
+COMPARISONS = op_names(tf="Equal Greater GreaterEqual Less LessEqual NotEqual")
 _PRESERVING = {
-    Narrowing.SATURATED: MOVING | op_names(tf="ClipByValue Max Maximum Min Minimum Relu Relu6 Sign"),
+    Narrowing.SATURATED: MOVING | op_names(tf="Abs ClipByValue Max Maximum Min Minimum Relu Relu6 Sign"),
     Narrowing.WRAPPED: MOVING
     | op_names(tf="Add AddN AddV2 BiasAdd BitwiseAnd BitwiseOr BitwiseXor Invert Mul Neg Square Sub Sum"),
 }
@@ -63,9 +64,12 @@ class Narrowings:
                 return True  # a valid index fits, and TensorFlow gives nothing for any other
             positions = max((value.size for value in (*op.inputs, *op.outputs) if value.type.static), default=2**31)
             return self.ranges.of(op.inputs[index]).within(Range(positions - 2**32, 2**32 - 1))  # none wraps into them
-        if op.name in _COMPARISONS:
-            others = (value for place, value in enumerate(op.inputs) if place != index)
-            return saturated and all(self.ranges.of(value).within(_INSIDE_I32) for value in others)
+        others = [self.ranges.of(value) for place, value in enumerate(op.inputs) if place != index]
+        if op.name in COMPARISONS:
+            return saturated and all(other.within(_INSIDE_I32) for other in others)
+        if saturated and op.name in ("tf.AddV2", "tf.Sub"):  # a small offset leaves an index far out of range
+            only_indexes = not any(self._noticed[value] for value in op.outputs)
+            return only_indexes and all(other.within(_SMALL) for other in others)
         if op.name == "tf.Cast" and op.outputs:
             if op.output.dtype == "i1":
                 return saturated

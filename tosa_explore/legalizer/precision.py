@@ -7,6 +7,8 @@ must be exact, back to the nearest op that no two implementations round alike in
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..ir import Graph, Op, Value, dtypes, op_names
 from ..ir.windows import KINDS
 from .narrowing import Narrowings
@@ -25,7 +27,7 @@ _NEVER_EXACT = {name for name, kind in KINDS.items() if kind in ("conv", "depthw
     """,
     tosa="cos erf exp log matmul reciprocal rsqrt sigmoid sin tanh",
 )
-_SINGULAR_AT_ZERO = op_names(tf="Div DivNoNan Inv Log Pow RealDiv Reciprocal Rsqrt Sqrt")
+_SINGULAR_FUNCTIONS = op_names(tf="Inv Log Reciprocal Rsqrt Sqrt")
 _ADDING = op_names(tf="Add AddN AddV2 BiasAdd SquaredDifference Sub")
 
 
@@ -46,21 +48,35 @@ def _has_steps(op: Op) -> bool:
     return op.name in _STEPPED
 
 
+def _singular_at_zero(op: Op) -> tuple[Value, ...]:
+    """The operands at whose zero the result jumps, to an infinity or to NaN."""
+    if op.name in ("tf.Div", "tf.DivNoNan", "tf.RealDiv"):
+        return op.inputs[1:]
+    if op.name == "tf.Pow":
+        is_product = all(y.data is not None and np.all((y.data > 0) & (y.data == np.floor(y.data))) for y in op.inputs[1:])
+        return () if is_product else op.inputs[:1]
+    return op.inputs if op.name in _SINGULAR_FUNCTIONS else ()
+
+
 def _exact_values(graph: Graph) -> set[Value]:
+    """A divisor that is tested for zero is compared too. So, in effect, is a difference under a root or a logarithm."""
+    differences = {value for op in graph.ops if op.name == "tf.Sub" for value in op.outputs}
     exact: set[Value] = set()
     for op in reversed(graph.ops):
         if _has_steps(op) or (op.name not in _NEVER_EXACT and exact.intersection(op.outputs)):
-            exact.update(value for value in op.inputs if dtypes.is_float(value.dtype))
+            read = op.inputs
+        else:
+            read = tuple(x for x in _singular_at_zero(op) if op.name == "tf.DivNoNan" or x in differences)
+        exact.update(value for value in read if dtypes.is_float(value.dtype))
     return exact
 
 
 def _values_whose_smallness_matters(graph: Graph) -> set[Value]:
-    """Those that reach a division, a root or a logarithm before anything is added to them."""
+    """Those that reach a divisor, a root or a logarithm before anything is added to them."""
     found: set[Value] = set()
     for op in reversed(graph.ops):
         keeps_small = op.name not in _NEVER_EXACT and op.name not in _ADDING
-        if op.name in _SINGULAR_AT_ZERO or (keeps_small and found.intersection(op.outputs)):
-            found.update(op.inputs)
+        found.update(op.inputs if keeps_small and found.intersection(op.outputs) else _singular_at_zero(op))
     return found
 
 

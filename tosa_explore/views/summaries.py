@@ -159,7 +159,7 @@ def comparison_headline(found: Comparison) -> str:
     failed = sum(not check.ok for check in found.layers)
     outputs = count(sum(each.differing > 0 for each in found.outputs), "output")
     if found.has("nothing-to-compare"):
-        return "There was nothing to compare, because no step changed an op."
+        return "There was nothing to compare, because no step changed what is computed."
     if failed:
         return f"{tosa} differs from {found.reference} in {count(failed, 'layer')}."
     if found.has("output-differs"):

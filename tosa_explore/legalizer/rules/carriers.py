@@ -13,7 +13,7 @@ from ...ir.dtypes import CARRIERS, is_float
 from ...oracle.purity import MOVEMENT, is_pure
 from ..builder import Builder
 from ..formulas import terms
-from ..narrowing import Narrowing
+from ..narrowing import COMPARISONS, Narrowing
 from ..ranges import INDEX_OPERAND
 from ..rule import Decline, rule
 from .elementwise import truncated
@@ -56,6 +56,12 @@ def _widened(carrier: Value, like: Value, b: Builder) -> Value:
     return b.ops[-1].output
 
 
+def _cast(x: Value, dtype: str, b: Builder) -> Value:
+    """TensorFlow's cast, for a later rule to convert."""
+    b.ops.append(Op("tf.Cast", (x,), (Value(Type(x.shape, dtype)),), {}, b.root.layer, b.root.line))
+    return b.ops[-1].output
+
+
 def _unsigned_value(x: Value, b: Builder) -> Value:
     """An unsigned value as the i32 that it stands for."""
     return b.apply("bitwise_and", b.cast(_narrowed(x, b), "i32"), (1 << int(x.dtype[2:])) - 1)
@@ -78,6 +84,24 @@ def truncate_as_float(op: Op, b: Builder) -> Value | None:
         return None
     whole = b.apply("add", truncated(b, b.widened(first.inputs[0])), 0)  # an integer has no -0
     return b.cast(whole, op.output.dtype)
+
+
+@rule(" ".join(sorted(COMPARISONS)), "repair", early=True)
+def compare_far_floats_by_sign(op: Op, b: Builder) -> Value | None:
+    """A float that is cast to 64 bits may not fit 32. Then its sign says how it compares with any number that does."""
+    casts = [b.source(x, "tf.Cast") if x.dtype == "i64" else None for x in op.inputs]
+    of_floats = [cast for cast in casts if cast and is_float(cast.inputs[0].dtype)]
+    if len(of_floats) != 1 or any(x.data is not None for x in op.inputs):
+        return None
+    [cast] = of_floats
+    [x] = terms(b, cast.inputs)
+
+    def with_operands(in_its_place: Value, other: Value | None, shape: tuple[int, ...]) -> Value:
+        return b.like(op, [in_its_place if each is cast.output else other or each for each in op.inputs], shape)
+
+    near = with_operands(_cast(_cast(x.value, "i32", b), "i64", b), None, op.output.shape)
+    far = with_operands(x.value, constant(0, x.value.dtype), x.value.shape)
+    return b.where(((x < -(2**31)) | (x >= 2**31)).value, far, near)
 
 
 @rule("Cast", "repair")
@@ -103,9 +127,7 @@ def resize_as_float(op: Op, b: Builder) -> Value | None:
     """A bilinear resize gives floats, so an image of a type that TOSA does not have can become floats first."""
     if op.inputs[0].dtype not in CARRIERS:
         return None
-    floats = Value(Type(op.inputs[0].shape, "f32"))
-    b.ops.append(Op("tf.Cast", op.inputs[:1], (floats,), {}, op.layer, op.line))
-    return b.like(op, (floats, *op.inputs[1:]), op.output.shape)
+    return b.like(op, (_cast(op.inputs[0], "f32", b), *op.inputs[1:]), op.output.shape)
 
 
 @rule("tosa.cast", "housekeeping", repairs="type")
@@ -140,6 +162,8 @@ def carry(op: Op, b: Builder) -> list[Value] | None:
     inputs = tuple(_narrowed(x, b) for x in op.inputs)
     if not b.graph.narrowings.is_safe(op):
         raise Decline(_TOO_WIDE)
+    if op.kind == "Abs" and not b.graph.narrowings.fits(op.output):  # so that -2^31 saturates, and does not wrap
+        inputs = (b.apply("maximum", inputs[0], 1 - 2**31),)
     results = tuple(Value(Type(value.shape, CARRIERS.get(value.dtype, value.dtype))) for value in op.outputs)
     b.ops.append(replace(op, inputs=inputs, outputs=results, identity=object()))
     b.say(

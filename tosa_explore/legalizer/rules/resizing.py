@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import oracle
-from ...ir import Array, Op, Type, Value, constant
+from ...ir import Array, Op, Type, Value, constant, dtypes
 from ...verifier.level import MAX_SCALE
 from ..builder import Builder, shape_operand
 from ..formulas import Term
@@ -127,7 +127,9 @@ def lower_bilinear_resize(op: Op, b: Builder) -> Value:
         np.array_equal(sampling.cells(), before) and np.array_equal(sampling.cells(after=1), after)
         for sampling, before, after, _ in axes.values()
     )
-    if same and not b.must_be_exact and (resized := _in_one_op(b, op, x, "BILINEAR")):
+    cast = b.graph.producer(x)
+    of_integers = not dtypes.is_float((cast.inputs[0] if cast and cast.name == "tosa.cast" else op.inputs[0]).dtype)
+    if (same or of_integers) and not b.must_be_exact and (resized := _in_one_op(b, op, x, "BILINEAR")):
         return resized
     for axis, (sampling, before, after, share) in axes.items():
         rounding_down = sampling.moved(-1, 2)
