@@ -53,7 +53,8 @@ def _singular_at_zero(op: Op) -> tuple[Value, ...]:
     if op.name in ("tf.Div", "tf.DivNoNan", "tf.RealDiv"):
         return op.inputs[1:]
     if op.name == "tf.Pow":
-        is_product = all(y.data is not None and np.all((y.data > 0) & (y.data == np.floor(y.data))) for y in op.inputs[1:])
+        exponents = [value.data for value in op.inputs[1:]]
+        is_product = all(y is not None and np.all((y > 0) & (y == np.floor(y))) for y in exponents)
         return () if is_product else op.inputs[:1]
     return op.inputs if op.name in _SINGULAR_FUNCTIONS else ()
 
