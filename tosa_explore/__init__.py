@@ -1,12 +1,15 @@
 """Convert TensorFlow models to TOSA step by step, run the result, and compare it with TensorFlow."""
 
-from .api import compare, debug, legalize, pool_forms, run, shrink, verify
+from .api.models import compare, debug, legalize, pool_forms, report, run, shrink, verify
+from .api.pool_and_conv import conv, pool
+from .comparison import Check
+from .debugging import Case, Verdict
 from .errors import ConversionError, DeviceError, ExploreError, InputError
 from .ir import Diagnostic
-from .pictures import Picture, conv, pool
-from .reporting import Report, report
-from .results import Case, Check, Result, Verdict
+from .legalizer import Result
 from .verifier import Target
+from .views.picture import Picture
+from .views.reports.report import Report
 
 __all__ = [
     "Case",

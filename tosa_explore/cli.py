@@ -12,14 +12,13 @@ from urllib.parse import quote
 
 import numpy as np
 
-from . import api
+from .api import models as api
+from .dialects.tosa.target import EXTENSIONS, PROFILES, Target
+from .display import Findings, as_json, printable
 from .errors import ExploreError, InputError
 from .frontends.decoding import read_text
-from .reporting import Report, report
-from .results import Check, Result, Verdict, as_json
-from .runtime import kernel_check, pick_device
-from .verifier.target import EXTENSIONS, PROFILES, Target
-from .views.summaries import printable
+from .runtime import gpu_check, pick_device
+from .views.reports.report import Report
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -113,14 +112,14 @@ def _lab(folder: Path, served: Path | None, options: Sequence[str]) -> None:
 
 def _kernels() -> int:
     device = pick_device("cuda")
-    wrong = [name for name, same in kernel_check.checks(device) if not same]
+    wrong = [name for name, same in gpu_check.checks(device) if not same]
     print(f"On {device}: {f'these kernels differ from the CPU: {wrong}' if wrong else 'every kernel equals the CPU'}.")
-    for line in () if wrong else kernel_check.timings(device):
+    for line in () if wrong else gpu_check.timings(device):
         print(line, flush=True)
-    return int(bool(wrong))
+    return 1 if wrong else 0
 
 
-def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check | Report:
+def _answer(arguments: argparse.Namespace) -> Findings | Report:
     shapes = _per_input(arguments.shape, _shape)
     data = _per_input(getattr(arguments, "data", None), _array)
     source = read_text(sys.stdin.buffer, "The input") + "\n" if str(arguments.source) == "-" else arguments.source
@@ -137,7 +136,7 @@ def _answer(arguments: argparse.Namespace) -> Result | Verdict | Check | Report:
         return verdict
     result = api.legalize(source, shapes or data, arguments.output, inputs=arguments.input, **options)
     if arguments.command == "report":
-        return report(result, arguments.out, inputs=data, device=arguments.device, seed=arguments.seed)
+        return api.report(result, arguments.out, inputs=data, device=arguments.device, seed=arguments.seed)
     if arguments.command == "compare":
         return api.compare(result, data, arguments.device, seed=arguments.seed)
     if arguments.out and (result.ok or arguments.partial):

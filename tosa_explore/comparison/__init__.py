@@ -1,6 +1,7 @@
 """Holds a legalized graph against TensorFlow, layer by layer."""
 
-from .checks import Comparison, LayerCheck, OutputCheck
+from .check import Check, Reference
 from .judging import compare, compare_step
+from .layers import LayerCheck
 
-__all__ = ["Comparison", "LayerCheck", "OutputCheck", "compare", "compare_step"]
+__all__ = ["Check", "LayerCheck", "Reference", "compare", "compare_step"]

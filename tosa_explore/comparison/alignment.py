@@ -3,11 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..dialects import Trait, has
 from ..ir import Graph, Op, Value, in_order
 from ..legalizer import Step
 from ..legalizer.trace import latest
-
-_INVERTIBLE = ("tosa.reshape", "tosa.transpose", "tx.widen")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,9 @@ def align(
     live = {*final.inputs, *(value for op in final.ops for value in op.outputs)}
     last = {value: op for step in steps for op in step.added for value in op.outputs}
     makers = {
-        value: op.reading(lambda each: latest(each, replaced)) for value, op in last.items() if op.name in _INVERTIBLE
+        value: op.reading(lambda each: latest(each, replaced))
+        for value, op in last.items()
+        if has(op, Trait.INVERTIBLE)
     }
     makers |= final.producers()
     returned = dict(zip(source.outputs, final.outputs))
@@ -42,7 +43,7 @@ def align(
             continue
         target = start = returned.get(value) or latest(value, replaced)
         undone = []
-        while start not in restarted and start in makers and makers[start].name in _INVERTIBLE:
+        while start not in restarted and start in makers and has(makers[start], Trait.INVERTIBLE):
             undone.append(makers[start])
             start = makers[start].inputs[0]
         if start in live or start.data is not None:

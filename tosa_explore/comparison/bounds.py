@@ -10,12 +10,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..ir import Array, Op, Type, Value, constant, dtypes, op_names, window_of
-from ..ir.current import as_current
-from ..ir.windows import KINDS, is_window
+from ..dialects import Error, LastBit, as_current, is_window, last_bit, row_of, term_count, window_kind, window_of
+from ..ir import Array, Op, Type, Value, constant, dtypes
 from ..legalizer.precision import Precision
-from ..legalizer.rules.products import einsum_labels
-from ..oracle.purity import MOVEMENT, SHAPE_QUERIES
 from ..runtime import run_op
 from ..runtime.devices import CPU
 from .measure import scale
@@ -23,24 +20,9 @@ from .measure import scale
 Bound = Array | None
 """None means that the values must be equal. An infinite bound means that the op overflows in some orders only."""
 
-MAXIMA = {name for name, kind in KINDS.items() if kind == "max"}
-_SELECTING = MAXIMA | op_names(
-    tf=" ".join(MOVEMENT) + " Max Min ResizeNearestNeighbor",
-    tosa="concat gather identity pad reduce_max reduce_min reshape reverse select slice tile transpose",
-)
-_EXACT = op_names(
-    tf=" ".join(SHAPE_QUERIES)
-    + " Abs Cast Ceil ClipByValue Floor Maximum Minimum Neg Relu Relu6 Rint Round Sign FloorDiv FloorMod",
-    tosa="abs cast ceil clamp floor maximum minimum negate",
-)
-_EXACT_IF_NEEDED = op_names(tf="Div DivNoNan RealDiv ResizeBilinear Softsign Sqrt")
-PLAIN_ARITHMETIC = {
-    **dict.fromkeys(op_names(tf="Add AddV2 BiasAdd Mul Square Sub", tosa="add mul sub"), 2),
-    **dict.fromkeys(op_names(tf="FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars LeakyRelu SquaredDifference"), 4),
-}
-"""Ops made of sums of two terms and of products, which IEEE 754 leaves no room to round in another way."""
-_ROUNDINGS = PLAIN_ARITHMETIC | dict.fromkeys(op_names(tf="Div DivNoNan Inv RealDiv Reciprocal", tosa="reciprocal"), 4)
-_PLAIN_SUMS = op_names(tf="AddN AvgPool AvgPool3D Mean Sum")
+PLAIN_ARITHMETIC = (Error.ONE_ROUNDING, Error.TWO_ROUNDINGS)
+_ROUNDINGS = {Error.ONE_ROUNDING: 2, Error.TWO_ROUNDINGS: 4, Error.QUOTIENT: 4}
+_UNROUNDED = (Error.SELECTED, Error.EXACT, Error.UNKNOWN)
 _APPROXIMATED = 16  # roundings in f32, for functions such as exp that libraries approximate by polynomials
 _SPREAD = 4  # times the square root of a sum's length; a rounding's standard deviation is at most 0.58 u
 _LONGEST_RUN = 1 << 17  # terms that a kernel may be expected to add one after the other
@@ -71,29 +53,6 @@ def _on(op: Op, arrays: Sequence[Array], stand_ins: Sequence[Array | None]) -> l
     return run_op(replace(op, inputs=tuple(inputs), outputs=outputs, attrs=attrs), lambda value: None, CPU)
 
 
-def terms(op: Op) -> int | None:
-    """How many terms each result sums, or None for an op that is no sum."""
-    kind = KINDS.get(op.name)
-    if kind in ("avg", "depthwise"):
-        return math.prod(window_of(op).each("kernel"))
-    if kind in ("conv", "transposed"):
-        weight = op.inputs[1]
-        return weight.size // op.output.shape[1 if window_of(op).channels_first else -1] + 1
-    if op.name in op_names(tf="Sum Mean", tosa="reduce_sum"):
-        return op.inputs[0].size // max(op.output.size, 1)
-    if op.name in op_names(tf="MatMul BatchMatMul BatchMatMulV2", tosa="matmul"):
-        return op.inputs[0].shape[-2 if op.attrs.get("transpose_a") or op.attrs.get("adj_x") else -1]
-    if op.name in op_names(tf="AvgPoolGrad AvgPool3DGrad"):
-        return int(math.prod(op.attrs["ksize"]))
-    if op.name == "tf.ScatterNd":
-        return math.prod(op.inputs[0].shape[:-1])
-    if op.name == "tf.Einsum":
-        labels, result = einsum_labels(op)
-        sizes = {label: size for own, x in zip(labels, op.inputs) for label, size in zip(own, x.shape)}
-        return math.prod(size for label, size in sizes.items() if label not in result)
-    return len(op.inputs) if op.name == "tf.AddN" else None
-
-
 def _sizes(op: Op, arrays: Sequence[Array]) -> list[Array | None]:
     return [_size(array) if dtypes.is_float(value.dtype) else None for value, array in zip(op.inputs, arrays)]
 
@@ -109,7 +68,7 @@ def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bou
     bound = np.asarray(_size(result) * np.float32(2 * min(count, _LONGEST_RUN) * _U32))
     bound += total * np.float32(2 * _SPREAD * math.sqrt(count) * _U32)
     np.minimum(bound, total * np.float32(2 * (count + 2) * _U32), out=bound)
-    if KINDS.get(op.name) == "avg":
+    if window_kind(op) == "avg":
         bound += total * np.float32(3 * u)  # a 3-D average is stored once between its two pools
     for index, error in enumerate(errors):
         if error is not None:
@@ -168,21 +127,21 @@ def _product_can_leave_range(op: Op, arrays: Sequence[Array]) -> Array:
 
 def _function_bound(op: Op, arrays: Sequence[Array], result: Array, rough: bool) -> Array:
     """Relative to the result, except where TensorFlow's own formula cancels."""
-    u, size = unit(op.output.dtype), _size(result)
-    if op.name in _ROUNDINGS:
-        return size * np.float32(_ROUNDINGS[op.name] * u)
+    error, u, size = row_of(op).error, unit(op.output.dtype), _size(result)
+    if error in _ROUNDINGS:
+        return size * np.float32(_ROUNDINGS[error] * u)
     x = arrays[0].astype(np.float32, copy=False)
     relative: Array | int = _APPROXIMATED
     absolute: Array | int = 0
-    if op.name == "tf.Softmax":  # an exponent's rounding error is relative to its size
+    if error is Error.SOFTMAX:  # an exponent's rounding error is relative to its size
         relative = 2 * (_APPROXIMATED + x.shape[-1] + np.nan_to_num(x.max(-1, keepdims=True) - x, posinf=0))
-    elif op.name == "tf.LogSoftmax":  # the logarithm of a sum that is at least 1
+    elif error is Error.LOG_SOFTMAX:  # the logarithm of a sum that is at least 1
         absolute = _APPROXIMATED + 2 * x.shape[-1]
-    elif op.name == "tf.Erfc":  # exp(-x * x), with x * x rounded
+    elif error is Error.ERFC:  # exp(-x * x), with x * x rounded
         relative, absolute = _APPROXIMATED + 2 * np.square(x.clip(0, 11)), 4 if rough else 0
-    elif op.name in ("tf.Elu", "tf.Selu"):  # exp(x) - 1
+    elif error is Error.ELU:  # exp(x) - 1
         absolute = np.where(x < 0, np.float32(4), 0)
-    elif op.name == "tf.Prod":
+    elif error is Error.PRODUCT:
         relative = 2 * op.inputs[0].size // op.output.size
         absolute = np.where(_product_can_leave_range(op, arrays), np.float32(np.inf), 0)
     return np.asarray(size * np.asarray(relative * _U32 + 2 * u, np.float32) + np.asarray(absolute * _U32, np.float32))
@@ -192,22 +151,23 @@ def _rounding_bounds(
     op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array], precision: Precision
 ) -> Sequence[Bound]:
     inherited = [error for error in errors if error is not None]
-    exact = op.output in precision.exact
-    if op.name in _SELECTING:
+    kind = row_of(op).error
+    corrected = op.output in precision.exact and last_bit(op) is LastBit.CORRECTED
+    if kind is Error.SELECTED:
         return _on(op, arrays, errors) if inherited else [None] * len(results)
-    if count := terms(op):
+    if count := term_count(op):
         bound = np.asarray(_sum_bound(op, count, arrays, errors, results[0]))
-        if exact and op.name in _PLAIN_SUMS and not inherited:
+        if corrected and not inherited:
             bound[~_can_round(op, count, arrays)] = 0
         return [bound]
-    if op.name in _EXACT or (exact and op.name in _EXACT_IF_NEEDED):
-        return [np.asarray(sum(inherited)) if inherited else None]
-    if op.kind.startswith("FusedBatchNorm"):
+    if kind in _UNROUNDED or corrected:
+        return [np.asarray(sum(inherited)) if inherited else None for _ in results]
+    if kind is Error.BATCH_NORM:
         return _batch_norm_bounds(op, arrays, results)
-    if op.name == "tf.ResizeBilinear":
+    if kind is Error.BILINEAR:
         return [_resize_bound(op, arrays)]
-    bound = _function_bound(op, arrays, results[0], op.output in precision.rough)
-    return [np.asarray(sum(inherited, bound))]  # only a bias is ever fused, and adding passes an error on unchanged
+    own = (_function_bound(op, arrays, result, op.output in precision.rough) for result in results)
+    return [np.asarray(sum(inherited, bound)) for bound in own]  # only a bias is ever fused, which passes an error on
 
 
 def _finite(array: Array) -> Array:
@@ -236,18 +196,19 @@ def bounds(
         op = current[0]
         arrays, errors = zip(*(known.get(value, (value.data, None)) for value in op.inputs))
     found = _finite_bounds(op, arrays, errors, results, precision)
-    if found and (first := found[0]) is not None and op.name not in _SELECTING | _EXACT:
-        # f16 has a coarse grid near zero. TensorFlow flushes the other types' subnormals to zero.
-        first += np.float32(2.0**-24 if op.output.dtype == "f16" else 2.0**-125 * (terms(op) or 1))
+    for bound, value in zip(found, op.outputs):
+        if bound is not None and row_of(op).error not in _UNROUNDED:
+            # f16 has a coarse grid near zero. TensorFlow flushes the other types' subnormals to zero.
+            bound += np.float32(2.0**-24 if value.dtype == "f16" else 2.0**-125 * (term_count(op) or 1))
     return found
 
 
 def leeway(op: Op, arrays: Sequence[Array], results: Sequence[Array], precision: Precision) -> Sequence[Bound]:
     """How far apart two correct implementations plausibly are. For a sum, that is much less than its bound."""
-    if op.name in PLAIN_ARITHMETIC or as_current(op) != [op]:
+    if row_of(op).error in PLAIN_ARITHMETIC or as_current(op) != [op]:
         return [None] * len(results)
     found = _finite_bounds(op, arrays, [None] * len(arrays), results, precision)
-    if found and found[0] is not None and (count := terms(op)):
+    if found and found[0] is not None and (count := term_count(op)):
         last_place = _size(_finite(results[0])) * np.float32(2 * unit(op.output.dtype))
         return [np.where(found[0] > 0, found[0] / np.float32(math.sqrt(count)) + last_place, 0)]
     return found
@@ -255,7 +216,7 @@ def leeway(op: Op, arrays: Sequence[Array], results: Sequence[Array], precision:
 
 def undefined_maxima(op: Op, arrays: Sequence[Array]) -> Array | None:
     """Where a max pool's window holds a NaN, or nothing but -inf. There TensorFlow's own kernels disagree."""
-    if op.name not in MAXIMA or not is_window(op) or op.dialect != "tf" or not dtypes.is_float(op.output.dtype):
+    if window_kind(op) != "max" or not is_window(op) or op.dialect != "tf" or not dtypes.is_float(op.output.dtype):
         return None
     data = arrays[0].astype(np.float32, copy=False)
     if data.min() > -np.inf:
@@ -264,5 +225,5 @@ def undefined_maxima(op: Op, arrays: Sequence[Array]) -> Array | None:
     def anywhere(mask: Array) -> Array:
         return _on(op, arrays, [mask.astype(np.float32), None, None])[0] > 0
 
-    empty = ~anywhere(data > -np.inf)
-    return empty | anywhere(np.isnan(data)) if op.kind == "MaxPool3D" or window_of(op).channels_first else empty
+    window, empty = window_of(op), ~anywhere(data > -np.inf)
+    return empty | anywhere(np.isnan(data)) if len(window.axes) == 3 or window.channels_first else empty

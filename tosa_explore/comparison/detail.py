@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..ir import Array, Op, window_of
-from ..teaching import Index, Study
+from ..dialects import window_of
+from ..ir import Array, Op
+from ..windows import Index, Study
 from .measure import gaps
 
 _TILES = 32

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import oracle
+from .. import reference
 from ..frontends import Model
-from ..frontends.tflite import schema, unpacked
 from ..frontends.tflite_casts import quantizers
 from ..ir import Array, Diagnostic, Graph, Value, dtypes
+from ..reference import internals
 from .bounds import Bound, unit
 from .measure import scale
 from .reruns import all_nudges
@@ -30,7 +30,7 @@ class Recording:
 
 def _dequantize_weights(model: Any) -> bool:
     """Make floats of the int8 weights of float ops, as Arm's converter does. Returns whether there were any."""
-    types, found = schema().TensorType, False
+    types, found = internals.tflite_tensor_types(), False
     for graph in model.subgraphs:
         for op in graph.operators or ():
             operands = [graph.tensors[index] for index in op.inputs if index >= 0]
@@ -56,7 +56,7 @@ def _keep_only(model: Any, function: str) -> None:
 
 
 def _run(content: bytes, inputs: Sequence[Array], kernels: str) -> Any:
-    lite = oracle.tensorflow().lite
+    lite = reference.tensorflow().lite
     with warnings.catch_warnings(action="ignore"):  # that it moves to another package
         interpreter = lite.Interpreter(
             model_content=content,
@@ -106,15 +106,12 @@ def _bounds(graph: Graph, arrays: dict[Value, Array]) -> dict[Value, Bound]:
 
 
 def record(model: Model, inputs: Sequence[Array]) -> Recording:
-    oracle.tensorflow()
-    from tensorflow.lite.tools import flatbuffer_utils
-
     def note(text: str) -> tuple[Diagnostic, ...]:
         return (Diagnostic("reference-route", text, severity="note"),)
 
     if "inputs" in model.chosen:
         return Recording(findings=note("The TFLite interpreter cannot start at an inner tensor, so it was not run."))
-    editable = unpacked(model.flatbuffer)
+    editable = internals.unpacked_tflite(model.flatbuffer)
     _keep_only(editable, model.function)
     findings: tuple[Diagnostic, ...] = ()
     if _dequantize_weights(editable):
@@ -122,7 +119,7 @@ def record(model: Model, inputs: Sequence[Array]) -> Recording:
             "This model has dynamic-range quantization. TFLite would round the activations to 8 bits too, and the TOSA "
             "does not, so the interpreter ran the same weights as floats."
         )
-    content = bytes(flatbuffer_utils.convert_object_to_bytearray(editable))
+    content = internals.packed_tflite(editable)
     try:
         try:
             interpreter = _run(content, inputs, "BUILTIN_REF")
@@ -130,7 +127,7 @@ def record(model: Model, inputs: Sequence[Array]) -> Recording:
             interpreter = _run(content, inputs, "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
             findings += note("An op has no reference kernel, so the TFLite interpreter ran its ordinary ones.")
     except (RuntimeError, ValueError) as error:
-        text = f"The TFLite interpreter cannot run this model. {oracle.plain_message(error)}"
+        text = f"The TFLite interpreter cannot run this model. {reference.plain_message(error)}"
         if any(op.dialect == "tf" for op in model.graph.ops):
             return Recording(findings=note(f"{text} The ops that were finished here are checked against TensorFlow."))
         return Recording(findings=(Diagnostic("not-compared", text),))

@@ -8,10 +8,11 @@ import numpy as np
 
 from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
-from ..legalizer import Step, Trace
+from ..legalizer import Result, Step
 from ..runtime import Device, execute, feeds
-from .checks import Comparison, OutputCheck, by_layer
+from .check import Check, OutputCheck, Reference
 from .interpreter import Recording, record, recorded_reruns
+from .layers import by_layer
 from .lockstep import Lockstep
 from .outputs import seek_evidence
 from .reruns import reruns
@@ -42,7 +43,7 @@ def _far_finding(run: Lockstep, value: Value, name: str) -> Diagnostic:
     return Diagnostic.at(op, "drift", f"{text} {why}", severity="note")
 
 
-def _judged(run: Lockstep, other_roundings: Iterator[dict[Value, Array]]) -> Comparison:
+def _judged(run: Lockstep, other_roundings: Iterator[dict[Value, Array]]) -> Check:
     """A far output needs evidence that the source moves as much, unless a layer is to blame for it."""
     source, findings = run.source, list(run.findings)
     names = dict(zip(source.outputs, source.output_names or [""] * len(source.outputs)))
@@ -55,9 +56,7 @@ def _judged(run: Lockstep, other_roundings: Iterator[dict[Value, Array]]) -> Com
         if value in run.outputs
     )
     device = run.device
-    return Comparison(
-        device.name, tuple(findings), by_layer(run.checks), outputs, run.seconds, device.model, run.reference
-    )
+    return Check(device.name, tuple(findings), by_layer(run.checks), outputs, run.seconds, device.model, run.reference)
 
 
 def _nothing_to_compare() -> Diagnostic:
@@ -66,50 +65,50 @@ def _nothing_to_compare() -> Diagnostic:
     return Diagnostic("nothing-to-compare", text, repair=repair)
 
 
-def _compared(trace: Trace, inputs: Sequence[Array], device: Device, progress: bool) -> Comparison:
-    source = trace.model.graph
-    recording = record(trace.model, inputs) if trace.ok and trace.model.from_tflite else Recording()
-    own = sum(op.dialect != "tf" for op in source.ops)
-    all_tosa = trace.ok and not recording.tensors and own == len(source.ops)
-    nothing = Comparison(device.name, (*recording.findings, _nothing_to_compare()), device_model=device.model)
-    if all_tosa and all(step.op.dialect == "func" for step in trace.steps):  # at most the signature changed
+def _compared(result: Result, inputs: Sequence[Array], device: Device, progress: bool) -> Check:
+    source = result.model.graph
+    recording = record(result.model, inputs) if result.ok and result.model.from_tflite else Recording()
+    own = sum(1 for op in source.ops if op.dialect != "tf")
+    all_tosa = result.ok and not recording.tensors and own == len(source.ops)
+    nothing = Check(device.name, (*recording.findings, _nothing_to_compare()), device_model=device.model)
+    if all_tosa and all(step.changes_signature for step in result.steps):
         return nothing
-    run = Lockstep(source, trace.graph, trace.steps, inputs, device, trace.precision, recording)
+    run = Lockstep(source, result.graph, result.steps, inputs, device, result.precision, recording)
     run.to_the_end(progress)
-    again = recorded_reruns(trace.model, inputs) if recording.tensors else reruns(source, inputs, trace.precision)
+    again = recorded_reruns(result.model, inputs) if recording.tensors else reruns(source, inputs, result.precision)
     found = _judged(run, again)
     if all_tosa and found.ok and not found.layers:  # the steps only dropped ops that did nothing
         return nothing
     notes = recording.findings
-    if found.reference == "the source":
+    if found.reference is Reference.SOURCE:
         text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
         notes += (Diagnostic("own-reference", text, severity="note"),)
     return replace(found, diagnostics=notes + found.diagnostics)
 
 
-def compare(trace: Trace, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Comparison:
+def compare(result: Result, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Check:
     """Compare a legalization with its source, on the given arrays and on seeded random ones where none is given."""
-    source = trace.model.graph
-    found = Comparison(device.name, (), device_model=device.model)
+    source = result.model.graph
+    found = Check(device.name, (), device_model=device.model)
     if all(value.type.static and dtypes.is_numeric(value.dtype) for value in source.inputs):
         inputs = feeds(source.inputs, given, seed)
-        trace.carried(inputs)  # refuses what the TOSA function cannot be given
-        found = _compared(trace, inputs, device, progress)
-    diagnostics = trace.diagnostics + trace.model.claiming(found.diagnostics)
-    return replace(found, diagnostics=diagnostics, trace=trace, given=tuple(given), seed=seed)
+        result.carried(inputs)  # refuses what the TOSA function cannot be given
+        found = _compared(result, inputs, device, progress)
+    diagnostics = result.diagnostics + result.model.claiming(found.diagnostics)
+    return replace(found, diagnostics=diagnostics, result=result, given=tuple(given), seed=seed)
 
 
-def compare_step(trace: Trace, step: Step, device: Device, seed: int = 0) -> Comparison:
+def compare_step(result: Result, step: Step, device: Device, seed: int = 0) -> Check:
     """Run a step's two sides on the same inputs: random floats, or the model's own values if it reads indices."""
     if step.unrunnable:
         raise ConversionError(f"This step cannot be run. {step.unrunnable}")
     before, after = step.sides()
     given: Sequence[Array | None] = [None] * len(before.inputs)
     if not all(dtypes.is_float(value.dtype) for value in before.inputs):
-        graph = trace.graph_at(trace.steps.index(step))
+        graph = result.graph_at(result.steps.index(step))
         inputs = feeds(graph.inputs, [None] * len(graph.inputs), seed)
         given = execute(Graph(graph.inputs, graph.needed_for(before.inputs), before.inputs), inputs, device)
     inputs = feeds(before.inputs, given, seed)
-    run = Lockstep(before, after, [step], inputs, device, trace.precision, Recording())
+    run = Lockstep(before, after, [step], inputs, device, result.precision, Recording())
     run.to_the_end(progress=False)
-    return _judged(run, reruns(before, inputs, trace.precision))
+    return _judged(run, reruns(before, inputs, result.precision))

@@ -9,25 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from .. import oracle
+from .. import reference
+from ..dialects import WIDEN, Trait, has, is_window
 from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
-from ..ir.windows import is_window
 from ..legalizer import Step
 from ..legalizer.precision import Precision
 from ..runtime import Device, execute_op, last_uses, run_op
 from .alignment import Checkpoint, align
 from .bounds import Bound, bounds, undefined_maxima
-from .checks import LayerCheck
+from .check import Reference
 from .detail import WorstWindow, detail, worst_window
 from .interpreter import Recording
+from .layers import LayerCheck
 from .measure import Difference, measure, scale
 from .outputs import FarElements, far_elements, tolerance
 from .reruns import allowing_for_subnormals
 
 Group = dict[Op, Sequence[Array]]
 """Source ops that are checked as one, each with the arrays that it read."""
-_AROUND_A_WINDOW = ("BiasAdd", "ExpandDims", "Squeeze", "Identity")
 
 
 class _Run:
@@ -82,12 +82,12 @@ class Lockstep:
         self.source, self.device, self.precision, self.recorded = source, device, precision, recording.tensors
         self.ops = _ops_to_run(source)
         dialects = {op.dialect for op in self.ops}
-        self.reference = "TensorFlow" if dialects <= {"tf"} else "the source"
+        self.reference = Reference.TENSORFLOW if dialects <= {"tf"} else Reference.SOURCE
         if self.recorded:
-            self.reference = "the TFLite interpreter"
+            self.reference = Reference.TFLITE
         self.expected = dict(zip(source.inputs, inputs))
         if "tf" in dialects:
-            oracle.tensorflow()  # so that importing it is not timed
+            reference.tensorflow()  # so that importing it is not timed
         needed = replace(source, ops=source.needed_for(source.outputs))
         self.checkpoints = align(needed, final, steps, skipped=precision.narrowed)
         self._unchanged = {op.identity for op in source.ops} & {op.identity for op in final.ops}
@@ -144,7 +144,7 @@ class Lockstep:
             return
         with self._timed("tensorflow"):
             results = execute_op(op, arrays)
-        if op.dialect == "tf" and (route := oracle.route(op)):
+        if op.dialect == "tf" and (route := reference.route(op)):
             self.findings.append(
                 Diagnostic.at(op, "reference-route", f"TensorFlow ran this op {route}.", severity="note")
             )
@@ -221,7 +221,7 @@ class Lockstep:
             tensor = (
                 tensor.transpose(tuple(np.argsort(perms).tolist())) if perms else tensor.reshape(op.inputs[0].shape)
             )
-            if op.name == "tx.widen":
+            if op.name == WIDEN:
                 tensor = tensor.astype(dtypes.to_numpy(op.inputs[0].dtype))
             self.isolated.put(op.inputs[0], tensor)
 
@@ -229,17 +229,18 @@ class Lockstep:
 def _window(group: Group, flat_index: int) -> WorstWindow | None:
     """The window behind an element, if the group is one window op, with at most reshapes and a bias around it."""
     windows = [op for op in group if is_window(op) and op.dialect == "tf"]
-    if len(windows) != 1 or any(op.kind not in _AROUND_A_WINDOW for op in group if op not in windows):
+    others = [op for op in group if op not in windows]
+    if len(windows) != 1 or not all(op.kind == "BiasAdd" or has(op, Trait.KEEPS_LAYOUT) for op in others):
         return None
     bias = next((arrays[1] for op, arrays in group.items() if op.kind == "BiasAdd"), None)
     return worst_window(windows[0], group[windows[0]], flat_index, bias)
 
 
-def _findings(layer: str, op: Op, found: Difference, size: int, reference: str) -> Iterator[Diagnostic]:
+def _findings(layer: str, op: Op, found: Difference, size: int, against: Reference) -> Iterator[Diagnostic]:
     if found.mismatches:
         allowed = f"may differ by {found.bound:.3g}" if found.bound else "must be equal"
         text = (
-            f"{found.mismatches:,} of {size:,} elements differ. At {list(found.index)} {reference} has "
+            f"{found.mismatches:,} of {size:,} elements differ. At {list(found.index)} {against} has "
             f"{found.expected:.9g} and TOSA has {found.got:.9g}; they {allowed}."
         )
         yield Diagnostic("mismatch", text, op, layer, op.line)

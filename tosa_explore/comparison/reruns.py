@@ -5,24 +5,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..dialects import Trait, has, row_of, term_count
 from ..errors import ConversionError
-from ..ir import Array, Graph, Op, Type, Value, constant, dtypes, op_names
+from ..ir import Array, Graph, Op, Type, Value, constant, dtypes
 from ..legalizer.precision import Precision
 from ..runtime import execute_op, last_uses
-from .bounds import MAXIMA, PLAIN_ARITHMETIC, Bound, leeway, terms
+from .bounds import PLAIN_ARITHMETIC, Bound, leeway
 from .measure import gaps, subnormal
 
 PAIRS = 16
 """Each pair of runs moves every value both ways, so one of the two goes the way that the TOSA went."""
 _LONGEST_IN_F64 = 1 << 28  # multiply-adds
-_ALWAYS_IN_F32 = op_names(tf="AvgPool3D FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 ResizeBilinear")
-_EITHER_ZERO = MAXIMA | op_names(tf="ClipByValue Max Maximum Min Minimum Relu Relu6")
-"""With sums, the ops whose zeros have a sign that depends on the kernel."""
 
 
 def _in_f64(op: Op, arrays: Sequence[Array]) -> list[Array]:
     """TensorFlow's results with one rounding each, no overflow on the way, and subnormal numbers kept."""
-    if op.dialect != "tf" or (terms(op) or 1) * op.output.size > _LONGEST_IN_F64:
+    if op.dialect != "tf" or (term_count(op) or 1) * op.output.size > _LONGEST_IN_F64:
         return execute_op(op, arrays)
 
     def wide(value: Value) -> str:
@@ -83,16 +81,16 @@ def all_nudges() -> Iterator[Nudges]:
 def _rounded_otherwise(op: Op, arrays: Sequence[Array], precision: Precision, nudges: Nudges) -> list[Array]:
     results = execute_op(op, arrays)
     rooms = leeway(op, arrays, results, precision)
-    rounds = op.name in PLAIN_ARITHMETIC or any(room is not None for room in rooms)
+    rounds = row_of(op).error in PLAIN_ARITHMETIC or any(room is not None for room in rooms)
     reads_subnormals = any(subnormal(array).any() for array in arrays)
     if rounds or reads_subnormals:
         results = _in_f64(op, arrays)
-    if reads_subnormals and op.name in _ALWAYS_IN_F32:
+    if reads_subnormals and has(op, Trait.ALWAYS_F32):
         rooms = [
             np.asarray(dtypes.SMALLEST_NORMAL) if room is None else room + dtypes.SMALLEST_NORMAL for room in rooms
         ]
     results = [result if room is None else nudges(result, room) for result, room in zip(results, rooms)]
-    if dtypes.is_float(op.output.dtype) and (op.name in _EITHER_ZERO or terms(op)):
+    if dtypes.is_float(op.output.dtype) and (has(op, Trait.EITHER_ZERO) or term_count(op)):
         results = [nudges.signed_zeros(result) for result in results]
     return [nudges.subnormals(result) for result in results]
 

@@ -1,37 +1,28 @@
 """Every finding in every function of a source, each with the repair that the legalizer would make."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from .. import verifier
+from ..dialects.spirv import is_spirv
 from ..frontends import Model, load
 from ..ir import Diagnostic, Graph, Op
 from ..ir.diagnostics import without_cascade
-from ..ir.spirv import is_spirv
-from ..legalizer import Trace, legalize
+from ..legalizer import Result, legalize
+from ..legalizer.rules import repairs, spellings
 from ..verifier import Target
+from .verdict import Verdict
 
 _REPAIRS = {
-    "outdated": ("upgrade_syntax",),
-    "remainder": ("trim_remainder",),
-    "pad-too-large": ("move_pad_out", "trim_remainder"),
-    "crop-too-deep": ("crop_with_slice",),
-    "rank": ("equalize_ranks",),
-    "level": ("move_huge_pad_out",),
+    "outdated": (spellings.upgrade_syntax,),
+    "remainder": (repairs.trim_remainder,),
+    "pad-too-large": (repairs.move_pad_out, repairs.trim_remainder),
+    "crop-too-deep": (repairs.crop_with_slice,),
+    "rank": (repairs.equalize_ranks,),
+    "level": (repairs.move_huge_pad_out,),
 }
+"""For a finding's code, the rules whose steps tell of its repair."""
 _DECIDE = "It cannot be repaired for you: decide which of the two is meant."
-
-
-@dataclass(frozen=True, repr=False)
-class Diagnosis:
-    model: Model
-    diagnostics: tuple[Diagnostic, ...]
-    target: Target
-    standard: str = "TOSA 1.0"
-
-    @property
-    def ok(self) -> bool:
-        return not any(each.blocks for each in self.diagnostics)
 
 
 def alone(op: Op) -> Model:
@@ -41,23 +32,24 @@ def alone(op: Op) -> Model:
     return Model("The op", Graph(inputs, (op,), op.outputs, names))
 
 
-def _with_repair(finding: Diagnostic, traces: dict[Op, Trace]) -> Diagnostic:
+def _with_repair(finding: Diagnostic, results: dict[Op, Result]) -> Diagnostic:
     if finding.code in ("dimension-mismatch", "result-shape", "type-conflict", "bias"):
         return replace(finding, repair=_DECIDE)
     if finding.code == "dynamic-shape":
         return replace(finding, repair="tx.legalize works out a result's shape from its operands.")
     if finding.op is None or finding.code not in _REPAIRS:
         return finding
-    if finding.op not in traces:
-        traces[finding.op] = legalize(load(alone(finding.op)))
-    trace = traces[finding.op]
-    left = [each for each in trace.blockers if each.code == finding.code]
+    if finding.op not in results:
+        results[finding.op] = legalize(load(alone(finding.op)))
+    result = results[finding.op]
+    left = [each for each in result.blockers if each.code == finding.code]
     if left:
         return replace(finding, repair=left[0].repair)
     if finding.code == "outdated":
         return replace(finding, repair="tx.legalize upgrades it.")
-    steps = " ".join(step.explanation for step in trace.steps if step.rule in _REPAIRS[finding.code])
-    return replace(finding, repair=(steps and f"Repair: {steps}") or None)
+    rules = [rule.name for rule in _REPAIRS[finding.code]]
+    steps = " ".join(step.explanation for step in result.steps if step.rule in rules)
+    return replace(finding, repair=f"Repair: {steps}" if steps else None)
 
 
 def _findings(model: Model, target: Target) -> Iterator[Diagnostic]:
@@ -68,7 +60,7 @@ def _findings(model: Model, target: Target) -> Iterator[Diagnostic]:
     yield from own
     faulted = {each.op.identity for each in own if each.op}
     yield from (each for each in verifier.foreign_ops(graph) if each.op and each.op.identity not in faulted)
-    traces: dict[Op, Trace] = {}
+    results: dict[Op, Result] = {}
     seen = set()
     for each in without_cascade(verifier.check_graph(graph, target), own):
         if model.fragment and each.code == "constant-operand":
@@ -78,10 +70,10 @@ def _findings(model: Model, target: Target) -> Iterator[Diagnostic]:
             yield each  # the first of its kind tells of the repair for all
         else:
             seen.add((each.op, each.code))
-            yield _with_repair(each, traces)
+            yield _with_repair(each, results)
 
 
-def diagnose(model: Model, target: Target) -> Diagnosis:
+def diagnose(model: Model, target: Target) -> Verdict:
     models = (model, *model.others)
     found = list(dict.fromkeys(each for one in models for each in _findings(one, target)))
     found.sort(key=lambda each: (each.code == "old-spelling", each.line or 0))
@@ -90,4 +82,4 @@ def diagnose(model: Model, target: Target) -> Diagnosis:
     hints = [replace(each, severity="note") if explained else each for each in model.hints if each.code not in codes]
     spirv = any(is_spirv(op) for one in models for op in one.graph.ops)
     ordered = (*found, *hints) if explained else (*hints, *found)
-    return Diagnosis(model, model.claiming(ordered), target, "SPIR-V TOSA" if spirv else "TOSA 1.0")
+    return Verdict(model, model.claiming(ordered), target, "SPIR-V TOSA" if spirv else "TOSA 1.0")

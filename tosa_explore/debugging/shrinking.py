@@ -7,23 +7,20 @@ the verifier or the comparison say whether the failure is still there and no oth
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product, zip_longest
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .. import verifier
 from ..comparison import compare
+from ..dialects import constant_operands
 from ..errors import ConversionError, InputError
 from ..frontends import load
-from ..ir import Array, Diagnostic, Graph, Op, Type, Value, constant, dtypes
-from ..ir.spirv import is_spirv
+from ..ir import Array, Diagnostic, Op, Type, Value, constant, dtypes
 from ..legalizer import Rule, legalize
-from ..mlir import module_lines
-from ..mlir.spirv_writer import spirv_graph_lines
 from ..runtime import Device, feeds
 from ..verifier import Target
-from ..verifier.signatures import constant_operands
+from .case import Case
 from .diagnosis import alone
 
 _MAX_TRIALS = 3000
@@ -31,28 +28,13 @@ _WINDOW_KEYS = ("kernel", "ksize", "stride", "strides", "dilation", "dilations",
 
 
 @dataclass(frozen=True)
-class _Case:
+class _Trial:
     op: Op
     arrays: tuple[Array | None, ...]
     """The values of the operands, where they matter."""
 
 
-@dataclass(frozen=True, repr=False)
-class Shrunk:
-    graph: Graph
-    inputs: dict[str, Array]
-    finding: Diagnostic
-    source: Path | None = None
-    """The file that it was cut from."""
-
-    def to_mlir(self) -> str:
-        """The failing op in a function of its own, under a comment that says how it fails."""
-        write = spirv_graph_lines if is_spirv(self.graph.ops[0]) else module_lines
-        comment = ascii(f"[{self.finding.code}] {self.finding.message}")[1:-1]
-        return f"// {comment}\n{''.join(write(self.graph))}"
-
-
-Judge = Callable[[_Case], Diagnostic | None]
+Judge = Callable[[_Trial], Diagnostic | None]
 
 
 def _smaller(number: int, least: int) -> list[int]:
@@ -66,7 +48,7 @@ def _is_shape(value: Value) -> bool:
     return value.data is not None and value.dtype in ("index", "i32", "i64") and value.size <= 12 and value.rank == 1
 
 
-def _resized(case: _Case, old: int, new: int, operand: int | None, along: int | None, from_end: bool) -> _Case:
+def _resized(trial: _Trial, old: int, new: int, operand: int | None, along: int | None, from_end: bool) -> _Trial:
     """With the size `old` made `new`, in one operand or in all, on one axis or on all. Data is cut to match."""
 
     def changed(index: int, sizes: Sequence[Any]) -> tuple[Any, ...]:
@@ -74,8 +56,8 @@ def _resized(case: _Case, old: int, new: int, operand: int | None, along: int | 
         return tuple(new if hit and size == old and along in (None, axis) else size for axis, size in enumerate(sizes))
 
     values, arrays = [], []
-    for index, (value, array) in enumerate(zip_longest((*case.op.inputs, *case.op.outputs), case.arrays)):
-        if value.data is not None and _is_shape(value) and (value.dtype == "index" or case.op.dialect == "tf"):
+    for index, (value, array) in enumerate(zip_longest((*trial.op.inputs, *trial.op.outputs), trial.arrays)):
+        if value.data is not None and _is_shape(value) and (value.dtype == "index" or trial.op.dialect == "tf"):
             value = constant(changed(-1, value.data.tolist()), value.dtype)
             array = value.data
         elif value.type.dims is not None:
@@ -86,93 +68,93 @@ def _resized(case: _Case, old: int, new: int, operand: int | None, along: int | 
             value = kept if value.data is None else constant(value.data[cut], value.dtype)
         values.append(value)
         arrays.append(array)
-    count = len(case.op.inputs)
-    return _Case(replace(case.op, inputs=tuple(values[:count]), outputs=tuple(values[count:])), tuple(arrays[:count]))
+    count = len(trial.op.inputs)
+    return _Trial(replace(trial.op, inputs=tuple(values[:count]), outputs=tuple(values[count:])), tuple(arrays[:count]))
 
 
-def _neighbours(case: _Case) -> Iterator[_Case]:
-    op = case.op
+def _neighbours(trial: _Trial) -> Iterator[_Trial]:
+    op = trial.op
     places = [
         (i, axis, size)
         for i, value in enumerate((*op.inputs, *op.outputs))
         for axis, size in enumerate(value.type.dims or ())
         if size and not _is_shape(value)
     ]
-    ends = (False, True) if any(array is not None for array in case.arrays) else (False,)
+    ends = (False, True) if any(array is not None for array in trial.arrays) else (False,)
     for operand, along, old in sorted(places, key=lambda place: -place[2]):
         for new, scope, end in product(_smaller(old, 1), ((None, None), (None, along), (operand, along)), ends):
-            yield _resized(case, old, new, *scope, end)
+            yield _resized(trial, old, new, *scope, end)
     for key in _WINDOW_KEYS:
         numbers = op.attrs.get(key, ())
         for index, old in enumerate(numbers if isinstance(numbers, tuple) else ()):
             for new in _smaller(old, 0 if "pad" in key else 1) if isinstance(old, int) else ():
                 changed = (*numbers[:index], new, *numbers[index + 1 :])
                 if key not in ("kernel", "ksize") or set(changed) != {1}:  # other tools would drop so idle a pool
-                    yield replace(case, op=replace(op, attrs={**op.attrs, key: changed}))
+                    yield replace(trial, op=replace(op, attrs={**op.attrs, key: changed}))
 
 
-def _refitted(case: _Case) -> Iterator[_Case]:
+def _refitted(trial: _Trial) -> Iterator[_Trial]:
     """The case as it is, then with the result shape that its operands give, and with that shape one too large."""
-    yield case
-    op = case.op
+    yield trial
+    op = trial.op
     unknown = replace(op, outputs=tuple(Value(Type(None, value.dtype)) for value in op.outputs))
     if all(value.type.static for value in op.inputs) and op.outputs:
         outputs = load(alone(unknown)).graph.outputs
         if outputs[0].type.static and outputs[0].type != op.output.type:
-            yield replace(case, op=replace(op, outputs=outputs))
-            for axis in range(outputs[0].rank * (op.dialect != "tf")):
-                dims = tuple(size + (index == axis) for index, size in enumerate(outputs[0].shape))
-                yield replace(case, op=replace(op, outputs=(Value(Type(dims, op.output.dtype)),)))
+            yield replace(trial, op=replace(op, outputs=outputs))
+            if op.dialect == "tf":
+                return
+            for axis in range(outputs[0].rank):
+                dims = tuple(size + 1 if index == axis else size for index, size in enumerate(outputs[0].shape))
+                yield replace(trial, op=replace(op, outputs=(Value(Type(dims, op.output.dtype)), *outputs[1:])))
 
 
-def _size(case: _Case) -> tuple[int, int]:
-    op = case.op
+def _size(trial: _Trial) -> tuple[int, int]:
+    op = trial.op
     dims = sum(size or 0 for value in op.inputs for size in value.type.dims or ())
     attrs = sum(abs(each) for key in _WINDOW_KEYS for each in op.attrs.get(key, ()) if isinstance(each, int))
     return dims + attrs, sum(size or 0 for value in op.outputs for size in value.type.dims or ())
 
 
-def _shrink(case: _Case, judge: Judge, finding: Diagnostic) -> Shrunk:
+def _shrink(trial: _Trial, judge: Judge, finding: Diagnostic) -> Case:
     seen, trials, progress = set(), 0, True
     while progress and trials < _MAX_TRIALS:
         progress = False
-        for candidate in (each for neighbour in _neighbours(case) for each in _refitted(neighbour)):
+        for candidate in (each for neighbour in _neighbours(trial) for each in _refitted(neighbour)):
             op = candidate.op
             key = (
                 repr(op.attrs),
                 *((v.type, _is_shape(v) and repr(v.data)) for v in (*op.inputs, *op.outputs)),
                 *(None if a is None else a.tobytes()[:256] for a in candidate.arrays),
             )
-            if key in seen or _size(candidate) >= _size(case):
+            if key in seen or _size(candidate) >= _size(trial):
                 continue
             seen.add(key)
             trials += 1
             if (found := judge(candidate)) or trials >= _MAX_TRIALS:
-                case, finding, progress = (candidate, found, True) if found else (case, finding, False)
+                trial, finding, progress = (candidate, found, True) if found else (trial, finding, False)
                 break
-    graph, given = alone(case.op).graph, dict(zip(case.op.inputs, case.arrays))
+    graph, given = alone(trial.op).graph, dict(zip(trial.op.inputs, trial.arrays))
     fed = [
         value for value in graph.inputs if value.type.static and dtypes.is_numeric(value.dtype) and value.size < 1 << 24
     ]
     arrays = feeds(fed, [given[value] for value in fed], seed=0)
-    return Shrunk(graph, {value.name: array for value, array in zip(fed, arrays)}, finding)
+    return Case(graph, {value.name: array for value, array in zip(fed, arrays)}, finding)
 
 
 def _detached(op: Op, keep: Callable[[int, Value], bool]) -> Op:
     """The op on inputs of its own. Constants stay only where `keep` says so.
 
-    It gets a line, as it will have in the report, so that its declared result is checked and not just worked out.
+    It counts as text, which it will be in the report, so that its declared result is checked and not just worked out.
     """
     inputs = [
         value if value.data is not None and keep(i, value) else Value(value.type, f"input_{i}")
         for i, value in enumerate(op.inputs)
     ]
-    return replace(
-        op, inputs=tuple(inputs), outputs=tuple(Value(value.type) for value in op.outputs), line=op.line or 1
-    )
+    return replace(op, inputs=tuple(inputs), outputs=tuple(Value(value.type) for value in op.outputs), from_text=True)
 
 
-def shrink_finding(finding: Diagnostic, target: Target, rules: Sequence[Rule]) -> Shrunk:
+def shrink_finding(finding: Diagnostic, target: Target, rules: Sequence[Rule]) -> Case:
     if finding.op is None:
         raise InputError(f"The finding [{finding.code}] is not about one op, so there is nothing to shrink.")
     by_verifier = finding.op.dialect != "tf" or finding.code == "not-tosa"
@@ -189,31 +171,31 @@ def shrink_finding(finding: Diagnostic, target: Target, rules: Sequence[Rule]) -
         """What TensorFlow itself has against the op, which the verifier does not ask."""
         return {each.code for each in load(alone(op)).diagnostics} if op.dialect == "tf" and by_verifier else set()
 
-    def judge(case: _Case) -> Diagnostic | None:
-        found = findings(case.op)
+    def judge(trial: _Trial) -> Diagnostic | None:
+        found = findings(trial.op)
         same = [each for each in found if each.code == finding.code and _wording(each) == _wording(finding)]
-        return same[0] if same and {each.code for each in found} | faults(case.op) <= codes else None
+        return same[0] if same and {each.code for each in found} | faults(trial.op) <= codes else None
 
     parameters = constant_operands(finding.op)
     op = _detached(finding.op, lambda index, value: index in parameters or value.size <= 12)
     codes = {each.code for each in findings(op)} | faults(op)
-    case = _Case(op, (None,) * len(op.inputs))
-    if not (first := judge(case)):
+    trial = _Trial(op, (None,) * len(op.inputs))
+    if not (first := judge(trial)):
         raise ConversionError(f"The finding [{finding.code}] does not come back on {op.name} alone.")
-    return replace(_shrink(case, judge, first), source=finding.source)
+    return replace(_shrink(trial, judge, first), source=finding.source)
 
 
 def _wording(finding: Diagnostic) -> str:
     return "".join(char for char in finding.message if char.isalpha())
 
 
-def shrink_mismatch(operands: dict[Op, Sequence[Array]], rules: Sequence[Rule], device: Device) -> Shrunk:
-    def judge(case: _Case) -> Diagnostic | None:
-        trace = legalize(load(alone(case.op)), rules)
-        if not trace.ok:
+def shrink_mismatch(operands: dict[Op, Sequence[Array]], rules: Sequence[Rule], device: Device) -> Case:
+    def judge(trial: _Trial) -> Diagnostic | None:
+        result = legalize(load(alone(trial.op)), rules)
+        if not result.ok:
             return None
-        given = [array for value, array in zip(case.op.inputs, case.arrays) if value.data is None]
-        found = compare(trace, given, device, progress=False).diagnostics
+        given = [array for value, array in zip(trial.op.inputs, trial.arrays) if value.data is None]
+        found = compare(result, given, device, progress=False).diagnostics
         return next((each for each in found if each.code == "mismatch"), None)
 
     for op, arrays in operands.items():
@@ -221,9 +203,9 @@ def shrink_mismatch(operands: dict[Op, Sequence[Array]], rules: Sequence[Rule], 
             constant(array, value.dtype) if value.dtype in ("i32", "i64") and array.ndim <= 1 else value
             for value, array in zip(op.inputs, arrays)
         ]
-        case = _Case(
+        trial = _Trial(
             _detached(replace(op, inputs=tuple(known)), lambda index, value: True), tuple(map(np.asarray, arrays))
         )
-        if first := judge(case):
-            return _shrink(case, judge, first)
+        if first := judge(trial):
+            return _shrink(trial, judge, first)
     raise ConversionError("The mismatch does not come back when any one of the layer's ops is converted alone.")

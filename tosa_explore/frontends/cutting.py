@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .. import oracle
+from ..dialects import is_pure_tf, row_of
 from ..errors import InputError
 from ..ir import Graph, Op, Value, in_order
-from ..verifier.verdict import UNCHECKED
 from .graphdef import RESOURCE
 from .model import suggestion
 
@@ -47,7 +46,7 @@ def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | Non
     if inputs or outputs:
         roots += filter(_writes_variable, graph.ops)
     else:
-        roots += [op for op in graph.ops if op.dialect == "tf" and op.kind != "VarHandleOp" and not oracle.is_pure(op)]
+        roots += [op for op in graph.ops if op.dialect == "tf" and op.kind != "VarHandleOp" and not is_pure_tf(op)]
     ops = in_order(roots, producers.get)
     if not inputs and not outputs:
         return replace(graph, ops=ops)
@@ -61,9 +60,7 @@ def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | Non
 
 def is_harmless(op: Op) -> bool:
     """Whether an op may be dropped once nothing reads it."""
-    return (
-        (op.dialect == "tosa" and op.kind not in UNCHECKED) or op.name in ("tf.Const", "tx.widen") or oracle.is_pure(op)
-    )
+    return row_of(op).pure or op.name == "tf.Const"
 
 
 def without_dead_ops(graph: Graph) -> Graph:

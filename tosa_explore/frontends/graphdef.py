@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import oracle
+from .. import reference
 from ..errors import InputError
 from ..ir import Array, Graph, Op, Type, TypeName, Value, constant, dtypes
 from ..limits import MAX_NESTING, MAX_OPS, MAX_TENSOR_BYTES
+from ..reference import internals
 from .layers import layer_from_scope
 
 Callers = tuple[str, ...]
@@ -39,13 +40,13 @@ def _reading(node: Any) -> Iterator[None]:
         raise InputError(f"Cannot read the node {node.name!r} ({node.op}): {why}.") from error
 
 
-def node_name(reference: str) -> str:
-    return str(reference).removeprefix("^").partition(":")[0]
+def node_name(tensor_name: str) -> str:
+    return str(tensor_name).removeprefix("^").partition(":")[0]
 
 
 def _dtype(enum: int) -> str:
     try:
-        return dtypes.from_name(oracle.tensorflow().as_dtype(enum).base_dtype.name)
+        return dtypes.from_name(reference.tensorflow().as_dtype(enum).base_dtype.name)
     except TypeError:
         raise _Malformed(
             "its type is missing or DT_INVALID" if not enum else f"no type has the number {enum}"
@@ -57,7 +58,7 @@ def _dims(shape: Any) -> tuple[int | None, ...] | None:
 
 
 def _array(tensor: Any) -> Array:
-    make_ndarray = oracle.tensorflow().make_ndarray
+    make_ndarray = reference.tensorflow().make_ndarray
     if (
         tensor.tensor_content
         or sum(len(items) for field, items in tensor.ListFields() if field.name.endswith("_val")) > 1
@@ -125,7 +126,7 @@ def _in_order(nodes: Mapping[str, Any], roots: Iterable[str], given: Iterable[st
         if name not in nodes:
             raise InputError(f"The graph has no node {name!r}, which is needed by {user}.")
         looped = nodes[name].op == "NextIteration"  # the back edge of a TensorFlow 1 loop
-        needs[name] = [] if looped else [node_name(reference) for reference in nodes[name].input]
+        needs[name] = [] if looped else [node_name(tensor_name) for tensor_name in nodes[name].input]
         stack += [(needed, repr(name)) for needed in needs[name]]
     try:
         order = list(graphlib.TopologicalSorter(needs).static_order())
@@ -174,13 +175,13 @@ class Importer:
     ) -> list[Value]:
         tensors = dict(arguments)
 
-        def tensor(reference: str) -> Value:
-            if reference not in tensors:
-                producer = nodes.get(node_name(reference))
-                if producer is None or oracle.op_def(producer.op) is not None or producer.op in self._functions:
-                    raise InputError(f"The graph has no tensor {reference!r}.")
+        def tensor(tensor_name: str) -> Value:
+            if tensor_name not in tensors:
+                producer = nodes.get(node_name(tensor_name))
+                if producer is None or reference.op_def(producer.op) is not None or producer.op in self._functions:
+                    raise InputError(f"The graph has no tensor {tensor_name!r}.")
                 return tensors[producer.name]  # a custom op does not say how many results it has
-            return tensors[reference]
+            return tensors[tensor_name]
 
         for node in _in_order(nodes, [*map(node_name, results), *effects], arguments):
             self._visited += 1
@@ -194,7 +195,7 @@ class Importer:
             tensors.update({f"{node.name}:{index}": value for index, value in enumerate(flat)})
             for label, group in groups.items():
                 tensors.update({f"{node.name}:{label}:{index}": value for index, value in enumerate(group)})
-        return [tensor(reference) for reference in results]
+        return [tensor(tensor_name) for tensor_name in results]
 
     def _call(self, name: str, callee: str, inputs: Sequence[Value], callers: Callers) -> dict[str, list[Value]]:
         if callee not in self._functions:
@@ -258,7 +259,7 @@ class Importer:
         return "AssertGuard" in node.name and "Assert" in kinds and kinds <= {"Assert", "Const", "Identity", "NoOp"}
 
     def _op(self, node: Any, name: str, inputs: list[Value]) -> dict[str, list[Value]]:
-        kind, definition = node.op, oracle.op_def(node.op)
+        kind, definition = node.op, reference.op_def(node.op)
         attrs = _all_attrs(node, definition)
         if definition is None:
             results = {"output": [attrs.get("T") or (inputs[0].dtype if inputs else "f32")]}
@@ -270,7 +271,7 @@ class Importer:
         if kind == "ResourceGather" and inputs[0] in self._contents:
             kind, attrs = "GatherV2", {"batch_dims": attrs["batch_dims"]}
             inputs = [self._contents[inputs[0]], inputs[1], constant(attrs["batch_dims"], "i32")]
-        declared = iter(node.attr["_output_shapes"].list.shape if "_output_shapes" in node.attr else ())
+        declared = iter(internals.recorded_shapes(node))
         outputs: list[Value] = []
         groups: dict[str, list[Value]] = {}
         for label, types in results.items():
@@ -288,7 +289,7 @@ def find_outputs(graph_def: Any) -> dict[str, str]:
     read = {node_name(name) for node in graph_def.node for name in node.input if not name.startswith("^")}
     outputs = {}
     for node in graph_def.node:
-        definition = oracle.op_def(node.op)
+        definition = reference.op_def(node.op)
         if (
             node.name in read
             or node.op in _NEVER_OUTPUTS

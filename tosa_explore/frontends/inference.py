@@ -4,23 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from .. import oracle, verifier
-from ..ir import Array, Diagnostic, Graph, Op, Type, Value, Window, dtypes, window_of
-from ..ir.windows import KINDS, POOLS, MalformedWindow, misfit
-from ..oracle.purity import SHAPE_QUERIES
+from .. import reference, verifier
+from ..dialects import Trait, Window, has, is_pure_tf, window_kind, window_of
+from ..dialects.windows import POOLS, MalformedWindow, misfit
+from ..ir import Array, Diagnostic, Graph, Op, Type, Value, dtypes, stand_in
 
 _SMALL = 32  # elements; shapes, axes and pads are computed from tensors no larger
 
 
-def stand_in(value: Value) -> Array:
-    """An array of the value's shape and type that takes no memory, for ops that read only the shape."""
-    return np.broadcast_to(np.zeros((), dtypes.to_numpy(value.dtype)), value.shape)
-
-
 def _sliding_window(op: Op) -> Window | None:
-    if KINDS.get(op.name, "transposed") == "transposed" or not all(value.type.static for value in op.inputs):
+    if window_kind(op) in (None, "transposed") or not all(value.type.static for value in op.inputs):
         return None
     try:
         return window_of(op)
@@ -58,31 +51,32 @@ class _Inference:
             tuple(None if data is None else data.tobytes() for data in small),
         )
         if question not in self._answers:
-            self._answers[question] = oracle.infer(op, small)
+            self._answers[question] = reference.infer(op, small)
         return self._answers[question]
 
     def _evaluate(self, op: Op) -> None:
-        if not all(value.type.static and value.size <= _SMALL for value in op.outputs) or (
-            op.kind not in SHAPE_QUERIES and any(value.too_large for value in op.inputs)
-        ):
+        reads_shape = has(op, Trait.READS_SHAPE)
+        if not all(value.type.static and value.size <= _SMALL for value in op.outputs):
             return
-        if op.kind in SHAPE_QUERIES and all(v.type.static and dtypes.is_numeric(v.dtype) for v in op.inputs):
-            self.known.update(zip(op.outputs, oracle.evaluate(op, [stand_in(value) for value in op.inputs])))
+        if not reads_shape and any(value.too_large for value in op.inputs):
+            return
+        if reads_shape and all(v.type.static and dtypes.is_numeric(v.dtype) for v in op.inputs):
+            self.known.update(zip(op.outputs, reference.evaluate(op, [stand_in(value) for value in op.inputs])))
         elif len(arrays := [data for data in map(self._data, op.inputs) if data is not None]) == len(op.inputs):
-            self.known.update(zip(op.outputs, oracle.evaluate(op, arrays)))
+            self.known.update(zip(op.outputs, reference.evaluate(op, arrays)))
 
     def typed(self, op: Op) -> Op:
         """The op with its results' types worked out. An invalid op gets a fault, and results of unknown shape."""
         try:
             types = self._tf_types(op) if op.dialect == "tf" else _tosa_types(op)
             typed = replace(op, outputs=tuple(Value(type_, old.name) for old, type_ in zip(op.outputs, types)))
-            if self._ask_tensorflow and oracle.is_pure(op):
+            if self._ask_tensorflow and is_pure_tf(op):
                 self._evaluate(typed)
             return typed
         except _Invalid as error:
             fault = error.args[0]
-        except oracle.Rejected as error:
-            if not oracle.is_pure(op):
+        except reference.Rejected as error:
+            if not is_pure_tf(op):
                 return op
             fault = Diagnostic.at(op, "invalid-op", f"TensorFlow rejects this op. {error}")
         self.faults.append(fault)
@@ -95,14 +89,14 @@ class _Inference:
                 repair = "Use a larger input or a smaller window, or pad the input."
                 raise _Invalid(Diagnostic.at(op, "window-too-large", problem, repair=repair))
             inferred = [_window_type(op, window)]
-        elif self._ask_tensorflow and (oracle.is_pure(op) or not all(type_.static for type_ in declared)):
+        elif self._ask_tensorflow and (is_pure_tf(op) or not all(type_.static for type_ in declared)):
             inferred = self._types(op)
             if op.kind == "FusedBatchNormV3" and len(inferred) == 6:  # the last is scratch memory of no set shape
                 inferred = [*inferred[:5], declared[5] if declared[5].static else Type((), "f32")]
         else:
             return declared
         for old, new in zip(declared, inferred):
-            if op.line and not old.admits(new.dims):  # a GraphDef's shapes are only hints, but MLIR's are claims
+            if op.from_text and not old.admits(new.dims):  # a GraphDef's shapes are only hints, but MLIR's are claims
                 fault = Diagnostic.at(op, "result-shape", f"Its operands give {new}, but it is declared as {old}.")
                 if not (old.static and new.static and _without_ones(old) == _without_ones(new)):
                     raise _Invalid(fault)
@@ -121,12 +115,13 @@ class _Invalid(Exception):
 
 def _tosa_types(op: Op) -> list[Type]:
     """Declared dimensions stay, right or wrong, for the verifier to judge. Unknown ones are filled in."""
-    if len(op.outputs) != 1 or op.output.type.static or op.dialect not in ("tosa", "spirv"):
-        return [value.type for value in op.outputs]
-    declared, inferred = op.output.type, verifier.result_type(op)[0]
-    if not inferred.static or not declared.admits(inferred.dims) or min(inferred.shape, default=1) < 1:
-        return [declared]
-    return [inferred]
+    declared = [value.type for value in op.outputs]
+    if all(type_.static for type_ in declared) or op.dialect not in ("tosa", "spirv"):
+        return declared
+    return [
+        new if new.static and old.admits(new.dims) and min(new.shape, default=1) >= 1 else old
+        for old, new in zip(declared, verifier.result_types(op)[0])
+    ]
 
 
 def specialize(graph: Graph, types: Sequence[Type], ask_tensorflow: bool = True) -> tuple[Graph, list[Diagnostic]]:

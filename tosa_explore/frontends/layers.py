@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from .. import oracle
+from .. import reference
+from ..reference import internals
 
 _HELPER_SCOPE = re.compile(
     r"(batchnorm|convolution|conv1d|conv\dd_transpose|depthwise|separable_conv2d|moments|Repeat|Tensordot|resize|meshgrid"
@@ -15,30 +16,21 @@ _HELPER_SCOPE = re.compile(
 def layer_from_scope(name: str) -> str:
     """Drop the trailing parts of a node's name that TensorFlow, not the model's author, chose."""
     *scopes, last = name.split("/")
-    if not scopes or not (_HELPER_SCOPE.fullmatch(last) or oracle.op_def(re.sub(r"_\d+$", "", last))):
+    if not scopes or not (_HELPER_SCOPE.fullmatch(last) or reference.op_def(re.sub(r"_\d+$", "", last))):
         return name
     if len(scopes) > 2 and _HELPER_SCOPE.fullmatch(scopes[-1]) and not scopes[-1].startswith(("add", "conv2d_")):
         scopes.pop()
     return "/".join(scopes)
 
 
-def as_functional(model: Any) -> Any:
-    """The model as a graph of layers, or None if it is not one."""
-    functional = getattr(model, "_functional", model)
-    return functional if hasattr(functional, "_nodes_by_depth") else None
-
-
 def _calls(model: Any) -> Iterator[Any]:
-    """The model's layers in the order in which it calls them, a shared one each time."""
-    if (functional := as_functional(model)) is None:
-        return iter(getattr(model, "layers", ()))
-    nodes = functional._nodes_by_depth
-    return (node.operation for depth in sorted(nodes, reverse=True) for node in nodes[depth] if not node.is_input)
+    functional = internals.as_functional(model)
+    return iter(getattr(model, "layers", ())) if functional is None else internals.called_layers(functional)
 
 
 def _scopes(model: Any, scope: str = "", path: str = "") -> Iterator[tuple[str, str]]:
     """The name scope of each call, with the layer's path. A second call gets a suffix, which another layer may have."""
-    names = oracle.tensorflow().Graph()
+    names = reference.tensorflow().Graph()
     for layer in _calls(model):
         inside = scope + names.unique_name(layer.name)
         yield inside, path + layer.name

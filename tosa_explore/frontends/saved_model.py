@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from .. import oracle
+from .. import reference
 from ..errors import InputError
 from ..ir import Array, Graph, Value
 from .graphdef import Importer, node_name
@@ -53,7 +53,7 @@ def _in_author_order(tensors: Mapping[str, str], graph_def: Any) -> dict[str, st
 
 
 def from_saved_model(folder: Path, saved: Any) -> Graph:
-    tf = oracle.tensorflow()
+    tf = reference.tensorflow()
     metas = sorted(saved.meta_graphs, key=lambda meta: "serve" not in meta.meta_info_def.tags)
     names = sorted(name for meta in metas[:1] for name in meta.signature_def if not name.startswith("__"))
     if not names:
@@ -79,4 +79,4 @@ def from_saved_model(folder: Path, saved: Any) -> Graph:
     except InputError:
         raise
     except (tf.errors.OpError, ValueError, RuntimeError, IndexError) as error:
-        raise InputError(f"Cannot read the variables of {folder}: {oracle.plain_message(error)}") from error
+        raise InputError(f"Cannot read the variables of {folder}: {reference.plain_message(error)}") from error

@@ -93,9 +93,9 @@ def read(
                 _read_path(path, for_tracing, outputs, function) if path else _read_object(source, for_tracing, outputs)
             )
     except traced.TraceFailed as error:
-        rename = "TensorFlow allows only letters, digits and _.- in a layer's name." * ("scope name" in str(error))
+        rename = "TensorFlow allows only letters, digits and _.- in a layer's name."
         message = f"The model raised an error when TensorFlow traced it. {error}"
-        failure = Diagnostic("trace-failed", message, repair=rename or None)
+        failure = Diagnostic("trace-failed", message, repair=rename if "scope name" in str(error) else None)
         return with_shapes(
             Model(name, Graph(error.inputs, (), ()), (failure,), origin), shapes if error.inputs else None
         )

@@ -4,11 +4,11 @@ import os
 import re
 from dataclasses import replace
 
+from ..dialects import Operand, constant_operands
 from ..errors import InputError
 from ..ir import Diagnostic, Graph, Op, Value, constant, dtypes
 from ..mlir import reader
 from ..mlir.scanner import SyntaxFault
-from ..verifier.signatures import constant_operands
 from . import logs
 from .model import Model, suggestion
 from .tflite import with_leftovers_named
@@ -26,13 +26,14 @@ def is_text(source: str) -> bool:
 
 def _certain(op: Op, index: int) -> Value | None:
     """The one value that an operand which the fragment does not show can have, if there is only one."""
-    value = op.inputs[index]
-    if op.output.type.static and (op.kind, index) in (("reshape", 1), ("slice", 2)) and value.dtype == "index":
+    value, role = op.inputs[index], constant_operands(op).get(index)
+    if role is Operand.RESULT_SHAPE and op.output.type.static and value.dtype == "index":
         return constant(list(op.output.shape), "index")
-    is_shift = op.kind == "mul" and op.inputs[0].dtype != "i32"
-    is_zero_point = op.kind not in ("mul", "pad", "table", "rescale") and value.dtype not in ("i8", "index")
-    known = index in constant_operands(op) and value.type.dims == (1,) and dtypes.is_numeric(value.dtype)
-    return constant([0], value.dtype) if known and (is_shift or is_zero_point) else None
+    if value.type.dims != (1,) or not dtypes.is_numeric(value.dtype):
+        return None
+    no_shift = role is Operand.SHIFT and op.inputs[0].dtype != "i32"
+    no_zero_point = role is Operand.ZERO_POINT and value.dtype not in ("i8", "index")
+    return constant([0], value.dtype) if no_shift or no_zero_point else None
 
 
 def _filled_in(graph: Graph) -> Graph:
@@ -41,7 +42,7 @@ def _filled_in(graph: Graph) -> Graph:
         value: certain
         for op in graph.ops
         for index, value in enumerate(op.inputs)
-        if op.dialect == "tosa" and len(op.outputs) == 1 and value in free and (certain := _certain(op, index))
+        if op.outputs and value in free and (certain := _certain(op, index))
     }
     inputs = tuple(value for value in graph.inputs if value not in known)
     return replace(graph, inputs=inputs).with_ops(graph.ops, lambda value: known.get(value, value))

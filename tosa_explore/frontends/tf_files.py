@@ -10,11 +10,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from .. import oracle
+from .. import reference
 from ..errors import InputError
 from ..files import KERAS_FOLDER_FILES, SAVED_MODEL_FILES
 from ..ir import Graph
 from ..limits import MAX_TENSOR_BYTES
+from ..reference import internals
 from .decoding import read_text
 from .graphdef import from_graph_def
 from .model import Shapes
@@ -34,12 +35,14 @@ def _parse(path: Path, message: Any) -> Any:
                 return text_format.Parse(read_text(file, str(path)), message)
         message.ParseFromString(path.read_bytes())
     except (messages.DecodeError, text_format.ParseError) as error:
-        raise InputError(f"{path} is not a whole {message.DESCRIPTOR.name}: {oracle.plain_message(error)}") from error
+        raise InputError(
+            f"{path} is not a whole {message.DESCRIPTOR.name}: {reference.plain_message(error)}"
+        ) from error
     return message
 
 
 def read_graph_def(path: Path, outputs: Sequence[str] | None) -> Graph:
-    return from_graph_def(_parse(path, oracle.tensorflow().compat.v1.GraphDef()), outputs)
+    return from_graph_def(_parse(path, reference.tensorflow().compat.v1.GraphDef()), outputs)
 
 
 def read_folder(folder: Path, shapes: Shapes) -> Graph:
@@ -51,10 +54,7 @@ def read_folder(folder: Path, shapes: Shapes) -> Graph:
             f"{folder} is a folder, but not a SavedModel, which has a saved_model.pb, nor an unzipped Keras model, "
             f"which has {' and '.join(KERAS_FOLDER_FILES)}."
         )
-    oracle.tensorflow()
-    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
-
-    return from_saved_model(folder, _parse(found[0], SavedModel()))
+    return from_saved_model(folder, _parse(found[0], internals.empty_saved_model()))
 
 
 @contextmanager
@@ -92,11 +92,11 @@ def _name_for_keras(path: Path) -> Iterator[str]:
 def _keras_cause(error: Exception) -> str:
     """Keras puts the cause last, after the whole configuration of each layer around it."""
     cause = str(error).rpartition("Exception encountered: ")[2].partition("List of objects that could not")[0]
-    return oracle.plain_message(Exception(" ".join(cause.split())))
+    return reference.plain_message(Exception(" ".join(cause.split())))
 
 
 def read_keras(path: Path, shapes: Shapes) -> Graph:
-    oracle.tensorflow()
+    reference.tensorflow()
     import keras
 
     try:

@@ -1,6 +1,5 @@
 """TFLite files, through Arm's converter, and the ops that it leaves behind while it reports success."""
 
-import importlib
 import re
 import shutil
 import subprocess
@@ -8,12 +7,11 @@ import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from .. import oracle
+from .. import reference
+from ..dialects import as_current
 from ..errors import InputError
 from ..ir import Diagnostic, Op, Value, constant
-from ..ir.current import as_current
 from .graphdef import node_attrs
 from .model import Model
 
@@ -35,31 +33,18 @@ def converted_text(path: Path, flatbuffer: bytes) -> str:
     return done.stdout.decode(errors="replace")
 
 
-def schema() -> Any:
-    oracle.tensorflow()
-    return importlib.import_module("tensorflow.lite.python.schema_py_generated")
-
-
-def unpacked(flatbuffer: bytes) -> Any:
-    """The file as objects that can be changed."""
-    oracle.tensorflow()
-    from tensorflow.lite.tools import flatbuffer_utils
-
-    return flatbuffer_utils.read_model_from_bytearray(flatbuffer)
-
-
 def _flex(op: Op) -> Iterator[Op]:
     """A Flex op is a TensorFlow op, whose NodeDef is the second string of a flexbuffer."""
     from flatbuffers import flexbuffers
     from google.protobuf.message import DecodeError
 
-    node = oracle.tensorflow().compat.v1.NodeDef()
+    node = reference.tensorflow().compat.v1.NodeDef()
     try:
         packed = op.attrs["implementation_attrs"].encode(errors="surrogateescape")
         node.ParseFromString(bytes(flexbuffers.GetRoot(packed).AsVector[1].AsStringBytes))
     except (DecodeError, LookupError, TypeError, ValueError, AttributeError):
         return
-    yield replace(op, name=f"tf.{node.op}", attrs=node_attrs(node, oracle.op_def(node.op)))
+    yield replace(op, name=f"tf.{node.op}", attrs=node_attrs(node, reference.op_def(node.op)))
 
 
 def _transposed_conv3d(op: Op) -> Iterator[Op]:
@@ -71,12 +56,15 @@ def _transposed_conv3d(op: Op) -> Iterator[Op]:
         "dilations": (1, *(op.attrs.get(f"dilation_{axis}_factor", 1) for axis in "dhw"), 1),
         "padding": op.attrs.get("padding"),
     }
-    tail: list[tuple[str, tuple[Value, ...]]] = [("tf.BiasAdd", op.inputs[3:])] * (op.inputs[3].dtype != "none")
-    tail += [(activation, ())] if activation else []
+    tail: list[tuple[str, tuple[Value, ...]]] = []
+    if op.inputs[3].dtype != "none":
+        tail.append(("tf.BiasAdd", op.inputs[3:]))
+    if activation:
+        tail.append((activation, ()))
     results = [*(Value(op.output.type) for _ in tail), op.output]
-    yield Op("tf.Conv3DBackpropInputV2", op.inputs[:3], (results[0],), attrs, op.layer, op.line)
+    yield op.derived("tf.Conv3DBackpropInputV2", op.inputs[:3], results[:1], attrs)
     for (name, extra), x, result in zip(tail, results, results[1:]):
-        yield Op(name, (x, *extra), (result,), {}, op.layer, op.line)
+        yield op.derived(name, (x, *extra), [result])
 
 
 def _shape_arithmetic(op: Op, shapes: set[Value]) -> Iterator[Op]:
@@ -109,7 +97,8 @@ def with_leftovers_named(model: Model) -> Model:
         elif custom:
             text = f"The TFLite converter left the custom op {name} unconverted, and only TFLite knows what it does."
             findings.append(Diagnostic("left-by-converter", text, None, op.layer, op.line))
-        ops += folded or restated or [op] * (op.name != "tfl.no_value")
+        if op.name != "tfl.no_value":
+            ops += folded or restated or [op]
     if len(ops) == len(model.graph.ops) and not findings and not shapes:
         return model
     read = {value for op in ops for value in op.inputs}

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..ir import Diagnostic, Graph, Op, Type, Value, constant, dtypes
+from ..reference import internals
 from .model import Model
-from .tflite import schema, unpacked
 
 
 def _by_layer(graph: Graph) -> list[list[Op]]:
@@ -32,7 +32,7 @@ def _like(cast: Op, x: Value, kind: str, *operands: Value | float, dtype: str = 
     """An op at the place of `cast`, whose result and plain numbers take after `x`."""
     ones = (1,) * len(x.type.dims or ())
     inputs = tuple(each if isinstance(each, Value) else constant(np.full(ones, each), x.dtype) for each in operands)
-    return Op(f"tosa.{kind}", inputs, (Value(Type(x.type.dims, dtype or x.dtype)),), {}, cast.layer, cast.line)
+    return cast.derived(f"tosa.{kind}", inputs, [Value(Type(x.type.dims, dtype or x.dtype))])
 
 
 def _saturated(ops: Sequence[Op]) -> tuple[Op, list[Op]]:
@@ -55,7 +55,8 @@ def _as_in_tflite(cast: Op, unsigned: bool) -> list[Op]:
     if cast.output.dtype in ("i8", "i16") and x.dtype != "i32":
         ops.append(_like(cast, x, "cast", x, dtype="i32"))
         x = ops[-1].output
-    ops += [_like(cast, x, "sub", x, 128)] * unsigned
+    if unsigned:
+        ops.append(_like(cast, x, "sub", x, 128))
     return [*ops, replace(cast, inputs=ops[-1].outputs)]
 
 
@@ -66,8 +67,9 @@ def _corrections(graph: Graph, flatbuffer: bytes) -> Iterator[tuple[Op, list[Op]
     casts = [op for op, *others in _by_layer(graph) if not others and op.name == "tosa.cast"]
     unsigned = set()
     if any(op.output.dtype == "i8" for op in casts):  # only the file says which of these are really uint8
-        tensors = (tensor for each in unpacked(flatbuffer).subgraphs for tensor in each.tensors)
-        unsigned = {each.name.decode(errors="replace") for each in tensors if each.type == schema().TensorType.UINT8}
+        tensors = (tensor for each in internals.unpacked_tflite(flatbuffer).subgraphs for tensor in each.tensors)
+        uint8 = internals.tflite_tensor_types().UINT8
+        unsigned = {each.name.decode(errors="replace") for each in tensors if each.type == uint8}
     for op in casts:
         if op.layer in unsigned:
             yield op, _as_in_tflite(op, True), "adds 128 in this cast to uint8. TFLite keeps the number"

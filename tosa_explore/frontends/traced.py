@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from .. import oracle
+from .. import reference
 from ..errors import InputError
 from ..ir import Array, Graph, Type, Value, dtypes
+from ..reference import internals
 from .graphdef import Importer
-from .layers import as_functional, keras_layers, layer_from_scope
+from .layers import keras_layers, layer_from_scope
 from .model import Shapes, entry_dtype, is_one_shape, naturally, shape_entries, with_batch, with_shape
 
 AS_DECLARED: Shapes = {}
@@ -22,16 +23,16 @@ class TraceFailed(Exception):
     """The model's own code raised while it was being traced."""
 
     def __init__(self, inputs: Sequence[Value], cause: Exception) -> None:
-        super().__init__(oracle.plain_message(cause))
+        super().__init__(reference.plain_message(cause))
         self.inputs = tuple(inputs)
 
 
 def _spec(value: Value, type_: Type) -> Any:
-    return oracle.tensorflow().TensorSpec(type_.dims, oracle.tf_dtype(value.dtype))
+    return reference.tensorflow().TensorSpec(type_.dims, reference.tf_dtype(value.dtype))
 
 
 def _declared(name: str, spec: Any) -> Value:
-    shape = oracle.tensorflow().TensorShape(spec.shape)
+    shape = reference.tensorflow().TensorShape(spec.shape)
     dims = None if shape.rank is None else tuple(shape.as_list())
     return Value(Type(dims, dtypes.from_name(getattr(spec.dtype, "name", spec.dtype))), name)
 
@@ -75,10 +76,10 @@ def _sortable(key: Any) -> tuple[bool, Any]:
 
 
 def _contents(tensor: Any) -> Array | None:
-    tf = oracle.tensorflow()
+    tf = reference.tensorflow()
     if tensor.dtype == tf.resource:
         try:  # through the handle, which outlives the Python variable of a loaded model
-            tensor = tf.raw_ops.ReadVariableOp(resource=tensor, dtype=tensor._handle_data.shape_and_type[0].dtype)
+            tensor = tf.raw_ops.ReadVariableOp(resource=tensor, dtype=internals.variable_dtype(tensor))
         except (AttributeError, IndexError, TypeError, tf.errors.OpError):
             return None  # a table or the like, not a variable
     return np.asarray(tensor.numpy()) if dtypes.is_numeric(dtypes.from_name(tensor.dtype.name)) else None
@@ -90,7 +91,7 @@ def from_concrete(
     output_names: Sequence[str] = (),
     layer_of: Callable[[str], str] = layer_from_scope,
 ) -> Graph:
-    tf, graph = oracle.tensorflow(), function.graph
+    tf, graph = reference.tensorflow(), function.graph
     captured = dict(zip((tensor.op.name for tensor in graph.inputs[::-1]), function.captured_inputs[::-1]))
     tensors = [tensor for tensor in graph.inputs if tensor.op.name not in captured]
     inputs = _named(
@@ -118,13 +119,15 @@ def from_concrete(
 
 
 def _trace(call: Callable[..., Any], declared: Sequence[Value], shapes: Shapes, **naming: Any) -> Graph:
-    """Trace at the final shapes. If that raises, trace with the batch unknown, so that the bad op can be named."""
+    """Result at the final shapes. If that raises, trace with the batch unknown, so that the bad op can be named."""
     names = [value.name for value in declared]
     given = [with_shape(value, entry) for value, entry in zip(declared, shape_entries(shapes, names))]
-    attempts = [[with_batch(type_) for type_ in given], [value.type for value in declared]]
+    attempts = [[value.type for value in declared]]
+    if shapes is not AS_DECLARED:
+        attempts.insert(0, [with_batch(type_) for type_ in given])
     errors = []
-    for types in attempts[shapes is AS_DECLARED :]:
-        function = oracle.tensorflow().function(call, autograph=False)
+    for types in attempts:
+        function = reference.tensorflow().function(call, autograph=False)
         try:
             concrete = function.get_concrete_function(*map(_spec, declared, types))
         except Exception as error:  # the model's code can raise anything
@@ -157,7 +160,7 @@ def from_keras(model: Any, shapes: Shapes) -> Graph:
 
     if keras.backend.backend() != "tensorflow":
         raise InputError(f"Keras is running on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow and restart.")
-    functional = as_functional(model)
+    functional = internals.as_functional(model)
     if functional is None:  # a subclassed model or a single layer does not declare its inputs
         parameters = _parameters(model.call)
         names = parameters if len(parameters) > 1 else _given_names(shapes)
@@ -170,7 +173,7 @@ def from_keras(model: Any, shapes: Shapes) -> Graph:
         return _trace(call, _untyped(names, shapes), shapes, layer_of=keras_layers(model))
 
     flat = keras.tree.flatten(functional.input)
-    places = _named(functional.input, [tensor._keras_history[0].name for tensor in flat])
+    places = _named(functional.input, [internals.producing_layer(tensor).name for tensor in flat])
 
     def call_packed(*tensors: Any) -> Any:
         ordered = [tensor for _, tensor in sorted(zip(places.values(), tensors), key=lambda pair: pair[0])]

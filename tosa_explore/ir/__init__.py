@@ -1,21 +1,20 @@
-"""Immutable graphs in which `tf` and `tosa` ops can stand side by side, and findings about them."""
+"""Immutable graphs in which ops of any dialect can stand side by side, and findings about them. It names no op."""
 
 from .diagnostics import Diagnostic
-from .graph import Array, Graph, Op, Shape, Type, TypeName, Value, constant, in_order, op_names
-from .windows import Window, window_of
+from .graph import Array, Dims, Graph, Op, Shape, Type, TypeName, Value, constant, in_order, stand_in, unbroadcast
 
 __all__ = [
     "Array",
     "Diagnostic",
+    "Dims",
     "Graph",
     "Op",
     "Shape",
     "Type",
     "TypeName",
     "Value",
-    "Window",
     "constant",
     "in_order",
-    "op_names",
-    "window_of",
+    "stand_in",
+    "unbroadcast",
 ]

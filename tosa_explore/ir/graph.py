@@ -13,6 +13,7 @@ from . import dtypes
 
 Array = NDArray[Any]
 Shape = tuple[int, ...]
+Dims = tuple[int | None, ...]
 
 
 class TypeName(str):
@@ -23,7 +24,7 @@ class TypeName(str):
 class Type:
     """A tensor type. `dims` is None when the rank is unknown; a dimension is None when its size is."""
 
-    dims: tuple[int | None, ...] | None
+    dims: Dims | None
     dtype: str
     grid: tuple[float, int] | None = field(default=None, compare=False, repr=False)
     """The scale and the zero point, if text declared it as quantized with one of each."""
@@ -86,16 +87,29 @@ def constant(data: ArrayLike, dtype: str | None = None, name: str = "") -> Value
     return Value(Type(array.shape, dtype or dtypes.from_name(array.dtype.name)), name, array)
 
 
+def stand_in(value: Value) -> Array:
+    """An array of the value's shape and type that takes no memory, for ops that read only the shape."""
+    return np.broadcast_to(np.zeros((), dtypes.to_numpy(value.dtype)), value.shape)
+
+
+def unbroadcast(data: Array) -> Array:
+    """The array without the axes along which it only repeats itself in memory."""
+    return np.asarray(data[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in data.strides)])
+
+
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Op:
-    """One operation, such as "tf.MaxPool" or "tosa.slice", and the layer that it came from."""
+    """One operation, with any number of operands and results, and the layer and line that it came from."""
 
     name: str
+    """Its dialect and its kind, with a dot between them."""
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
     attrs: Mapping[str, Any] = field(default_factory=dict)
     layer: str = ""
     line: int | None = None
+    from_text: bool = False
+    """Whether it was read from text, or was made from an op that was. No tool has checked the form of such an op."""
     identity: object = field(default_factory=object, repr=False)
     """Shared by the copies of this op that differ only in which values they read."""
 
@@ -109,7 +123,14 @@ class Op:
 
     @property
     def output(self) -> Value:
+        """The first result."""
         return self.outputs[0]
+
+    def derived(
+        self, name: str, inputs: Iterable[Value], outputs: Iterable[Value], attrs: Mapping[str, Any] | None = None
+    ) -> "Op":
+        """Another op that does part of this one's work, and so has the same origin."""
+        return Op(name, tuple(inputs), tuple(outputs), attrs or {}, self.layer, self.line, self.from_text)
 
     def reading(self, lookup: Callable[[Value], Value]) -> Self:
         """This op with each input swapped for `lookup(input)`."""
@@ -141,11 +162,6 @@ class Graph:
         outputs = tuple(map(lookup, self.outputs))
         roots = [producers[value] for value in outputs if value in producers] + rewired
         return Graph(tuple(map(lookup, self.inputs)), in_order(roots, producers.get), outputs, self.output_names)
-
-
-def op_names(tf: str = "", tosa: str = "") -> frozenset[str]:
-    """Full names, from each dialect's kinds with spaces between them."""
-    return frozenset([*(f"tf.{kind}" for kind in tf.split()), *(f"tosa.{kind}" for kind in tosa.split())])
 
 
 def in_order(roots: Iterable[Op], producer: Callable[[Value], Op | None]) -> tuple[Op, ...]:

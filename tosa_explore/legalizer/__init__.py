@@ -1,8 +1,9 @@
 """The driver, the trace and the rules that turn `tf` ops into legal TOSA."""
 
 from .driver import legalize
+from .result import Result
 from .rule import Rule
 from .rules import RULES
-from .trace import Step, Trace
+from .trace import Step
 
-__all__ = ["RULES", "Rule", "Step", "Trace", "legalize"]
+__all__ = ["RULES", "Result", "Rule", "Step", "legalize"]

@@ -9,22 +9,26 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import verifier
-from ..frontends.inference import stand_in
-from ..ir import Diagnostic, Op, Shape, Type, Value, constant, dtypes
+from ..dialects import ROWS, Operand, Trait
+from ..dialects.tosa.level import MAX_LIST
+from ..dialects.tosa.row import TosaRow
+from ..ir import Diagnostic, Op, Shape, Type, Value, constant, dtypes, stand_in
 from ..runtime import execute_op
-from ..verifier.level import MAX_LIST
 from .narrowing import Narrowings
 from .precision import Precision
-from .rule import Decline
 
 _REPAIRED_LATER = ("remainder", "crop-too-deep")
 FOLDED_FREELY = 1 << 18
 """A constant of up to this many elements is made without asking whether its op would be smaller."""
 
 
+class Decline(Exception):
+    """The op is this rule's business, but it cannot be rewritten. The message says why."""
+
+
 def broken_codes(op: Op) -> set[str]:
     """What is wrong with a TOSA op that was read from text, limits apart. Rules take their operands' form on trust."""
-    if op.dialect != "tosa" or op.line is None:
+    if op.dialect != "tosa" or not op.from_text:
         return set()
     codes = {each.code for each in verifier.constraints(op) if not each.holds} - {"level"}
     return {"outdated"} if "outdated" in codes else codes
@@ -44,6 +48,13 @@ def ints(value: Value, label: str) -> list[int]:
     if value.data is None:
         raise Decline(f"Its {label} is computed at run time, and TOSA needs a constant.")
     return [int(item) for item in value.data.ravel()]
+
+
+def _row(kind: str) -> TosaRow:
+    row = ROWS.get(f"tosa.{kind}")
+    if not isinstance(row, TosaRow):
+        raise Decline(f"TOSA 1.0 has no op named {kind} that a rule can build.")
+    return row
 
 
 def shape_operand(numbers: Sequence[int]) -> Value:
@@ -91,19 +102,25 @@ class Builder:
     def like(self, op: Op, inputs: Sequence[Value], shape: Shape, name: str = "", /, **attrs: Any) -> Value:
         """An unchecked variant of an op, on other inputs or with some attributes changed. Later rules check it."""
         result = Value(Type(shape, op.output.dtype))
-        self.ops.append(Op(name or op.name, tuple(inputs), (result,), {**op.attrs, **attrs}, op.layer, op.line))
+        self.ops.append(op.derived(name or op.name, inputs, [result], {**op.attrs, **attrs}))
         return result
 
     def tosa(self, kind: str, *inputs: Value, dtype: str = "", **attrs: Any) -> Value:
         """A TOSA op, whose shape the verifier works out. One that cannot be legal makes the rule decline."""
-        draft = Value(Type(None, dtype or inputs[-1 if kind == "select" else 0].dtype))
-        op = Op(f"tosa.{kind}", inputs, (draft,), attrs, self.root.layer, self.root.line)
-        type_, broken = verifier.result_type(op)
+        [result] = self.tosa_results(kind, *inputs, dtype=dtype, **attrs)
+        return result
+
+    def tosa_results(self, kind: str, *inputs: Value, dtype: str = "", **attrs: Any) -> tuple[Value, ...]:
+        """The same for an op with any number of results. Their type is `dtype`, or else that of the op's data."""
+        row = _row(kind)
+        drafts = [Value(Type(None, dtype or inputs[row.main_operand].dtype)) for _ in range(row.result_count)]
+        op = self.root.derived(f"tosa.{kind}", inputs, drafts, attrs)
+        types, broken = verifier.result_types(op)
         for constraint in broken:
             if constraint.code not in _REPAIRED_LATER:
                 raise Decline(constraint.text)
-        self.ops.append(replace(op, outputs=(Value(type_),)))
-        return self.ops[-1].output
+        self.ops.append(replace(op, outputs=tuple(map(Value, types))))
+        return self.ops[-1].outputs
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         shape = tuple(x.size // -math.prod(shape) if size == -1 else size for size in shape)
@@ -192,10 +209,11 @@ class Builder:
         tensors = [each if isinstance(each, Value) else constant(each, dtype) for each in operands]
         rank = max(each.rank for each in tensors)
         tensors = [self.reshape(each, (1,) * (rank - each.rank) + each.shape) for each in tensors]
-        tensors += {"mul": [zero("i8")], "negate": [zero(dtype)] * 2}.get(kind, [])
-        if kind in ("maximum", "minimum"):
+        row = _row(kind)
+        tensors += [zero("i8" if each is Operand.SHIFT else dtype) for each in row.operands[len(tensors) :]]
+        if "nan_mode" in row.attributes:
             attrs.setdefault("nan_mode", "PROPAGATE")
-        self.tosa(kind, *tensors, dtype="i1" if kind.startswith(("equal", "greater")) else "", **attrs)
+        self.tosa(kind, *tensors, dtype="i1" if Trait.COMPARES in row.traits else "", **attrs)
         return self._folded(self.ops[-1])
 
     def _folded(self, op: Op) -> Value:

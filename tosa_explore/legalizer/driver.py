@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .. import oracle, verifier
+from .. import reference, verifier
+from ..dialects import WIDEN, Trait, has, row_of
+from ..dialects.tosa.row import UncheckedRow
 from ..frontends import Model
 from ..ir import Diagnostic, Graph, Op, Value
 from ..ir.diagnostics import without_cascade
-from ..oracle.purity import SHAPE_QUERIES
 from ..verifier import Target
-from ..verifier.verdict import UNCHECKED
 from .builder import Builder, broken_codes
 from .interface import carried_inputs, carried_outputs, fixed_batch
+from .result import Result
 from .rule import Decline, Rule
 from .rules import RULES
-from .trace import Step, Trace, replay
+from .trace import Step, replay
 from .workspace import Workspace
 
 _LONGEST_CHAIN = 32
 """Rewrites of one op's descendants. Real chains are under ten; past this, what is left is reported as it stands."""
-_LOOPS = ("While", "StatelessWhile")
 _MALFORMED = (ValueError, TypeError, IndexError, KeyError, ZeroDivisionError, OverflowError)
 """What a rule raises on an op from text whose form no tool has checked. From any other source, these are our bugs."""
 
@@ -48,9 +48,8 @@ class _Driver:
             op = self.workspace.ops.get(identity)
             if op is None or not _static(op) or rewrites > _LONGEST_CHAIN:
                 continue
-            if op.kind not in SHAPE_QUERIES and (
-                huge := [value for value in (*op.inputs, *op.outputs) if value.too_large]
-            ):
+            huge = [value for value in (*op.inputs, *op.outputs) if value.too_large]
+            if huge and not has(op, Trait.READS_SHAPE):
                 self.reasons[op.identity] = f"Its {huge[0].type} tensor exceeds the limit of 2 GiB."
                 continue
             broken = broken_codes(op)
@@ -67,7 +66,7 @@ class _Driver:
                 raise Decline("Its input is empty, and every dimension of a TOSA tensor must be at least 1.")
             answer = rule.rewrite(op, builder)
         except (Decline, *_MALFORMED) as refusal:
-            if not op.line and not isinstance(refusal, Decline):
+            if not op.from_text and not isinstance(refusal, Decline):
                 raise
             malformed = "Its operands or attributes are missing, or of the wrong kind."
             self.reasons.setdefault(op.identity, str(refusal) if isinstance(refusal, Decline) else malformed)
@@ -127,16 +126,16 @@ def _blocker(op: Op, driver: _Driver, explained: bool) -> Diagnostic | None:
         return Diagnostic.at(op, "declined", driver.reasons[op.identity])
     if op.dialect == "tosa":
         return Diagnostic.at(op, "declined", "Control flow and variables are read, but cannot be converted or written.")
-    if op.name == "tx.widen":
+    if op.name == WIDEN:
         return None  # an op that did not convert still reads it
-    if op.name in ("tf.Const", "tf.VarHandleOp"):
+    if has(op, Trait.OPAQUE):
         return None if explained else Diagnostic.at(op, "no-rule", f"TOSA has no {op.output.dtype} tensors.")
-    if op.name in ("tf.ReadVariableOp", "tf.VariableV2", "tf.Variable"):
+    if has(op, Trait.VARIABLE):
         repair = "Pass the model itself, or a frozen graph."
         return Diagnostic.at(op, "variable", "The source does not hold this variable's value.", repair=repair)
     if not any(rule.ops for rule in driver.rules_for(op)):
-        definition = oracle.op_def(op.kind) if op.dialect == "tf" else None
-        if op.kind in _LOOPS:
+        definition = reference.op_def(op.kind) if op.dialect == "tf" else None
+        if has(op, Trait.LOOP):
             repair = "Unroll it. A Keras LSTM, GRU or RNN converts when it is built with unroll=True."
             return Diagnostic.at(op, "no-rule", "This is a loop, and no rule converts control flow.", repair=repair)
         if definition is not None and definition.is_stateful:
@@ -148,10 +147,15 @@ def _blocker(op: Op, driver: _Driver, explained: bool) -> Diagnostic | None:
     return None
 
 
+def _is_writable_tosa(op: Op) -> bool:
+    row = row_of(op)
+    return row.writable if isinstance(row, UncheckedRow) else op.dialect == "tosa"
+
+
 def _blockers(graph: Graph, driver: _Driver, known: Sequence[Diagnostic]) -> list[Diagnostic]:
     faulted = {each.op.identity for each in known if each.op}
-    left = [op for op in graph.ops if op.dialect != "tosa" or UNCHECKED.get(op.kind) in ("controlflow", "variable")]
-    looping = {op.layer for op in left if op.kind in _LOOPS}  # a loop's lists of tensors go when the loop does
+    left = [op for op in graph.ops if not _is_writable_tosa(op)]
+    looping = {op.layer for op in left if has(op, Trait.LOOP)}  # a loop's lists of tensors go when the loop does
     left = [op for op in left if op.identity not in faulted and not ("TensorList" in op.kind and op.layer in looping)]
     found = [each for op in left if (each := _blocker(op, driver, explained=True))]
     if left and not found and not any(each.blocks for each in known):
@@ -169,13 +173,15 @@ def _violations(graph: Graph, driver: _Driver, target: Target, known: Sequence[D
 def _notes(model: Model) -> list[Diagnostic]:
     notes = [replace(each, severity="note") for each in model.hints]
     if model.others:
-        names = ", ".join(other.function for other in model.others[:5]) + ", ..." * (len(model.others) > 5)
+        names = ", ".join(other.function for other in model.others[:5])
+        if len(model.others) > 5:
+            names += ", ..."
         text = f"Only {model.function} was converted. The text also holds {names}."
         notes.append(Diagnostic("other-functions", text, repair="Choose one with `function`.", severity="note"))
     return notes
 
 
-def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verifier.DEFAULT) -> Trace:
+def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verifier.DEFAULT) -> Result:
     opening = [*(fixed_batch(*pair) for pair in model.batches), *carried_inputs(model.graph)]
     start = replay(model.graph, (step for step, _ in opening))
     driver = _Driver(rules)
@@ -205,6 +211,6 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verif
     ]
     steps = (*(step for step, _ in opening), *driver.steps, *(step for step, _ in closing), *stuck)
     notes = (*(note for _, note in opening + closing), *driver.notes, *_notes(model))
-    return Trace(
+    return Result(
         model, steps, graph, model.claiming((*findings, *notes)), tuple(rules), target, driver.workspace.precision
     )

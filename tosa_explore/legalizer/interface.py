@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..dialects import WIDEN
 from ..ir import Diagnostic, Graph, Op, Value
 from ..ir.dtypes import CARRIERS
 from .rules.carriers import carried_constant, widen
@@ -50,7 +51,7 @@ def carried_outputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
             yield replace(step, replaced={wide: carrier}), note
     read = {value for op in graph.ops for value in op.inputs}
     for op in graph.ops:
-        if op.name == "tx.widen" and op.output not in read:
+        if op.name == WIDEN and op.output not in read:
             names = [name for name, value in zip(graph.output_names, graph.outputs) if value is op.output]
             text, note = _retyped(
                 "Output" if names else "The unused input", names[0] if names else op.output.name, op.output

@@ -7,8 +7,10 @@ operands, and a clip to small limits gives the same for any number that is too l
 from collections import defaultdict
 from enum import Enum
 
-from ..ir import Graph, Op, Value, dtypes, op_names
-from .ranges import INDEX_OPERAND, MOVING, Range, Ranges, of_type
+from ..dialects import Trait, has, row_of
+from ..dialects.ranges import Range, of_type
+from ..ir import Graph, Op, Value, dtypes
+from .ranges import Ranges
 
 
 class Narrowing(Enum):
@@ -21,13 +23,8 @@ class Narrowing(Enum):
 _I32 = of_type("i32")
 _INSIDE_I32 = Range(_I32.low + 1, _I32.high - 1)
 _SMALL = Range(-(2**24), 2**24)
-COMPARISONS = op_names(tf="Equal Greater GreaterEqual Less LessEqual NotEqual")
-_PRESERVING = {
-    Narrowing.SATURATED: MOVING | op_names(tf="Abs ClipByValue Max Maximum Min Minimum Relu Relu6 Sign"),
-    Narrowing.WRAPPED: MOVING
-    | op_names(tf="Add AddN AddV2 BiasAdd BitwiseAnd BitwiseOr BitwiseXor Invert Mul Neg Square Sub Sum"),
-}
-"""Ops that give the same whether their operands are narrowed, or their result is."""
+_PRESERVING = {Narrowing.SATURATED: Trait.SATURATES, Narrowing.WRAPPED: Trait.WRAPS}
+"""The trait of the ops that give the same whether their operands are narrowed, or their result is."""
 
 
 class Narrowings:
@@ -52,20 +49,20 @@ class Narrowings:
     def is_safe(self, op: Op) -> bool:
         """Whether an op can work in 32 bits, given that its operands can."""
         return all(
-            self.fits(value) or any(op.name in _PRESERVING[each] and self.allows(value, each) for each in Narrowing)
+            self.fits(value) or any(has(op, _PRESERVING[each]) and self.allows(value, each) for each in Narrowing)
             for value in op.outputs
         )
 
     def _overlooks(self, op: Op, index: int, narrowing: Narrowing) -> bool:
         """Whether an op is as good with this operand narrowed."""
         saturated = narrowing is Narrowing.SATURATED
-        if index == INDEX_OPERAND.get(op.name):
+        if index == row_of(op).index_operand:
             if saturated or (op.name != "tf.OneHot" and op.attrs.get("bad_indices_policy") != "IGNORE"):
                 return True  # a valid index fits, and TensorFlow gives nothing for any other
             positions = max((value.size for value in (*op.inputs, *op.outputs) if value.type.static), default=2**31)
             return self.ranges.of(op.inputs[index]).within(Range(positions - 2**32, 2**32 - 1))  # none wraps into them
         others = [self.ranges.of(value) for place, value in enumerate(op.inputs) if place != index]
-        if op.name in COMPARISONS:
+        if has(op, Trait.COMPARES):
             return saturated and all(other.within(_INSIDE_I32) for other in others)
         if saturated and op.name in ("tf.AddV2", "tf.Sub"):  # a small offset leaves an index far out of range
             only_indexes = not any(self._noticed[value] for value in op.outputs)
@@ -74,4 +71,4 @@ class Narrowings:
             if op.output.dtype == "i1":
                 return saturated
             return not saturated and not dtypes.is_float(op.output.dtype) and self.allows(op.output, narrowing)
-        return op.name in _PRESERVING[narrowing] and all(self.allows(value, narrowing) for value in op.outputs)
+        return has(op, _PRESERVING[narrowing]) and all(self.allows(value, narrowing) for value in op.outputs)

@@ -7,28 +7,9 @@ must be exact, back to the nearest op that no two implementations round alike in
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from ..ir import Graph, Op, Value, dtypes, op_names
-from ..ir.windows import KINDS
+from ..dialects import LastBit, Trait, has, last_bit, row_of
+from ..ir import Graph, Op, Value, dtypes
 from .narrowing import Narrowings
-
-_STEPPED = op_names(
-    tf="""
-    ArgMax ArgMin Ceil Equal FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars Floor FloorDiv FloorMod Greater
-    GreaterEqual Less LessEqual NotEqual Rint Round Sign
-    """,
-    tosa="argmax ceil equal floor greater greater_equal",
-)
-_NEVER_EXACT = {name for name, kind in KINDS.items() if kind in ("conv", "depthwise", "transposed")} | op_names(
-    tf="""
-    BatchMatMul BatchMatMulV2 Cos Einsum Erf Erfc Exp Expm1 FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3 Inv Log
-    Log1p LogSoftmax MatMul Reciprocal Rsqrt Sigmoid Sin Softmax Softplus Tanh
-    """,
-    tosa="cos erf exp log matmul reciprocal rsqrt sigmoid sin tanh",
-)
-_SINGULAR_FUNCTIONS = op_names(tf="Inv Log Reciprocal Rsqrt Sqrt")
-_ADDING = op_names(tf="Add AddN AddV2 BiasAdd SquaredDifference Sub")
 
 
 @dataclass(frozen=True)
@@ -40,34 +21,16 @@ class Precision:
     """The 64-bit values that may not fit 32 bits. They convert if no reader could tell."""
 
 
-def _has_steps(op: Op) -> bool:
-    if op.name in ("tf.Cast", "tosa.cast"):
-        return not all(dtypes.is_float(value.dtype) for value in op.outputs)
-    if op.name == "tf.Pow":  # a negative base has a power only where the exponent is whole
-        return any(exponent.data is None for exponent in op.inputs[1:])
-    return op.name in _STEPPED
-
-
-def _singular_at_zero(op: Op) -> tuple[Value, ...]:
-    """The operands at whose zero the result jumps, to an infinity or to NaN."""
-    if op.name in ("tf.Div", "tf.DivNoNan", "tf.RealDiv"):
-        return op.inputs[1:]
-    if op.name == "tf.Pow":
-        exponents = [value.data for value in op.inputs[1:]]
-        is_product = all(y is not None and np.all((y > 0) & (y == np.floor(y))) for y in exponents)
-        return () if is_product else op.inputs[:1]
-    return op.inputs if op.name in _SINGULAR_FUNCTIONS else ()
-
-
 def _exact_values(graph: Graph) -> set[Value]:
     """A divisor that is tested for zero is compared too. So, in effect, is a difference under a root or a logarithm."""
     differences = {value for op in graph.ops if op.name == "tf.Sub" for value in op.outputs}
     exact: set[Value] = set()
     for op in reversed(graph.ops):
-        if _has_steps(op) or (op.name not in _NEVER_EXACT and exact.intersection(op.outputs)):
+        fate = last_bit(op)
+        if fate is LastBit.MAGNIFIED or (fate is not LastBit.BLURRED and exact.intersection(op.outputs)):
             read = op.inputs
         else:
-            read = tuple(x for x in _singular_at_zero(op) if op.name == "tf.DivNoNan" or x in differences)
+            read = tuple(x for x in row_of(op).singular(op) if op.name == "tf.DivNoNan" or x in differences)
         exact.update(value for value in read if dtypes.is_float(value.dtype))
     return exact
 
@@ -76,8 +39,8 @@ def _values_whose_smallness_matters(graph: Graph) -> set[Value]:
     """Those that reach a divisor, a root or a logarithm before anything is added to them."""
     found: set[Value] = set()
     for op in reversed(graph.ops):
-        keeps_small = op.name not in _NEVER_EXACT and op.name not in _ADDING
-        found.update(op.inputs if keeps_small and found.intersection(op.outputs) else _singular_at_zero(op))
+        keeps_small = last_bit(op) is not LastBit.BLURRED and not has(op, Trait.ADDS)
+        found.update(op.inputs if keeps_small and found.intersection(op.outputs) else row_of(op).singular(op))
     return found
 
 

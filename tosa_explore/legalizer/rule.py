@@ -1,22 +1,18 @@
 """What a rule is: a named function whose docstring is the lesson that the stepper shows."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from ..ir import Op, Value
+from .builder import Builder, Decline
 
-if TYPE_CHECKING:
-    from .builder import Builder
+__all__ = ["Decline", "Rule", "Topic", "rule"]
 
 Topic = Literal["window", "repair", "blocker", "lowering", "housekeeping", "spirv"]
-Rewrite = Callable[[Op, "Builder"], Value | Sequence[Value] | None]
+Rewrite = Callable[[Op, Builder], Value | Sequence[Value] | None]
 """Returns the values that replace the op's results, or None when the op is not its business."""
-
-
-class Decline(Exception):
-    """The op is this rule's business, but it cannot be rewritten. The message says why."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +38,14 @@ class Rule:
 
 
 def rule(
-    ops: str, topic: Topic = "lowering", early: bool = False, repairs: str = "", takes_empty: bool = False
+    ops: str | Iterable[str],
+    topic: Topic = "lowering",
+    early: bool = False,
+    repairs: str = "",
+    takes_empty: bool = False,
 ) -> Callable[[Rewrite], Rule]:
-    """Declare a rule for the ops named in `ops`. A name with no dialect is a `tf` op."""
-    names = tuple(name if "." in name else f"tf.{name}" for name in ops.split())
+    """Declare a rule for some ops, named in a list or in one string. A name with no dialect is a `tf` op."""
+    names = tuple(name if "." in name else f"tf.{name}" for name in (ops.split() if isinstance(ops, str) else ops))
     return lambda rewrite: Rule(
         rewrite, names, topic, early, frozenset(repairs.split()), takes_empty or early or not names
     )

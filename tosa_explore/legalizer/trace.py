@@ -1,18 +1,11 @@
-"""The record of a legalization: the source graph and a list of small rewrites."""
+"""The trace of a legalization is a list of small rewrites. This is one of them, and how a list is replayed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-
-import numpy as np
 
 from .. import verifier
-from ..errors import ConversionError, InputError
-from ..frontends import Model
-from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes, in_order
-from ..ir.spirv import WINDOWS, to_spirv
-from .precision import Precision
-from .rule import Rule, Topic
+from ..ir import Graph, Op, Value, in_order
+from .rule import Topic
 
 _CLEARED = {
     "not-tosa": "Every op must be a TOSA op; no other is left here.",
@@ -53,6 +46,14 @@ class Step:
     def notable(self) -> bool:
         """Windows, repairs and blockers are; plain lowerings and housekeeping are not."""
         return self.topic in ("window", "repair", "blocker", "spirv")
+
+    @property
+    def changes_signature(self) -> bool:
+        return self.op.dialect == "func"
+
+    @property
+    def fixes_batch(self) -> bool:
+        return self.changes_signature and not self.op.output.type.static
 
     @property
     def before(self) -> tuple[Op, ...]:
@@ -98,21 +99,6 @@ def _ordered(ops: Iterable[Op]) -> tuple[Op, ...]:
     return in_order(listed, {value: op for op in listed for value in op.outputs}.get)
 
 
-def _spirv_step(op: Op) -> Step:
-    twin = to_spirv(op)
-    verdict = "accepts" if all(each.holds for each in verifier.constraints(twin)) else "rejects"
-    return Step(
-        "to_spirv",
-        "spirv",
-        op,
-        f"On the way to a Vulkan device this is {twin.name}, and SPIR-V TOSA {verdict} it.",
-        "SPIR-V TOSA has the same windows and the same divisibility rule. It has no i4 weights, and holds i48 as i64.",
-        (op,),
-        (twin,),
-        unrunnable="Its two sides are one op in two spellings.",
-    )
-
-
 def latest(value: Value, replaced: Mapping[Value, Value]) -> Value:
     while value in replaced:
         value = replaced[value]
@@ -130,54 +116,3 @@ def replay(source: Graph, steps: Iterable[Step]) -> Graph:
         replaced.update(step.replaced)
         inputs = tuple(step.inputs.get(value, value) for value in inputs) if step.inputs else inputs
     return replace(source.with_ops(ops.values(), lambda value: latest(value, replaced)), inputs=inputs)
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Trace:
-    model: Model
-    steps: tuple[Step, ...]
-    graph: Graph
-    """The graph after the last step."""
-    diagnostics: tuple[Diagnostic, ...]
-    rules: tuple[Rule, ...]
-    target: verifier.Target
-    precision: Precision
-    """Which of the source's values had to be exact, and which could be rough."""
-
-    @property
-    def blockers(self) -> list[Diagnostic]:
-        return [each for each in self.diagnostics if each.blocks]
-
-    @property
-    def ok(self) -> bool:
-        return not self.blockers
-
-    def carried(self, arrays: Sequence[Array]) -> list[Array]:
-        """Arrays for the source's inputs, in the types of the TOSA function's."""
-        converted = [
-            array.astype(dtypes.to_numpy(value.dtype), copy=False) for array, value in zip(arrays, self.graph.inputs)
-        ]
-        for value, old, new in zip(self.model.graph.inputs, arrays, converted):
-            if value.dtype == "i64" and not np.array_equal(old, new):
-                raise InputError(f"Input {value.name!r} holds numbers beyond 32 bits, which TOSA 1.0 does not have.")
-        return converted
-
-    def require_ok(self) -> None:
-        if not self.ok:
-            lines = "".join(f"\n  {each}" for each in self.blockers)
-            raise ConversionError(f"{self.model.name} is not legal TOSA (partial=True gives the mixed graph):{lines}")
-
-    @cached_property
-    def extensions(self) -> list[str]:
-        """The TOSA extensions that the result needs, as `tosa-opt` names them."""
-        return verifier.needed_extensions(self.graph)
-
-    @cached_property
-    def spirv_steps(self) -> tuple[Step, ...]:
-        """Each legal window op as SPIR-V TOSA. These come after the steps, and leave the graph as it is."""
-        blocked = {each.op for each in self.blockers}
-        return tuple(_spirv_step(op) for op in self.graph.ops if op.name in WINDOWS and op not in blocked)
-
-    def graph_at(self, count: int) -> Graph:
-        """The graph after the first `count` steps."""
-        return replay(self.model.graph, self.steps[:count])

@@ -166,7 +166,7 @@ class AttributeReader(Scanner):
         if not type_.static:
             self.fail("a constant needs a static shape", start)
         if keyword != "dense" or not dtypes.is_numeric(type_.dtype) or type_.dtype.startswith("complex"):
-            return Dense(type_, resource=body.strip().strip('"') * (keyword == "dense_resource"))
+            return Dense(type_, resource=body.strip().strip('"') if keyword == "dense_resource" else "")
         try:
             hexadecimal = self.text.startswith('<"0x', start)
             return Dense(

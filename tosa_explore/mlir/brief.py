@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..ir import Graph, Op, Value, dtypes
-from ..ir.spirv import PREFIX, WINDOWS
+from ..dialects.spirv import is_spirv_window
+from ..ir import Graph, Op, Value, dtypes, unbroadcast
 from .spirv_writer import spirv_line
-from .writer import unbroadcast
 
 
 class Names(dict[Value, str]):
@@ -32,7 +31,7 @@ class Names(dict[Value, str]):
 
 
 def _has_own_name(op: Op) -> bool:
-    return bool(op.line and len(op.outputs) == 1 and op.output.name and not op.layer)
+    return bool(op.from_text and len(op.outputs) == 1 and op.output.name and not op.layer)
 
 
 def _literal(value: Any) -> str:
@@ -54,7 +53,7 @@ def operand_text(value: Value, names: Names) -> str:
 
 
 def brief(op: Op, names: Names) -> str:
-    if op.name.removeprefix(PREFIX) in WINDOWS.values() and len(op.outputs) == 1:
+    if is_spirv_window(op) and len(op.outputs) == 1:
         return spirv_line(op, names)
     results = ", ".join(f"%{value.name}" if op.name == "func.input" else names[value] for value in op.outputs)
     operands = ", ".join(operand_text(value, names) for value in op.inputs)

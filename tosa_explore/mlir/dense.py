@@ -9,6 +9,7 @@ import numpy as np
 
 from ..ir import Array, Type, dtypes
 
+_BOOLEANS = {"false": 0, "true": 1}
 _PACKED = {"i48": 6}  # bytes, where MLIR's width is not NumPy's
 
 
@@ -61,9 +62,7 @@ def from_literal(text: str, type_: Type) -> Array:
         numbers = [float_from_bits(int(word, 16), dtype) if word.startswith("0x") else float(word) for word in words]
         with np.errstate(over="ignore"):
             return _shaped(np.array(numbers).astype(dtypes.to_numpy(dtype)), type_)
-    whole = [
-        int(word == "true") if word in ("true", "false") else int(word, 16 if "x" in word else 10) for word in words
-    ]
+    whole = [_BOOLEANS[word] if word in _BOOLEANS else int(word, 16 if "x" in word else 10) for word in words]
     bits = 8 * dtypes.to_numpy(dtype).itemsize
     if whole and not -(1 << bits - 1) <= min(whole) <= max(whole) < 1 << bits:
         raise ValueError(f"it holds a number that does not fit {dtype}")

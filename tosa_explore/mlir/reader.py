@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import Diagnostic, Graph, Op, Type, Value, constant, op_names
+from ..dialects import ROWS, Trait
+from ..dialects.tosa.row import TosaRow
+from ..ir import Diagnostic, Graph, Op, Type, Value, constant
 from ..limits import MAX_NESTING, MAX_OPS
 from .dense import Dense, from_bytes
 from .syntax import FUNCTIONS, Block, Parser, RawOp
@@ -33,7 +35,6 @@ _RETURNS = (
     "util.return",
 )
 _CALLS = ("call", "func.call", "std.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall")
-_KEEPING_CODES = op_names(tosa="concat gather identity max_pool2d pad reshape reverse slice tile transpose")
 _CONTROL = Value(Type((), "!tf_executor.control"))
 _LOCATION_PART = re.compile(r'#[\w$.-]+|"((?:[^"\\]|\\.)*)"(:\d)?')
 _OLD_SPELLING = re.compile(r'tosa\.const"\(\) <?\{value =|\b(?:kernel|stride|pad) = \[|\baxis = \d+ : i64|mode = "')
@@ -160,17 +161,20 @@ class _Builder:
             return [value]
         attrs = {key: _plain(value) for key, value in raw.attrs.items() if not key.startswith("_") and key != "device"}
         if raw.name in (*CONSTANTS, "spirv.ARM.GraphConstant") and len(outputs) == 1:
-            self.ops.append(Op("tosa.const", (), tuple(outputs), {}, layer, raw.line))  # its contents are elided
+            self.ops.append(Op("tosa.const", (), tuple(outputs), {}, layer, raw.line, from_text=True))  # it is elided
         else:
             self._note_regions(raw)
-            self.ops.append(Op(_printable(raw.name), tuple(operands), tuple(outputs), attrs, layer, raw.line))
+            self.ops.append(
+                Op(_printable(raw.name), tuple(operands), tuple(outputs), attrs, layer, raw.line, from_text=True)
+            )
         return outputs
 
     def _check_quantization(self, raw: RawOp) -> None:
         """Quantized types are read as their storage, so an op that changes what a code means would pass unseen."""
-        if raw.name not in _KEEPING_CODES:
+        row = ROWS.get(raw.name)
+        if not isinstance(row, TosaRow) or not (Trait.MOVES in row.traits or (row.window and row.window.kind == "max")):
             return
-        data = raw.operand_types if raw.name == "tosa.concat" else raw.operand_types[:1]
+        data = raw.operand_types if row.takes_a_list else raw.operand_types[:1]
         grids = list(dict.fromkeys(type_.grid for type_ in (*data, *raw.result_types) if type_.grid))
         if len(grids) > 1:
             first, second = (f"the scale {scale:g} and the zero point {zero}" for scale, zero in grids[:2])
@@ -212,7 +216,7 @@ class _Builder:
     def diagnostics(self) -> Iterator[Diagnostic]:
         yield from self.findings
         if self.old_lines:
-            more = f", and on {len(self.old_lines) - 1} more," * (len(self.old_lines) > 1)
+            more = f", and on {len(self.old_lines) - 1} more," if len(self.old_lines) > 1 else ""
             text = f"The attributes on this line{more} are spelled as older tools wrote them. Today's reject that."
             repair = "tx.legalize writes today's spelling."
             yield Diagnostic("old-spelling", text, line=self.old_lines[0], repair=repair, severity="note")

@@ -87,9 +87,10 @@ class Parser(AttributeReader):
     def op(self) -> RawOp:
         op = RawOp("", self.line(self.next()), self.next())
         while result := self.match(_RESULT):
-            op.results += [
-                [f"{result[1]}#{index}", result[1]][: 2 - bool(index)] for index in range(int(result[2] or 1))
-            ]
+            names = [[f"{result[1]}#{index}"] for index in range(int(result[2] or 1))]
+            if names:
+                names[0].append(result[1])  # the first of a group needs no number
+            op.results += names
             if not self.take(","):
                 self.need("=")
                 break
@@ -144,7 +145,8 @@ class Parser(AttributeReader):
         blocks = [Block()]
         while not self.take("}"):
             if self.match(_LABEL):
-                blocks += [Block()] * bool(blocks[-1].ops)
+                if blocks[-1].ops:
+                    blocks.append(Block())
                 blocks[-1].arguments = self.listed("(", ")", self._argument) if self.sees("(") else []
                 self.need(":")
             elif self.ended():
@@ -160,7 +162,9 @@ class Parser(AttributeReader):
                 break
             continued = False
             if value := self.match(_VALUE):
-                op.operands += [value[0]] * (not (depth and self.sees("=")))  # a loop names its own arguments so
+                names_an_argument = depth and self.sees("=")  # as a loop does
+                if not names_an_argument:
+                    op.operands.append(value[0])
             elif self.peek(_REGIONS):
                 op.regions += [block for blocks in self.listed("(", ")", self._region) for block in blocks]
             elif self.take("("):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import Array, Graph, Op, Type, TypeName, Value, dtypes
+from ..ir import Array, Graph, Op, Type, TypeName, Value, dtypes, unbroadcast
 
 _ENUMS = {"nan_mode": "nan_mode", "mode": "resize_mode", "rounding_mode": "rounding_mode"}
 _LISTED = 16  # larger constants are written in hexadecimal, which is exact and far quicker to write and read
@@ -39,11 +39,6 @@ def number_text(number: Any, dtype: str) -> str:
         return "0x" + np.asarray(number, dtypes.to_numpy(dtype)).tobytes()[::-1].hex().upper()
     digits, _, exponent = str(np.float64(number) if dtype == "f64" else np.float32(number)).partition("e")
     return digits + ("" if "." in digits else ".0") + (exponent and f"e{exponent}")
-
-
-def unbroadcast(data: Array) -> Array:
-    """The array without the axes along which it only repeats itself in memory."""
-    return np.asarray(data[tuple(slice(0, 1) if stride == 0 else slice(None) for stride in data.strides)])
 
 
 def _is_splat(data: Array) -> bool:

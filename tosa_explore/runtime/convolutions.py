@@ -94,3 +94,10 @@ def convolve_transposed(xp: Any, data: Any, weight: Any, axes: Sequence[Axis]) -
             product = xp.matmul(part.reshape(-1, part.shape[-1]), weight[(slice(None), *tap)].T)
             result[(slice(None), *targets)] += product.reshape(*part.shape[:-1], -1)
     return result
+
+
+CONVOLUTIONS = {
+    "conv": convolve,
+    "depthwise": convolve_depthwise,
+    "transposed": convolve_transposed,
+}

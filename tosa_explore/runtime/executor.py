@@ -6,20 +6,32 @@ from weakref import WeakSet
 
 import numpy as np
 
-from .. import oracle, verifier
+from .. import reference, verifier
+from ..dialects import WIDEN, Trait, as_current, constant_operands, has, window_kind
 from ..errors import ConversionError, DeviceError
 from ..ir import Array, Graph, Op, Value, constant, dtypes
-from ..ir.current import as_current
-from ..verifier.shapes import ELEMENTWISE
-from ..verifier.signatures import constant_operands
-from . import integers, resize  # noqa: F401  (they add their kernels)
 from .devices import CPU, Device
-from .ops import KERNELS
+from .kernels import KERNELS
 
-_HARMLESS = ("remainder", "level", "crop-too-deep", "unsigned-type")
-"""Violations that leave an op's meaning plain. A remainder is ignored, so that its repair can be checked."""
 _RUNNABLE: WeakSet[Op] = WeakSet()
 """Ops that passed the check, which takes longer than a small op runs."""
+
+
+def _harmless_codes(op: Op) -> list[str]:
+    """The violations that leave this op's meaning plain."""
+    codes = [
+        "level",
+        "crop-too-deep",
+        "unsigned-type",
+        "remainder",
+    ]  # the last is ignored, so its repair can be checked
+    if window_kind(op) == "max" and op.attrs.get("nan_mode") != "IGNORE":
+        codes.append("pad-too-large")
+    if has(op, Trait.ELEMENTWISE):
+        codes.append("rank")
+    if op.kind in ("argmax", "cast") and "i64" in (op.inputs[0].dtype, op.output.dtype):
+        codes.append("type")
+    return codes
 
 
 def _check_runnable(op: Op) -> None:
@@ -27,9 +39,7 @@ def _check_runnable(op: Op) -> None:
         raise ConversionError("its contents are elided from the text")
     if op.dialect != "tosa" or op.kind not in KERNELS:
         raise ConversionError("the runtime has no FFTs, control flow, variables, custom ops or ops of other dialects")
-    plain = op.kind == "max_pool2d" and op.attrs.get("nan_mode") != "IGNORE"
-    harmless = _HARMLESS + ("pad-too-large",) * plain + ("rank",) * (op.kind in ELEMENTWISE)
-    harmless += ("type",) * (op.kind in ("argmax", "cast") and "i64" in (op.inputs[0].dtype, op.output.dtype))
+    harmless = _harmless_codes(op)
     for constraint in verifier.constraints(op):
         if not constraint.holds and constraint.code not in harmless:
             raise ConversionError(f"it is illegal. {constraint.text}")
@@ -39,24 +49,25 @@ def _check_runnable(op: Op) -> None:
 def _compute(op: Op, tensors: Sequence[Any], device: Device) -> list[Any]:
     if op.dialect == "tf":
         arrays = [device.download(tensor, value.dtype) for tensor, value in zip(tensors, op.inputs)]
-        return [device.upload(array, value.dtype) for array, value in zip(oracle.evaluate(op, arrays), op.outputs)]
-    if op.name == "tx.widen":
+        return [device.upload(array, value.dtype) for array, value in zip(reference.evaluate(op, arrays), op.outputs)]
+    if op.name == WIDEN:
         return [tensors[0].astype(dtypes.to_numpy(op.output.dtype))]
     if (current := as_current(op)) != [op]:
         known = dict(zip(op.inputs, tensors))
         for each in current:
             known.update(zip(each.outputs, run_op(each, known.__getitem__, device)))
         return [known[value] for value in op.outputs]
+    constants = constant_operands(op)
     parameters = {  # zero points and the like are read on the host, even if they are computed
         value: constant(device.download(tensor, value.dtype), value.dtype)
         for index, (value, tensor) in enumerate(zip(op.inputs, tensors))
-        if value.data is None and index in constant_operands(op)
+        if value.data is None and index in constants
     }
     op = op.reading(lambda value: parameters.get(value, value))
     if op not in _RUNNABLE:
         _check_runnable(op)
     with np.errstate(all="ignore"):  # infinities and NaN are results like any other
-        return [KERNELS[op.kind](device.xp, op, *tensors)]
+        return KERNELS[op.kind](device.xp, op, *tensors)
 
 
 def run_op(op: Op, lookup: Callable[[Value], Any], device: Device) -> list[Any]:
@@ -67,7 +78,7 @@ def run_op(op: Op, lookup: Callable[[Value], Any], device: Device) -> list[Any]:
             raise ConversionError("one of its tensors exceeds the limit of 2 GiB")
         tensors = [lookup(value) if value.data is None else _constant(value, device) for value in op.inputs]
         return _compute(op, tensors, device)
-    except (ConversionError, oracle.Rejected) as error:
+    except (ConversionError, reference.Rejected) as error:
         raise ConversionError(f"Cannot run {where}: {str(error).rstrip('.')}.") from error
     except MemoryError as error:  # CuPy's OutOfMemoryError is one too
         device.weights.clear()  # other models' weights may be what fills it

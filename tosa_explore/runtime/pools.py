@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..dialects import window_of
 from ..geometry import Axis
-from ..ir import Array, Op, dtypes, window_of
+from ..ir import Array, Op, dtypes
 from .elements import narrow, scale32, widen
 from .threads import Block, blocks, in_parallel
 

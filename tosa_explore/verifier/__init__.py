@@ -1,8 +1,9 @@
-"""The rules of TOSA 1.0 and of SPIR-V TOSA, each stated once."""
+"""Applies the rows of TOSA 1.0, or SPIR-V TOSA's reading of them, to an op or a graph."""
 
-from .checks import Constraint
-from .target import DEFAULT, Target
-from .verdict import check_graph, constraints, foreign_ops, needed_extensions, result_type
+from ..dialects.tosa.checks import Constraint
+from ..dialects.tosa.target import DEFAULT, Target
+from .graphs import check_graph, foreign_ops, needed_extensions
+from .ops import constraints, ignored_attributes, result_types
 
 __all__ = [
     "DEFAULT",
@@ -11,6 +12,7 @@ __all__ = [
     "check_graph",
     "constraints",
     "foreign_ops",
+    "ignored_attributes",
     "needed_extensions",
-    "result_type",
+    "result_types",
 ]

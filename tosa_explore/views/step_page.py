@@ -4,12 +4,12 @@ import difflib
 import re
 from collections.abc import Sequence
 
+from ..display import text_html
 from ..ir import Op
 from ..legalizer import Step
 from ..mlir import Names, brief
 from ..mlir.brief import operand_text
 from ..verifier import Constraint
-from .summaries import text_html
 
 
 def _marked(line: str, other: str | None) -> str:
@@ -39,8 +39,8 @@ def diff_lines(ops: Sequence[Op], others: Sequence[Op], names: Names, sign: str,
 
 def _constraints(title: str, found: Sequence[Constraint], pending: bool = False) -> str:
     broken = '<li class="tx-muted">Left for a later step: ' if pending else '<li class="tx-bad">✗ '
-    starts = {True: '<li class="tx-good">✓ ', False: broken}
-    items = "".join(f"{starts[each.holds]}{text_html(each.text)}</li>" for each in found)
+    holding = '<li class="tx-good">✓ '
+    items = "".join(f"{holding if each.holds else broken}{text_html(each.text)}</li>" for each in found)
     return items and f"<h4>{title}</h4><ul>{items}</ul>"
 
 

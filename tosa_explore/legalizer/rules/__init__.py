@@ -7,7 +7,6 @@ from . import (
     carriers,
     cleanup,
     convolutions,
-    dialects,
     elementwise,
     folding,
     functions,
@@ -22,10 +21,11 @@ from . import (
     reductions,
     repairs,
     resizing,
+    spellings,
 )
 
 _MODULES = (
-    dialects,
+    spellings,
     folding,
     carriers,
     layout,

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from ...dialects import Window
 from ...geometry import Axis
-from ...ir import Op, Value, Window
+from ...ir import Op, Value
 from ...runtime.pools import divisors
 from ..builder import Builder, zero
 from ..rule import rule

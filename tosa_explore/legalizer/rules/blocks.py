@@ -44,7 +44,8 @@ def lower_depth_shuffle(op: Op, b: Builder) -> Value:
 @rule("MirrorPad")
 def lower_mirror_pad(op: Op, b: Builder) -> Value:
     """Each border is a reversed slice. REFLECT leaves out the edge cell, and SYMMETRIC repeats it."""
-    x, pads, skip = op.inputs[0], ints(op.inputs[1], "padding"), int(op.attrs["mode"] == "REFLECT")
+    x, pads = op.inputs[0], ints(op.inputs[1], "padding")
+    skip = 1 if op.attrs["mode"] == "REFLECT" else 0
     for axis, (before, after) in enumerate(zip(pads[::2], pads[1::2])):
         cuts = ((skip, before), (x.shape[axis] - skip - after, after))
         head, tail = ([b.reverse(b.slice_axis(x, axis, *cut), axis)] if cut[1] else [] for cut in cuts)

@@ -8,17 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...dialects import WIDEN, Trait, data_operands, has, is_pure_tf, names_with, row_of
 from ...ir import Op, Type, Value, constant
 from ...ir.dtypes import CARRIERS, is_float
-from ...oracle.purity import MOVEMENT, is_pure
 from ..builder import Builder
 from ..formulas import terms
-from ..narrowing import COMPARISONS, Narrowing
-from ..ranges import INDEX_OPERAND
+from ..narrowing import Narrowing
 from ..rule import Decline, rule
 from .elementwise import truncated
 
-_SIGNLESS = ("reshape", "slice", "transpose", "concat", "pad", "identity", "tile", "reverse", "gather")
 _TOO_WIDE = (
     "Its 64-bit result may not fit 32 bits, which is all that TOSA 1.0 has. If it does fit, use int32, or clip the "
     "operands so that this shows."
@@ -26,7 +24,7 @@ _TOO_WIDE = (
 
 
 def widen(carrier: Value, result: Value, like: Op | None = None) -> Op:
-    return Op("tx.widen", (carrier,), (result,), {}, like.layer if like else result.name, like.line if like else None)
+    return like.derived(WIDEN, [carrier], [result]) if like else Op(WIDEN, (carrier,), (result,), layer=result.name)
 
 
 def carried_constant(x: Value) -> Value | None:
@@ -44,7 +42,7 @@ def _narrowed(x: Value, b: Builder) -> Value:
         return narrow
     if x.data is not None:
         raise Decline("It has a 64-bit constant that does not fit 32 bits, and TOSA 1.0 has no 64-bit integers.")
-    if not (source := b.source(x, "tx.widen")):
+    if not (source := b.source(x, WIDEN)):
         raise Decline(f"TOSA 1.0 has no {x.dtype}, and the op that makes its input did not convert.")
     return source.inputs[0]
 
@@ -58,7 +56,7 @@ def _widened(carrier: Value, like: Value, b: Builder) -> Value:
 
 def _cast(x: Value, dtype: str, b: Builder) -> Value:
     """TensorFlow's cast, for a later rule to convert."""
-    b.ops.append(Op("tf.Cast", (x,), (Value(Type(x.shape, dtype)),), {}, b.root.layer, b.root.line))
+    b.ops.append(b.root.derived("tf.Cast", [x], [Value(Type(x.shape, dtype))]))
     return b.ops[-1].output
 
 
@@ -86,7 +84,7 @@ def truncate_as_float(op: Op, b: Builder) -> Value | None:
     return b.cast(whole, op.output.dtype)
 
 
-@rule(" ".join(sorted(COMPARISONS)), "repair", early=True)
+@rule(names_with(Trait.COMPARES, "tf"), "repair", early=True)
 def compare_far_floats_by_sign(op: Op, b: Builder) -> Value | None:
     """A float that is cast to 64 bits may not fit 32. Then its sign says how it compares with any number that does."""
     casts = [b.source(x, "tf.Cast") if x.dtype == "i64" else None for x in op.inputs]
@@ -138,8 +136,8 @@ def drop_idle_cast(op: Op, b: Builder) -> Value | None:
 
 def _takes_carriers(op: Op, wide: set[str]) -> bool:
     """Whether a TOSA op means the same on carriers. One that only moves data must also leave its type as it is."""
-    if op.kind in _SIGNLESS:
-        data = op.inputs if op.kind == "concat" else op.inputs[:1]
+    if has(op, Trait.MOVES):
+        data = op.inputs[:1] if op.kind == "gather" else data_operands(op)
         return len({value.dtype for value in (*data, *op.outputs)}) == 1
     return op.kind == "rescale" or (op.kind in ("argmax", "cast") and wide == {"i64"})
 
@@ -150,14 +148,11 @@ def carry(op: Op, b: Builder) -> list[Value] | None:
     rescale or a cast reads as a number. A 64-bit value travels as 32 bits, if it is known to need no more."""
     wide = {value.dtype for value in (*op.inputs, *op.outputs) if value.data is None} & CARRIERS.keys()
     in_tosa = op.dialect == "tosa" and _takes_carriers(op, wide)
-    if not wide or op.kind == "Cast" or not (is_pure(op) or in_tosa):
+    if not wide or op.kind == "Cast" or not (is_pure_tf(op) or in_tosa):
         return None
-    unsigned_index = op.name in INDEX_OPERAND and op.inputs[INDEX_OPERAND[op.name]].dtype.startswith("u")
-    if (
-        op.dialect == "tf"
-        and wide != {"i64"}
-        and (op.kind not in {*MOVEMENT, "ResizeNearestNeighbor"} or unsigned_index)
-    ):
+    index = row_of(op).index_operand
+    unsigned_index = index is not None and op.inputs[index].dtype.startswith("u")
+    if op.dialect == "tf" and wide != {"i64"} and (unsigned_index or not has(op, Trait.MOVES)):
         raise Decline(f"TOSA 1.0 has no arithmetic on {', '.join(sorted(wide))}. Cast to int32 or to a float first.")
     inputs = tuple(_narrowed(x, b) for x in op.inputs)
     if not b.graph.narrowings.is_safe(op):

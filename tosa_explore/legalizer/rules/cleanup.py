@@ -1,7 +1,7 @@
 """Rules that remove the reshapes and transposes that other rules leave behind."""
 
+from ...dialects import Trait, data_operands, names_with
 from ...ir import Op, Value
-from ...verifier.shapes import ELEMENTWISE
 from ..builder import Builder, ints
 from ..rule import rule
 
@@ -28,12 +28,11 @@ def merge_transposes(op: Op, b: Builder) -> Value | None:
     return b.transpose(first.inputs[0], perms)
 
 
-@rule(" ".join(f"tosa.{kind}" for kind in (*ELEMENTWISE, "concat", "pad")), "housekeeping")
+@rule([*names_with(Trait.ELEMENTWISE, "tosa"), "tosa.concat", "tosa.pad"], "housekeeping")
 def sink_transpose(op: Op, b: Builder) -> Value | None:
     """An op that treats all axes alike can run before a transpose as well as after it. Moving the transpose down lets
     it meet the one that undoes it."""
-    count = 1 if op.kind == "pad" else ELEMENTWISE.get(op.kind, len(op.inputs))
-    data = op.inputs[:count]
+    data = data_operands(op)
     sources = {x: b.source(x, "tosa.transpose") for x in data if x.data is None}
     orders = {source.attrs["perms"] if source else None for source in sources.values()}
     if len(orders) != 1 or (perms := orders.pop()) is None:
@@ -46,7 +45,7 @@ def sink_transpose(op: Op, b: Builder) -> Value | None:
         return b.transpose(b.pad(inputs[0], [pads[2 * a + side] for a in undo for side in (0, 1)], op.inputs[2]), perms)
     attrs = {"axis": perms[op.attrs["axis"]]} if op.kind == "concat" else {}
     shape = tuple(op.output.shape[axis] for axis in undo)
-    return b.transpose(b.like(op, (*inputs, *op.inputs[count:]), shape, "", **attrs), perms)
+    return b.transpose(b.like(op, (*inputs, *op.inputs[len(data) :]), shape, "", **attrs), perms)
 
 
 @rule("tosa.transpose tosa.reshape tosa.identity", "housekeeping")

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...ir import Op, Value, Window, constant, dtypes
+from ...dialects import Window, window_names
+from ...ir import Op, Value, constant, dtypes
 from ..builder import Builder, ints, zero
 from ..rule import Decline, rule
 from .layout import by, check_source, padding_sentence, window
+
+_CONVOLUTIONS = window_names("tosa", "conv", "depthwise", "transposed")
 
 
 def convolution(b: Builder, kind: str, x: Value, weight: Value, found: Window) -> Value:
@@ -22,9 +25,7 @@ def recover_dilation(op: Op, b: Builder) -> Value | None:
     """TensorFlow writes a dilated convolution as a plain one between SpaceToBatchND and BatchToSpaceND, which deal
     the cells out into sub-grids and collect them again. TOSA has dilation, so the three become one."""
     squeeze = b.source(op.inputs[0], "tf.Squeeze")
-    conv = b.source(
-        squeeze.inputs[0] if squeeze else op.inputs[0], "tf.Conv2D", "tf.Conv3D", "tf.DepthwiseConv2dNative"
-    )
+    conv = b.source(squeeze.inputs[0] if squeeze else op.inputs[0], *window_names("tf", "conv", "depthwise"))
     expand = conv and squeeze and b.source(conv.inputs[0], "tf.ExpandDims")
     deal = conv and b.source((expand or conv).inputs[0], "tf.SpaceToBatchND")
     if not conv or not deal or bool(squeeze) != bool(expand):
@@ -125,8 +126,7 @@ def fuse_bias(op: Op, b: Builder) -> Value | None:
         if bias.data is None or x.type != op.output.type or not x.rank or bias.size != bias.shape[-1]:
             continue
         reshape = b.source(x, "tosa.reshape", sole_user=True)
-        names = ("tosa.conv2d", "tosa.conv3d", "tosa.depthwise_conv2d", "tosa.transpose_conv2d")
-        conv = b.source(reshape.inputs[0] if reshape else x, *names, sole_user=True)
+        conv = b.source(reshape.inputs[0] if reshape else x, *_CONVOLUTIONS, sole_user=True)
         if not conv or conv.inputs[2].data is None or conv.inputs[2].data.any() or conv.output.shape[-1] != x.shape[-1]:
             continue
         b.say(f"The {bias.size} numbers added after this {conv.kind} become its bias.")

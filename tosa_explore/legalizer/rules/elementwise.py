@@ -41,7 +41,7 @@ DIRECT = {
 }
 
 
-@rule(" ".join(DIRECT))
+@rule(DIRECT)
 def lower_elementwise(op: Op, b: Builder) -> Value:
     """TOSA has the same op. It broadcasts only between equal ranks, so a smaller operand gains leading 1s."""
     return b.apply(DIRECT[op.kind], *op.inputs)

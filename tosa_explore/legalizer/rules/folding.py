@@ -2,14 +2,11 @@
 
 import numpy as np
 
-from ... import oracle
-from ...frontends.inference import stand_in
-from ...ir import Diagnostic, Op, Value, constant, dtypes
-from ...oracle.purity import SHAPE_QUERIES
+from ... import reference
+from ...dialects import Trait, has, is_pure_tf
+from ...ir import Diagnostic, Op, Value, constant, dtypes, stand_in
 from ..builder import FOLDED_FREELY, Builder
 from ..rule import Decline, rule
-
-_EXPANDING = ("Tile", "BroadcastTo")
 
 
 @rule(
@@ -40,7 +37,7 @@ def drop_assert(op: Op, b: Builder) -> tuple[Value, ...]:
 @rule("Fill ZerosLike OnesLike", "housekeeping", early=True)
 def fold_splat(op: Op, b: Builder) -> Value | None:
     """A tensor that repeats one number is written as a constant of that one number, whatever its size."""
-    number = op.inputs[1].data if op.kind == "Fill" else int(op.kind == "OnesLike")
+    number = op.inputs[1].data if op.kind == "Fill" else {"ZerosLike": 0, "OnesLike": 1}[op.kind]
     if number is None or not dtypes.is_numeric(op.output.dtype):
         return None
     b.say(f"Every element of this {op.output.type} tensor is {number}.")
@@ -50,14 +47,14 @@ def fold_splat(op: Op, b: Builder) -> Value | None:
 @rule("", "housekeeping", early=True)
 def fold_constant(op: Op, b: Builder) -> list[Value] | None:
     """An op whose inputs are all known now is run once, by TensorFlow, and its result becomes a constant."""
-    asks_shape = op.kind in SHAPE_QUERIES and all(dtypes.is_numeric(value.dtype) for value in op.inputs)
-    if not oracle.is_pure(op) or not (asks_shape or all(value.data is not None for value in op.inputs)):
+    asks_shape = has(op, Trait.READS_SHAPE) and all(dtypes.is_numeric(value.dtype) for value in op.inputs)
+    if not is_pure_tf(op) or not (asks_shape or all(value.data is not None for value in op.inputs)):
         return None
-    if op.kind in _EXPANDING and op.output.size > FOLDED_FREELY and op.output.dtype not in ("i64", "f64"):
+    if has(op, Trait.REPEATS) and op.output.size > FOLDED_FREELY and op.output.dtype not in ("i64", "f64"):
         return None  # the op is far smaller than its result
     try:
-        arrays = oracle.evaluate(op, [stand_in(value) if value.data is None else value.data for value in op.inputs])
-    except oracle.Rejected as error:
+        arrays = reference.evaluate(op, [stand_in(value) if value.data is None else value.data for value in op.inputs])
+    except reference.Rejected as error:
         raise Decline(f"TensorFlow cannot compute it. {error}") from error
     known = f"The shape of its {op.inputs[0].type} input is" if asks_shape else "Its inputs are"
     b.say(f"{known} known, so this {op.kind} becomes a constant: {', '.join(str(v.type) for v in op.outputs)}.")

@@ -93,7 +93,7 @@ FORMULAS: dict[str, tuple[str, Callable[..., Term]]] = {
 }
 
 
-@rule(" ".join(FORMULAS))
+@rule(FORMULAS)
 def compose_function(op: Op, b: Builder) -> Value:
     """TOSA has few functions, and the others are written in terms of them. Half types work in f32 and round once."""
     words, formula = FORMULAS[op.kind]

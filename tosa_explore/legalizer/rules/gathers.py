@@ -49,7 +49,9 @@ def lower_gather(op: Op, b: Builder) -> Value:
     gathers are reshaped, and if need be transposed, into it."""
     x, shared = op.inputs[0], op.attrs.get("batch_dims", 0)
     axis = ints(op.inputs[2], "axis")[0] % x.rank if op.kind == "GatherV2" else 0
-    return gather(b, x, _indices(b, op.inputs[1], [x.shape[axis]]), axis, shared + op.inputs[1].rank * (shared < 0))
+    if shared < 0:
+        shared += op.inputs[1].rank
+    return gather(b, x, _indices(b, op.inputs[1], [x.shape[axis]]), axis, shared)
 
 
 def _rows(b: Builder, op: Op, indices: Value, sizes: Sequence[int]) -> tuple[Value, Value | None]:

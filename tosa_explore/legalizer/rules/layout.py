@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
+from ...dialects import Window, is_window, window_names, window_of
+from ...dialects.windows import MalformedWindow, misfit
 from ...geometry import Axis
-from ...ir import Op, Value, Window, constant, window_of
-from ...ir.windows import KINDS, MalformedWindow, is_window, misfit
+from ...ir import Op, Value, constant
 from ..builder import Builder
 from ..rule import Decline, rule
-
-TF_WINDOWS = " ".join(name for name in KINDS if name.startswith("tf."))
 
 
 def window(op: Op) -> Window:
@@ -51,7 +50,7 @@ def constant_window(op: Op, b: Builder) -> Value:
     return b.like(op, op.inputs[:1], op.output.shape, "tf.MaxPool", ksize=ksize, strides=strides)
 
 
-@rule(TF_WINDOWS, "window")
+@rule(window_names("tf"), "window")
 def channels_last(op: Op, b: Builder) -> Value | None:
     """TOSA's window ops take channels-last data only. Transposes between two such ops cancel later."""
     if not is_window(op) or not (found := window(op)).channels_first:

@@ -37,8 +37,8 @@ def lower_pack(op: Op, b: Builder) -> Value:
 
 @rule("Unpack Split SplitV")
 def lower_split(op: Op, b: Builder) -> list[Value]:
-    """TOSA ops have one result, so each part is a slice of its own."""
-    x = op.inputs[op.kind == "Split"]
+    """TOSA has no split, so each part is a slice of its own."""
+    x = op.inputs[1 if op.kind == "Split" else 0]
     if op.kind == "Unpack":
         axis, sizes = op.attrs.get("axis", 0), [1] * len(op.outputs)
     else:
@@ -63,7 +63,7 @@ def lower_tile(op: Op, b: Builder) -> Value:
 @rule("BroadcastTo Fill")
 def lower_broadcast(op: Op, b: Builder) -> Value:
     """Broadcasting tiles the axes of size 1."""
-    x = op.inputs[op.kind == "Fill"]
+    x = op.inputs[1 if op.kind == "Fill" else 0]
     x = b.reshape(x, (1,) * (op.output.rank - x.rank) + x.shape)
     return b.tile(x, [whole // size for whole, size in zip(op.output.shape, x.shape)])
 

@@ -17,7 +17,7 @@ def lower_fake_quant(op: Op, b: Builder) -> Value:
     low, high = (np.float32(np.asarray(limit).item()) for limit in limits)
     if low == high:
         return b.zeros(op.output.shape, op.output.dtype)
-    first, last = np.float32(bool(op.attrs.get("narrow_range"))), np.float32(2 ** op.attrs.get("num_bits", 8) - 1)
+    first, last = np.float32(1 if op.attrs.get("narrow_range") else 0), np.float32(2 ** op.attrs.get("num_bits", 8) - 1)
     step, per_unit = (high - low) / (last - first), (last - first) / (high - low)
     zero = np.clip(np.floor(first - low / step + np.float32(0.5)), first, last)
     low, high = (first - zero) * step, (last - zero) * step

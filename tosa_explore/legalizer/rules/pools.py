@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ...dialects import Window, is_window
 from ...geometry import Axis
-from ...ir import Op, Value, Window, constant, dtypes
-from ...ir.windows import is_window
+from ...ir import Op, Value, constant, dtypes
 from ...runtime.pools import divisors
 from ..builder import Builder, zero
 from ..formulas import terms

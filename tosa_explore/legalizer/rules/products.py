@@ -3,22 +3,11 @@
 import math
 from dataclasses import replace
 
+from ...dialects.sums import einsum_labels
 from ...ir import Op, Value, dtypes
 from ..builder import Builder, zero
 from ..rule import Decline, rule
 from .reductions import reduce_over
-
-
-def _labelled(term: str, x: Value) -> list[str]:
-    """One label for each axis. Those that an ellipsis stands for are numbered from the last, as broadcasting does."""
-    head, dots, tail = term.partition("...")
-    return [*head, *map(str, range(x.rank - len(head + tail), 0, -1) if dots else ()), *tail]
-
-
-def einsum_labels(op: Op) -> tuple[list[list[str]], list[str]]:
-    """Those of each operand, and those of the result."""
-    terms, _, wanted = op.attrs["equation"].replace(" ", "").partition("->")
-    return [_labelled(term, x) for term, x in zip(terms.split(","), op.inputs)], _labelled(wanted, op.output)
 
 
 @rule("Einsum")

@@ -4,13 +4,11 @@ import itertools
 import math
 from collections.abc import Hashable, Sequence
 
+from ...dialects import Trait, data_operands, has, names_with
+from ...dialects.tosa.level import MAX_RANK
 from ...ir import Op, Value
-from ...verifier.level import MAX_RANK
-from ...verifier.shapes import ELEMENTWISE
 from ..builder import Builder, ints, shape_operand
 from ..rule import rule
-
-_ALONG_AN_AXIS = "concat reverse reduce_all reduce_any reduce_max reduce_min reduce_product reduce_sum"
 
 
 def _joined(x: Value, groups: Sequence[Sequence[int]]) -> list[int]:
@@ -32,16 +30,16 @@ def transpose_in_stages(op: Op, b: Builder) -> Value | None:
     return b.reshape(x, op.output.shape)
 
 
-@rule(" ".join(f"tosa.{kind}" for kind in (*ELEMENTWISE, *_ALONG_AN_AXIS.split(), "slice", "pad", "tile")), "repair")
+@rule([*names_with(Trait.ELEMENTWISE | Trait.ALONG_AN_AXIS, "tosa"), "tosa.slice", "tosa.pad", "tosa.tile"], "repair")
 def join_axes(op: Op, b: Builder) -> Value | None:
     """Level 8K allows rank 6. Neighbouring axes that this op leaves alone, or broadcasts alike, become one."""
     rank = op.output.rank
     if rank <= MAX_RANK:
         return None
-    data = op.inputs if op.kind == "concat" else op.inputs[: ELEMENTWISE.get(op.kind, 1)]
+    data = data_operands(op)
 
     def treatment(axis: int) -> Hashable:
-        if op.kind in ELEMENTWISE:
+        if has(op, Trait.ELEMENTWISE):
             return tuple(x.shape[axis] == op.output.shape[axis] for x in data)
         return axis if axis == op.attrs.get("axis") or data[0].shape[axis] != op.output.shape[axis] else None
 
@@ -49,7 +47,7 @@ def join_axes(op: Op, b: Builder) -> Value | None:
     if len(groups) == rank:
         return None
     shape, rest = _joined(op.output, groups), list(op.inputs[len(data) :])
-    if op.kind in ("slice", "pad", "tile"):  # a joined axis is untouched, so its first speaks for it
+    if not has(op, Trait.ELEMENTWISE | Trait.ALONG_AN_AXIS):  # a joined axis is untouched, so its first speaks for it
         numbers, width = ints(rest[0], "shape"), 2 if op.kind == "pad" else 1
         rest[0] = shape_operand([numbers[group[0] * width + side] for group in groups for side in range(width)])
         rest[1:] = [shape_operand(shape)] if op.kind == "slice" else rest[1:]

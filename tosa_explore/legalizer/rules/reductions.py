@@ -56,7 +56,7 @@ def lower_long_integer_mean(op: Op, b: Builder) -> Value | None:
     return b.reshape(mean.value, op.output.shape)
 
 
-@rule(" ".join(_REDUCE))
+@rule(_REDUCE)
 def lower_reduction(op: Op, b: Builder) -> Value:
     """TOSA reduces one axis at a time and keeps it, with size 1. A mean is a sum, divided by the count."""
     axes, count = _axes(op, b)

@@ -4,13 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...ir import Op, Value, constant, dtypes, window_of
-from ...verifier.level import MAX_WINDOW
-from ...verifier.shapes import ELEMENTWISE
+from ...dialects import Trait, data_operands, names_with, window_names, window_of
+from ...dialects.tosa.level import MAX_WINDOW
+from ...ir import Op, Value, constant, dtypes
 from ..builder import Builder
 from ..rule import Decline, rule
-
-_SLIDING = "tosa.max_pool2d tosa.avg_pool2d tosa.conv2d tosa.conv3d tosa.depthwise_conv2d"
 
 
 def lowest(dtype: str) -> Value:
@@ -18,13 +16,13 @@ def lowest(dtype: str) -> Value:
     return constant([-np.inf if dtypes.is_float(dtype) else np.iinfo(dtypes.to_numpy(dtype)).min], dtype)
 
 
-@rule("tosa.max_pool2d tosa.avg_pool2d", "repair", repairs="remainder pad-too-large")
+@rule(window_names("tosa", "max", "avg"), "repair", repairs="remainder pad-too-large")
 def move_pad_out(op: Op, b: Builder) -> Value | None:
     """A pool's pad must be smaller than its kernel, or a window could hold no real cell. For a maximum, a pad op that
     fills with the lowest value means the same and has no such limit."""
     found, x = window_of(op), op.inputs[0]
     moved = [
-        (axis.before * (axis.before >= axis.kernel), axis.after * (axis.trimmed().after >= axis.kernel))
+        (axis.before if axis.before >= axis.kernel else 0, axis.after if axis.trimmed().after >= axis.kernel else 0)
         for axis in found.axes
     ]
     if not any(map(any, moved)):
@@ -40,7 +38,7 @@ def move_pad_out(op: Op, b: Builder) -> Value | None:
     return b.like(op, [x], op.output.shape, pad=after.pads)
 
 
-@rule("tosa.conv2d tosa.conv3d tosa.depthwise_conv2d", "repair", repairs="remainder")
+@rule(window_names("tosa", "conv", "depthwise"), "repair", repairs="remainder")
 def move_huge_pad_out(op: Op, b: Builder) -> Value | None:
     """Level 8K limits a convolution's pads, but not those of a pad op. Padding with the zero point means the same."""
     found = window_of(op)
@@ -51,7 +49,7 @@ def move_huge_pad_out(op: Op, b: Builder) -> Value | None:
     return b.like(op, (x, *op.inputs[1:]), op.output.shape, pad=(0,) * len(found.pads))
 
 
-@rule(_SLIDING, "repair", repairs="remainder pad-too-large")
+@rule(window_names("tosa", "max", "avg", "conv", "depthwise"), "repair", repairs="remainder pad-too-large")
 def trim_remainder(op: Op, b: Builder) -> Value | None:
     """TensorFlow ignores the cells after the last window. TOSA forbids them: the stride must divide exactly. No window
     reads those cells, so removing them changes nothing. The trailing pad goes first, as that is free; real cells are
@@ -67,8 +65,11 @@ def trim_remainder(op: Op, b: Builder) -> Value | None:
         found = replace(found, axes=tuple(axis.absorbed(axis.before, axis.after) for axis in found.axes))
     for name, axis in found.named:
         trimmed = axis.trimmed()
-        changes = [f"the trailing pad goes from {axis.after} to {trimmed.after}"] * (trimmed.after != axis.after)
-        changes += [f"the input is sliced from {axis.size} to {trimmed.size}"] * (trimmed.size != axis.size)
+        changes = []
+        if trimmed.after != axis.after:
+            changes.append(f"the trailing pad goes from {axis.after} to {trimmed.after}")
+        if trimmed.size != axis.size:
+            changes.append(f"the input is sliced from {axis.size} to {trimmed.size}")
         if changes:
             b.say(f"On {name}, {axis.division} leaves {axis.remainder}, so {' and '.join(changes)}.")
     found = replace(found, axes=tuple(axis.trimmed() for axis in found.axes))
@@ -93,10 +94,10 @@ def crop_with_slice(op: Op, b: Builder) -> Value | None:
     return b.slice(whole, (0, crops[0], crops[2], 0), op.output.shape)
 
 
-@rule(" ".join(f"tosa.{kind}" for kind, count in ELEMENTWISE.items() if count > 1), "repair", repairs="rank")
+@rule(names_with(Trait.ELEMENTWISE, "tosa"), "repair", repairs="rank")
 def equalize_ranks(op: Op, b: Builder) -> Value | None:
     """TOSA once broadcast between ranks, as NumPy does. Now ranks must be equal, so the smaller gains leading 1s."""
-    data = op.inputs[: ELEMENTWISE[op.kind]]
+    data = data_operands(op)
     rank = max(x.rank for x in data)
     if all(x.rank == rank for x in data):
         return None

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ... import oracle
+from ... import reference
+from ...dialects.tosa.level import MAX_SCALE
 from ...ir import Array, Op, Type, Value, constant, dtypes
-from ...verifier.level import MAX_SCALE
 from ..builder import Builder, shape_operand
 from ..formulas import Term
 from ..rule import Decline, rule
@@ -77,7 +77,7 @@ def _picked_by_tensorflow(op: Op, size: int, out: int) -> Array:
     """Which cell each output takes. TensorFlow works in f32, so near a tie only it can say."""
     cells, target = constant(np.arange(size).reshape(1, size, 1, 1), "i32"), constant([out, 1], "i32")
     probe = replace(op, inputs=(cells, target), outputs=(Value(Type((1, out, 1, 1), "i32")),))
-    return oracle.evaluate(probe, [np.asarray(value.data) for value in probe.inputs])[0].ravel()
+    return reference.evaluate(probe, [np.asarray(value.data) for value in probe.inputs])[0].ravel()
 
 
 @rule("ResizeNearestNeighbor")

@@ -5,15 +5,15 @@ from dataclasses import replace
 from html import escape
 from pathlib import Path
 
+from ...display import Table, count, text_html
 from ...mlir import Names
 from ..findings_page import repair_html, source_html
-from ..scenes.errors import errors, worst_layer
+from ..scenes.comparison_chart import comparison_chart, worst_layer
 from ..scenes.scene import Scene
 from ..scenes.steps import finding_picture, picture_of, study_of
 from ..step_page import step_html
-from ..summaries import Table, count, of_comparison, of_trace, text_html
-from ..svg import svg, themed_stylesheet
-from .story import Story
+from ..svg_painter import svg, themed_stylesheet
+from .report import Report
 
 _PICTURE_BYTES = 3_000_000  # in all; later steps go without a picture
 _FINDINGS_IN_FULL, _STEPS_IN_FULL = 100, 1000
@@ -48,36 +48,36 @@ class _Pictures:
         return text if self.room >= 0 else ""
 
 
-def _findings(story: Story, pictures: _Pictures) -> Iterator[str]:
-    model = story.result.model
+def _findings(report: Report, pictures: _Pictures) -> Iterator[str]:
+    model = report.result.model
     lines = [] if model.from_tflite else model.text.split("\n")  # that text is the converter's, not the user's
-    findings = story.findings()
+    findings = report.findings()
     if findings:
         yield "<h2>Findings and repairs</h2>"
     for finding in findings[:_FINDINGS_IN_FULL]:
         has_picture = finding.code not in ("mismatch", "output-differs") and pictures.room > 0
         study = study_of(finding.op) if finding.op and has_picture else None
         scene = finding_picture(study) if study else None
-        mark = 'good">✓ Repaired:' if finding.line in story.repaired_lines else 'bad">✗'
+        mark = 'good">✓ Repaired:' if finding.line in report.repaired_lines else 'bad">✗'
         yield (
             f'<div class="finding"><h3><span class="tx-{mark} {finding.code}</span> '
             f'<span class="tx-muted">{text_html(finding.place)}</span></h3><p>{text_html(finding.message)}</p>'
-            f"{source_html(lines, [finding], finding)}{repair_html(story.result, finding)}{pictures.html(scene)}</div>"
+            f"{source_html(lines, [finding], finding)}{repair_html(report.result, finding)}{pictures.html(scene)}</div>"
         )
     if rest := findings[_FINDINGS_IN_FULL:]:
         rows = [
-            ("repaired" if each.line in story.repaired_lines else "✗", each.code, each.place, each.message)
+            ("repaired" if each.line in report.repaired_lines else "✗", each.code, each.place, each.message)
             for each in rest
         ]
         yield f"<details><summary>{count(len(rest), 'more finding')}</summary>"
         yield f"{Table(('', 'Finding', 'Where', 'Why'), rows).html(None)}</details>"
 
 
-def _steps(story: Story, pictures: _Pictures) -> Iterator[str]:
-    trace = story.result
-    every = [step for step in trace.steps if step.notable] or trace.steps
+def _steps(report: Report, pictures: _Pictures) -> Iterator[str]:
+    result = report.result
+    every = [step for step in result.steps if step.notable] or result.steps
     steps = every[:_STEPS_IN_FULL]
-    names = Names(trace.model.graph, (op for step in trace.steps for op in step.added))
+    names = Names(result.model.graph, (op for step in result.steps for op in step.added))
     if not steps:
         return
     yield "<h2>Steps</h2>"
@@ -88,34 +88,35 @@ def _steps(story: Story, pictures: _Pictures) -> Iterator[str]:
         moves = (("First", 0), ("Previous", index - 1), ("Next", index + 1), ("Last", len(steps) - 1))
         buttons = "".join(f'<label for="s{to % len(steps)}">{label}</label>' for label, to in moves)
         yield (
-            f'<input type="radio" name="step" id="s{index}"{" checked" * (not index)}><div class="step">'
+            f'<input type="radio" name="step" id="s{index}"{" checked" if index == 0 else ""}><div class="step">'
             f"<nav>{buttons}Step {index + 1} of {len(steps)}</nav>{step_html(step, names)}"
             f"{pictures.html(picture_of(step) if pictures.room > 0 else None)}</div>"
         )
-    rows = [(step.place, step.rule, step.explanation) for step in trace.steps if step.topic != "blocker"]
+    rows = [(step.place, step.rule, step.explanation) for step in result.steps if step.topic != "blocker"]
     yield f"</div><details><summary>All {len(rows):,} steps, with the housekeeping</summary>"
     yield f"{Table(('Where', 'Rule', 'Why'), rows).html(None)}</details>"
 
 
-def page(story: Story) -> str:
+def page(report: Report) -> str:
     pictures = _Pictures()
     widgets = (Path(__file__).parents[1] / "widgets" / "canvas.css").read_text(encoding="utf-8")
+    colour, mark = ("good", "✓") if report.ok else ("bad", "✗")
     parts = [
         '<!DOCTYPE html><html lang="en"><meta charset="utf-8">',
         """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
-        f"<title>{escape(story.result.model.name)}: TOSA conversion</title>",
+        f"<title>{escape(report.result.model.name)}: TOSA conversion</title>",
         f'<style>{widgets}{themed_stylesheet()}{_STYLE}</style><body class="tx-root"><main class="tx-canvas">',
-        f'<h1 class="tx-{"good" if story.ok else "bad"}">{"✓" if story.ok else "✗"} {text_html(story.headline)}</h1>',
-        replace(of_trace(story.result), diagnostics=story.diagnostics).html(None, headed=False),
-        *_findings(story, pictures),
-        *_steps(story, pictures),
+        f'<h1 class="tx-{colour}">{mark} {text_html(report.headline)}</h1>',
+        replace(report.result.summary(), diagnostics=report.diagnostics).html(None, headed=False),
+        *_findings(report, pictures),
+        *_steps(report, pictures),
     ]
-    if story.check and story.compared:
-        chart = svg(errors(story.check, worst_layer(story.check)))
+    if report.check and report.compared:
+        chart = svg(comparison_chart(report.check, worst_layer(report.check)))
         parts += [
             "<h2>Comparison</h2>",
             chart,
-            replace(of_comparison(story.check), diagnostics=()).html(None, headed=False),
+            replace(report.check.summary(), diagnostics=()).html(None, headed=False),
         ]
-    parts += ["<h2>How this was made</h2>", Table(("", ""), list(story.setting.items())).html(None), "</main></html>"]
+    parts += ["<h2>How this was made</h2>", Table(("", ""), list(report.setting.items())).html(None), "</main></html>"]
     return "".join(parts)

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from ...dialects import is_window
 from ...errors import InputError
 from ...ir import Array, Op
-from ...teaching import Settings, Study
-from ...teaching.conventions import Convention, as_tosa, conventions
+from ...views.scenes.scene import Part, Spot
+from ...windows import Settings, Study
+from ...windows.conventions import Convention, as_tosa, conventions
 from .grids import Cell, cell_text, grid, slots
 from .scene import Box, Scene, flow, stack, words
 from .sides import by
@@ -15,11 +17,15 @@ _PANEL = 228
 
 
 def _line(op: Op, study: Study) -> str:
-    if op.kind.endswith("pool2d"):
-        details = [f"pad {list(op.attrs['pad'])}"] * any(op.attrs["pad"])
-        details += [f"zp {study.zero_point}"] * (study.is_int8 and study.kind == "avg")
-        details += ["PROPAGATE"] * (op.attrs.get("nan_mode") == "PROPAGATE")
-        return " ".join([op.kind, *details])
+    if is_window(op):
+        parts = [op.kind]
+        if any(op.attrs["pad"]):
+            parts.append(f"pad {list(op.attrs['pad'])}")
+        if study.is_int8 and study.kind == "avg":
+            parts.append(f"zp {study.zero_point}")
+        if op.attrs.get("nan_mode") == "PROPAGATE":
+            parts.append("PROPAGATE")
+        return " ".join(parts)
     return f"{op.kind} to {by(op.output.shape[1:-1])}" if op.kind in ("pad", "slice") else op.kind
 
 
@@ -47,10 +53,12 @@ def _values(title: str, values: Array | None, other: Array | None = None) -> Sce
 
     def cell(y: int, x: int) -> Cell:
         text = cell_text(plane[y, x])
-        return Cell("real", text, mark="≠" * (text != cell_text(rival[y, x])))
+        return Cell("real", text, mark="" if text == cell_text(rival[y, x]) else "≠")
 
     rows, columns = (slots(range(size), 7) for size in plane.shape)
-    label = f"{title} {by(values.shape[:-1])}" + ", plane 0" * (values.ndim == 4)
+    label = f"{title} {by(values.shape[:-1])}"
+    if values.ndim == 4:
+        label += ", plane 0"
     return grid(label, rows, columns, cell, 30, labels=(False, False))
 
 
@@ -64,7 +72,9 @@ def _panel(index: int, convention: Convention) -> Scene:
         words(convention.name, _PANEL, 13, bold=True), words(convention.detail, _PANEL, 12, "accent"), *body, gap=1
     )
     scene.width = _PANEL
-    scene.place(Scene(_PANEL, scene.height, [Box(0, 0, _PANEL, scene.height, "hit", f"c{index}")]), 0, 0)
+    scene.place(
+        Scene(_PANEL, scene.height, [Box(0, 0, _PANEL, scene.height, "hit", Spot(Part.CONVENTION, (index,)))]), 0, 0
+    )
     return scene
 
 

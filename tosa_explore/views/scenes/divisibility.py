@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from ...dialects import Window
+from ...dialects.windows import POOLS, Kind
+from ...display import count
 from ...geometry import Axis, axis_names
-from ...ir import Window
-from ...ir.windows import POOLS, Kind
-from ...teaching import Settings
-from ...teaching.legality import Legality, legality
-from ..summaries import count
+from ...views.scenes.scene import Part, Spot
+from ...windows import Settings
+from ...windows.legality import Legality, Repair, legality
 from .grids import Cell, grid, legend, slots
 from .scene import WIDTH, Box, Scene, Text, flow, stack, words
 
@@ -15,13 +16,13 @@ _SIDE = 22
 _SLOTS = 21
 _HALF = WIDTH / 2 - 20
 _LANES = 4
-_KEY: dict[tuple[str, ...] | None, tuple[Cell, str]] = {
-    (): (Cell("legal", "✓"), "legal"),
-    ("shorter pad",): (Cell("repair", "p"), "shorten the pad"),
-    ("slice",): (Cell("sliced", "s"), "slice"),
-    ("shorter pad", "slice"): (Cell("sliced", "ps"), "both"),
-    ("pad op",): (Cell("real", "P"), "a pad op"),
-    ("pad op", "slice"): (Cell("real", "Ps"), "a pad op and a slice"),
+_KEY: dict[Repair | None, tuple[Cell, str]] = {
+    Repair.NONE: (Cell("legal", "✓"), "legal"),
+    Repair.SHORTER_PAD: (Cell("repair", "p"), "shorten the pad"),
+    Repair.SLICE: (Cell("sliced", "s"), "slice"),
+    Repair.SHORTER_PAD | Repair.SLICE: (Cell("sliced", "ps"), "both"),
+    Repair.PAD_OP: (Cell("real", "P"), "a pad op"),
+    Repair.PAD_OP | Repair.SLICE: (Cell("real", "Ps"), "a pad op and a slice"),
     None: (Cell("unread", "✗"), "no repair"),
 }
 
@@ -30,7 +31,8 @@ def ruler(axis: Axis, kind: Kind) -> Scene:
     """The padded axis, the windows under it, and the remainder after the last one."""
     positions = range(min(-axis.before, 0), axis.size + max(axis.after, 0))
     shown = slots(positions, _SLOTS)
-    spare = range(axis.size + axis.after - axis.remainder * axis.fits, axis.size + axis.after)
+    end = axis.size + axis.after
+    spare = range(end - axis.remainder, end) if axis.fits else range(0)
 
     def cell(_: int, at: int) -> Cell:
         style = "pad" if not 0 <= at < axis.size else "unread" if at in spare else "real"
@@ -92,7 +94,7 @@ def rulers(window: Window, repair: bool, brief: bool = False) -> Scene:
         if brief and not found.broken:
             continue
         undilated = axis.dilation > 1 and window.kind in (*POOLS, "transposed")
-        note = f"TOSA has no dilation for this op. The check is on its span of {axis.span} cells." * undilated
+        note = f"TOSA has no dilation for this op. The check is on its span of {axis.span} cells." if undilated else ""
         if len(window.axes) == 3 and window.kind != "conv" and not columns:
             note = f"TOSA has this op in 2-D only, so each axis is checked as part of a 2-D one. {note}"
         notes = [*_verdict(found), words(note, _HALF, 13, "muted")]
@@ -120,9 +122,10 @@ def size_map(settings: Settings, dimension: int) -> Scene:
         found = legality(settings.kind, axis, name)
         key = None if found.broken and not found.repaired else found.repairs
         seen.add(key)
-        return _KEY[key][0]._replace(at=f"m{column},{row}")
+        return _KEY[key][0]._replace(at=Spot(Part.SIZE_AND_STRIDE, (column, row)))
 
     scene = grid(f"Input {name} (across) against stride (down)", strides, sizes, cell, 26)
-    box = next(shape for shape in scene.shapes if isinstance(shape, Box) and shape.at == f"m{size},{stride}")
+    here = Spot(Part.SIZE_AND_STRIDE, (size, stride))
+    box = next(shape for shape in scene.shapes if isinstance(shape, Box) and shape.at == here)
     scene.shapes.append(box._replace(style="ring"))
     return stack(scene, legend(*(entry for key, entry in _KEY.items() if key in seen), (Cell("ring"), "this setting")))

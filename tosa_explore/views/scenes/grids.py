@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from ...views.scenes.scene import Spot
 from .scene import Box, Line, Scene, Shape, Text, flow, text_width
 
 Slots = Sequence[int | None]
@@ -13,7 +14,7 @@ Slots = Sequence[int | None]
 class Cell(NamedTuple):
     style: str
     text: str = ""
-    at: str = ""
+    at: Spot | None = None
     crossed: bool = False
     mark: str = ""
 
@@ -69,7 +70,9 @@ def grid(
 ) -> Scene:
     """`labels` says whether the rows and the columns are numbered."""
     left = 4 + text_width(str(max(filter(None, rows), default=0) + origin[0]).zfill(2), 10) if labels[0] else 0
-    top = 18 * bool(title) + 14 * labels[1]
+    top = 18 if title else 0
+    if labels[1]:
+        top += 14
     shapes: list[Shape] = [Text(left, 8, title, 13, "muted")] if title else []
     for x, column in enumerate(columns):
         label = "⋯" if column is None else str(column + origin[1])

@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import NamedTuple
 
 WIDTH = 1000
@@ -63,13 +64,39 @@ STYLES = {
 }
 
 
+class Part(StrEnum):
+    """What the pointer can be on."""
+
+    INPUT = "i"
+    OUTPUT = "o"
+    CONVENTION = "c"
+    SIZE_AND_STRIDE = "m"
+    LAYER = "l"
+    FINDING = "f"
+    WORST_ELEMENT = "w"
+
+
+class Spot(NamedTuple):
+    """One such thing. It is text only on its way to the browser and back."""
+
+    part: Part
+    place: tuple[int, ...] = ()
+
+    def __str__(self) -> str:
+        return self.part + ",".join(map(str, self.place))
+
+    @classmethod
+    def parse(cls, text: str) -> "Spot":
+        return cls(Part(text[0]), tuple(int(number) for number in text[1:].split(",") if number))
+
+
 class Box(NamedTuple):
     x: float
     y: float
     width: float
     height: float
     style: str
-    at: str = ""
+    at: Spot | None = None
     """What the pointer reports here."""
     opacity: float = 1
 
@@ -145,7 +172,7 @@ def stack(*parts: Scene, gap: float = 6) -> Scene:
     scene = Scene(description="\n".join(part.description for part in parts if part.description))
     for part in parts:
         if part.height:
-            scene.place(part, 0, scene.height + gap * bool(scene.height))
+            scene.place(part, 0, scene.height + gap if scene.height else 0)
     return scene
 
 

@@ -7,7 +7,8 @@ from functools import cached_property
 
 from ...geometry import Axis
 from ...ir import Array
-from ...teaching import Index, Study
+from ...views.scenes.scene import Part, Spot
+from ...windows import Index, Study
 from .grids import Cell, Slots, cell_text, grid, slots
 from .scene import Scene
 
@@ -19,24 +20,20 @@ class Focus:
     """The selected output, which decides what is in view, and the cell under the pointer, which does not."""
 
     selected: Index
-    hovered: str | None = None
+    hovered: Spot | None = None
 
-    def hovering(self, at: str | None) -> "Focus":
+    def hovering(self, at: Spot | None) -> "Focus":
         """With the pointer on `at`, which may be no cell, or a cell of a picture that has since changed."""
-        is_cell = at and at[0] in "io" and at.count(",") == len(self.selected) - 1
+        is_cell = at and at.part in (Part.INPUT, Part.OUTPUT) and len(at.place) == len(self.selected)
         return Focus(self.selected, at if is_cell else None)
 
     @property
     def output(self) -> Index:
-        return parse(self.hovered) if self.hovered and self.hovered[0] == "o" else self.selected
+        return self.hovered.place if self.hovered and self.hovered.part is Part.OUTPUT else self.selected
 
     @property
     def input(self) -> Index | None:
-        return parse(self.hovered) if self.hovered and self.hovered[0] == "i" else None
-
-
-def parse(at: str) -> Index:
-    return tuple(map(int, at[1:].split(",")))
+        return self.hovered.place if self.hovered and self.hovered.part is Part.INPUT else None
 
 
 def by(numbers: Sequence[int]) -> str:
@@ -56,6 +53,8 @@ class Side:
         self.study, self.focus, self.is_output, self.values = study, focus, is_output, values
         self.padded = is_output == (study.kind == "transposed")
         self.shape = study.window.each("size" if self.padded else "out")
+        self.name = "Output" if is_output else "Input"
+        self.origin = study.output_origin if is_output else study.input_origin
         self.interactive = True
         self.marked: Callable[[Index], bool] = lambda index: False
         self.winner = None if is_output or focus.input or study.problem else study.winner(focus.output)
@@ -89,8 +88,8 @@ class Side:
         untouched = self.padded and not self.study.problem and not axis.readers(at)
         return not self.padded or 0 <= at < axis.size, untouched, at in self.lit[dimension]
 
-    def _at(self, index: Index) -> str:
-        return f"{'o' if self.is_output else 'i'}{','.join(map(str, index))}" if self.interactive else ""
+    def _at(self, index: Index) -> Spot | None:
+        return Spot(Part.OUTPUT if self.is_output else Part.INPUT, index) if self.interactive else None
 
     def _cell(self, index: Index, states: Sequence[tuple[bool, bool, bool]], channel_lit: bool = True) -> Cell:
         real, untouched, lit = zip(*states)
@@ -98,15 +97,16 @@ class Side:
         if not all(real):
             counts = self.values is not None and not self.is_output and self.study.counts(index)
             text = cell_text(self.study.pad_value) if counts and self.values is self.study.values else ""
-            return Cell(style, text, "" if self.is_output else at, any(untouched))
+            return Cell(style, text, None if self.is_output else at, any(untouched))
         text = "" if self.values is None else cell_text(self.values[index])
-        return Cell("winner" if index == self.winner else style, text, at, any(untouched), "≠" * self.marked(index))
+        mark = "≠" if self.marked(index) else ""
+        return Cell("winner" if index == self.winner else style, text, at, any(untouched), mark)
 
     def plane(self, title: str, depth: int, channel: int, most: int, side: float) -> Scene:
         rank = len(self.study.axes)
         rows, columns = (
             self.slots(rank - 2, most) if rank > 1 else [0],
-            self.slots(rank - 1, most * (2 if rank == 1 else 1) - 2 * (rank == 1)),
+            self.slots(rank - 1, 2 * most - 2 if rank == 1 else most),
         )
         states = {
             (dimension, at): self._state(dimension, at)
@@ -120,7 +120,7 @@ class Side:
             index = (depth, row, column)[-rank:]
             return self._cell((*index, channel), [states[pair] for pair in enumerate(index)], channel_lit)
 
-        origin = (0, *self.study.origin[self.is_output][:-1])[-2:] if self.study.origin else (0, 0)
+        origin = (0, *self.origin[:-1])[-2:]
         return grid(title, rows, columns, cell, side, origin, (rank > 1, True))
 
     def depth_strip(self) -> Scene:
@@ -128,10 +128,10 @@ class Side:
 
         def cell(_: int, depth: int) -> Cell:
             real, untouched, lit = self._state(0, depth)
-            at = self._at((depth, *self.focus.output[1:])) if self.is_output and real else ""
+            at = self._at((depth, *self.focus.output[1:])) if self.is_output and real else None
             return Cell(_style(real, untouched, lit), "", at, untouched)
 
-        origin = (0, self.study.origin[self.is_output][0] if self.study.origin else 0)
+        origin = (0, self.origin[0])
         title = f"{'Output' if self.is_output else 'Input'} planes"
         return grid(title, [0], self.slots(0, 17), cell, 24, origin, (False, True))
 
@@ -152,9 +152,10 @@ class Side:
                 else range(focus.selected[-1], focus.selected[-1] + 1)
             )
         pairs = list(itertools.islice(itertools.product(shown, depths), PANELS + 1))
-        offset = study.origin[self.is_output] if study.origin else (0,)
         for channel, depth in pairs:
-            details = [f"plane {depth + offset[0]}"] * (len(study.axes) == 3)
-            details += [f"channel {channel + offset[-1]}"] * bool(channels > 1 or study.origin)
-            name = "Output" if self.is_output else "Input"
-            yield f"{name} {', '.join(details) or by(self.shape)}", depth, channel
+            details = []
+            if len(study.axes) == 3:
+                details.append(f"plane {depth + self.origin[0]}")
+            if channels > 1 or study.origin:
+                details.append(f"channel {channel + self.origin[-1]}")
+            yield f"{self.name} {', '.join(details) or by(self.shape)}", depth, channel

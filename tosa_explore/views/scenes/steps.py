@@ -1,10 +1,10 @@
 """The picture that goes with a step on a window op."""
 
-from ...ir import Op, window_of
-from ...ir.current import as_current
-from ...ir.windows import KINDS, MalformedWindow
+from ...dialects import as_current, row_of, window_kind, window_of
+from ...dialects.windows import MalformedWindow, WindowForm
+from ...ir import Op
 from ...legalizer import Step
-from ...teaching import Study
+from ...windows import Study
 from .divisibility import rulers
 from .scene import Scene, stack, words
 from .sides import Focus
@@ -14,7 +14,7 @@ from .windows import planes, windows
 def study_of(op: Op) -> Study | None:
     """An op's geometry, if it is a window op that has one small enough to draw."""
     [*_, op] = as_current(op)
-    if op.name not in KINDS:
+    if not window_kind(op):
         return None
     try:
         window = window_of(op)
@@ -36,15 +36,18 @@ def finding_picture(study: Study) -> Scene:
     return stack(rulers(study.window, repair=True, brief=True), windows(study, last_output(study)), gap=12)
 
 
+def _splits_into_planes(step: Step, study: Study) -> bool:
+    is_3d_pool = study.is_pool and len(study.axes) == 3
+    return is_3d_pool and any(row_of(op).window == WindowForm(study.kind, 2) for op in step.added)
+
+
 def step_picture(step: Step, study: Study, focus: Focus) -> Scene:
-    if step.rule == "split_pool3d":
+    if _splits_into_planes(step, study):
         return planes(study, focus)
     if step.topic in ("repair", "blocker"):
-        return stack(
-            rulers(study.window, repair=step.topic == "repair" and step.rule != "upgrade_syntax", brief=True),
-            windows(study, focus),
-            gap=12,
-        )
+        only_respelled = as_current(step.op) != [step.op]
+        repair = step.topic == "repair" and not only_respelled
+        return stack(rulers(study.window, repair, brief=True), windows(study, focus), gap=12)
     return windows(study, focus)
 
 
@@ -52,5 +55,6 @@ def picture_of(step: Step, captioned: bool = False) -> Scene | None:
     """A step's still. Its caption lets it stand alone."""
     if not (study := study_of(step.op)):
         return None
-    caption = (words(f"{step.rule} in {step.place}", size=15, bold=True), words(step.explanation)) * captioned
+    title = words(f"{step.rule} in {step.place}", size=15, bold=True)
+    caption = (title, words(step.explanation)) if captioned else ()
     return stack(*caption, step_picture(step, study, last_output(study)))

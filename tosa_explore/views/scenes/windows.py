@@ -1,11 +1,12 @@
 """The window picture: an input, an output, and what the selected cell has to do with the other side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from ...teaching import Study, arithmetic
+from ...views.scenes.scene import Part, Spot
+from ...windows import Study, sentences
 from .grids import Cell, cell_text, grid, legend, slots
 from .scene import Scene, flow, stack, words
 from .sides import PANELS, Focus, Side, by
@@ -22,12 +23,13 @@ TITLES = {
 def heading(study: Study) -> Scene:
     window = study.window
     parts = [f"kernel {by(window.each('kernel'))}", f"stride {by(window.each('stride'))}"]
-    parts += [f"dilation {by(window.each('dilation'))}"] * (max(window.each("dilation")) > 1)
+    if max(window.each("dilation")) > 1:
+        parts.append(f"dilation {by(window.each('dilation'))}")
     pads = ", ".join(f"{axis.before}+{axis.after}" for axis in study.axes)
     if not study.origin:  # a part of a tensor has only the pads that it touches
         pads = f"{'crops' if study.kind == 'transposed' else 'pads'} {pads}" if any(window.pads) else "no padding"
         parts.append(f"SAME ({pads})" if study.same else pads)
-    sums = (words(line, size=13, colour="muted") for line in arithmetic.of_same(study))
+    sums = (words(line, size=13, colour="muted") for line in sentences.of_same(study))
     return stack(words(f"{TITLES[study.kind]}: {', '.join(parts)}", size=15, bold=True), *sums, gap=0)
 
 
@@ -58,7 +60,9 @@ def _key(study: Study) -> Scene:
         (Cell("unread", crossed=True), "no input reaches it" if backwards else "no window reads it"),
         (Cell("read"), "selected"),
     ]
-    return legend(*entries, *[(Cell("winner"), "the maximum")] * (study.kind == "max" and study.values is not None))
+    if study.kind == "max" and study.values is not None:
+        entries.append((Cell("winner"), "the maximum"))
+    return legend(*entries)
 
 
 def _sizes(study: Study, panels: int) -> tuple[int, float]:
@@ -85,30 +89,24 @@ def _sides(study: Study, focus: Focus) -> tuple[Side, Side]:
     return Side(study, focus, False, study.values), Side(study, focus, True, output)
 
 
-def _compose(study: Study, focus: Focus, source: Side, target: Side, sentence: str, names: Sequence[str] = ()) -> Scene:
+def _compose(study: Study, focus: Focus, source: Side, target: Side, sentence: str) -> Scene:
     inputs, outputs = list(source.panels()), list(target.panels())
     most, side = _sizes(study, len(inputs) + len(outputs))
-    label = dict(zip(("Input", "Output"), names))
-
-    def renamed(title: str) -> str:
-        name, _, rest = title.partition(" ")
-        return f"{label.get(name, name)} {rest}"
-
     planes = [
         flow(
-            source.plane(renamed(title), depth, channel, most, side),
+            source.plane(title, depth, channel, most, side),
             *_weights(study, focus, depth, channel, side),
             gap=10,
             width=2000,
         )
         for title, depth, channel in inputs
     ]
-    planes += [target.plane(renamed(title), depth, channel, most, side) for title, depth, channel in outputs]
+    planes += [target.plane(title, depth, channel, most, side) for title, depth, channel in outputs]
     strips = flow(source.depth_strip(), target.depth_strip()) if len(study.axes) == 3 else Scene()
     drawn = {(depth, channel) for _, depth, channel in inputs}
     needed = len(study.reads(focus.output)[0]) if len(study.axes) == 3 else 1
     needed *= len(study.channels_read(focus.output[-1]))
-    more = f"The window reads {needed} planes in all; the first {len(drawn)} are drawn." * (needed > len(drawn))
+    more = f"The window reads {needed} planes in all; the first {len(drawn)} are drawn." if needed > len(drawn) else ""
     return stack(
         heading(study),
         strips,
@@ -122,7 +120,7 @@ def _compose(study: Study, focus: Focus, source: Side, target: Side, sentence: s
 def windows(study: Study, focus: Focus) -> Scene:
     if study.problem:
         return _without_output(study)
-    sentence = arithmetic.of_input(study, focus.input) if focus.input else arithmetic.of_output(study, focus.output)
+    sentence = sentences.of_input(study, focus.input) if focus.input else sentences.of_output(study, focus.output)
     return _compose(study, focus, *_sides(study, focus), sentence)
 
 
@@ -134,12 +132,11 @@ def gradient(study: Study, focus: Focus) -> Scene:
         return _without_output(study)
     spread = np.broadcast_to(study.gradient[..., None], (*study.gradient.shape, study.channels))
     source, target = Side(study, focus, False, spread), Side(study, focus, True, np.broadcast_to(1, study.out_shape))
-    sentence = arithmetic.of_gradient(study, focus.output)
+    sentence = sentences.of_gradient(study, focus.output)
     if focus.input and study.is_real(focus.input):
-        sentence = (
-            f"{arithmetic.of_input(study, focus.input)} Its gradient is {arithmetic.number(spread[focus.input])}."
-        )
-    return _compose(study, focus, source, target, sentence, ("Input gradient", "Output gradient"))
+        sentence = f"{sentences.of_input(study, focus.input)} Its gradient is {sentences.number(spread[focus.input])}."
+    source.name, target.name = "Input gradient", "Output gradient"
+    return _compose(study, focus, source, target, sentence)
 
 
 def planes(study: Study, focus: Focus) -> Scene:
@@ -159,7 +156,7 @@ def planes(study: Study, focus: Focus) -> Scene:
     depths = [cell for _, cell in study.axes[0].taps(depth)]
     columns = []
     for plane in depths[:PANELS]:
-        here = Focus((plane, *focus.selected[1:]), f"o{','.join(map(str, (plane, *within)))}")
+        here = Focus((plane, *focus.selected[1:]), Spot(Part.OUTPUT, (plane, *within)))
         source = Side(first, here, False, first.values)
         source.interactive = False
         pooled = middle.plane(f"1. Plane {plane}, pooled", plane, within[-1], most, side)
@@ -167,12 +164,12 @@ def planes(study: Study, focus: Focus) -> Scene:
     result = target.plane(f"2. Across planes: output {depth}", depth, within[-1], most, side)
     strips = flow(middle.depth_strip(), target.depth_strip())
     spacer = Scene(1, columns[0].parts[-1][1] - 6 if columns else 0)
-    more = f"The window reads {len(depths)} planes; the first {PANELS} are drawn." * (len(depths) > PANELS)
+    more = f"The window reads {len(depths)} planes; the first {PANELS} are drawn." if len(depths) > PANELS else ""
     return stack(
         heading(study),
         strips,
         flow(*columns, stack(spacer, result), gap=14, width=1100),
-        words(arithmetic.of_stages(study, focus.output), size=15, lines=2),
+        words(sentences.of_stages(study, focus.output), size=15, lines=2),
         words(more, size=12, colour="muted"),
         _key(study),
     )

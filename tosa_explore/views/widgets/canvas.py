@@ -9,11 +9,12 @@ import anywidget
 import ipywidgets
 import traitlets
 
+from ...display import text_html
 from ...errors import ExploreError
-from .. import export
+from ...views.scenes.scene import Spot
+from ..drawing import FORMATS, save_scene
 from ..scenes.scene import Scene
-from ..summaries import text_html
-from ..svg import themed_stylesheet
+from ..svg_painter import themed_stylesheet
 
 
 class Canvas(anywidget.AnyWidget):
@@ -67,15 +68,14 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
 
     def export_controls(self, stem: str) -> list[Any]:
         """A menu of formats and a button that saves the picture beside the notebook, never over another file."""
-        suffix = ipywidgets.Dropdown(
-            options=export.FORMATS, layout={"width": "max-content", "margin": "2px 2px 2px auto"}
-        )
+        suffix = ipywidgets.Dropdown(options=FORMATS, layout={"width": "max-content", "margin": "2px 2px 2px auto"})
         suffix.add_class("tx-format")
 
         def save() -> None:
-            names = (f"{stem}{f'-{number}' * (number > 1)}{suffix.value}" for number in itertools.count(1))
+            stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+            names = (f"{each}{suffix.value}" for each in stems)
             self.status.html = '<p class="tx-muted">Saving…</p>'
-            path = export.save(next(name for name in names if not Path(name).exists()), self.scene(), self.frames)
+            path = save_scene(next(name for name in names if not Path(name).exists()), self.scene(), self.frames)
             self.status.html = f"<p>Saved {text_html(str(path))} in the notebook's folder.</p>"
 
         return [suffix, self.button("Save", save, icon="download")]
@@ -90,13 +90,18 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
 
     def _dispatch(self, event: dict[str, Any]) -> None:
         [(kind, detail)] = event.items()
-        {"key": self.on_key, "click": self.on_click, "hover": self.on_hover}[kind](detail)
+        if kind == "key":
+            self.on_key(detail)
+        elif kind == "click":
+            self.on_click(Spot.parse(detail))
+        else:
+            self.on_hover(Spot.parse(detail) if detail else None)
 
     def on_key(self, key: str) -> None:
         """An arrow or paging key was pressed."""
 
-    def on_click(self, at: str) -> None:
-        """An element with this `data-at` was clicked."""
+    def on_click(self, at: Spot) -> None:
+        """This spot was clicked."""
 
-    def on_hover(self, at: str | None) -> None:
-        """The pointer moved onto an element with this `data-at`, or off it."""
+    def on_hover(self, at: Spot | None) -> None:
+        """The pointer moved onto this spot, or off every spot."""

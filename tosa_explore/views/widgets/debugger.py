@@ -7,29 +7,30 @@ from typing import Any
 import ipywidgets
 
 from ... import frontends, legalizer, verifier
-from ...debugging import Diagnosis, diagnose, repaired_text, shrink_finding
+from ...debugging import Verdict, diagnose, repaired_text, shrink_finding
+from ...display import code_html, text_html
 from ...ir import Diagnostic
-from ...legalizer import Trace
-from ...teaching import Study
+from ...legalizer import Result
+from ...views.scenes.scene import Part, Spot
+from ...windows import Study
 from ..findings_page import findings_html, repair_html, source_html
 from ..scenes.scene import Scene
 from ..scenes.steps import finding_picture, study_of
-from ..summaries import code_html, of_verdict, text_html
-from ..svg import svg
+from ..svg_painter import svg
 from .canvas import Panel, show, stepped
 
 _LONGEST_PASTE = 200_000  # characters; a longer text would make the box crawl
 
 
 class Debugger(Panel):
-    """`diagnosis` is what is on show, and `finding` is the one that is chosen."""
+    """`verdict` is what is on show, and `finding` is the one that is chosen."""
 
-    def __init__(self, diagnosis: Diagnosis | None = None) -> None:
+    def __init__(self, verdict: Verdict | None = None) -> None:
         super().__init__()
-        self.diagnosis: Diagnosis | None = None
+        self.verdict: Verdict | None = None
         self._selected = 0
         self._lines: list[str] = []
-        self._traces: dict[int, Trace] = {}
+        self._results: dict[int, Result] = {}
         self._study: Study | None = None
         hint = "Paste an error log, MLIR, or a single op"
         self.paste = ipywidgets.Textarea(placeholder=hint, rows=6, layout={"width": "auto"})
@@ -48,11 +49,11 @@ class Debugger(Panel):
             self._export,
         ]
         self.watch(self._read_upload, self.upload)
-        self._show(diagnosis)
+        self._show(verdict)
         self._fill_box()
 
     def _fill_box(self) -> None:
-        text = self.diagnosis.model.text if self.diagnosis else ""
+        text = self.verdict.model.text if self.verdict else ""
         self.paste.value = text if len(text) < _LONGEST_PASTE else ""
 
     def _read_paste(self) -> None:
@@ -62,7 +63,7 @@ class Debugger(Panel):
             self.status.html = "<p>Paste a log or MLIR into the box first, or upload a file.</p>"
 
     def read(self, source: Any) -> None:
-        target = self.diagnosis.target if self.diagnosis else verifier.DEFAULT
+        target = self.verdict.target if self.verdict else verifier.DEFAULT
         self._show(None)
         self.status.html = '<p class="tx-muted">Reading…</p>'
         self._show(diagnose(frontends.read(source), target))
@@ -75,62 +76,65 @@ class Debugger(Panel):
                 self.read(path)
             self._fill_box()
 
-    def _show(self, diagnosis: Diagnosis | None) -> None:
-        self.diagnosis, self._selected, self._traces = diagnosis, 0, {}
-        self._lines = diagnosis.model.text.split("\n") if diagnosis else []
+    def _show(self, verdict: Verdict | None) -> None:
+        self.verdict, self._selected, self._results = verdict, 0, {}
+        self._lines = verdict.model.text.split("\n") if verdict else []
         self._paint()
 
     @property
     def finding(self) -> Diagnostic | None:
-        return self.diagnosis.diagnostics[self._selected] if self.diagnosis and self.diagnosis.diagnostics else None
+        return self.verdict.diagnostics[self._selected] if self.verdict and self.verdict.diagnostics else None
 
-    def _trace(self) -> Trace:
+    def _result(self) -> Result:
         """The legalization of the function that holds the chosen finding."""
-        assert self.diagnosis
-        model = self.diagnosis.model.function_at(self.finding.line if self.finding else None)
-        if id(model) not in self._traces:
-            self._traces[id(model)] = legalizer.legalize(frontends.load(model), target=self.diagnosis.target)
-        return self._traces[id(model)]
+        assert self.verdict
+        model = self.verdict.model.function_at(self.finding.line if self.finding else None)
+        if id(model) not in self._results:
+            self._results[id(model)] = legalizer.legalize(frontends.load(model), target=self.verdict.target)
+        return self._results[id(model)]
 
     def scene(self) -> Scene:
         assert self._study
         return finding_picture(self._study)
 
     def _paint(self) -> None:
-        diagnosis, finding = self.diagnosis, self.finding
+        verdict, finding = self.verdict, self.finding
         self._study = study_of(finding.op) if finding and finding.op else None
-        show(diagnosis is not None, self._actions[0])
+        show(verdict is not None, self._actions[0])
         show(bool(finding and finding.op and finding.blocks), self._actions[1])
         show(self._study is not None, self._export)
         html = ""
-        if diagnosis:
-            headline = of_verdict(diagnosis).headline
-            html = f'<h3 class="tx-{"good" if diagnosis.ok else "bad"}">{text_html(headline)}</h3>'
-        if diagnosis and finding:
-            html += findings_html(diagnosis.diagnostics, self._selected) + source_html(
-                self._lines, diagnosis.diagnostics, finding
+        if verdict:
+            headline = verdict.headline
+            html = f'<h3 class="tx-{"good" if verdict.ok else "bad"}">{text_html(headline)}</h3>'
+        if verdict and finding:
+            html += findings_html(verdict.diagnostics, self._selected) + source_html(
+                self._lines, verdict.diagnostics, finding
             )
-            html += repair_html(self._trace(), finding)
+            html += repair_html(self._result(), finding)
             html += f'<div class="tx-picture">{svg(self.scene())}</div>' if self._study else ""
         self.status.html, self.canvas.html = "", html
 
     def _download(self) -> None:
-        assert self.diagnosis
-        text = repaired_text(self.diagnosis.model, self.diagnosis.target)
+        assert self.verdict
+        text = repaired_text(self.verdict.model, self.verdict.target)
         self.canvas.send({"download": "repaired.tosa.mlir"}, [text.encode()])
 
     def _shrink(self) -> None:
-        assert self.finding and self.diagnosis
+        assert self.finding and self.verdict
         self.status.html = '<p class="tx-muted">Shrinking…</p>'
-        case = shrink_finding(self.finding, self.diagnosis.target, legalizer.RULES)
+        case = shrink_finding(self.finding, self.verdict.target, legalizer.RULES)
         lines = code_html(case.to_mlir().splitlines(), copyable=True)
         self.status.html = f"<h4>The smallest case that fails in the same way</h4>{lines}"
 
-    def on_click(self, at: str) -> None:
-        if at[0] == "f":
-            self._selected = int(at[1:])
-            self._paint()
+    def _select(self, index: int) -> None:
+        self._selected = index
+        self._paint()
+
+    def on_click(self, at: Spot) -> None:
+        if at.part is Part.FINDING:
+            self._select(at.place[0])
 
     def on_key(self, key: str) -> None:
-        if self.diagnosis:
-            self.on_click(f"f{stepped(self._selected, key, len(self.diagnosis.diagnostics))}")
+        if self.verdict:
+            self._select(stepped(self._selected, key, len(self.verdict.diagnostics)))

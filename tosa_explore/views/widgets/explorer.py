@@ -1,21 +1,22 @@
-"""The window explorer: controls for every setting, around a diagram."""
+"""The window explorer: controls for every setting, around a picture."""
 
 from dataclasses import replace
 from typing import Any
 
 import ipywidgets
 
+from ...display import code_html
 from ...errors import InputError
 from ...geometry import axis_names
 from ...mlir import Names, brief
-from ...teaching.arguments import MAX_EXTENT, MAX_SIZE
-from ...teaching.conventions import as_stablehlo, as_tosa, conventions
-from ..diagram import VIEWS, Diagram
+from ...views.scenes.scene import Part, Spot
+from ...windows.arguments import MAX_EXTENT, MAX_SIZE
+from ...windows.conventions import as_stablehlo, as_tosa, conventions
+from ..picture import VIEWS, Picture
 from ..scenes.scene import Scene
-from ..scenes.sides import Focus, parse
+from ..scenes.sides import Focus
 from ..scenes.windows import TITLES
-from ..summaries import code_html
-from ..svg import svg
+from ..svg_painter import svg
 from .canvas import Panel, show
 
 _PER_AXIS = ("size", "kernel", "stride", "dilation")
@@ -37,14 +38,14 @@ def _check(label: str) -> Any:
 
 
 class Explorer(Panel):
-    """`diagram` is what is on show, with the same methods as the result of tx.pool."""
+    """`picture` is what is on show, with the same methods as the result of tx.pool."""
 
-    def __init__(self, diagram: Diagram) -> None:
+    def __init__(self, picture: Picture) -> None:
         super().__init__()
-        self.diagram = diagram
-        self._hovered: str | None = None
+        self.picture = picture
+        self._hovered: Spot | None = None
         self._setting = False
-        """True while the controls are being set to match the diagram, when their changes are not the user's."""
+        """True while the controls are being set to match the picture, when their changes are not the user's."""
         self.options = {
             "kind": _menu("", [(title, kind) for kind, title in TITLES.items()]),
             "rank": _menu("", [(f"{rank}-D", rank) for rank in (1, 2, 3)]),
@@ -57,7 +58,7 @@ class Explorer(Panel):
             "zero_point": _number(-128, 127, "Zero point"),
         }
         self.numbers = [
-            {column: _number(int(column in _PER_AXIS), _MOST.get(column, MAX_EXTENT)) for column in _COLUMNS}
+            {column: _number(1 if column in _PER_AXIS else 0, _MOST.get(column, MAX_EXTENT)) for column in _COLUMNS}
             for _ in range(3)
         ]
         self._rows = []
@@ -87,7 +88,7 @@ class Explorer(Panel):
             self.status,
             self.canvas,
         ]
-        self._show(diagram)
+        self._show(picture)
         self.watch(
             self._read_settings, *self.options.values(), *(row[key] for row in self.numbers for key in _PER_AXIS)
         )
@@ -97,9 +98,9 @@ class Explorer(Panel):
         self.watch(self._read_view, self.view, self.repair, self.map_axis)
         self.watch(lambda: self.on_key("ArrowRight" if self.play.value else "Home"), self.play)
 
-    def _show(self, diagram: Diagram) -> None:
-        """Make the controls say what the diagram says, and paint it."""
-        self.diagram, self._hovered, settings = diagram, None, diagram.settings
+    def _show(self, picture: Picture) -> None:
+        """Make the controls say what the picture says, and paint it."""
+        self.picture, self._hovered, settings = picture, None, picture.settings
         rank, kind = len(settings.size), settings.kind
         special: dict[str, object] = {"rank": rank, "channels": settings.channels or 1, "int8": settings.int8 or ""}
         special |= {} if isinstance(settings.padding, str) else {"padding": "explicit"}
@@ -114,8 +115,8 @@ class Explorer(Panel):
                 ):
                     row[column].value = value
             self.map_axis.options = [(name, index - rank) for index, name in enumerate(axis_names(rank))]
-            self.view.value, self.repair.value = diagram.view, diagram.repair
-            self.map_axis.value = diagram.map_axis % rank - rank
+            self.view.value, self.repair.value = picture.view, picture.repair
+            self.map_axis.value = picture.map_axis % rank - rank
         finally:
             self._setting = False
         applies = {"ceil_mode": settings.is_pool, "count_include_pad": kind == "avg", "nan": kind == "max"}
@@ -124,16 +125,16 @@ class Explorer(Panel):
             show(visible, self.options[name])
         for index, box in enumerate(self._rows):
             show(index >= 3 - rank, box)
-        show(diagram.view == "divisibility", self.repair, self.map_axis)
-        show(diagram.view == "conventions" and settings.is_pool, self._lower)
-        show(diagram.view not in ("divisibility", "conventions"), self.play)
+        show(picture.view == "divisibility", self.repair, self.map_axis)
+        show(picture.view == "conventions" and settings.is_pool, self._lower)
+        show(picture.view not in ("divisibility", "conventions"), self.play)
         self.status.html = ""
         self._paint()
 
     def _read_settings(self, pads_edited: bool = False) -> None:
         if self._setting:
             return
-        old, chosen = self.diagram.settings, {name: control.value for name, control in self.options.items()}
+        old, chosen = self.picture.settings, {name: control.value for name, control in self.options.items()}
         rank = chosen.pop("rank")
         known = self.numbers[-min(rank, len(old.size)) :]
         rows = [known[0]] * (rank - len(known)) + known  # a new axis starts as a copy of its neighbour
@@ -149,28 +150,28 @@ class Explorer(Panel):
         chosen |= {key: tuple(row[key].value for row in rows) for key in _PER_AXIS}
         settings = replace(old, **chosen)
         self._show(
-            replace(self.diagram, settings=settings, position=self.diagram.position if rank == len(old.size) else ())
+            replace(self.picture, settings=settings, position=self.picture.position if rank == len(old.size) else ())
         )
 
     def _read_view(self) -> None:
         if not self._setting:
             self._show(
-                replace(self.diagram, view=self.view.value, repair=self.repair.value, map_axis=self.map_axis.value)
+                replace(self.picture, view=self.view.value, repair=self.repair.value, map_axis=self.map_axis.value)
             )
 
     def _paint(self) -> None:
-        diagram = self.diagram = replace(self.diagram, position=self.diagram.selected)
-        settings = diagram.settings
-        html = svg(diagram.scene(self._hovered))
+        picture = self.picture = replace(self.picture, position=self.picture.selected)
+        settings = picture.settings
+        html = svg(picture.scene(self._hovered))
         if settings.values is not None and settings.own_values is None:
             html += '<p class="tx-muted">These values are made up. Yours return at their own size.</p>'
-        self.canvas.html = html + code_html([diagram.code], copyable=True) + self._tosa()
+        self.canvas.html = html + code_html([picture.code], copyable=True) + self._tosa()
 
     def _tosa(self) -> str:
-        if self.diagram.view != "conventions":
+        if self.picture.view != "conventions":
             return ""
         try:
-            graph = as_tosa(self.diagram.settings.study).graph
+            graph = as_tosa(self.picture.settings.study).graph
         except InputError:
             return ""
         names = Names(graph)
@@ -179,33 +180,33 @@ class Explorer(Panel):
 
     def _show_stablehlo(self) -> None:
         self.status.html = '<p class="tx-muted">Asking TensorFlow…</p>'
-        self.status.html = code_html(as_stablehlo(self.diagram.settings).splitlines())
+        self.status.html = code_html(as_stablehlo(self.picture.settings).splitlines())
 
     def scene(self) -> Scene:
-        return self.diagram.scene()
+        return self.picture.scene()
 
     def frames(self) -> list[Scene]:
-        return self.diagram.frames()
+        return self.picture.frames()
 
     def on_key(self, key: str) -> None:
-        if self.diagram.view not in ("divisibility", "conventions"):
-            self.diagram, self._hovered = self.diagram.moved(key), None
+        if self.picture.view not in ("divisibility", "conventions"):
+            self.picture, self._hovered = self.picture.moved(key), None
             self._paint()
 
-    def on_hover(self, at: str | None) -> None:
-        hovered = Focus(self.diagram.position).hovering(at).hovered
+    def on_hover(self, at: Spot | None) -> None:
+        hovered = Focus(self.picture.position).hovering(at).hovered
         if hovered != self._hovered:
             self._hovered = hovered
             self._paint()
 
-    def on_click(self, at: str) -> None:
-        diagram, settings = self.diagram, self.diagram.settings
-        if at[0] == "o":
-            self.diagram, self._hovered = replace(diagram, position=parse(at)), None
+    def on_click(self, at: Spot) -> None:
+        picture, settings = self.picture, self.picture.settings
+        if at.part is Part.OUTPUT:
+            self.picture, self._hovered = replace(picture, position=at.place), None
             self._paint()
-        elif at[0] == "c":
+        elif at.part is Part.CONVENTION:
             self._show(
-                replace(diagram, settings=replace(conventions(settings)[parse(at)[0]].settings, values=settings.values))
+                replace(picture, settings=replace(conventions(settings)[at.place[0]].settings, values=settings.values))
             )
-        elif at[0] == "m":
-            self._show(replace(diagram, settings=settings.resized(diagram.map_axis, *parse(at))))
+        elif at.part is Part.SIZE_AND_STRIDE:
+            self._show(replace(picture, settings=settings.resized(picture.map_axis, *at.place)))

@@ -4,17 +4,18 @@ from collections.abc import Callable
 
 import ipywidgets
 
-from ...comparison import Comparison, compare_step
-from ...legalizer import Step, Trace
+from ...comparison import Check, compare_step
+from ...display import number, text_html
+from ...legalizer import Result, Step
 from ...mlir import Names
 from ...runtime import pick_device
-from ...teaching import Study
+from ...views.scenes.scene import Part, Spot
+from ...windows import Study
 from ..scenes.scene import Scene
-from ..scenes.sides import Focus, parse
+from ..scenes.sides import Focus
 from ..scenes.steps import last_output, step_picture, study_of
 from ..step_page import step_html
-from ..summaries import comparison_headline, device_text, number, text_html
-from ..svg import svg
+from ..svg_painter import svg
 from .canvas import Panel, show, stepped
 
 _FILTERS: dict[str, Callable[[Step], str]] = {
@@ -24,30 +25,30 @@ _FILTERS: dict[str, Callable[[Step], str]] = {
 }
 
 
-def _outcome(found: Comparison) -> str:
+def _outcome(found: Check) -> str:
     notes = "".join(f'<p class="tx-muted">{text_html(each.message)}</p>' for each in found.diagnostics)
     if found.has("not-compared"):
         return f'<p class="tx-bad">✗ This step could not be run, so its two sides were not compared.</p>{notes}'
     if not found.ok:
-        return f'<p class="tx-bad">✗ The two sides do not agree on {device_text(found)}.</p>{notes}'
+        return f'<p class="tx-bad">✗ The two sides do not agree on {found.device_text}.</p>{notes}'
     worst = max((check.isolated for check in found.layers), key=lambda each: each.share, default=None)
     if found.has("drift") or found.has("nan-differs"):
-        return f"<p>{text_html(comparison_headline(found))}</p>{notes}"
+        return f"<p>{text_html(found.headline)}</p>{notes}"
     detail = "every element is equal"
     if worst and worst.error:
         share = number(100 * worst.share)
         detail = f"the largest difference is {number(worst.error)}, and none exceeds {share}% of its bound"
-    return f'<p class="tx-good">✓ Both sides agree on {device_text(found)}: {detail}.</p>{notes}'
+    return f'<p class="tx-good">✓ Both sides agree on {found.device_text}: {detail}.</p>{notes}'
 
 
 class Stepper(Panel):
     """Opens on the windows, repairs and blockers. `step` is the one on show."""
 
-    def __init__(self, trace: Trace, device: str = "auto") -> None:
+    def __init__(self, result: Result, device: str = "auto") -> None:
         super().__init__()
-        self._trace, self._device = trace, device
-        self._steps = (*trace.steps, *trace.spirv_steps)
-        self._names = Names(trace.model.graph, (op for step in trace.steps for op in step.added))
+        self._result, self._device = result, device
+        self._steps = (*result.steps, *result.spirv_steps)
+        self._names = Names(result.model.graph, (op for step in result.steps for op in step.added))
         self._shown: list[Step] = []
         self.filters = {
             label: ipywidgets.Dropdown(
@@ -57,7 +58,7 @@ class Stepper(Panel):
             )
             for label, key in _FILTERS.items()
         }
-        routine = sum(not step.notable for step in trace.steps)
+        routine = sum(not step.notable for step in result.steps)
         self.housekeeping = ipywidgets.Checkbox(
             description=f"Show housekeeping ({routine})", indent=False, layout={"width": "auto"}
         )
@@ -81,7 +82,7 @@ class Stepper(Panel):
             self.canvas,
             self._export,
         ]
-        self._filter(next((step for step in trace.steps if step.topic == "blocker"), None))
+        self._filter(next((step for step in result.steps if step.topic == "blocker"), None))
         self.watch(lambda: self._filter(self.step), self.housekeeping, *self.filters.values())
         self.watch(self._turn, self.slider)
 
@@ -114,20 +115,20 @@ class Stepper(Panel):
         elif self._steps:
             self.canvas.html = "<p>No step matches these filters.</p>"
         else:
-            reasons = [str(each) for each in self._trace.blockers] or ["The graph needed no rewrite."]
+            reasons = [str(each) for each in self._result.blockers] or ["The graph needed no rewrite."]
             self.canvas.html = "".join(f"<p>{text_html(reason)}</p>" for reason in reasons)
 
     def on_key(self, key: str) -> None:
         self.slider.value = stepped(self.slider.value - 1, key, len(self._shown)) + 1
 
-    def on_hover(self, at: str | None) -> None:
+    def on_hover(self, at: Spot | None) -> None:
         if self._study and self._focus.hovering(at) != self._focus:
             self._focus = self._focus.hovering(at)
             self._paint()
 
-    def on_click(self, at: str) -> None:
-        if self._study and at[0] == "o":
-            self._focus = Focus(parse(at))
+    def on_click(self, at: Spot) -> None:
+        if self._study and at.part is Part.OUTPUT:
+            self._focus = Focus(at.place)
             self._paint()
 
     def scene(self) -> Scene:
@@ -138,4 +139,4 @@ class Stepper(Panel):
         """Run the step on show before and after its rewrite, and compare the two."""
         if self.step:
             self.status.html = '<p class="tx-muted">Running both sides…</p>'
-            self.status.html = _outcome(compare_step(self._trace, self.step, pick_device(self._device)))
+            self.status.html = _outcome(compare_step(self._result, self.step, pick_device(self._device)))

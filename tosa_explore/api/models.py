@@ -1,0 +1,157 @@
+"""The public calls on models. Each takes any source, or an earlier result."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import comparison, files, runtime
+from ..comparison import Check
+from ..comparison.pool_forms import PoolForms, timed_forms
+from ..debugging import Case, Verdict, diagnose
+from ..display import Findings
+from ..errors import InputError
+from ..files import REPORT_SUFFIXES, StrPath
+from ..frontends import Shapes, by_input
+from ..ir import Array, dtypes
+from ..legalizer import Result
+from ..verifier import Target
+from ..views import registered
+from ..views.reports.report import Report
+from ..views.reports.saving import save_report
+from .by_source import Request, case_for, result_for, verdict_for
+
+Inputs = Sequence[Any] | Mapping[str, Any] | Any
+
+
+class Outputs(list[Array]):
+    """A model's outputs, in order. `.device` is where they were computed."""
+
+    def __init__(self, arrays: Iterable[Array], device: str) -> None:
+        super().__init__(arrays)
+        self.device = device
+
+
+def legalize(
+    source: Any,
+    shapes: Shapes = None,
+    outputs: Sequence[str] | None = None,
+    *,
+    inputs: Sequence[str] | None = None,
+    function: str | None = None,
+    target: Target | None = None,
+) -> Result:
+    """Convert a model to TOSA 1.0, one small rewrite at a time.
+
+    `source` is a Keras model, a tf.function or concrete function, a GraphDef, MLIR text, a pasted log, or the path of a
+    model, MLIR or log. `function` chooses among the functions in MLIR. `shapes` fills in unknown input dimensions, in
+    input order or by name. `outputs` and `inputs` name the tensors or layers between which to convert.
+    The `target` is an earlier result's own, or else all of TOSA 1.0 at level 8K.
+    """
+    return result_for(source, Request(shapes, outputs, inputs, function, target))
+
+
+def verify(source: Any, shapes: Shapes = None, *, function: str | None = None, target: Target | None = None) -> Verdict:
+    """Check a source as it stands, every function in it, and change nothing."""
+    return verdict_for(source, Request(shapes, function=function, target=target))
+
+
+def debug(source: Any = None) -> Any:
+    """The debugger widget, with a box to paste a log or MLIR into, or open on a source."""
+    return registered.debugger(None if source is None else verify(source))
+
+
+def shrink(failure: Any) -> Case:
+    """The smallest one-op case that fails as `failure` does: a diagnostic, a result that is not `ok`, or a source."""
+    return case_for(failure)
+
+
+def _arrays(inputs: Inputs) -> Any:
+    """Each input as an array, in the same list or mapping."""
+    try:
+        if isinstance(inputs, Mapping):
+            return {name: np.asarray(item) for name, item in inputs.items()}
+        if isinstance(inputs, list | tuple):
+            return [None if item is None else np.asarray(item) for item in inputs]
+    except ValueError as error:
+        raise InputError(f"An input is not a rectangular array: {error}") from error
+    return None if inputs is None else [np.asarray(inputs)]
+
+
+def _prepared(source: Any, inputs: Inputs, shapes: Shapes, outputs: Sequence[str] | None) -> tuple[Result, list[Any]]:
+    """The legalized source, with its unknown dimensions taken from the arrays, and the arrays in input order."""
+    arrays = _arrays(inputs)
+    result = result_for(source, Request(shapes, outputs, arrays=arrays))
+    return result, by_input(arrays, [value.name for value in result.graph.inputs])
+
+
+def run(source: Any, inputs: Inputs, device: str = "auto") -> Outputs:
+    """Run a model's TOSA on `inputs`. Returns a list of NumPy arrays, whose `.device` says where they were made."""
+    chosen = runtime.pick_device(device)
+    result, given = _prepared(source, inputs, None, None)
+    result.require_ok()
+    source = result.model.graph
+    arrays = runtime.execute(result.graph, result.carried(runtime.feeds(source.inputs, given)), chosen)
+    return Outputs(
+        (each.astype(dtypes.to_numpy(value.dtype), copy=False) for each, value in zip(arrays, source.outputs)),
+        chosen.name,
+    )
+
+
+def pool_forms(source: Any, device: str = "auto", *, shapes: Shapes = None, seed: int = 0) -> PoolForms:
+    """Time and check each 3-D pool of a model three ways: TensorFlow, one direct pass, and TOSA's two 2-D pools."""
+    chosen, result = runtime.pick_device(device), legalize(source, shapes)
+    result.require_ok()
+    return timed_forms(result, chosen, seed)
+
+
+def compare(
+    source: Any,
+    inputs: Inputs = None,
+    device: str = "auto",
+    *,
+    shapes: Shapes = None,
+    outputs: Sequence[str] | None = None,
+    seed: int = 0,
+    progress: bool = True,
+) -> Check:
+    """Compare a model's TOSA with TensorFlow, for the outputs and for each layer. Missing inputs are seeded random."""
+    chosen = runtime.pick_device(device)
+    result, given = _prepared(source, inputs, shapes, outputs)
+    return comparison.compare(result, given, chosen, seed, progress)
+
+
+def report(
+    source: Any,
+    path: StrPath,
+    *,
+    inputs: Inputs = None,
+    shapes: Shapes = None,
+    device: str | None = None,
+    seed: int | None = None,
+) -> Report:
+    """Convert and compare, and write the story as .html, .ipynb or .json. It works for a failed conversion too.
+
+    `inputs`, `device` and `seed` are as for tx.compare. An earlier comparison supplies those that are not given, and
+    is run again only if one of them changes.
+    """
+    path = Path(os.path.expanduser(path))
+    earlier = source if isinstance(source, Check) else None
+    device = runtime.pick_device(device or (earlier.device if earlier else "auto")).name
+    if seed is None:
+        seed = earlier.seed if earlier else 0
+    result, _ = _prepared(source, inputs, shapes, None)
+    model = result.model
+    files.destination(path, "A report", REPORT_SUFFIXES, model.path)  # so that it is refused before the long work
+    verdict = diagnose(model.as_read, result.target) if model.function and model.as_read else None
+    if not result.ok:
+        check = None
+    elif earlier is None or inputs is not None:
+        check = compare(result, inputs, device, seed=seed)
+    elif (device, seed) == (earlier.device, earlier.seed):
+        check = earlier
+    else:
+        check = compare(result, list(earlier.given), device, seed=seed)
+    return save_report(Report(result, verdict, check, seed), path, just_read=not isinstance(source, Findings))

@@ -1,0 +1,108 @@
+"""What `tx.compare` returns."""
+
+from dataclasses import asdict, dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from ..display import Findings, Summary, Table, count, number, still_of, widget_of
+from ..ir import Array, Diagnostic, Type
+from ..legalizer import Result
+from .layers import LayerCheck
+
+
+class Reference(StrEnum):
+    """What the TOSA was held against."""
+
+    TENSORFLOW = "TensorFlow"
+    TFLITE = "the TFLite interpreter"
+    SOURCE = "the source"
+    """Some of the source's ops were TOSA already, and ran in this runtime."""
+
+
+@dataclass(frozen=True)
+class OutputCheck:
+    name: str
+    type: Type
+    error: float
+    """The largest absolute difference, end to end."""
+    scale: float
+    differing: int
+    """How many elements are far from the reference."""
+
+    def table_row(self) -> tuple[str, ...]:
+        return self.name, str(self.type), number(self.error), number(self.scale), f"{self.differing:,}"
+
+
+@dataclass(frozen=True, repr=False)
+class Check(Findings):
+    """A comparison with TensorFlow: `.ok`, `.device`, `.layers`, `.outputs` and `.diagnostics`."""
+
+    device: str
+    """Where the TOSA ops really ran: "cpu" or "cuda". TensorFlow always runs on the CPU."""
+    diagnostics: tuple[Diagnostic, ...]
+    layers: tuple[LayerCheck, ...] = ()
+    outputs: tuple[OutputCheck, ...] = ()
+    seconds: dict[str, float] = field(default_factory=dict)
+    """The time that one run of the model took, in TensorFlow and on the device."""
+    device_model: str = ""
+    reference: Reference = Reference.TENSORFLOW
+    result: Result | None = None
+    """The legalization that was compared, unless it was one step."""
+    given: tuple[Array | None, ...] = ()
+    """The user's array for each input, or None where it was random."""
+    seed: int = 0
+
+    def explore(self) -> Any:
+        """The comparison widget: each layer's error, a heat map, a histogram, and the worst element's window."""
+        return widget_of(self)
+
+    def picture(self) -> Any:
+        """The chart of errors, open at the worst layer, as a still that can be saved."""
+        return still_of(self)
+
+    @property
+    def device_text(self) -> str:
+        return f"the GPU ({self.device_model})" if self.device == "cuda" else "the CPU"
+
+    @property
+    def headline(self) -> str:
+        """It says "agrees" alone only if every layer and every output does."""
+        differs = f"TOSA on {self.device_text} differs from {self.reference} in"
+        layers = count(len(self.layers), "layer")
+        outputs = count(sum(1 for each in self.outputs if each.differing), "output")
+        if self.has("nothing-to-compare"):
+            return "There was nothing to compare, because no step changed what is computed."
+        if failed := [each for each in self.layers if not each.ok]:
+            return f"{differs} {count(len(failed), 'layer')}."
+        if self.has("output-differs"):
+            return f"{differs} {outputs}, end to end."
+        if not self.ok:
+            return f"The model could not be compared whole. {layers} ran on {self.device_text}."
+        if self.has("drift"):
+            excuse = "but no more than the source itself moves under rounding. No layer is past its bound."
+            return f"{differs} {outputs}, {excuse}"
+        agrees = f"TOSA on {self.device_text} agrees with {self.reference} in {layers}"
+        if self.has("nan-differs"):
+            return f"{agrees}, except in max pool windows that hold NaN or -inf."
+        return f"{agrees}."
+
+    def summary(self) -> Summary:
+        outputs = Table(
+            ("Output", "Type", "Largest error", "Largest value", "Elements that differ"),
+            [each.table_row() for each in self.outputs],
+            ".outputs",
+        )
+        layers = Table(
+            ("Layer", "", "Isolated error", "Share of bound", "Accumulated error", "Largest value"),
+            [each.table_row() for each in sorted(self.layers, key=lambda each: each.ok)],
+            ".layers",
+        )
+        return Summary(self.ok, self.headline, self.diagnostics, [outputs, layers])
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {
+            "device": self.device,
+            "seconds": self.seconds,
+            "outputs": [asdict(each) | {"type": str(each.type)} for each in self.outputs],
+            "layers": [each.to_dict() for each in self.layers],
+        }

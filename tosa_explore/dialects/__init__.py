@@ -1,0 +1,48 @@
+"""One row for each op, with all that is a fact about it. Other layers ask the rows, and keep no lists of ops."""
+
+from .lookup import (
+    ROWS,
+    WIDEN,
+    constant_operands,
+    data_operands,
+    has,
+    is_pure_tf,
+    is_window,
+    last_bit,
+    names_with,
+    row_of,
+    term_count,
+    tosa_row,
+    window_kind,
+    window_names,
+    window_of,
+)
+from .rows import Error, LastBit, Trait
+from .spellings import as_current
+from .tosa.row import Operand
+from .windows import MalformedWindow, Window
+
+__all__ = [
+    "ROWS",
+    "WIDEN",
+    "Error",
+    "LastBit",
+    "MalformedWindow",
+    "Operand",
+    "Trait",
+    "Window",
+    "as_current",
+    "constant_operands",
+    "data_operands",
+    "has",
+    "is_pure_tf",
+    "is_window",
+    "last_bit",
+    "names_with",
+    "row_of",
+    "term_count",
+    "tosa_row",
+    "window_kind",
+    "window_names",
+    "window_of",
+]

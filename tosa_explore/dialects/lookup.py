@@ -1,0 +1,89 @@
+"""Finds an op's row, and answers the questions that other layers ask of it."""
+
+from ..ir import Op, Value
+from . import ranges, tf
+from .rows import NO_ROW, Error, LastBit, Row, Trait
+from .tosa import table
+from .tosa.row import Operand, TosaRow
+from .windows import Kind, MalformedWindow, Window, pools_channels, read_window
+
+WIDEN = "tx.widen"
+"""The legalizer's own op. It stands between an integer that TOSA cannot hold and the one that carries it."""
+
+ROWS: dict[str, Row] = {
+    **{f"tf.{kind}": row for kind, row in tf.ROWS.items()},
+    **{f"tosa.{kind}": row for kind, row in table.ROWS.items()},
+    WIDEN: Row(True, Error.EXACT, LastBit.PASSED_ON, ranges.widened, Trait.INVERTIBLE),
+}
+
+
+def row_of(op: Op) -> Row:
+    return ROWS.get(op.name, NO_ROW)
+
+
+def tosa_row(op: Op) -> TosaRow | None:
+    """None for any op but those of TOSA 1.0 that are checked and run here."""
+    row = ROWS.get(op.name)
+    return row if isinstance(row, TosaRow) else None
+
+
+def has(op: Op, traits: Trait) -> bool:
+    """Whether the op has any of these traits."""
+    return bool(row_of(op).traits & traits)
+
+
+def names_with(traits: Trait, dialect: str) -> list[str]:
+    """The ops of a dialect that have any of these traits."""
+    return [name for name, row in ROWS.items() if row.traits & traits and name.startswith(f"{dialect}.")]
+
+
+def window_names(dialect: str, *kinds: Kind) -> list[str]:
+    """The window ops of a dialect: those of these kinds, or else all."""
+    found = {name: row.window.kind for name, row in ROWS.items() if row.window and name.startswith(f"{dialect}.")}
+    return [name for name, kind in found.items() if kind in kinds or not kinds]
+
+
+def is_pure_tf(op: Op) -> bool:
+    """Whether TensorFlow may be asked to run the op."""
+    return op.dialect == "tf" and row_of(op).pure
+
+
+def last_bit(op: Op) -> LastBit:
+    fact = row_of(op).last_bit
+    return fact if isinstance(fact, LastBit) else fact(op)
+
+
+def term_count(op: Op) -> int | None:
+    """How many terms each element of the result sums, or None for an op that is no sum."""
+    count = row_of(op).terms
+    return count(op) if count else None
+
+
+def constant_operands(op: Op) -> dict[int, Operand]:
+    """The operands of a TOSA op that are parameters and not data, by their places."""
+    row = tosa_row(op)
+    return row.constant_operands if row else {}
+
+
+def data_operands(op: Op) -> tuple[Value, ...]:
+    """The operands that are not parameters."""
+    row = tosa_row(op)
+    return row.data(op) if row else op.inputs
+
+
+def window_kind(op: Op) -> Kind | None:
+    form = row_of(op).window
+    return form.kind if form else None
+
+
+def is_window(op: Op) -> bool:
+    """Whether it slides a window over spatial axes."""
+    return row_of(op).window is not None and not (op.name == "tf.MaxPool" and pools_channels(op))
+
+
+def window_of(op: Op) -> Window:
+    """The window of a pool or a convolution that has static shapes."""
+    form = row_of(op).window
+    if form is None:
+        raise MalformedWindow(f"{op.name} has no window.")
+    return read_window(form, op)

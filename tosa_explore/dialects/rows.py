@@ -1,0 +1,127 @@
+"""What a row says about an op, in any dialect."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, Flag, auto
+
+from ..ir import Op, Value, dtypes
+from . import ranges
+from .windows import WindowForm
+
+
+class Error(Enum):
+    """How far two correct implementations of an op may differ on floats. `comparison/bounds.py` has the formulas."""
+
+    UNKNOWN = auto()
+    """No bound is known, so no difference is excused."""
+    SELECTED = auto()
+    """Each element of the result is one of the operands' elements."""
+    EXACT = auto()
+    """Nothing is rounded, or the result is made of integers or booleans."""
+    ONE_ROUNDING = auto()
+    """One sum of two terms, or one product. IEEE 754 leaves no room to round it in another way."""
+    TWO_ROUNDINGS = auto()
+    """Two such sums or products in a row."""
+    QUOTIENT = auto()
+    SUM = auto()
+    """A sum of many terms, in any order. The row's `terms` counts them."""
+    PRODUCT = auto()
+    """A product of many factors, in any order."""
+    FUNCTION = auto()
+    """A function such as exp, which libraries approximate to within a few roundings of the result."""
+    ELU = auto()
+    ERFC = auto()
+    SOFTMAX = auto()
+    LOG_SOFTMAX = auto()
+    BATCH_NORM = auto()
+    BILINEAR = auto()
+
+
+class LastBit(Enum):
+    """What becomes of an error in the last bit of a float operand. The legalizer prevents those that would grow."""
+
+    MAGNIFIED = auto()
+    """It can change the result by a whole unit, as it does in a floor or a comparison."""
+    PASSED_ON = auto()
+    """The result is exact if the operands are."""
+    CORRECTED = auto()
+    """It is passed on, and the op's rule has a longer form that is exact, for results that must be."""
+    BLURRED = auto()
+    """It is lost in the op's own error, because no two implementations of the op round alike."""
+
+
+class Trait(Flag):
+    """What else is true of an op. Each trait allows something, so an op that lacks one loses only that."""
+
+    NONE = 0
+    MOVES = auto()
+    """It only copies elements to other places, so it means the same on any type of the same width."""
+    ELEMENTWISE = auto()
+    """It is a TOSA op that treats every element alike, wherever it stands."""
+    ALONG_AN_AXIS = auto()
+    """It is a TOSA op that works along its `axis`, keeps the rank, and treats the other axes alike."""
+    INVERTIBLE = auto()
+    """Its operand can be had back from its result."""
+    KEEPS_LAYOUT = auto()
+    """It changes nothing but axes of size 1."""
+    REPEATS = auto()
+    """Its result repeats a few numbers, and can be far larger than the op."""
+    READS_SHAPE = auto()
+    """It reads only the shape of its operand."""
+    COMPARES = auto()
+    ADDS = auto()
+    """It adds its operands or subtracts them, so a tiny operand need not give a tiny result."""
+    SATURATES = auto()
+    """Clamping its integer operands to 32 bits gives the same as clamping its result."""
+    WRAPS = auto()
+    """The low 32 bits of its integer result depend only on the low 32 bits of its operands."""
+    EITHER_ZERO = auto()
+    """Whether it gives 0 or -0 depends on the kernel."""
+    WIDENED = auto()
+    """TensorFlow's f16 and bf16 kernels for it round as they go, or are missing, so its reference runs in f32."""
+    ALWAYS_F32 = auto()
+    """TensorFlow computes it in f32 even when it is given f64."""
+    LOOP = auto()
+    VARIABLE = auto()
+    """It gives the value of a variable."""
+    OPAQUE = auto()
+    """It gives a string or a handle, for other ops to read."""
+
+
+def no_operand(op: Op) -> tuple[Value, ...]:
+    return ()
+
+
+@dataclass(frozen=True)
+class Row:
+    """The facts about one op. The first four keep wrong results out, so they have no default."""
+
+    pure: bool
+    """Whether it only maps numbers to numbers. Only then is it ever run, folded, or dropped when nothing reads it."""
+    error: Error
+    last_bit: LastBit | Callable[[Op], LastBit]
+    values: ranges.Formula
+    """The least and the greatest number that it can give. That shows whether it can grow an integer past 32 bits."""
+    traits: Trait = Trait.NONE
+    window: WindowForm | None = None
+    terms: Callable[[Op], int] | None = None
+    """For a sum, how many terms go into each element of the result."""
+    index_operand: int | None = None
+    """Which operand holds indices, and not data."""
+    singular: Callable[[Op], tuple[Value, ...]] = no_operand
+    """The operands at whose zero the result jumps, to an infinity or to NaN."""
+    kernel_fault: str = ""
+    """Why TensorFlow's stock CPU kernel is never a sound reference for it."""
+
+    def __post_init__(self) -> None:
+        if (self.error is Error.SUM) != (self.terms is not None):
+            raise TypeError("A row has `terms` if its error is that of a sum, and only then.")
+
+
+NO_ROW = Row(False, Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything)
+"""All that may be assumed of an op that has no row."""
+
+
+def magnified_unless_float(cast: Op) -> LastBit:
+    to_float = all(dtypes.is_float(value.dtype) for value in cast.outputs)
+    return LastBit.PASSED_ON if to_float else LastBit.MAGNIFIED

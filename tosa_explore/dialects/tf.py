@@ -1,0 +1,228 @@
+"""One row for each TensorFlow op that the library knows, in alphabetical order."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..ir import Op, Value
+from . import ranges, sums
+from .ranges import Formula
+from .rows import NO_ROW, Error, LastBit, Row, Trait, magnified_unless_float
+from .windows import Kind, WindowForm
+
+_pure = partial(Row, True)
+_LIKE_THE_POOL = "it has the forward pool's faults"
+
+
+def _never_run(traits: Trait = Trait.NONE) -> Row:
+    return replace(NO_ROW, traits=traits)
+
+
+def _moving(traits: Trait = Trait.NONE, index_operand: int | None = None) -> Row:
+    traits |= Trait.MOVES | Trait.SATURATES | Trait.WRAPS
+    return _pure(Error.SELECTED, LastBit.PASSED_ON, ranges.among_operands, traits, index_operand=index_operand)
+
+
+def _limiting(error: Error, values: Formula) -> Row:
+    """For a maximum, a minimum or a clamp."""
+    return _pure(error, LastBit.PASSED_ON, values, Trait.SATURATES | Trait.EITHER_ZERO)
+
+
+def _sum(
+    terms: Callable[[Op], int], last_bit: LastBit, values: Formula, traits: Trait = Trait.NONE, **more: Any
+) -> Row:
+    return _pure(Error.SUM, last_bit, values, traits | Trait.WIDENED, terms=terms, **more)
+
+
+def _max_pool(rank: int) -> Row:
+    traits = Trait.WIDENED | Trait.EITHER_ZERO
+    return _pure(Error.SELECTED, LastBit.PASSED_ON, ranges.among_operands, traits, WindowForm("max", rank))
+
+
+def _summing_window(kind: Kind, rank: int, last_bit: LastBit, values: Formula, traits: Trait = Trait.NONE) -> Row:
+    form = WindowForm(kind, rank)
+    return _sum(partial(sums.of_window, form), last_bit, values, traits, window=form)
+
+
+def _every_operand(op: Op) -> tuple[Value, ...]:
+    return op.inputs
+
+
+def _divisor(op: Op) -> tuple[Value, ...]:
+    return op.inputs[1:]
+
+
+def _base_unless_multiplied(power: Op) -> tuple[Value, ...]:
+    exponents = [value.data for value in power.inputs[1:]]
+    is_product = all(y is not None and np.all((y > 0) & (y == np.floor(y))) for y in exponents)
+    return () if is_product else power.inputs[:1]
+
+
+def _last_bit_of_power(power: Op) -> LastBit:
+    """A negative base has a power only where the exponent is whole."""
+    is_constant = all(exponent.data is not None for exponent in power.inputs[1:])
+    return LastBit.PASSED_ON if is_constant else LastBit.MAGNIFIED
+
+
+ROWS: dict[str, Row] = {
+    "Abs": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.absolute, Trait.SATURATES),
+    "Add": _pure(Error.ONE_ROUNDING, LastBit.PASSED_ON, ranges.added, Trait.ADDS | Trait.WRAPS),
+    "AddN": _sum(sums.of_operands, LastBit.CORRECTED, ranges.added, Trait.ADDS | Trait.WRAPS),
+    "AddV2": _pure(Error.ONE_ROUNDING, LastBit.PASSED_ON, ranges.added, Trait.ADDS | Trait.WRAPS),
+    "All": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
+    "Any": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
+    "ArgMax": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.position),
+    "ArgMin": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.position),
+    "Assert": _never_run(),
+    "AvgPool": _summing_window("avg", 2, LastBit.CORRECTED, ranges.among_operands),
+    "AvgPool3D": _summing_window("avg", 3, LastBit.CORRECTED, ranges.among_operands, Trait.ALWAYS_F32),
+    "AvgPool3DGrad": _sum(sums.of_pool_gradient, LastBit.PASSED_ON, ranges.anything, kernel_fault=_LIKE_THE_POOL),
+    "AvgPoolGrad": _sum(sums.of_pool_gradient, LastBit.PASSED_ON, ranges.anything, kernel_fault=_LIKE_THE_POOL),
+    "BatchMatMul": _sum(sums.of_matmul, LastBit.BLURRED, ranges.anything),
+    "BatchMatMulV2": _sum(sums.of_matmul, LastBit.BLURRED, ranges.anything),
+    "BatchToSpaceND": _moving(),
+    "BiasAdd": _pure(Error.ONE_ROUNDING, LastBit.PASSED_ON, ranges.added, Trait.ADDS | Trait.WRAPS),
+    "BitwiseAnd": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.masked, Trait.WRAPS),
+    "BitwiseOr": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.bitwise, Trait.WRAPS),
+    "BitwiseXor": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.bitwise, Trait.WRAPS),
+    "BroadcastArgs": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
+    "BroadcastTo": _moving(Trait.REPEATS),
+    "Cast": _pure(Error.EXACT, magnified_unless_float, ranges.rounded),
+    "Ceil": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.rounded),
+    "ClipByValue": _limiting(Error.EXACT, ranges.clipped),
+    "Concat": _moving(),
+    "ConcatV2": _moving(),
+    "Const": _never_run(Trait.OPAQUE),
+    "Conv2D": _summing_window("conv", 2, LastBit.BLURRED, ranges.anything),
+    "Conv2DBackpropInput": _summing_window("transposed", 2, LastBit.BLURRED, ranges.anything),
+    "Conv3D": _summing_window("conv", 3, LastBit.BLURRED, ranges.anything),
+    "Conv3DBackpropInputV2": _summing_window("transposed", 3, LastBit.BLURRED, ranges.anything),
+    "Cos": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.between(-1, 1)),
+    "Cumprod": _pure(Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything),
+    "Cumsum": _pure(Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything),
+    "DepthToSpace": _moving(),
+    "DepthwiseConv2dNative": _summing_window("depthwise", 2, LastBit.BLURRED, ranges.anything),
+    "Div": _pure(Error.QUOTIENT, LastBit.CORRECTED, ranges.quotient, singular=_divisor),
+    "DivNoNan": _pure(Error.QUOTIENT, LastBit.CORRECTED, ranges.anything, singular=_divisor),
+    "Einsum": _sum(sums.of_einsum, LastBit.BLURRED, ranges.einsum),
+    "Elu": _pure(Error.ELU, LastBit.PASSED_ON, ranges.anything, Trait.WIDENED),
+    "EnsureShape": _moving(),
+    "Equal": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.anything, Trait.COMPARES),
+    "Erf": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.between(-1, 1)),
+    "Erfc": _pure(Error.ERFC, LastBit.BLURRED, ranges.anything),
+    "Exp": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.anything),
+    "ExpandDims": _moving(Trait.KEEPS_LAYOUT),
+    "Expm1": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.anything),
+    "FakeQuantWithMinMaxArgs": _pure(Error.TWO_ROUNDINGS, LastBit.MAGNIFIED, ranges.anything),
+    "FakeQuantWithMinMaxVars": _pure(Error.TWO_ROUNDINGS, LastBit.MAGNIFIED, ranges.anything),
+    "Fill": _moving(),
+    "Floor": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.rounded),
+    "FloorDiv": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.quotient),
+    "FloorMod": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.remainder),
+    "FusedBatchNorm": _pure(Error.BATCH_NORM, LastBit.BLURRED, ranges.anything, Trait.ALWAYS_F32),
+    "FusedBatchNormV2": _pure(Error.BATCH_NORM, LastBit.BLURRED, ranges.anything, Trait.ALWAYS_F32),
+    "FusedBatchNormV3": _pure(Error.BATCH_NORM, LastBit.BLURRED, ranges.anything, Trait.ALWAYS_F32),
+    "Gather": _moving(index_operand=1),
+    "GatherNd": _moving(index_operand=1),
+    "GatherV2": _moving(index_operand=1),
+    "Greater": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.anything, Trait.COMPARES),
+    "GreaterEqual": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.anything, Trait.COMPARES),
+    "Identity": _moving(Trait.KEEPS_LAYOUT),
+    "IdentityN": _moving(),
+    "Inv": _pure(Error.QUOTIENT, LastBit.BLURRED, ranges.anything, singular=_every_operand),
+    "Invert": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.monotonic(lambda x: -1 - x), Trait.WRAPS),
+    "InvertPermutation": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
+    "IsFinite": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
+    "IsNan": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
+    "LeakyRelu": _pure(Error.TWO_ROUNDINGS, LastBit.PASSED_ON, ranges.anything),
+    "LeftShift": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.shifted_left),
+    "Less": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.anything, Trait.COMPARES),
+    "LessEqual": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.anything, Trait.COMPARES),
+    "LinSpace": _pure(Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything),
+    "ListDiff": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
+    "Log": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.anything, singular=_every_operand),
+    "Log1p": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.anything),
+    "LogSoftmax": _pure(Error.LOG_SOFTMAX, LastBit.BLURRED, ranges.anything, Trait.WIDENED),
+    "LogicalAnd": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
+    "LogicalNot": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
+    "LogicalOr": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
+    "MatMul": _sum(sums.of_matmul, LastBit.BLURRED, ranges.anything),
+    "MatrixBandPart": _pure(Error.SELECTED, LastBit.PASSED_ON, ranges.anything),
+    "Max": _limiting(Error.SELECTED, ranges.among_operands),
+    "MaxPool": _max_pool(2),
+    "MaxPool3D": _max_pool(3),
+    "MaxPoolV2": _max_pool(2),
+    "Maximum": _limiting(Error.EXACT, ranges.monotonic(max)),
+    "Mean": _sum(sums.of_reduction, LastBit.CORRECTED, ranges.among_operands),
+    "Min": _limiting(Error.SELECTED, ranges.among_operands),
+    "Minimum": _limiting(Error.EXACT, ranges.monotonic(min)),
+    "MirrorPad": _moving(),
+    "Mul": _pure(Error.ONE_ROUNDING, LastBit.PASSED_ON, ranges.monotonic(operator.mul), Trait.WRAPS),
+    "Neg": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.monotonic(operator.neg), Trait.WRAPS),
+    "NotEqual": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.anything, Trait.COMPARES),
+    "OneHot": _moving(index_operand=0),
+    "OnesLike": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything, Trait.READS_SHAPE | Trait.REPEATS),
+    "Pack": _moving(),
+    "Pad": _moving(),
+    "PadV2": _moving(),
+    "PlaceholderWithDefault": _moving(),
+    "Pow": _pure(Error.FUNCTION, _last_bit_of_power, ranges.power, singular=_base_unless_multiplied),
+    "PreventGradient": _moving(),
+    "Prod": _pure(Error.PRODUCT, LastBit.PASSED_ON, ranges.anything, Trait.WIDENED),
+    "Range": _pure(Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything),
+    "Rank": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything, Trait.READS_SHAPE),
+    "ReadVariableOp": _never_run(Trait.VARIABLE),
+    "RealDiv": _pure(Error.QUOTIENT, LastBit.CORRECTED, ranges.quotient, singular=_divisor),
+    "Reciprocal": _pure(Error.QUOTIENT, LastBit.BLURRED, ranges.anything, singular=_every_operand),
+    "Relu": _limiting(Error.EXACT, ranges.monotonic(lambda x: max(x, 0))),
+    "Relu6": _limiting(Error.EXACT, ranges.between(0, 6)),
+    "Reshape": _moving(),
+    "ResizeBilinear": _pure(Error.BILINEAR, LastBit.CORRECTED, ranges.among_operands, Trait.ALWAYS_F32),
+    "ResizeNearestNeighbor": _moving(),
+    "ReverseV2": _moving(),
+    "RightShift": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.shifted_right),
+    "Rint": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.rounded),
+    "Round": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.rounded),
+    "Rsqrt": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.anything, singular=_every_operand),
+    "ScatterNd": _sum(sums.of_scatter, LastBit.PASSED_ON, ranges.scattered, index_operand=0),
+    "Select": _moving(),
+    "SelectV2": _moving(),
+    "Selu": _pure(Error.ELU, LastBit.PASSED_ON, ranges.anything, Trait.WIDENED),
+    "Shape": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything, Trait.READS_SHAPE),
+    "ShapeN": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything, Trait.READS_SHAPE),
+    "Sigmoid": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.between(0, 1), Trait.WIDENED),
+    "Sign": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.between(-1, 1), Trait.SATURATES),
+    "Sin": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.between(-1, 1)),
+    "Size": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything, Trait.READS_SHAPE),
+    "Slice": _moving(),
+    "Snapshot": _moving(),
+    "Softmax": _pure(Error.SOFTMAX, LastBit.BLURRED, ranges.between(0, 1), Trait.WIDENED),
+    "Softplus": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.anything, Trait.WIDENED),
+    "Softsign": _pure(Error.FUNCTION, LastBit.CORRECTED, ranges.between(-1, 1)),
+    "SpaceToBatchND": _moving(),
+    "SpaceToDepth": _moving(),
+    "Split": _moving(),
+    "SplitV": _moving(),
+    "Sqrt": _pure(Error.FUNCTION, LastBit.CORRECTED, ranges.anything, singular=_every_operand),
+    "Square": _pure(Error.ONE_ROUNDING, LastBit.PASSED_ON, ranges.square, Trait.WRAPS),
+    "SquaredDifference": _pure(Error.TWO_ROUNDINGS, LastBit.PASSED_ON, ranges.squared_difference, Trait.ADDS),
+    "Squeeze": _moving(Trait.KEEPS_LAYOUT),
+    "StatelessWhile": _never_run(Trait.LOOP),
+    "StopGradient": _moving(),
+    "StridedSlice": _moving(),
+    "Sub": _pure(Error.ONE_ROUNDING, LastBit.PASSED_ON, ranges.monotonic(operator.sub), Trait.ADDS | Trait.WRAPS),
+    "Sum": _sum(sums.of_reduction, LastBit.CORRECTED, ranges.summed, Trait.WRAPS),
+    "Tanh": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.between(-1, 1)),
+    "Tile": _moving(Trait.REPEATS),
+    "Transpose": _moving(),
+    "Unpack": _moving(),
+    "VarHandleOp": _never_run(Trait.OPAQUE),
+    "Variable": _never_run(Trait.VARIABLE),
+    "VariableV2": _never_run(Trait.VARIABLE),
+    "While": _never_run(Trait.LOOP),
+    "ZerosLike": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything, Trait.READS_SHAPE | Trait.REPEATS),
+}

@@ -1,0 +1,39 @@
+"""The limits of level 8K."""
+
+import math
+
+from ...ir import dtypes
+from ...limits import MAX_TENSOR_BYTES
+from .checks import Checks
+
+MAX_RANK = 6
+MAX_WINDOW = 8192
+MAX_SCALE = 256
+MAX_LIST = 64
+
+
+def _limited(checks: Checks) -> bool:
+    return checks.target.level == "8k" and not checks.spirv
+
+
+def limit(checks: Checks, what: str, value: int, most: int) -> None:
+    if value > most and _limited(checks):
+        checks.require("level", False, f"Level 8K allows {what} up to {most}; it is {value}.", what)
+
+
+def tensor_limits(checks: Checks) -> None:
+    for type_ in dict.fromkeys(value.type for value in (*checks.op.inputs, *checks.op.outputs)):
+        if type_.dims and 0 in type_.dims and type_.dtype != "index":
+            checks.require("empty-tensor", False, f"Every dimension must be at least 1; one tensor is {type_}.")
+        if checks.spirv and type_.dims and not type_.static and set(type_.dims) != {None}:
+            text = f"A SPIR-V tensor's dimensions must be all known or all unknown; one tensor is {type_}."
+            checks.require("dynamic-shape", False, text)
+        if not type_.static and _limited(checks):
+            checks.require(
+                "dynamic-shape", False, f"Level 8K needs every dimension to be known; one tensor is {type_}."
+            )
+        elif type_.static and type_.dtype != "index":
+            limit(checks, "a rank", len(type_.shape), MAX_RANK)
+            if dtypes.is_numeric(type_.dtype):
+                size = math.prod(type_.shape) * dtypes.to_numpy(type_.dtype).itemsize
+                limit(checks, "a tensor's size in bytes", size, MAX_TENSOR_BYTES)

@@ -1,0 +1,86 @@
+"""What a TOSA op's row says, beyond what every row does."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import cached_property
+
+from ...ir import Dims, Op, Value
+from ..rows import Row
+from .checks import Checks
+from .signatures import Needs, Signature, expand
+from .upgrades import Upgrade
+
+
+class Operand(Enum):
+    """What an operand is for. All but the first two are normally constants, and come after the data."""
+
+    DATA = auto()
+    LIST = auto()
+    """Any number of data operands of one type."""
+    SHAPE = auto()
+    RESULT_SHAPE = auto()
+    """A shape operand that must equal the result's shape."""
+    ZERO_POINT = auto()
+    """It must be 0, unless its type is i8."""
+    SHIFT = auto()
+    """An i8 that must be 0, unless the data is i32."""
+    PARAMETER = auto()
+    """Any other small tensor, such as a table or the value to pad with."""
+
+
+ShapeRule = Callable[[Checks], Sequence[Dims]]
+"""Records the op's constraints, and returns the shape that each of its results must have."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TosaRow(Row):
+    operands: tuple[Operand, ...]
+    types: Sequence[str]
+    """Lines in the notation of `signatures.py`."""
+    shapes: ShapeRule
+    attributes: tuple[str, ...] = ()
+    spirv_types: Sequence[str] = ()
+    """SPIR-V TOSA's lines, if they differ."""
+    main_operand: int = 0
+    """The operand whose type is the type of the op's data."""
+    upgrade: Upgrade | None = None
+    """Rewrites the forms that the op had before TOSA 1.0."""
+    formerly: Mapping[str, Upgrade] = field(default_factory=dict)
+    """The ops from before TOSA 1.0 that became this one, each with its rewrite."""
+
+    @cached_property
+    def signatures(self) -> dict[Signature, Needs]:
+        return expand(self.types)
+
+    @cached_property
+    def spirv_signatures(self) -> dict[Signature, Needs]:
+        return expand(self.spirv_types or self.types)
+
+    @cached_property
+    def constant_operands(self) -> dict[int, Operand]:
+        """By their places."""
+        return {index: each for index, each in enumerate(self.operands) if each not in (Operand.DATA, Operand.LIST)}
+
+    @property
+    def result_count(self) -> int:
+        return len(next(iter(self.signatures)).results)
+
+    @property
+    def takes_a_list(self) -> bool:
+        return self.operands == (Operand.LIST,)
+
+    def data(self, op: Op) -> tuple[Value, ...]:
+        return op.inputs if self.takes_a_list else op.inputs[: self.operands.count(Operand.DATA)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class UncheckedRow(Row):
+    """The row of an op that TOSA 1.0 has, but that is neither checked nor run here."""
+
+    extension: str
+    strings: tuple[str, ...] = ()
+    """The attributes that it must have, as strings."""
+    writable: bool = True
+    """False if a graph does not hold all of the op, such as the body of a loop, so that it cannot be written again."""
+    upgrade: Upgrade | None = None

@@ -1,0 +1,148 @@
+"""Reads the geometry of a pool or convolution, in either dialect, from its attributes and shapes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple
+
+from ..geometry import Axis, axis_names, transposed
+from ..ir import Op
+
+Kind = Literal["max", "avg", "conv", "depthwise", "transposed"]
+
+POOLS = ("max", "avg")
+
+
+class WindowForm(NamedTuple):
+    """What an op's row says about its window."""
+
+    kind: Kind
+    rank: int
+    """How many spatial axes it has."""
+
+
+class MalformedWindow(ValueError):
+    """An op's attributes describe no window. The message says why."""
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """The spatial axes of a window op. For a transposed convolution they run from its output to its input."""
+
+    kind: Kind
+    axes: tuple[Axis, ...]
+    channels_first: bool = False
+    operand: int = 0
+    """Which input holds the data."""
+
+    @property
+    def named(self) -> list[tuple[str, Axis]]:
+        return list(zip(axis_names(len(self.axes)), self.axes))
+
+    @property
+    def out(self) -> tuple[int, ...]:
+        return tuple(axis.size if self.kind == "transposed" else axis.out for axis in self.axes)
+
+    @property
+    def pads(self) -> tuple[int, ...]:
+        return tuple(pad for axis in self.axes for pad in (axis.before, axis.after))
+
+    def each(self, field: str) -> tuple[int, ...]:
+        return tuple(getattr(axis, field) for axis in self.axes)
+
+    def tosa_attrs(self) -> dict[str, tuple[int, ...]]:
+        """The attributes with which a TOSA op states this window."""
+        if self.kind == "transposed":
+            out_pad = (pad for axis in self.axes for pad in (-axis.before, axis.remainder - axis.after))
+            return {"out_pad": tuple(out_pad), "stride": self.each("stride")}
+        own = "kernel" if self.kind in POOLS else "dilation"
+        return {own: self.each(own), "pad": self.pads, "stride": self.each("stride")}
+
+
+def pools_channels(op: Op) -> bool:
+    """Whether a TensorFlow max pool slides along the channels, and not along the spatial axes."""
+    ksize, strides = op.attrs.get("ksize"), op.attrs.get("strides")
+    if op.attrs.get("data_format", "NHWC") != "NHWC" or not isinstance(ksize, tuple):
+        return False
+    return ksize[:3] == (1, 1, 1) and ksize[3:] not in ((), (1,)) and strides == ksize
+
+
+def read_window(form: WindowForm, op: Op) -> Window:
+    try:
+        return _tf_window(form, op) if op.dialect == "tf" else _tosa_window(form.kind, op)
+    except MalformedWindow:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:  # text can hold anything
+        raise MalformedWindow("Its operands or attributes are missing, or of the wrong kind.") from error
+
+
+def tosa_kernel(kind: Kind, op: Op) -> Sequence[Any]:
+    if kind in POOLS:
+        return tuple(op.attrs["kernel"])
+    weight = op.inputs[1].type.dims or ()
+    return weight[:2] if kind == "depthwise" else weight[1:-1]
+
+
+def tosa_axis(kind: Kind, op: Op, index: int, size: int, kernel: int) -> Axis:
+    stride = op.attrs["stride"][index]
+    if kind == "transposed":
+        return transposed(size, kernel, stride, *op.attrs["out_pad"][2 * index : 2 * index + 2])
+    dilation = 1 if kind in POOLS else op.attrs["dilation"][index]
+    return Axis(size, kernel, stride, dilation, *op.attrs["pad"][2 * index : 2 * index + 2])
+
+
+def _tosa_window(kind: Kind, op: Op) -> Window:
+    pairs = zip(op.inputs[0].shape[1:-1], tosa_kernel(kind, op))
+    axes = tuple(tosa_axis(kind, op, index, *pair) for index, pair in enumerate(pairs))
+    whole = all(type(getattr(axis, field)) is int for axis in axes for field in Axis.__slots__)
+    if not whole or not 2 <= len(axes) <= 3 or min(min(axis.kernel, axis.stride, axis.dilation) for axis in axes) < 1:
+        raise MalformedWindow("Its kernel, stride and dilation must be at least 1 on each of its axes.")
+    return Window(kind, axes)
+
+
+def _tf_window(form: WindowForm, op: Op) -> Window:
+    kind, rank = form.kind, form.rank + 2
+    layout = op.attrs.get("data_format", "NHWC")
+    if layout not in ("NHWC", "NDHWC", "NCHW", "NCDHW"):
+        raise MalformedWindow(f"The layout {layout} is not supported.")
+    first = layout.startswith("NC")
+    spatial = range(2, rank) if first else range(1, rank - 1)
+
+    def on_spatial_axes(label: str, values: Sequence[int] | None, idle: int, width: int = 1) -> list[int]:
+        if values is None:
+            raise MalformedWindow(f"Its {label} is not a constant.")
+        if len(values) != rank * width or any(type(value) is not int for value in values) or min(values) < idle:
+            raise MalformedWindow(f"Its {label} must be {rank * width} numbers of at least {idle}, not {list(values)}.")
+        if any(value != idle for at, value in enumerate(values) if at // width not in spatial):
+            raise MalformedWindow(f"Its {label} {list(values)} acts on the batch or the channels of {layout} data.")
+        return [int(value) for at, value in enumerate(values) if at // width in spatial]
+
+    ksize, strides = op.attrs.get("ksize"), op.attrs.get("strides")
+    if kind in POOLS and len(op.inputs) > 1:  # its window is given as tensors
+        ksize, strides = (None if value.data is None else value.data.ravel().tolist() for value in op.inputs[1:])
+    data = op.output if kind == "transposed" else op.inputs[0]
+    if data.rank != rank or (kind not in POOLS and op.inputs[1].rank != rank):
+        raise MalformedWindow(f"Its operands must have rank {rank}.")
+    axes = map(
+        Axis,
+        [data.shape[index] for index in spatial],
+        on_spatial_axes("ksize", ksize, 1) if kind in POOLS else op.inputs[1].shape[:-2],
+        on_spatial_axes("strides", strides, 1),
+        on_spatial_axes("dilations", op.attrs.get("dilations") or (1,) * rank, 1),
+    )
+    padding = op.attrs.get("padding")
+    if padding == "SAME":
+        axes = map(Axis.same, axes)
+    elif padding == "EXPLICIT":
+        pads = on_spatial_axes("explicit_paddings", op.attrs.get("explicit_paddings", ()), 0, width=2)
+        axes = map(lambda axis, a, b: replace(axis, before=a, after=b), axes, pads[::2], pads[1::2])
+    elif padding != "VALID":
+        raise MalformedWindow(f"Its padding must be SAME, VALID or EXPLICIT, not {padding}.")
+    return Window(kind, tuple(axes), first, 2 if kind == "transposed" else 0)
+
+
+def misfit(window: Window) -> str | None:
+    """A sentence on the first axis whose window is larger than its padded input, if there is one."""
+    for name, axis in window.named:
+        if not axis.fits:
+            return f"The window spans {axis.span} cells of {name}, but the input has {axis.padded}, padding included."
+    return None

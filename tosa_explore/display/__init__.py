@@ -1,0 +1,20 @@
+"""How results show themselves as text, HTML and JSON. Pictures and widgets are in `views`."""
+
+from .findings import Findings
+from .hooks import still_of, widget_of
+from .summary import Summary, Table
+from .text import as_json, code_html, count, number, printable, text_html
+
+__all__ = [
+    "Findings",
+    "Summary",
+    "Table",
+    "as_json",
+    "code_html",
+    "count",
+    "number",
+    "printable",
+    "still_of",
+    "text_html",
+    "widget_of",
+]

@@ -1,0 +1,151 @@
+"""What `tx.legalize` returns."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .. import files, mlir, verifier
+from ..dialects import is_window
+from ..dialects.spirv import to_spirv
+from ..display import Findings, Summary, Table, count, still_of, widget_of
+from ..errors import ConversionError, InputError
+from ..files import MLIR_SUFFIXES, StrPath
+from ..frontends import Model
+from ..ir import Array, Diagnostic, Graph, Op, dtypes
+from .precision import Precision
+from .rule import Rule
+from .trace import Step, replay
+
+
+def _spirv_step(op: Op) -> Step:
+    twin = to_spirv(op)
+    verdict = "accepts" if all(each.holds for each in verifier.constraints(twin)) else "rejects"
+    return Step(
+        "to_spirv",
+        "spirv",
+        op,
+        f"On the way to a Vulkan device this is {twin.name}, and SPIR-V TOSA {verdict} it.",
+        "SPIR-V TOSA has the same windows and the same divisibility rule. It has no i4 weights, and holds i48 as i64.",
+        (op,),
+        (twin,),
+        unrunnable="Its two sides are one op in two spellings.",
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Result(Findings):
+    """A legalization: `.ok`, `.steps`, `.diagnostics`, and the TOSA."""
+
+    model: Model
+    steps: tuple[Step, ...]
+    graph: Graph
+    """The graph after the last step."""
+    diagnostics: tuple[Diagnostic, ...]
+    rules: tuple[Rule, ...]
+    target: verifier.Target
+    precision: Precision
+    """Which of the source's values had to be exact, and which could be rough."""
+
+    def carried(self, arrays: Sequence[Array]) -> list[Array]:
+        """Arrays for the source's inputs, in the types of the TOSA function's."""
+        converted = [
+            array.astype(dtypes.to_numpy(value.dtype), copy=False) for array, value in zip(arrays, self.graph.inputs)
+        ]
+        for value, old, new in zip(self.model.graph.inputs, arrays, converted):
+            if value.dtype == "i64" and not np.array_equal(old, new):
+                raise InputError(f"Input {value.name!r} holds numbers beyond 32 bits, which TOSA 1.0 does not have.")
+        return converted
+
+    def require_ok(self) -> None:
+        if not self.ok:
+            lines = "".join(f"\n  {each}" for each in self.blockers)
+            raise ConversionError(f"{self.model.name} is not legal TOSA (partial=True gives the mixed graph):{lines}")
+
+    @cached_property
+    def extensions(self) -> list[str]:
+        """The TOSA extensions that the result needs, as `tosa-opt` names them."""
+        return verifier.needed_extensions(self.graph)
+
+    @cached_property
+    def spirv_steps(self) -> tuple[Step, ...]:
+        """Each legal window op as SPIR-V TOSA. These come after the steps, and leave the graph as it is."""
+        blocked = {each.op for each in self.blockers}
+        return tuple(
+            _spirv_step(op) for op in self.graph.ops if op.dialect == "tosa" and is_window(op) and op not in blocked
+        )
+
+    def graph_at(self, count: int) -> Graph:
+        """The graph after the first `count` steps."""
+        return replay(self.model.graph, self.steps[:count])
+
+    def _lines(self, partial: bool) -> Iterator[str]:
+        if not partial:
+            self.require_ok()
+        if not self.ok:
+            yield "// PARTIAL: this is not legal TOSA.\n"
+            yield from (f"// {ascii(str(each))[1:-1]}\n" for each in self.blockers)
+        yield from mlir.module_lines(self.graph)
+
+    def to_mlir(self, partial: bool = False) -> str:
+        """TOSA 1.0 text. Raises if the result is not `ok`, unless `partial` asks for the mixed graph."""
+        return "".join(self._lines(partial))
+
+    def save(self, path: StrPath, partial: bool = False) -> Path:
+        return files.save(files.text_output(path, self._lines(partial)), "MLIR", MLIR_SUFFIXES, self.model.path)
+
+    def picture(self, index: int | None = None, *, layer: str | None = None, rule: str | None = None) -> Any:
+        """The still of a step on a window op: the one at this index of `.steps`, or the first of a layer or rule."""
+        total = len(self.steps)
+        if index is not None and not (isinstance(index, Integral) and -total <= index < total):
+            raise InputError(f"There is no step {index!r}. The result has {total}, and the first is step 0.")
+        for step in self.steps if index is None else [self.steps[index]]:
+            if layer in (None, step.layer) and rule in (None, step.rule) and (still := still_of(step)):
+                return still
+        raise InputError("No such step is on a window op, so there is no picture.")
+
+    def explore(self, device: str = "auto") -> Any:
+        """The stepper widget. `device` is where its button runs a step."""
+        return widget_of(self, device)
+
+    @property
+    def headline(self) -> str:
+        name, steps = self.model.name, count(sum(1 for step in self.steps if step.topic != "blocker"), "step")
+        if not self.ok:
+            return f"{name} did not convert: {count(len(self.blockers), 'blocker')} left after {steps}."
+        text = f"{name} converts to legal TOSA 1.0: {count(len(self.graph.ops), 'op')}, after {steps}."
+        if self.extensions:
+            text += f" It needs the extensions {', '.join(self.extensions)}."
+        if skipped := self.count_of("not-checked"):
+            text += f" {count(skipped, 'op')} could not be checked."
+        return text
+
+    def summary(self) -> Summary:
+        graph = self.graph
+        tensors = [("input", value.name, str(value.type)) for value in graph.inputs]
+        tensors += [("output", label, str(value.type)) for label, value in zip(graph.output_names, graph.outputs)]
+        rules = Counter(step.rule for step in self.steps if step.notable and step.topic != "blocker")
+        tables = [
+            Table(("Tensor", "Name", "Type"), tensors, ".graph"),
+            Table(("Window and repair rules", "Steps"), [(rule, str(times)) for rule, times in rules.items()]),
+        ]
+        return Summary(self.ok, self.headline, self.diagnostics, tables)
+
+    def to_dict(self) -> dict[str, Any]:
+        graph = self.graph
+        return super().to_dict() | {
+            "inputs": [{"name": value.name, "type": str(value.type)} for value in graph.inputs],
+            "outputs": [
+                {"name": name, "type": str(value.type)} for name, value in zip(graph.output_names, graph.outputs)
+            ],
+            "extensions": self.extensions,
+            "steps": [
+                {"rule": step.rule, "op": step.op.name, "layer": step.layer, "explanation": step.explanation}
+                for step in self.steps
+            ],
+        }

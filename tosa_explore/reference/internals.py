@@ -1,0 +1,55 @@
+"""Every use of a private name or module of Keras and TensorFlow. When a new release breaks one, it is mended here."""
+
+import importlib
+from collections.abc import Iterator
+from typing import Any
+
+from .library import tensorflow
+
+
+def as_functional(model: Any) -> Any:
+    """A Keras model as a graph of layers, or None if it is not one."""
+    functional = getattr(model, "_functional", model)
+    return functional if hasattr(functional, "_nodes_by_depth") else None
+
+
+def called_layers(functional: Any) -> Iterator[Any]:
+    """The layers of such a graph in the order in which it calls them, a shared one each time."""
+    nodes = functional._nodes_by_depth
+    return (node.operation for depth in sorted(nodes, reverse=True) for node in nodes[depth] if not node.is_input)
+
+
+def producing_layer(keras_tensor: Any) -> Any:
+    return keras_tensor._keras_history[0]
+
+
+def variable_dtype(handle: Any) -> Any:
+    """The element type of the variable behind a handle. Other handles raise AttributeError, IndexError or TypeError."""
+    return handle._handle_data.shape_and_type[0].dtype
+
+
+def recorded_shapes(node: Any) -> list[Any]:
+    """The result shapes that TensorFlow noted on a GraphDef's node, if any."""
+    return list(node.attr["_output_shapes"].list.shape) if "_output_shapes" in node.attr else []
+
+
+def _module(name: str) -> Any:
+    tensorflow()
+    return importlib.import_module(f"tensorflow.{name}")
+
+
+def empty_saved_model() -> Any:
+    return _module("core.protobuf.saved_model_pb2").SavedModel()
+
+
+def tflite_tensor_types() -> Any:
+    return _module("lite.python.schema_py_generated").TensorType
+
+
+def unpacked_tflite(flatbuffer: bytes) -> Any:
+    """The file as objects that can be changed."""
+    return _module("lite.tools.flatbuffer_utils").read_model_from_bytearray(flatbuffer)
+
+
+def packed_tflite(model: Any) -> bytes:
+    return bytes(_module("lite.tools.flatbuffer_utils").convert_object_to_bytearray(model))

@@ -1,0 +1,72 @@
+"""TOSA's fixed-point and bitwise ops, bit for bit."""
+
+from typing import Any
+
+import numpy as np
+
+from ...errors import ConversionError
+from ...ir import Op, dtypes
+from ..elements import scale32
+from .registry import arithmetic, numbers
+
+
+def _bits(dtype: str) -> int:
+    return 8 * dtypes.to_numpy(dtype).itemsize
+
+
+def _check_shifts(op: Op, shifts: Any) -> None:
+    if int(shifts.min()) < 0 or int(shifts.max()) >= _bits(op.output.dtype):
+        raise ConversionError(f"a shift lies outside 0 to {_bits(op.output.dtype) - 1}, so TOSA defines no result")
+
+
+@arithmetic("logical_left_shift logical_right_shift")
+def _logical_shift(xp: Any, op: Op, x: Any, shifts: Any) -> Any:
+    _check_shifts(op, shifts)
+    unsigned = x.astype(np.int64) & ((1 << _bits(op.output.dtype)) - 1)
+    return unsigned << shifts if "left" in op.kind else unsigned >> shifts
+
+
+@arithmetic("arithmetic_right_shift")
+def _arithmetic_shift(xp: Any, op: Op, x: Any, shifts: Any) -> Any:
+    _check_shifts(op, shifts)
+    return ((x.astype(np.int64) << 1 >> shifts) + 1) >> 1 if op.attrs.get("round") else x >> shifts
+
+
+@arithmetic("clz")
+def _clz(xp: Any, op: Op, x: Any) -> Any:
+    return xp.where(x < 0, 0, 32 - xp.frexp(x.astype(np.float64))[1])
+
+
+@arithmetic("table")
+def _table(xp: Any, op: Op, x: Any, table: Any) -> Any:
+    index = x.astype(np.int32)
+    if op.inputs[0].dtype == "i8":
+        return table[index + 128]
+    row, table = (index + 32768) >> 7, table.astype(np.int32)
+    return (table[row] << 7) + (table[row + 1] - table[row]) * (index & 127)
+
+
+def _range(dtype: str, unsigned: bool) -> tuple[int, int]:
+    bits = _bits(dtype)
+    return (0, (1 << bits) - 1) if unsigned else (-(1 << bits - 1), (1 << bits - 1) - 1)
+
+
+@arithmetic("rescale")
+def _rescale(xp: Any, op: Op, x: Any, multiplier: Any, shift: Any, *_: Any) -> Any:
+    [input_zp], [output_zp] = numbers(op, 3), numbers(op, 4)
+    if not 2 <= min(numbers(op, 2)) <= max(numbers(op, 2)) <= 62 or min(numbers(op, 1)) < 0:
+        raise ConversionError("a shift lies outside 2 to 62 or a multiplier is negative, so TOSA defines no result")
+    value, shift, multiplier = (each.astype(np.int64) for each in (x, shift, multiplier))
+    low, high = _range(op.output.dtype, op.attrs["output_unsigned"])
+    if op.attrs["input_unsigned"]:
+        mask = _range(op.inputs[0].dtype, True)[1]
+        value, input_zp = value & mask, input_zp & mask
+    value -= input_zp
+    if not op.attrs["per_channel"]:
+        shift, multiplier = shift[0], multiplier[0]
+    if op.attrs["rounding_mode"] == "DOUBLE_ROUND":
+        nudge = xp.where(shift > 31, xp.where(value >= 0, 1 << 30, -(1 << 30)), 0)
+        scaled = scale32(value * multiplier + nudge, 1, shift)
+    else:
+        scaled = scale32(value, multiplier, shift)
+    return xp.clip(scaled + (output_zp & high if op.attrs["output_unsigned"] else output_zp), low, high)

@@ -1,0 +1,73 @@
+"""The ops that only move elements."""
+
+from typing import Any
+
+from ...errors import ConversionError
+from ...ir import Op
+from .registry import numbers, stored
+
+
+@stored("identity reshape")
+def _reshape(xp: Any, op: Op, x: Any, *_: Any) -> Any:
+    return x.reshape(op.output.shape)
+
+
+@stored("transpose")
+def _transpose(xp: Any, op: Op, x: Any) -> Any:
+    return x.transpose(op.attrs["perms"])
+
+
+@stored("reverse")
+def _reverse(xp: Any, op: Op, x: Any) -> Any:
+    return xp.flip(x, op.attrs["axis"])
+
+
+@stored("concat")
+def _concat(xp: Any, op: Op, *parts: Any) -> Any:
+    return xp.concatenate(parts, op.attrs["axis"])
+
+
+@stored("tile")
+def _tile(xp: Any, op: Op, x: Any, _: Any) -> Any:
+    pairs = list(zip(numbers(op, 1), x.shape))
+    spread = x.reshape([size for _, length in pairs for size in (1, length)])
+    return xp.broadcast_to(spread, [size for pair in pairs for size in pair]).reshape(op.output.shape)
+
+
+def _region(starts: list[int], sizes: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(slice(start, start + size) for start, size in zip(starts, sizes))
+
+
+@stored("slice")
+def _slice(xp: Any, op: Op, x: Any, *_: Any) -> Any:
+    return x[_region(numbers(op, 1), op.output.shape)]
+
+
+@stored("pad")
+def _pad(xp: Any, op: Op, x: Any, _: Any, fill: Any) -> Any:
+    result = xp.empty(op.output.shape, x.dtype)
+    result[...] = fill
+    result[_region(numbers(op, 1)[::2], x.shape)] = x
+    return result
+
+
+def _rows(xp: Any, values: Any, indices: Any) -> tuple[Any, Any]:
+    low, high = int(indices.min()), int(indices.max())
+    if low < 0 or high >= values.shape[1]:
+        raise ConversionError(f"index {low if low < 0 else high} is outside its {values.shape[1]} rows")
+    return xp.arange(len(values))[:, None], indices
+
+
+@stored("gather")
+def _gather(xp: Any, op: Op, values: Any, indices: Any) -> Any:
+    return values[_rows(xp, values, indices)]
+
+
+@stored("scatter")
+def _scatter(xp: Any, op: Op, values: Any, indices: Any, updates: Any) -> Any:
+    ordered = xp.sort(indices, axis=1)
+    if (ordered[:, 1:] == ordered[:, :-1]).any():
+        raise ConversionError("an index repeats, so TOSA defines no result")
+    result = values.copy()
+    result[_rows(xp, values, indices)] = updates
+    return result

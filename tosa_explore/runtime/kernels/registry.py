@@ -1,0 +1,54 @@
+"""How a kernel is declared. It takes the array library, the op and its operands, so one serves NumPy and CuPy.
+
+It returns its result, or a tuple if the op has several.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from ...ir import Op
+from ..elements import narrow, widen
+
+Kernel = Callable[..., Any]
+KERNELS: dict[str, Callable[..., list[Any]]] = {}
+"""By the op's kind. Each of these returns a list of results."""
+
+
+def _listed(results: Any) -> list[Any]:
+    return list(results) if isinstance(results, tuple) else [results]
+
+
+def stored(kinds: str) -> Callable[[Kernel], Kernel]:
+    """Register a kernel that takes and gives tensors as they are stored."""
+
+    def register(kernel: Kernel) -> Kernel:
+        KERNELS.update(dict.fromkeys(kinds.split(), lambda *arguments: _listed(kernel(*arguments))))
+        return kernel
+
+    return register
+
+
+def arithmetic(kinds: str) -> Callable[[Kernel], Kernel]:
+    """Register a kernel that sees narrow floats as f32. Each result is rounded once, to its own type."""
+
+    def register(kernel: Kernel) -> Kernel:
+        def rounded(xp: Any, op: Op, *tensors: Any) -> list[Any]:
+            wide = (widen(xp, tensor, value.dtype) for tensor, value in zip(tensors, op.inputs))
+            results = _listed(kernel(xp, op, *wide))
+            return [narrow(xp, result, value.dtype) for result, value in zip(results, op.outputs, strict=True)]
+
+        KERNELS.update(dict.fromkeys(kinds.split(), rounded))
+        return kernel
+
+    return register
+
+
+def numbers(op: Op, index: int) -> list[Any]:
+    """A constant operand, read on the host. The verifier has made sure that it is one."""
+    data = op.inputs[index].data
+    assert data is not None
+    return list(data.ravel().tolist())
+
+
+def ignores_nan(op: Op) -> bool:
+    return op.attrs.get("nan_mode") == "IGNORE"

@@ -1,0 +1,58 @@
+"""What a notebook report reads when it is run again, and the files that are written beside it for that."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from ... import files
+from ...files import Output, whole_model
+from ...frontends import Model
+from ...mlir import module_lines
+from .report import Report
+
+
+@dataclass(frozen=True)
+class Again:
+    """What the notebook reads when it is run again."""
+
+    places: tuple[str, ...]
+    """The source's text, or the paths to try for it. Empty if there is nothing to read."""
+    files: tuple[str, ...] = ()
+    """The names of the files that must travel with the notebook."""
+    inputs: str = ""
+    """The file that holds the user's inputs, if there were any."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """Which part of the file to read."""
+
+
+def _is_as_it_was_read(model: Model) -> bool:
+    return model.path is not None and model.path.is_file() and model.path.read_bytes() == model.flatbuffer
+
+
+def for_running_again(report: Report, path: Path, just_read: bool) -> tuple[Again, list[Output]]:
+    """What the notebook reads, and the files to write beside it: a model that no file holds, and the user's inputs."""
+    model, companions = report.result.model, []
+    if model.path and (just_read or (model.from_tflite and _is_as_it_was_read(model))):
+        source = whole_model(model.path)
+        places = dict.fromkeys((os.path.relpath(source, path.resolve().parent), source.name))
+        again = Again(tuple(places), (source.name,), options=model.chosen)
+    elif not model.graph.outputs and not model.text:
+        again = Again(())
+    elif just_read and model.text:
+        again = Again((model.text + "\n",))
+    elif model.from_tflite:
+        copy = path.with_suffix(".source.tflite")
+        companions.append(Output(copy, lambda file: file.write(model.flatbuffer)))
+        again = Again((copy.name,), (copy.name,), options=model.chosen)
+    else:
+        copy, graph = path.with_suffix(".source.mlir"), (model.as_read if model.text and model.as_read else model).graph
+        companions.append(files.text_output(copy, module_lines(graph)))
+        again = Again((copy.name,), (copy.name,))
+    given = zip(model.graph.inputs, report.check.given if report.check else ())
+    if arrays := {value.name: array for value, array in given if array is not None}:
+        data = path.with_suffix(".inputs.npz")
+        companions.append(files.arrays_output(data, arrays))
+        again = replace(again, files=(*again.files, data.name), inputs=data.name)
+    return again, companions

@@ -1,0 +1,108 @@
+"""What `tx.report` returns, and what its file tells."""
+
+import platform
+from dataclasses import dataclass, replace
+from functools import cached_property
+from importlib import metadata
+from typing import Any
+
+from ...comparison import Check
+from ...debugging import Verdict, objections
+from ...display import count, printable
+from ...ir import Diagnostic
+from ...legalizer import Result
+
+_PACKAGES = ("tosa-explore", "tensorflow", "keras", "numpy", "cupy-cuda12x", "cupy-cuda13x", "cupy")
+
+
+def versions() -> dict[str, str]:
+    found = {name: each.version for name in _PACKAGES for each in metadata.distributions(name=name)}
+    return found | {"python": platform.python_version()}
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """`.ok` is whether nothing is left wrong. `.result` and `.check` are the conversion and the comparison."""
+
+    result: Result
+    verdict: Verdict | None
+    """What was wrong with the source as it stood, if it was MLIR or a log."""
+    check: Check | None
+    """None if the conversion failed."""
+    seed: int
+    companions: tuple[str, ...] = ()
+    """The files that a notebook needs beside it in order to run again."""
+
+    @property
+    def compared(self) -> bool:
+        """TOSA that needed no repair has nothing to be compared with, and that is no fault in it."""
+        return self.check is not None and not self.check.has("nothing-to-compare")
+
+    @cached_property
+    def left_elsewhere(self) -> list[Diagnostic]:
+        """What is wrong in the text's other functions, which were not converted."""
+        model = self.result.model
+        if not self.verdict or not model.others:
+            return []
+        found = (each for each in self.verdict.diagnostics if each.blocks and each.line)
+        hints = set(model.hints)
+        return [each for each in found if each not in hints and model.function_at(each.line) is not model]
+
+    @cached_property
+    def diagnostics(self) -> tuple[Diagnostic, ...]:
+        found = (self.check or self.result).diagnostics
+        own = (replace(each, severity="note") if each.code == "nothing-to-compare" else each for each in found)
+        return (*own, *self.left_elsewhere)
+
+    @property
+    def ok(self) -> bool:
+        return not any(each.blocks for each in self.diagnostics)
+
+    @property
+    def headline(self) -> str:
+        sentences = [self.result.headline]
+        if self.check:
+            sentences.append(self.check.headline)
+        if self.left_elsewhere:
+            findings = count(len(self.left_elsewhere), "finding")
+            sentences.append(f"That covers only {self.result.model.function}: the rest of the text has {findings}.")
+        return " ".join(sentences)
+
+    @property
+    def setting(self) -> dict[str, str]:
+        device = (
+            f"{self.check.device} {self.check.device_model}".strip()
+            if self.check and self.compared
+            else "nothing was run"
+        )
+        inputs = {"inputs": "given"} if self.check and any(each is not None for each in self.check.given) else {}
+        return versions() | {"device": device, "seed": str(self.seed)} | inputs
+
+    @cached_property
+    def repaired_lines(self) -> set[int | None]:
+        """The lines of the source that a step changed, and whose ops the verifier now accepts."""
+        model, steps = self.result.model, self.result.steps
+        changed = {model.line if step.changes_signature else step.op.line for step in steps}
+        rejected = {op.line for op in self.result.graph.ops if objections([op], self.result)}
+        return changed - rejected - {None, *(each.line for each in self.diagnostics if each.blocks)}
+
+    def findings(self) -> list[Diagnostic]:
+        """What was wrong with the source, and what is still wrong."""
+        found = [each for each in self.verdict.diagnostics if each.blocks] if self.verdict else []
+        told = {(each.code, each.line) for each in found}
+        return found + [each for each in self.diagnostics if each.blocks and (each.code, each.line) not in told]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The facts as JSON data."""
+        return self.result.to_dict() | {
+            "ok": self.ok,
+            "findings": self.verdict.to_dict()["diagnostics"] if self.verdict else None,
+            "comparison": self.check.to_dict() if self.check else None,
+            "setting": self.setting,
+        }
+
+    def __repr__(self) -> str:
+        lines = [self.headline, *(str(each) for each in self.diagnostics if each.blocks)]
+        if self.companions:
+            lines.append(f"To run the notebook elsewhere, send {' and '.join(self.companions)} with it.")
+        return "\n".join(map(printable, lines))

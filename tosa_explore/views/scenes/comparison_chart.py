@@ -1,0 +1,137 @@
+"""The chart of a comparison: the error of each layer, and for one layer where its errors lie and how large they are."""
+
+import math
+from collections.abc import Sequence
+
+from ...comparison import Check, LayerCheck, Reference
+from ...comparison.detail import Detail
+from ...display import count, number
+from ...views.scenes.scene import Part, Spot
+from .scene import Box, Line, Scene, Shape, Text, flow, stack, words
+
+_LEFT, _PLOT, _HEIGHT = 56, 920, 84
+
+
+def _bars(title: str, found: Check, values: Sequence[float], ticks: dict[int, str], selected: int) -> Scene:
+    """One bar for each layer, on a log scale between the first tick and the last."""
+    low, high = min(ticks), max(ticks)
+    step, bottom = _step(found), 24 + _HEIGHT
+    shapes: list[Shape] = [Text(0, 8, title, 13, "muted")]
+    for power, label in ticks.items():
+        y = bottom - _HEIGHT * (power - low) / (high - low)
+        shapes += [Line(_LEFT, y, step * len(values), 0), Text(_LEFT - 5, y, label, 10, "muted", "end")]
+    for index, (check, value) in enumerate(zip(found.layers, values)):
+        x, share = _LEFT + index * step, (math.log10(value) - low) / (high - low) if value else 0
+        height = _HEIGHT * min(max(share, 0.02), 1) if value else 0
+        shapes.append(Box(x + step * 0.1, bottom - height, step * 0.8, height, "bar" if check.ok else "bad-bar"))
+        if not check.ok:
+            shapes.append(Text(x + step / 2, bottom + 8, "✗", 12, "bad", "middle", True))
+        shapes.append(Box(x, 22, step, _HEIGHT + 4, "hit", Spot(Part.LAYER, (index,))))
+    shapes.append(Text(_LEFT + (selected + 0.5) * step, 19, "▼", 11, "ink", "middle"))
+    shapes.append(Box(_LEFT + selected * step, 24, step, _HEIGHT, "pad", Spot(Part.LAYER, (selected,))))
+    return Scene(_LEFT + _PLOT, bottom + 14, shapes)
+
+
+def _step(found: Check) -> float:
+    return min(_PLOT / len(found.layers), 130)
+
+
+def _layer_names(found: Check) -> Scene:
+    """Under the bars, the names of as many layers as there is room for."""
+    step = _step(found)
+    every, shapes = math.ceil(110 / step), list[Shape]()
+    for index, check in list(enumerate(found.layers))[::every]:
+        name, x = check.layer if len(check.layer) <= 18 else f"…{check.layer[-17:]}", _LEFT + (index + 0.5) * step
+        shapes += [Line(x, -6, 0, 6), Text(x, 8, name, 10, "muted", "middle")]
+    return Scene(_LEFT + _PLOT + 50, 18, shapes)
+
+
+def _heat_map(detail: Detail) -> Scene:
+    rows, columns = detail.heat.shape
+    side, largest = min(220 / rows, 440 / columns, 26), float(detail.heat.max())
+    shapes: list[Shape] = [Text(0, 8, "Where: stronger is worse. The ring is the worst element.", 13, "muted")]
+    shapes.append(Box(0, 22, columns * side, rows * side, "rule"))
+    for row, values in enumerate(detail.heat.tolist()):
+        for column, value in enumerate(values):
+            if value:
+                strength = 1 if value == largest else 0.08 + 0.92 * value / largest
+                shapes.append(Box(column * side, 22 + row * side, side, side, "bar", opacity=round(strength, 2)))
+    row, column = detail.worst_tile
+    reach = max(side, 14)
+    shapes.append(
+        Box(
+            (column + 0.5) * side - reach / 2,
+            22 + (row + 0.5) * side - reach / 2,
+            reach,
+            reach,
+            "ring",
+            Spot(Part.WORST_ELEMENT),
+        )
+    )
+    return Scene(460, 28 + rows * side, shapes)
+
+
+def _histogram(detail: Detail) -> Scene:
+    counts = detail.histogram
+    step, tallest = min(470 / len(counts), 56), math.log1p(max(counts.values()))
+    shapes: list[Shape] = [Text(0, 8, "How many elements have each size of error (log scale)", 13, "muted")]
+    for index, (label, times) in enumerate(counts.items()):
+        x, height = index * step, 120 * math.log1p(times) / tallest
+        size = min(10, step / 4.6)
+        shapes.append(Box(x + 2, 160 - height, step - 4, height, "bar"))
+        shapes.append(
+            Text(x + step / 2, 152 - height, f"{times:,}" if times < 1e5 else f"{times:.1e}", size, "muted", "middle")
+        )
+        shapes.append(Text(x + step / 2, 170, label, size, "ink", "middle"))
+    return Scene(480, 180, shapes)
+
+
+def worst_layer(found: Check) -> int:
+    return max(range(len(found.layers)), key=lambda index: found.layers[index].isolated.share, default=0)
+
+
+def worst_sentence(check: LayerCheck, reference: str) -> str:
+    worst = check.isolated
+    apart = (
+        f"{count(worst.excused, 'window')} with NaN or only -inf cannot match {reference}. " if worst.excused else ""
+    )
+    if not worst.error:
+        return f"{apart}The rest are equal." if apart else f"Every element equals that of {reference}."
+    allowed = f"the bound is {number(worst.bound)}" if worst.bound else "they must be equal"
+    values = f"{reference} has {worst.expected:.9g} and TOSA has {worst.got:.9g}"
+    inner = f" of its {check.ops[-1].kind}" if len(check.ops) > 1 else ""
+    return f"{apart}Worst element{inner}, {list(worst.index)}: {values}; {allowed}."
+
+
+def comparison_chart(found: Check, selected: int) -> Scene:
+    headline = words(found.headline, size=15, bold=True, colour="good" if found.ok else "bad")
+    if not found.layers:
+        return stack(headline, *(words(str(each)) for each in found.diagnostics[:8]))
+    source = "TensorFlow" if found.reference is Reference.TENSORFLOW else "the source"
+    names = {"tensorflow": f"{source}, op by op on the CPU", "cpu": "TOSA on the CPU", "cuda": "TOSA on the GPU"}
+    times = "; ".join(f"{names[name]}, {number(1000 * seconds)} ms" for name, seconds in found.seconds.items())
+    check = found.layers[selected]
+    shares = [each.isolated.share for each in found.layers]
+    drifts = [each.accumulated / (each.scale or 1) for each in found.layers]
+    return stack(
+        headline,
+        words(f"One run: {times}.", size=13, colour="muted"),
+        _bars(
+            "Isolated error of each layer, as a share of its bound",
+            found,
+            shares,
+            {-4: "0.01%", -2: "1%", 0: "bound", 1: "10×"},
+            selected,
+        ),
+        _bars(
+            "Accumulated error, relative to the layer's largest value",
+            found,
+            drifts,
+            {-9: "1e-9", -6: "1e-6", -3: "1e-3", 0: "1"},
+            selected,
+        ),
+        _layer_names(found),
+        words(check.label, size=14, bold=True),
+        words(worst_sentence(check, found.reference)),
+        flow(_heat_map(check.detail), _histogram(check.detail)) if check.detail else Scene(),
+    )

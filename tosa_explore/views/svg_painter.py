@@ -1,0 +1,77 @@
+"""Paints a scene as SVG, for the live widgets and for files."""
+
+from html import escape
+
+from .scenes.scene import DARK, LIGHT, STYLES, Box, Line, Scene, drawable
+
+_MARGIN = 4
+
+
+def stylesheet(colours: dict[str, str]) -> str:
+    rules = [
+        ".tx-scene{font-family:'DejaVu Sans',Verdana,sans-serif}",
+        ".tx-scene text{pointer-events:none;white-space:pre}",
+        ".tx-scene line{pointer-events:none}",
+        ".tx-scene [data-at]{pointer-events:all;cursor:pointer}",
+    ]
+    for name, style in STYLES.items():
+        fill, stroke = (colours[each] if each else "none" for each in style[:2])
+        dashes = ";stroke-dasharray:3 2" if style.dashed else ""
+        rules.append(f".tx-scene .{name}{{fill:{fill};stroke:{stroke};stroke-width:{style.width}{dashes}}}")
+    rules += [f".tx-scene .t-{name}{{fill:{colour}}}" for name, colour in colours.items()]
+    return "\n".join(rules)
+
+
+def themed_stylesheet() -> str:
+    """Follows JupyterLab's or VS Code's theme."""
+
+    def variables(colours: dict[str, str]) -> str:
+        return "".join(f"--scene-{name}:{colour};" for name, colour in colours.items())
+
+    return (
+        f".tx-scene{{max-width:100%;height:auto;display:block;{variables(LIGHT)}}}\n"
+        f"[data-jp-theme-light=false] .tx-scene,.vscode-dark .tx-scene{{{variables(DARK)}}}\n"
+        + stylesheet({name: f"var(--scene-{name})" for name in LIGHT})
+    )
+
+
+def _elements(scene: Scene) -> list[str]:
+    elements = []
+    for shape in scene.shapes:
+        if isinstance(shape, Box):
+            extra = f' data-at="{shape.at}"' if shape.at else ""
+            if shape.opacity != 1:
+                extra += f' opacity="{shape.opacity}"'
+            elements.append(
+                f'<rect class="{shape.style}" x="{shape.x:g}" y="{shape.y:g}" width="{shape.width:g}" '
+                f'height="{shape.height:g}"{extra}/>'
+            )
+        elif isinstance(shape, Line):
+            x, y = shape.x, shape.y
+            elements.append(
+                f'<line class="{shape.style}" x1="{x:g}" y1="{y:g}" x2="{x + shape.dx:g}" y2="{y + shape.dy:g}"/>'
+            )
+        else:
+            extra = "" if shape.anchor == "start" else f' text-anchor="{shape.anchor}"'
+            if shape.bold:
+                extra += ' font-weight="bold"'
+            elements.append(
+                f'<text class="t-{shape.colour}" x="{shape.x:g}" y="{shape.y + 0.36 * shape.size:.1f}" '
+                f'font-size="{shape.size:.3g}"{extra}>{escape(drawable(shape.text))}</text>'
+            )
+    for x, y, part in scene.parts:
+        elements += [f'<g transform="translate({x:g} {y:g})">', *_elements(part), "</g>"]
+    return elements
+
+
+def svg(scene: Scene, standalone: bool = False) -> str:
+    """A standalone picture carries its own light style. Otherwise the page must have `themed_stylesheet`."""
+    width, height = round(scene.width) + 2 * _MARGIN, round(scene.height) + 2 * _MARGIN
+    paper = f'<rect x="{-_MARGIN}" y="{-_MARGIN}" width="100%" height="100%" fill="{LIGHT["paper"]}"/>'
+    own = f"<style>{stylesheet(LIGHT)}</style>{paper}" if standalone else ""
+    label = escape(drawable(scene.description))
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" class="tx-scene" role="img" aria-label="{label}" '
+        f'width="{width}" height="{height}" viewBox="{-_MARGIN} {-_MARGIN} {width} {height}">'
+        f"{own}{''.join(_elements(scene))}</svg>"
+    )
