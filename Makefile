@@ -19,11 +19,11 @@ lint: $(VENV)/.has-lint $(VENV)/.has-test$(GPU)
 
 # Runs the notebooks again and stores them with their stills and no widget state.
 notebooks: $(VENV)/.has-test$(GPU)
-	$(BIN)/python tests/notebook_runner.py notebooks/*.ipynb
+	$(BIN)/python tests/support/notebook_runner.py notebooks/*.ipynb
 
 # Writes the list of supported ops from the rules.
 docs: $(VENV)/.has-test$(GPU)
-	$(BIN)/python tests/supported_ops.py
+	$(BIN)/python tests/support/supported_ops.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in ("notebooks", "tests")]
+sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in ("notebooks", "tests/support")]
 
 from networks import NETWORKS, checked
 

@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in ("notebooks", "tests")]
+sys.path[:0] = [str(Path(__file__).parents[1] / folder) for folder in ("notebooks", "tests/support")]
 
 import arm
 import keras

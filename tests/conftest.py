@@ -1,12 +1,17 @@
 import os
-import sys
-from pathlib import Path
+import random
 
 import pytest
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-sys.path.insert(0, str(Path(__file__).parents[1] / "notebooks"))
+random.seed(0)  # for the layers that are made when a module is imported
 pytest.register_assert_rewrite("helpers", "arm")
+
+
+@pytest.fixture(autouse=True)
+def seeded_weights():
+    """Keras draws the seeds of its initializers from here."""
+    random.seed(0)
 
 
 @pytest.fixture(scope="session")

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -7,7 +8,9 @@ import arm
 import numpy as np
 import pytest
 from helpers import CASES, normal
+from texts import LOG
 
+import tosa_explore as tx
 from tosa_explore.cli import main
 
 GRAPH = str(CASES / "gpu_trained.pbtxt")
@@ -75,3 +78,13 @@ def test_lab_copies_the_notebooks_and_keeps_the_users_edits(tmp_path, monkeypatc
 def test_importing_loads_nothing_heavy():
     code = "import sys, tosa_explore; print({'tensorflow', 'cupy', 'matplotlib', 'ipywidgets'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_verify_on_the_command_line(tmp_path, capsys, monkeypatch):
+    assert main(["verify", str(CASES / "remainder.mlir"), "--shrink", str(tmp_path / "bug.mlir")]) == 1
+    assert "[remainder] line 2" in capsys.readouterr().out and (tmp_path / "bug.mlir").exists()
+    fixed = str(tx.legalize(CASES / "remainder.mlir").save(tmp_path / "fixed.mlir"))
+    assert main(["verify", fixed]) == 0 and main(["verify", fixed, "--profiles", "pro_int"]) == 1
+    assert "needs the profile pro_fp" in capsys.readouterr().out
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(LOG.encode())))
+    assert main(["verify", "-"]) == 1 and "never converted" in capsys.readouterr().out

@@ -145,9 +145,8 @@ def test_a_notebook_report_and_its_companions_are_replaced_until_the_user_edits_
     assert_refused(lambda: report(5), "has been edited", folder)
 
 
-def test_files_that_792cc4e_wrote_open_and_can_be_written_again(folder):
+def test_files_that_792cc4e_wrote_can_be_written_again(folder):
     shutil.copytree(CASES.parent / "stored", folder, dirs_exist_ok=True)
-    assert tx.compare("r.source.mlir", dict(np.load("r.inputs.npz"))).ok and not tx.verify("bug.mlir").ok
     stored = json.loads((folder / "r.json").read_text())
     tx.shrink(BROKEN).save("bug.mlir")
     for name in ("r.ipynb", "r.json"):

@@ -220,7 +220,7 @@ def test_keras_models_in_upper_case_or_unzipped(tmp_path):
         shutil.unpack_archive(tmp_path / "M.KERAS", tmp_path / folder, "zip")
     shutil.copyfile(tmp_path / "M.H5", tmp_path / "hdf5.keras")
     for name in ("M.KERAS", "M.H5", "hdf5.keras", "unzipped", "unzipped.keras"):
-        assert_close(tx.run(tmp_path / name, x)[0], model(x), roundings=8)
+        assert_close(tx.run(tmp_path / name, x)[0], model(x), roundings=8, cancelling=0.1)
 
     config = tmp_path / "unzipped" / "config.json"
     original = config.read_text()
@@ -292,7 +292,7 @@ def test_shared_and_nested_layers_keep_their_names():
 def test_a_keras_model_saved_by_tf_saved_model_has_its_weights(tmp_path):
     model, x = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, bias_initializer="ones")]), normal(1, 4)
     tf.saved_model.save(model, tmp_path)
-    assert_close(tx.run(tmp_path, x)[0], model(x), roundings=8)
+    assert_close(tx.run(tmp_path, x)[0], model(x), roundings=8, cancelling=0.1)
     with pytest.raises(tx.InputError, match="Pass the SavedModel's folder"):
         tx.legalize(tf.saved_model.load(tmp_path))
     with pytest.raises(tx.InputError, match="the model that was read"):

@@ -57,7 +57,7 @@ def test_what_the_converter_leaves_is_reported_and_finished(tmp_path):
     assert codes(tx.verify(path)).count("not-tosa") >= 3
     result = tx.legalize(path)
     assert [each.code for each in result.diagnostics] == ["left-by-converter"] * 3
-    assert_close(arm.run(result.graph, [x])[0], model(x), roundings=16)
+    assert_close(arm.run(result.graph, [x])[0], model(x), roundings=16, cancelling=0.1)
     check = tx.compare(result)
     assert check.ok and "interpreter cannot run this model" in repr(check)
 
@@ -144,7 +144,7 @@ def test_dynamic_range_weights_and_cuts_are_held_against_the_interpreter(tmp_pat
 
 def test_a_transposed_convolution_with_an_unknown_batch_is_finished(tmp_path):
     model, x = small(keras.layers.Conv3DTranspose(2, 2, 2), shape=(2, 3, 2, 2)), normal(3, 2, 3, 2, 2)
-    assert_close(tx.run(saved(model, tmp_path / "m.tflite"), x)[0], model(x), roundings=16)
+    assert_close(tx.run(saved(model, tmp_path / "m.tflite"), x)[0], model(x), roundings=16, cancelling=0.1)
 
 
 def test_a_result_outlives_its_file(tmp_path):

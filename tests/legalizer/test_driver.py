@@ -35,7 +35,7 @@ def blocked():
     return tx.legalize(concrete(function, np.abs(normal(1, 5, 5, 1))))
 
 
-def test_the_graph_runs_after_every_step_and_gives_the_same_answer(small):
+def test_a_float_network_runs_after_every_step_and_gives_the_same_answer(small):
     result, x = tx.legalize(small), normal(1, 5, 6, 7, 2)
     expected = small(x)
     for count in range(len(result.steps) + 1):
@@ -133,4 +133,5 @@ def test_verify_changes_nothing(small):
 def test_a_result_lists_its_extensions():
     result = tx.legalize(concrete(tf.nn.relu, normal(2, dtype="bf16")))
     assert result.extensions == ["bf16"]
-    assert arm.tosa_opt(result.to_mlir()).returncode != 0
+    assert b"requires any of [bf16] profiles/extensions" in arm.tosa_opt(result.to_mlir()).stderr
+    arm.validate(result.to_mlir(), ["bf16"])

@@ -13,7 +13,7 @@ from tosa_explore.legalizer.narrowing import Narrowings
 from tosa_explore.legalizer.rule import rule
 from tosa_explore.legalizer.rules import gathers, resizing
 from tosa_explore.legalizer.rules.reductions import reduce_over
-from tosa_explore.runtime.ops import KERNELS
+from tosa_explore.runtime.kernels import KERNELS
 
 f32, i32, i64 = np.float32, np.int32, np.int64
 LOWEST = -(2**31)
@@ -134,7 +134,7 @@ APPROXIMATE = ("log of softplus", "erfc")
 
 def with_rule(extra, function, arrays):
     model = frontends.load(frontends.read(concrete(function, *arrays)))
-    return tx.Result.of(legalizer.legalize(model, (extra, *legalizer.RULES)))
+    return legalizer.legalize(model, (extra, *legalizer.RULES))
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -169,8 +169,8 @@ def any_floats(count, seed):
 def test_exact_forms_have_tensorflows_bits_even_if_the_devices_reciprocal_is_off(function, error, monkeypatch):
     def off(kernel):
         def inexact(xp, op, x):
-            result = kernel(xp, op, x)
-            return np.where(np.isfinite(result) & (result != 0), np.nextafter(result, f32(error * np.inf)), result)
+            [result] = kernel(xp, op, x)
+            return [np.where(np.isfinite(result) & (result != 0), np.nextafter(result, f32(error * np.inf)), result)]
 
         return inexact if error else kernel
 

@@ -212,6 +212,11 @@ ROUNDED = {
 }
 
 
+CANCELLING = {"activations f16", "batch norm", "batch norm in training", "pool gradient"}
+CANCELLING |= {"matmul", "batched matmul", "einsum", "dense"}
+"""The cases in ROUNDED whose small results are differences of terms that are 0.5 or more in size."""
+
+
 @pytest.mark.parametrize("name", EXACT)
 def test_exact(name):
     agree(*EXACT[name])
@@ -219,7 +224,7 @@ def test_exact(name):
 
 @pytest.mark.parametrize("name", ROUNDED)
 def test_rounded(name):
-    agree(*ROUNDED[name], roundings=8)
+    agree(*ROUNDED[name], roundings=8, cancelling=0.5 if name in CANCELLING else 0)
 
 
 def test_random_strided_slices():
@@ -247,11 +252,12 @@ def test_resizing(size, out, convention):
 
 
 ACTIVATIONS = """
-    celu elu exponential gelu glu hard_shrink hard_sigmoid hard_silu hard_tanh leaky_relu log_sigmoid log_softmax mish
+    celu elu exponential gelu hard_shrink hard_sigmoid hard_silu hard_tanh leaky_relu log_sigmoid log_softmax mish
     relu6 selu silu soft_shrink softplus softsign sparse_plus squareplus tanh_shrink
 """.split()
 KERAS = {
     **{name: (keras.layers.Activation(name), (5,)) for name in ACTIVATIONS},
+    "glu": (keras.layers.Activation("glu"), (6,)),
     "prelu": (keras.layers.PReLU("ones"), (5,)),
     "layer norm": (keras.layers.LayerNormalization(), (3, 8)),
     "group norm": (keras.layers.GroupNormalization(2), (3, 3, 4)),
@@ -273,9 +279,10 @@ KERAS = {
 @pytest.mark.parametrize("name", KERAS)
 def test_stock_keras_layers(name):
     layer, shape = KERAS[name]
-    x = normal(2, *shape[:-1], shape[-1] + (name == "glu")) * 2
+    x = normal(2, *shape) * 2
     layer(x)
-    agree(layer, x, roundings=32)
+    cancels = name == "tanh_shrink" or name not in ACTIVATIONS
+    agree(layer, x, roundings=32, cancelling=0.5 if cancels else 0)
 
 
 def test_a_half_einsum_sums_in_f32():
@@ -286,7 +293,7 @@ def test_a_half_einsum_sums_in_f32():
 def test_attention():
     layer = keras.layers.MultiHeadAttention(2, 3)
     layer(X, Y)
-    agree(lambda x, y: (layer(x, y), layer(x, x, use_causal_mask=True)), X, Y, roundings=32)
+    agree(lambda x, y: (layer(x, y), layer(x, x, use_causal_mask=True)), X, Y, roundings=32, cancelling=0.5)
 
 
 def test_a_recurrent_layer_is_one_finding_that_says_to_unroll_it():

@@ -14,4 +14,4 @@ def test_no_chain_is_wrong_and_every_supported_op_is_met():
         met |= kinds
     assert {seed: text for seed, text in outcomes.items() if text not in FINE} == {}
     assert Counter(outcomes.values())["right"] > len(outcomes) * 0.6
-    assert supported_ops.supported().keys() - met <= {"Const"}
+    assert supported_ops.supported().keys() - met == set(), "add a link to tests/support/chain_links.py"

@@ -21,7 +21,9 @@ def random_window(kind, rng):
     dilation = np.ones(rank, int) if pool or rng.random() < 0.5 else rng.integers(1, 4, rank)
     span = (kernel - 1) * dilation + 1
     padding = str(rng.choice(["SAME", "VALID", "EXPLICIT"][: 2 + (kind in EXPLICIT)]))
-    pads = rng.integers(0, kernel[:, None] + (0 if pool else 3), (rank, 2)) * (padding == "EXPLICIT")
+    pads = rng.integers(0, kernel[:, None] + (0 if pool else 3), (rank, 2))
+    if padding != "EXPLICIT":
+        pads[:] = 0
     size = np.maximum(1 if padding == "SAME" else span - pads.sum(1), 1) + rng.integers(0, 7, rank)
     if rank == 2 and rng.random() < 0.25:  # the 1-D form
         size[0] = kernel[0] = stride[0] = dilation[0] = span[0] = 1
@@ -75,8 +77,8 @@ def test_random_windows_agree_three_ways(kind, seed):
 
     # An average rounds once for each pool and may multiply by a rounded reciprocal. Its terms can cancel, so the
     # roundings are of the largest term, 9, not of the largest result.
-    roundings = 4 * 9 / max(float(np.abs(expected).max()), 1e-3) if "Avg" in kind else 0
-    result = agree(function, *arrays, expected=expected, roundings=roundings)
+    roundings = 4 if "Avg" in kind else 0
+    result = agree(function, *arrays, expected=expected, roundings=roundings, cancelling=9)
     assert tx.compare(result, device="cpu", seed=seed).ok
 
 
@@ -170,4 +172,4 @@ def test_a_dilated_transposed_convolution_keeps_an_infinity_to_its_own_cells(pad
 
     expected = function(x).numpy()
     assert np.isinf(expected).any() and not np.isnan(expected).any()
-    agree(function, x, roundings=8, expected=expected)
+    agree(function, x, roundings=8, cancelling=1, expected=expected)

@@ -5,7 +5,7 @@ import re
 import arm_generator as arms
 import pytest
 
-from tosa_explore.runtime.ops import KERNELS
+from tosa_explore.runtime.kernels import KERNELS
 
 SAMPLE = ("--test-selection-criteria", "default", "--maximum-tests")
 SMALL = ("--conv-kernel", "2,3", "1,2,2", "--max-pooling-kernel", "2", "--max-pooling-stride", "2")
@@ -23,5 +23,5 @@ def test_arms_checker_accepts_our_results(ops, tmp_path):
     tests = arms.generate(tmp_path, ops, "positive", *SAMPLE, "2" if ops == arms.WINDOWS else "1", *options)
     later = re.compile(r"concat_\w+_i16|(gather|scatter)_\w+_b_")  # tosa-opt takes these only from version 1.1
     tests = [test for test in tests if not later.match(test.name)]
-    assert all(any(test.name.startswith(op) for test in tests) for op in ops)
+    assert {re.sub(r"_[\dx]+$", "", test.parent.name) for test in tests} == set(ops)
     assert [test.name for test in tests if not arms.complies(test, arms.translated(test))] == []

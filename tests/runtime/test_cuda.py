@@ -5,6 +5,7 @@ Nothing here imports TensorFlow, so it runs on a machine that has only NumPy, Cu
 
 import gc
 import re
+from collections import Counter
 from importlib.util import find_spec
 
 import numpy as np
@@ -14,9 +15,9 @@ from needs import need
 
 import tosa_explore as tx
 from tosa_explore.geometry import Axis
-from tosa_explore.runtime import Device, convolutions, cuda, execute, kernel_check, pick_device
+from tosa_explore.runtime import Device, convolutions, cuda, execute, feeds, gpu_check, pick_device
 from tosa_explore.runtime.elements import narrow, storage, widen
-from tosa_explore.runtime.ops import KERNELS
+from tosa_explore.runtime.kernels import KERNELS
 from tosa_explore.runtime.pools import Pool, pool_on_cpu
 
 DTYPES = ["f32", "f16", "bf16", "i8", "i16"]
@@ -86,7 +87,7 @@ def test_tensors_past_two_billion_elements_get_wide_indices(device, monkeypatch)
 
 
 def test_the_kernel_check_passes(device):
-    outcomes = dict(kernel_check.checks(device))
+    outcomes = dict(gpu_check.checks(device))
     assert len(outcomes) == 34 and all(outcomes.values()), outcomes
 
 
@@ -142,14 +143,25 @@ def test_running_out_of_memory_says_what_to_do(monkeypatch):
 
 
 @pytest.mark.skipif(not find_spec("tensorflow"), reason="needs TensorFlow")
-def test_a_whole_network_runs_through_the_gpu_code_path(device):
+def test_a_whole_network_runs_through_the_gpu_code_path(device, monkeypatch):
     import voxelmorph
 
     from tosa_explore.comparison import compare
 
-    check = compare(tx.legalize(voxelmorph.build(16)), [None, None], device)
+    result = tx.legalize(voxelmorph.build(16))
+    check = compare(result, [None, None], device)
     assert check.ok and check.device == "cuda" and len(check.layers) > 40
-    assert len(getattr(device.xp, "launched", range(16))) >= 16
+
+    launched, launch = Counter(), cuda._run
+
+    def counted(cupy, plan, *arrays):
+        launched[plan.kernel.partition("<")[0]] += 1
+        return launch(cupy, plan, *arrays)
+
+    monkeypatch.setattr(cuda, "_run", counted)
+    execute(result.graph, feeds(result.graph.inputs, [None, None], seed=0), device)
+    kinds = Counter(op.kind for op in result.graph.ops)
+    assert kinds["max_pool2d"] == 8 and launched == {"pool": 8, "gather_patches": kinds["conv3d"]}
 
 
 def test_auto_names_the_device_that_it_took_and_cuda_never_falls_back():
@@ -178,8 +190,8 @@ def test_weights_are_copied_once_and_go_with_their_graph(device):
 
 
 def test_the_timings_give_a_line_for_each_case(device, monkeypatch):
-    monkeypatch.setattr(kernel_check, "_POOLS", [((1, 4, 4, 4, 2), 2, 2)])
-    monkeypatch.setattr(kernel_check, "_CONVOLUTIONS", [((1, 4, 4, 4), 3), ((1, 4, 4, 4), 0)])
-    monkeypatch.setattr(kernel_check, "_CALLS", 1)
-    lines = list(kernel_check.timings(device))
+    monkeypatch.setattr(gpu_check, "_POOLS", [((1, 4, 4, 4, 2), 2, 2)])
+    monkeypatch.setattr(gpu_check, "_CONVOLUTIONS", [((1, 4, 4, 4), 3), ((1, 4, 4, 4), 0)])
+    monkeypatch.setattr(gpu_check, "_CALLS", 1)
+    lines = list(gpu_check.timings(device))
     assert len(lines) == 8 and all(re.search(r": \d+\.\d+ ms, ", line) for line in lines)

@@ -45,11 +45,11 @@ def objections(texts, extensions, profiles="pro_int,pro_fp"):
     return found
 
 
-def reference_accepts(text, folder):
-    """Whether the reference model runs a one-function module. It finds some faults only then. Inputs become zeros."""
+def reference_objection(text, folder):
+    """Why the reference model will not run a one-function module, or None. Its inputs become zeros."""
     head, body = text.split("\n", 1)
     zeros = [
-        f'{name} = "tosa.const"() <{{values = dense<0{".0" * ("f" in type_)}> : {type_}}}> : () -> {type_}\n'
+        f'{name} = "tosa.const"() <{{values = dense<{0.0 if "f" in type_ else 0}> : {type_}}}> : () -> {type_}\n'
         for name, type_ in re.findall(r"(%\w+): (tensor<\w+>)", head)
     ]
     closed = f"func.func @main() ->{head.partition('->')[2]}\n{''.join(zeros)}{body}"
@@ -57,7 +57,8 @@ def reference_accepts(text, folder):
     description = {"tosa_file": "m.tosa", "ifm_name": [], "ifm_file": [], "ofm_name": [], "ofm_file": []}
     (folder / "desc.json").write_text(json.dumps(description))
     command = [tool("tosa_reference_model"), "--test_desc", folder / "desc.json", "--tosa_level=EIGHTK"]
-    return subprocess.run(command, capture_output=True).returncode == 0
+    done = subprocess.run(command, capture_output=True, text=True)
+    return f"Exit {done.returncode}: {done.stdout}{done.stderr}" if done.returncode else None
 
 
 def validate(text, extensions=()):

@@ -11,8 +11,8 @@ import arm
 import numpy as np
 
 import tosa_explore as tx
+from tosa_explore.dialects.tosa.target import EXTENSIONS
 from tosa_explore.ir import dtypes
-from tosa_explore.verifier.target import EXTENSIONS
 
 WINDOWS = ["max_pool2d", "avg_pool2d", "conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d"]
 AS_ARM_HOLDS = {"bfloat16": "V2", "float8_e4m3fn": "V1", "float8_e5m2": "uint8"}
@@ -76,13 +76,13 @@ def as_mlir(test):
 
     results = op["outputs"]
     lines.append(
-        f'{listed(results, "%{}")}{" = " * bool(results)}"tosa.{op["op"].lower()}"({listed(op["inputs"], "%{}")}) <{{{attrs}}}>'
+        f'{listed(results, "%{}")}{" = " if results else ""}"tosa.{op["op"].lower()}"({listed(op["inputs"], "%{}")}) <{{{attrs}}}>'
         f" : ({listed(op['inputs'], '{1}')}) -> ({listed(results, '{1}')})"
     )
     unknown = [name for name in op["inputs"] if name not in types]
     head = f"func.func @main({listed(block['inputs'] + unknown, '%{}: {}')}) -> ({listed(results, '{1}')}) {{"
     return "\n".join(
-        [head, *lines, f"return {listed(results, '%{}')}{' : ' * bool(results)}{listed(results, '{1}')}", "}"]
+        [head, *lines, f"return {listed(results, '%{}')}{' : ' if results else ''}{listed(results, '{1}')}", "}"]
     )
 
 

@@ -10,7 +10,7 @@ import tosa_explore as tx
 from tosa_explore.comparison.bounds import unit
 from tosa_explore.ir import dtypes
 
-CASES = Path(__file__).parent / "cases"
+CASES = Path(__file__).parents[1] / "cases"
 
 
 def normal(*shape, dtype="f32", seed=0):
@@ -22,18 +22,25 @@ def concrete(function, *arrays):
     return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
-def assert_close(got, expected, roundings):
-    """Equal, or within a number of roundings of the largest expected value."""
+def assert_close(got, expected, roundings, cancelling=0):
+    """Equal, or each element within a number of roundings of its own size.
+
+    Where a result is a difference of larger terms, `cancelling` is their size. Smaller elements count as that large.
+    """
     expected = np.asarray(expected)
     assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
     dtype = dtypes.from_name(got.dtype.name)
+    if not roundings or not dtypes.is_float(dtype):
+        wide = np.float64 if dtypes.is_float(dtype) else got.dtype
+        np.testing.assert_array_equal(got.astype(wide), expected.astype(wide))
+        return
     got, expected = got.astype(np.float64), expected.astype(np.float64)
-    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    allowed = roundings * unit(dtype) * largest if dtypes.is_float(dtype) else 0
-    np.testing.assert_allclose(got, expected, rtol=0, atol=allowed)
+    size = np.where(np.isfinite(expected), np.maximum(np.abs(expected), cancelling), 0)
+    close = np.isclose(got, expected, rtol=0, atol=roundings * unit(dtype) * size, equal_nan=True)
+    assert close.all(), f"{got[~close][:5]} for {expected[~close][:5]}"
 
 
-def agree(function, *arrays, roundings=0, expected=None):
+def agree(function, *arrays, roundings=0, cancelling=0, expected=None):
     """Legalize, and check the result three ways. Returns it."""
     result = tx.legalize(concrete(function, *arrays))
     assert result.ok, result
@@ -45,7 +52,7 @@ def agree(function, *arrays, roundings=0, expected=None):
     for outputs in (tx.run(result, list(arrays), device="cpu"), by_arm):
         assert len(outputs) == len(expected)
         for got, wanted in zip(outputs, expected):
-            assert_close(got, wanted, roundings)
+            assert_close(got, wanted, roundings, cancelling)
     return result
 
 

@@ -64,7 +64,6 @@ class HostCuPy:
 
         self._folder, self._cupy = folder, cupy
         self._compiler = need(shutil.which("g++"), "g++")
-        self.launched = []
         self.asnumpy = np.asarray
         self.cuda = SimpleNamespace(get_current_stream=lambda: SimpleNamespace(synchronize=lambda: None))
 
@@ -91,6 +90,5 @@ class HostCuPy:
             done = subprocess.run([program], input=request, capture_output=True, env={"ASAN_OPTIONS": "detect_leaks=0"})
             assert done.returncode == 0, done.stderr.decode()
             result[...] = np.frombuffer(done.stdout, result.dtype).reshape(result.shape)
-            self.launched.append(kernel)
 
         return SimpleNamespace(get_function=lambda name: launch)

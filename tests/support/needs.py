@@ -15,5 +15,5 @@ def need(present, what):
 
 def outside(name):
     """Another project's test file. They are not part of this one; CI has them in a folder beside the checkout."""
-    path = Path(__file__).parents[2] / "shared" / "outside" / name
+    path = Path(__file__).parents[3] / "shared" / "outside" / name
     return need(path.exists() and path, f"the outside test file {name}")

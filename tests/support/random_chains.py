@@ -1,6 +1,6 @@
 """Seeded random chains of ops on edge values, held against eager TensorFlow.
 
-The judge here shares no code with tx.compare. `python tests/random_chains.py 20000` runs the long sweep.
+The judge here shares no code with tx.compare. `python tests/support/random_chains.py 20000` runs the long sweep.
 """
 
 import sys

@@ -96,14 +96,16 @@ def text(seed, spirv):
     lines = []
     for shape, dtype, value in op["zeros"]:
         types.append(spelled(shape or [2], dtype))
-        dense = f"dense<{int(value is None)}{'.0' * ('f' in dtype)}> : {types[-1]}"
+        number = 1 if value is None else 0
+        dense = f"dense<{float(number) if 'f' in dtype else number}> : {types[-1]}"
         const = f"spirv.Constant {dense}" if spirv else f'"tosa.const"() <{{values = {dense}}}> : () -> {types[-1]}'
         lines.append(f"%a{len(types) - 1} = {const}")
     operands, is_max = ", ".join(f"%a{index}" for index in range(len(types))), op["kind"] == "max_pool2d"
     if spirv:
         attrs = [f"{key} = {numbers}" for key, numbers in op["attrs"].items()]
         attrs += ["nan_mode = <Ignore>" if is_max else f"acc_type = <{ACCUMULATORS[op['acc']]}>"]
-        attrs += ["local_bound = false"] * ("conv" in op["kind"])
+        if "conv" in op["kind"]:
+            attrs.append("local_bound = false")
         lines.append(
             f"%r = spirv.Tosa.{SPIRV[op['kind']]} {', '.join(attrs)}, {operands} : {', '.join(types)} -> {result}"
         )

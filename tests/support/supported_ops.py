@@ -1,30 +1,51 @@
-"""Writes the table of ops in docs/ops.md from the rules."""
+"""Writes the lists of ops in docs/ops.md from the rows and the rules."""
 
+import textwrap
 from pathlib import Path
 
+from tosa_explore.dialects import ROWS, Trait, names_with
+from tosa_explore.dialects.tosa.row import TosaRow, UncheckedRow
 from tosa_explore.legalizer import RULES
-from tosa_explore.oracle.purity import SHAPE_QUERIES
 
-PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
-HEADER = "| TensorFlow ops | Rules |\n|---|---|\n"
+PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
+MARK = "<!-- `make docs` writes all that follows. -->\n"
 
 
 def supported():
-    """Each op with the names of its rules. Constants need none, and shape queries always fold."""
-    ops = {"Const": []} | {kind: ["fold_constant"] for kind in SHAPE_QUERIES - {"ZerosLike", "OnesLike"}}
-    for rule in RULES:
-        for name in rule.ops:
-            if name.startswith("tf."):
-                ops.setdefault(name.removeprefix("tf."), []).append(rule.name)
-    return ops
+    """Each TensorFlow op that converts, with the names of its rules. A shape is always known, so it always folds."""
+    ops = {name: ["fold_constant"] for name in names_with(Trait.READS_SHAPE, "tf")}
+    for name in ROWS:
+        if name.startswith("tf.") and (rules := [rule.name for rule in RULES if name in rule.ops]):
+            ops[name] = rules
+    return {name.removeprefix("tf."): rules for name, rules in ops.items()}
+
+
+def only_folded():
+    pure = [name.removeprefix("tf.") for name, row in ROWS.items() if name.startswith("tf.") and row.pure]
+    return sorted(set(pure) - supported().keys())
+
+
+def tosa_ops(row_class):
+    return [name.removeprefix("tosa.") for name, row in ROWS.items() if isinstance(row, row_class)]
+
+
+def paragraph(opening, kinds):
+    return "\n" + textwrap.fill(f"{opening} {', '.join(kinds)}.", 120) + "\n"
 
 
 def page():
     groups = {}
     for kind, rules in sorted(supported().items()):
         groups.setdefault(", ".join(f"`{rule}`" for rule in rules), []).append(kind)
-    rows = "".join(f"| {', '.join(kinds)} | {rules} |\n" for rules, kinds in groups.items())
-    return PAGE.read_text().partition(HEADER)[0] + HEADER + rows
+    parts = [
+        PAGE.read_text().partition(MARK)[0] + MARK,
+        "\n| TensorFlow ops | Rules |\n|---|---|\n",
+        *(f"| {', '.join(kinds)} | {rules} |\n" for rules, kinds in groups.items()),
+        paragraph("These TensorFlow ops convert only when all of their inputs are constants:", only_folded()),
+        paragraph("These TOSA ops are checked and can be run:", tosa_ops(TosaRow)),
+        paragraph("These TOSA ops are recognised, but are neither checked nor run:", tosa_ops(UncheckedRow)),
+    ]
+    return "".join(parts)
 
 
 if __name__ == "__main__":

@@ -9,26 +9,16 @@ import arm
 import numpy as np
 import pytest
 import random_windows
-from iree.compiler import ir
+from llvm import llvm_objection
 from needs import outside
 
 import tosa_explore as tx
+from tosa_explore.dialects import constant_operands
+from tosa_explore.dialects.spirv import to_spirv
+from tosa_explore.dialects.tosa.target import EXTENSIONS
 from tosa_explore.ir import Graph, Op, Type, Value, constant
-from tosa_explore.ir.spirv import to_spirv
 from tosa_explore.mlir import module_lines
 from tosa_explore.mlir.spirv_writer import spirv_graph_lines
-from tosa_explore.verifier.signatures import constant_operands
-from tosa_explore.verifier.target import EXTENSIONS
-
-CONTEXT = ir.Context()
-
-
-def llvm_objection(text):
-    try:
-        ir.Module.parse(text, CONTEXT)
-    except ir.MLIRError as error:
-        return str(error)
-    return None
 
 
 def test_spirv_verdicts_equal_llvms():
@@ -45,7 +35,7 @@ def test_tosa_verdicts_equal_those_of_tosa_opt_and_the_reference_model(tmp_path)
     texts = [random_windows.text(seed, spirv=False) for seed in range(2000)]
     verdicts = Counter()
     for text, objection in zip(texts, arm.objections(texts, EXTENSIONS), strict=True):
-        theirs = not objection and arm.reference_accepts(text, tmp_path)
+        theirs = not objection and not arm.reference_objection(text, tmp_path)
         ours = tx.verify(text)
         assert ours.ok == theirs, f"{text}\n{ours}\n{objection}"
         verdicts[ours.ok, bool(objection)] += 1

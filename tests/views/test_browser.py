@@ -135,7 +135,7 @@ def test_the_comparison_opens_the_worst_elements_window(lab):
     page = lab.open(MODEL + "tx.compare(result).explore()", height=1500)
     widget = page.locator(".tx-root")
     expect(widget).to_contain_text("agrees with TensorFlow in 2 layers")
-    widget.locator('[data-at="worst"]').click()
+    widget.locator('[data-at="w"]').click()
     expect(widget).to_contain_text("Convolution: kernel 3×3×3")
     both_themes(page, widget, "comparison")
     widget.locator(".tx-canvas").last.press("ArrowRight")  # changing the theme can take the focus away

@@ -1,6 +1,7 @@
 """The window pictures and their widgets, without a browser."""
 
 import itertools
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -11,13 +12,15 @@ import pytest
 from PIL import Image
 
 import tosa_explore as tx
-from tosa_explore.views.diagram import VIEWS
+from tosa_explore.views.picture import VIEWS
 from tosa_explore.views.scenes.grids import slots
-from tosa_explore.views.scenes.scene import Box, Text
+from tosa_explore.views.scenes.scene import Box, Part, Spot, Text
+from tosa_explore.views.scenes.windows import TITLES
+from tosa_explore.views.svg_painter import svg
 
 
 def boxes(scene):
-    return {shape.at: shape.style for *_, shape in scene.flat() if isinstance(shape, Box) and shape.at}
+    return {str(shape.at): shape.style for *_, shape in scene.flat() if isinstance(shape, Box) and shape.at}
 
 
 def test_the_sentence_gives_the_arithmetic():
@@ -40,10 +43,10 @@ def test_cells_are_styled_by_their_part():
         "real",
         "unread",
     ]
-    hovered = window.scene("i3,0")
+    hovered = window.scene(Spot(Part.INPUT, (3, 0)))
     assert "in[3] = 2 is read by out[1]." in hovered.description
     assert (boxes(hovered)["o0,0"], boxes(hovered)["o1,0"]) == ("real", "read")
-    assert "read by no window" in window.scene("i5,0").description
+    assert "read by no window" in window.scene(Spot(Part.INPUT, (5, 0))).description
 
 
 def test_a_long_axis_keeps_its_ends_its_focus_and_its_length():
@@ -73,6 +76,19 @@ def assert_sound(scene):
         assert y + shape.y >= -4 and y + shape.y + bottom <= scene.height + 4
 
 
+REFUSALS = r"The \w+ view is for|This is too large to explore|int8 arithmetic needs whole values"
+
+
+def assert_shows_its_controls(explorer):
+    """The page holds the picture of what the controls say now, or one of the few sentences on why there is none."""
+    scene = explorer.scene()
+    assert explorer.canvas.html.startswith(svg(scene))
+    rows = explorer.numbers[-explorer.options["rank"].value :]
+    kernel, stride = ("×".join(str(row[key].value) for row in rows) for key in ("kernel", "stride"))
+    heading = rf"{TITLES[explorer.options['kind'].value]}( in every convention)?: kernel {kernel}, stride {stride}\b"
+    assert re.match(f"{heading}|{REFUSALS}", scene.description)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_no_setting_of_any_control_gives_an_error_or_a_blank_picture(seed):
     rng = np.random.default_rng(seed)
@@ -93,12 +109,13 @@ def test_no_setting_of_any_control_gives_an_error_or_a_blank_picture(seed):
             control.value = not control.value
         else:
             control.value = int(rng.choice([0, 1, 1, 1, 2, 2, 3, 5, 9, 20]))
-        assert explorer.status.html == "", explorer.diagram.code
+        assert explorer.status.html == "", explorer.picture.code
         explorer.on_key(rng.choice(["ArrowLeft", "ArrowDown", "End", "PageUp"]))
         if places := list(boxes(explorer.scene())):
-            rng.choice([explorer.on_hover, explorer.on_click])(str(rng.choice(places)))
+            rng.choice([explorer.on_hover, explorer.on_click])(Spot.parse(rng.choice(places)))
+        explorer.on_hover(None)
         assert_sound(explorer.scene())
-        assert "<text" in explorer.canvas.html
+        assert_shows_its_controls(explorer)
 
 
 def test_extreme_settings_get_a_sentence():
@@ -108,7 +125,8 @@ def test_extreme_settings_get_a_sentence():
         explorer.view.value = view
         for control in (control for row in explorer.numbers for control in row.values()):
             control.value = control.max
-            assert explorer.status.html == "" and "<text" in explorer.canvas.html
+            assert explorer.status.html == ""
+            assert_shows_its_controls(explorer)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +152,7 @@ def test_extreme_settings_get_a_sentence():
 )
 def test_the_call_on_show_recreates_the_picture(window):
     explorer = window.explore()
-    again = eval(explorer.diagram.code, {"tx": tx, "np": np})
+    again = eval(explorer.picture.code, {"tx": tx, "np": np})
     assert list(again.scene().flat()) == list(window.scene().flat())
 
 
@@ -143,7 +161,7 @@ def test_the_users_values_come_back_with_their_size():
     explorer.numbers[2]["size"].value = 5
     assert "made up" in explorer.canvas.html
     explorer.numbers[2]["size"].value = 2
-    assert explorer.diagram.output.tolist() == [[4]]
+    assert explorer.picture.output.tolist() == [[4]]
 
 
 def test_every_format_saves(tmp_path):
@@ -212,7 +230,7 @@ def test_the_worst_elements_window_holds_the_real_values(layer, shape):
             assert sum(row.detail.histogram.values()) == result.graph.outputs[0].size
             assert row.detail.heat.max() == pytest.approx(row.isolated.error) and row.detail.heat[row.detail.worst_tile]
         view = check.explore()
-        view.on_click("worst")
+        view.on_click(Spot(Part.WORST_ELEMENT))
         assert_sound(view.scene())
     stepper = result.explore()
     for position in range(1, stepper.slider.max + 1):

@@ -9,7 +9,7 @@ import tensorflow as tf
 from onnx import TensorProto, helper
 
 import tosa_explore as tx
-from tosa_explore.teaching.conventions import conventions
+from tosa_explore.windows.conventions import conventions
 
 SQUARE = np.arange(16).reshape(4, 4)
 
