@@ -87,7 +87,6 @@ FOLDED = {
     "BroadcastArgs": lambda: raw.BroadcastArgs(s0=[3, 1], s1=[4]),
     "Concat": lambda: raw.Concat(concat_dim=0, values=[[1, 2], [3]]),
     "Cumprod": lambda: raw.Cumprod(x=[2, 3, 4], axis=0),
-    "Cumsum": lambda: raw.Cumsum(x=[2, 3, 4], axis=0),
     "InvertPermutation": lambda: raw.InvertPermutation(x=[2, 0, 1]),
     "LinSpace": lambda: raw.LinSpace(start=0.0, stop=1.0, num=5),
     "ListDiff": lambda: with_shape(raw.ListDiff(x=[1, 2, 3], y=[2]), [2]),

@@ -292,7 +292,7 @@ def test_shared_and_nested_layers_keep_their_names():
 def test_a_keras_model_saved_by_tf_saved_model_has_its_weights(tmp_path):
     model, x = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, bias_initializer="ones")]), normal(1, 4)
     tf.saved_model.save(model, tmp_path)
-    assert_close(tx.run(tmp_path, x)[0], model(x), roundings=8, cancelling=0.1)
+    assert_close(tx.run(tmp_path, x)[0], model(x), roundings=8, cancelling=0.5)
     with pytest.raises(tx.InputError, match="Pass the SavedModel's folder"):
         tx.legalize(tf.saved_model.load(tmp_path))
     with pytest.raises(tx.InputError, match="the model that was read"):

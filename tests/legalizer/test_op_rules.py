@@ -113,6 +113,16 @@ EXACT = {
     "max and min": (lambda x: (tf.reduce_max(x, [0, -1]), tf.reduce_min(x, 1, keepdims=True)), X),
     "all and any": (lambda x: (tf.reduce_all(x, 1), tf.reduce_any(x, -1)), X > 0),
     "integer sum and mean": (lambda x: (tf.reduce_sum(x), tf.reduce_mean(x, 1)), WHOLE),
+    "running sums": (
+        lambda x, y: [
+            tf.cumsum(each, axis, exclusive, reverse)
+            for each, axis in ((x, 0), (x, -1), (x[:1], 0), (y, 1), (tf.argmax(y, 0), 0))
+            for exclusive in (False, True)
+            for reverse in (False, True)
+        ],
+        WHOLE,
+        np.round(normal(2, 37) * 9),
+    ),
     "reshapes": (lambda x: tf.squeeze(tf.reshape(x, [-1, 1, 4]), 1)[None], X),
     "transpose": (lambda x: tf.transpose(x, [2, 0, 1]), X),
     "concat": (lambda x, y: tf.concat([x, y, x], -2), X, Y),
@@ -188,6 +198,7 @@ ROUNDED = {
     "add_n": (lambda x, y: tf.add_n([x, y, x]), X, Y),
     "sum and mean": (lambda x: (tf.reduce_sum(x, [0, 2]), tf.reduce_mean(x, -2, keepdims=True)), POSITIVE),
     "mean f16": (lambda x: tf.reduce_mean(x + 1, 1), HALF),
+    "running sum": (lambda x: tf.cumsum(x, 1), np.abs(normal(2, 30))),
     "product": (lambda x: tf.reduce_prod(x, 1), X),
     "softmax": (tf.nn.softmax, X * 30),
     "softmax f16": (tf.nn.softmax, HALF),

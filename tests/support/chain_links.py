@@ -218,6 +218,9 @@ LINKS = {
     "ArgMax": arg_extreme("ArgMax", 1),
     "ArgMin": arg_extreme("ArgMin", -1),
     "AddN": linear(lambda x, d: tf.add_n([x, d.weights(x, x.shape), x]), 4, "sums"),
+    "Cumsum": linear(
+        lambda x, d: tf.cumsum(x, d.choice([1, 2, -1]), d.choice([False, True]), d.choice([False, True])), role="sums"
+    ),
     "BiasAdd": Link(lambda x, d: tf.nn.bias_add(x, d.operand(x, x.shape[-1:]))),
     "ClipByValue": Link(
         lambda x, d: raw.ClipByValue(t=x, clip_value_min=tf.cast(1, x.dtype), clip_value_max=tf.cast(49, x.dtype))

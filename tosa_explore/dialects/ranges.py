@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..ir import Op, dtypes
+from . import sums
 
 
 class Range(NamedTuple):
@@ -76,7 +77,11 @@ def _sum_of(count: int, term: Range) -> Range:
 
 
 def summed(op: Op, x: Range, *_: Range) -> Range:
-    return _sum_of(op.inputs[0].size // max(op.output.size, 1), x)
+    return _sum_of(sums.of_reduction(op), x)
+
+
+def summed_along_axis(op: Op, x: Range, axis: Range) -> Range:
+    return _sum_of(sums.along_axis(op), x)
 
 
 def einsum(op: Op, *operands: Range) -> Range:

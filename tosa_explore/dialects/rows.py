@@ -45,7 +45,7 @@ class LastBit(Enum):
     PASSED_ON = auto()
     """The result is exact if the operands are."""
     CORRECTED = auto()
-    """It is passed on, and the op's rule has a longer form that is exact, for results that must be."""
+    """It is passed on, and the op's rule is exact when its result must be. A sum is so if no order of it rounds."""
     BLURRED = auto()
     """It is lost in the op's own error, because no two implementations of the op round alike."""
 

@@ -18,6 +18,11 @@ def of_reduction(op: Op) -> int:
     return op.inputs[0].size // max(op.output.size, 1)
 
 
+def along_axis(op: Op) -> int:
+    x, axis = op.inputs
+    return max(x.shape) if axis.data is None else x.shape[int(axis.data)]
+
+
 def of_matmul(op: Op) -> int:
     transposed = op.attrs.get("transpose_a") or op.attrs.get("adj_x")
     return op.inputs[0].shape[-2 if transposed else -1]

@@ -103,7 +103,7 @@ ROWS: dict[str, Row] = {
     "Conv3DBackpropInputV2": _summing_window("transposed", 3, LastBit.BLURRED, ranges.anything),
     "Cos": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.between(-1, 1)),
     "Cumprod": _pure(Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything),
-    "Cumsum": _pure(Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything),
+    "Cumsum": _sum(sums.along_axis, LastBit.CORRECTED, ranges.summed_along_axis, Trait.WRAPS),
     "DepthToSpace": _moving(),
     "DepthwiseConv2dNative": _summing_window("depthwise", 2, LastBit.BLURRED, ranges.anything),
     "Div": _pure(Error.QUOTIENT, LastBit.CORRECTED, ranges.quotient, singular=_divisor),

@@ -69,6 +69,28 @@ def lower_reduction(op: Op, b: Builder) -> Value:
     return b.reshape(b.cast(reduced, op.output.dtype), op.output.shape)
 
 
+@rule("Cumsum")
+def lower_running_sum(op: Op, b: Builder) -> Value:
+    """TOSA has no running sum. Each round adds a copy of the partial sums, shifted twice as far as in the round before,
+    so n elements take log2(n) rounds."""
+    x = b.widened(op.inputs[0])
+    axis = ints(op.inputs[1], "axis")[0] % x.rank
+    length = x.shape[axis]
+
+    def shifted(sums: Value, distance: int) -> Value:
+        before, after = (0, distance) if op.attrs.get("reverse") else (distance, 0)
+        pads = [pad for each in range(sums.rank) for pad in ((before, after) if each == axis else (0, 0))]
+        return b.slice_axis(b.pad(sums, pads), axis, after, length)
+
+    if op.attrs.get("exclusive"):
+        x = shifted(x, 1)
+    distances = [2**power for power in range((length - 1).bit_length())]
+    for distance in distances:
+        x = b.apply("add", x, shifted(x, distance))
+    b.say(f"Axis {axis} of {op.output.type} has {length} elements, so the shifts are {distances}.")
+    return b.cast(x, op.output.dtype)
+
+
 @rule("Softmax")
 def lower_softmax(op: Op, b: Builder) -> Value:
     """TOSA has no softmax. The maximum is subtracted first, so that the exponential cannot overflow."""
