@@ -9,6 +9,7 @@ import supported_ops
 from tosa_explore.frontends import logs
 
 ROOT = Path(__file__).parents[1]
+SOURCE = "".join(path.read_text() for path in (ROOT / "tosa_explore").rglob("*.py"))
 PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text()]
 
 
@@ -21,10 +22,26 @@ def test_examples_run(page, tmp_path, monkeypatch):
     assert len(names) > 1
 
 
+def test_the_code_that_the_architecture_page_quotes_is_in_the_source():
+    quotes = re.findall(r"```py\n(.*?)```", (ROOT / "docs" / "architecture.md").read_text(), re.DOTALL)
+    assert len(quotes) == 5 and [quote for quote in quotes if quote not in SOURCE] == []
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{name} in {page.name}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
+                    page.name
+                )
+
+
 def test_every_diagnostic_code_is_listed_and_no_other():
-    source = "".join(path.read_text() for path in (ROOT / "tosa_explore").rglob("*.py"))
     used = set(
-        re.findall(r'(?:require|demand|Diagnostic|Constraint|Diagnostic\.at)\(\s*(?:\w+,\s*)?"([a-z-]+)"', source)
+        re.findall(r'(?:require|demand|Diagnostic|Constraint|Diagnostic\.at)\(\s*(?:\w+,\s*)?"([a-z-]+)"', SOURCE)
     )
     listed = set(re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs" / "diagnostics.md").read_text(), re.MULTILINE))
     assert listed == used | {code for _, code, *_ in logs._MESSAGES}

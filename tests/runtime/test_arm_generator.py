@@ -12,7 +12,7 @@ SMALL = ("--conv-kernel", "2,3", "1,2,2", "--max-pooling-kernel", "2", "--max-po
 
 
 def test_every_error_if_case_is_flagged_for_its_reason(tmp_path):
-    tests = arms.generate(tmp_path, arms.WINDOWS, "negative", *SAMPLE, "1", *SMALL)
+    tests = arms.generate(tmp_path, [*arms.WINDOWS, "rfft2d"], "negative", *SAMPLE, "1", *SMALL)
     assert {reason for reason in arms.REASONS if any(reason in test.name for test in tests)} == set(arms.REASONS)
     assert [test.name for test in tests if not arms.is_flagged(test)] == []
 
@@ -21,7 +21,9 @@ def test_every_error_if_case_is_flagged_for_its_reason(tmp_path):
 def test_arms_checker_accepts_our_results(ops, tmp_path):
     options = SMALL if ops == arms.WINDOWS else ("--target-rank", "2", "3", "4", "--max-resize-output-dim", "40")
     tests = arms.generate(tmp_path, ops, "positive", *SAMPLE, "2" if ops == arms.WINDOWS else "1", *options)
+    if too_small := sorted(set(ops) - set(map(arms.op_of, tests))):  # it wants 1,000 results of a float sum
+        tests += arms.generate(tmp_path / "larger", too_small, "positive", *SAMPLE, "4", "--tensor-dim-range", "16,33")
     later = re.compile(r"concat_\w+_i16|(gather|scatter)_\w+_b_")  # tosa-opt takes these only from version 1.1
     tests = [test for test in tests if not later.match(test.name)]
-    assert {re.sub(r"_[\dx]+$", "", test.parent.name) for test in tests} == set(ops)
+    assert set(map(arms.op_of, tests)) == set(ops)
     assert [test.name for test in tests if not arms.complies(test, arms.translated(test))] == []

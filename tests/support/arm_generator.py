@@ -1,6 +1,7 @@
 """Tests from Arm's own generator. As a script, it runs every test that the generator has for the six window ops."""
 
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -46,8 +47,12 @@ def generate(folder, ops, kind, *options):
     return sorted(path.parent for path in Path(folder).glob("*/*/desc.json") if _can_be_stated(path))
 
 
+def op_of(test):
+    return re.sub(r"_[\dx]+$", "", test.parent.name)  # a convolution's folder ends in its kernel
+
+
 def as_mlir(test):
-    """A window op's test as MLIR, from its flatbuffer. Arm's own translator will not write an illegal op."""
+    """A test as MLIR, from its flatbuffer. Arm's own translator will not write an illegal op."""
     command = [arm.tool("flatc"), "--json", "--strict-json", "--raw-binary", "--defaults-json", "-o", test]
     subprocess.run([*command, arm.tool("tosa.fbs"), "--", test / "test.tosa"], check=True, capture_output=True)
     [block] = json.loads((test / "test.json").read_text())["regions"][0]["blocks"]
@@ -99,6 +104,9 @@ REASONS = {
     "ConvOutputShapeNonInteger": {"remainder"},
     "PoolingOutputShapeNonInteger": {"remainder"},
     "PadLargerEqualKernel": {"pad-too-large", "crop-too-deep"},
+    "BatchMismatch": {"result-shape"},
+    "FFTOutputShapeMismatch": {"result-shape"},
+    "KernelNotPowerOfTwo": {"power-of-two"},
     "PadSmallerZero": {"negative-pad"},
     "WrongRank": {"rank"},
     **{f"{name}SmallerOne": {"not-positive"} for name in ("Dilation", "Kernel", "Stride")},
@@ -124,27 +132,23 @@ def complies(test, text):
     for value, name in zip(result.graph.inputs, description["ifm_file"], strict=True):
         raw, dtype = (test / name).read_bytes(), dtypes.to_numpy(value.dtype)
         inputs.append(np.frombuffer(raw[len(raw) - value.size * dtype.itemsize :], dtype).reshape(value.shape))
-    [ours] = tx.run(result, inputs, device="cpu")
-    [name], [file] = description["ofm_name"], description["ofm_file"]
+    results = tx.run(result, inputs, device="cpu")
     compliance = description["meta"].get("compliance")
-
-    def reference(*options):
-        command = [arm.tool("tosa_reference_model"), "--test_desc", test / "desc.json", *options]
-        subprocess.run(command, check=True, capture_output=True)
-        return (test / file).read_bytes()
-
-    if ours.dtype.kind in "ib" and not dtypes.is_float(result.graph.inputs[0].dtype if inputs else "i8"):
-        return reference().endswith(ours.tobytes())
-    reference("--precise_mode=1")
-    bounds = test / f"bounds_{file}"
+    exact = results[0].dtype.kind in "ib" and not dtypes.is_float(result.graph.inputs[0].dtype if inputs else "i8")
+    command = [arm.tool("tosa_reference_model"), "--test_desc", test / "desc.json"]
+    subprocess.run(command if exact else [*command, "--precise_mode=1"], check=True, capture_output=True)
     checker = VerifierLibrary(arm.tool("..") / "tosa_reference_model" / "libtosa_reference_verify_lib.so")
-    return checker.verify_data(
-        name,
-        compliance,
-        np.array(ours).view(AS_ARM_HOLDS.get(ours.dtype.name, ours.dtype)),
-        np.load(test / file),
-        np.load(bounds) if bounds.exists() else None,
-    )
+
+    def accepted(ours, name, file):
+        if exact:
+            return (test / file).read_bytes().endswith(ours.tobytes())
+        bounds = test / f"bounds_{file}"
+        held = np.array(ours).view(AS_ARM_HOLDS.get(ours.dtype.name, ours.dtype))
+        return checker.verify_data(
+            name, compliance, held, np.load(test / file), np.load(bounds) if bounds.exists() else None
+        )
+
+    return all(accepted(*each) for each in zip(results, description["ofm_name"], description["ofm_file"], strict=True))
 
 
 if __name__ == "__main__":

@@ -6,15 +6,18 @@ import subprocess
 from collections import Counter
 
 import arm
+import arm_generator
 import numpy as np
 import pytest
 import random_windows
+import supported_ops
 from llvm import llvm_objection
 from needs import outside
 
 import tosa_explore as tx
 from tosa_explore.dialects import constant_operands
 from tosa_explore.dialects.spirv import to_spirv
+from tosa_explore.dialects.tosa.row import TosaRow
 from tosa_explore.dialects.tosa.target import EXTENSIONS
 from tosa_explore.ir import Graph, Op, Type, Value, constant
 from tosa_explore.mlir import module_lines
@@ -122,20 +125,28 @@ FORMS = {
         (1, *S, 1),
         {"mode": "BILINEAR"},
     ),
+    "rfft2d": ([(1, *S)], [(1, *S), (1, *S)], {}),
     "max_pool2d": ([(1, *S, 1)], (1, *S, 1), {"kernel": (1, 1), "stride": (1, 1), "pad": (0,) * 4}),
 }
+"""Ops, with the shapes of their operands, the shape of their result or a list of several, and their attributes."""
 ELEMENTS = ["i1", "i8", "i16", "i32", "i48", "i64", "f16", "f32", "bf16", "f8E4M3FN", "f8E5M2"]
+
+
+def test_every_op_has_a_form_unless_other_tests_try_its_types():
+    elsewhere = {*arm_generator.WINDOWS, "const", "rescale", "table"}
+    assert set(supported_ops.tosa_ops(TosaRow)) - elsewhere <= set(" ".join(FORMS).split())
 
 
 def every_typing():
     for kinds, (operands, result, attrs) in FORMS.items():
+        shapes = result if isinstance(result, list) else [result]
         for kind in kinds.split():
             changes = kind in ("cast", "resize", "matmul", "mul")
             for data, out in itertools.product(ELEMENTS, ELEMENTS):
                 if changes or out == (
                     "i1" if kind.startswith(("equal", "greater")) else "i32" if kind == "argmax" else data
                 ):
-                    op = Op(f"tosa.{kind}", tuple(operands), (Value(Type(result, out)),), attrs)
+                    op = Op(f"tosa.{kind}", tuple(operands), tuple(Value(Type(each, out)) for each in shapes), attrs)
                     inputs = tuple(
                         each
                         if isinstance(each, Value)

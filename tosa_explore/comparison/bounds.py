@@ -117,6 +117,13 @@ def _batch_norm_bounds(op: Op, arrays: Sequence[Array], results: Sequence[Array]
     return [*checked, *map(_size, results[3:])]  # the rest is scratch memory
 
 
+def _fourier_bounds(arrays: Sequence[Array], results: Sequence[Array]) -> list[Array]:
+    sizes = np.concatenate([_size(array) for array in arrays], axis=-1)
+    total = sizes.sum((-2, -1), keepdims=True)
+    bound = total * np.float32(2 * _SPREAD * math.sqrt(math.prod(sizes.shape[-2:])) * _U32)
+    return [np.broadcast_to(bound, result.shape).copy() for result in results]
+
+
 def _product_can_leave_range(op: Op, arrays: Sequence[Array]) -> Array:
     """Where some order of multiplying overflows or underflows on the way."""
     size = _size(arrays[0])
@@ -164,6 +171,8 @@ def _rounding_bounds(
         return [np.asarray(sum(inherited)) if inherited else None for _ in results]
     if kind is Error.BATCH_NORM:
         return _batch_norm_bounds(op, arrays, results)
+    if kind is Error.FOURIER:
+        return _fourier_bounds(arrays, results)
     if kind is Error.BILINEAR:
         return [_resize_bound(op, arrays)]
     own = (_function_bound(op, arrays, result, op.output in precision.rough) for result in results)

@@ -93,20 +93,28 @@ def _neighbours(trial: _Trial) -> Iterator[_Trial]:
                     yield replace(trial, op=replace(op, attrs={**op.attrs, key: changed}))
 
 
+def _one_too_large(outputs: tuple[Value, ...]) -> Iterator[tuple[Value, ...]]:
+    """The results, with each dimension of each in turn made one larger."""
+    for place, value in enumerate(outputs):
+        for axis in range(value.rank):
+            dims = tuple(size + 1 if index == axis else size for index, size in enumerate(value.shape))
+            yield (*outputs[:place], Value(Type(dims, value.dtype)), *outputs[place + 1 :])
+
+
 def _refitted(trial: _Trial) -> Iterator[_Trial]:
-    """The case as it is, then with the result shape that its operands give, and with that shape one too large."""
+    """The trial as it is, then with the result shapes that its operands give, and with one of those too large."""
     yield trial
     op = trial.op
+    if not all(value.type.static for value in op.inputs):
+        return
     unknown = replace(op, outputs=tuple(Value(Type(None, value.dtype)) for value in op.outputs))
-    if all(value.type.static for value in op.inputs) and op.outputs:
-        outputs = load(alone(unknown)).graph.outputs
-        if outputs[0].type.static and outputs[0].type != op.output.type:
-            yield replace(trial, op=replace(op, outputs=outputs))
-            if op.dialect == "tf":
-                return
-            for axis in range(outputs[0].rank):
-                dims = tuple(size + 1 if index == axis else size for index, size in enumerate(outputs[0].shape))
-                yield replace(trial, op=replace(op, outputs=(Value(Type(dims, op.output.dtype)), *outputs[1:])))
+    outputs = load(alone(unknown)).graph.outputs
+    if all(value.type.static for value in outputs) and any(
+        new.type != old.type for new, old in zip(outputs, op.outputs)
+    ):
+        yield replace(trial, op=replace(op, outputs=outputs))
+        if op.dialect != "tf":
+            yield from (replace(trial, op=replace(op, outputs=each)) for each in _one_too_large(outputs))
 
 
 def _size(trial: _Trial) -> tuple[int, int]:

@@ -35,6 +35,8 @@ class Error(Enum):
     LOG_SOFTMAX = auto()
     BATCH_NORM = auto()
     BILINEAR = auto()
+    FOURIER = auto()
+    """Each element of a result sums the last two axes of every operand, with weights from -1 to 1."""
 
 
 class LastBit(Enum):

@@ -38,7 +38,7 @@ def _check_runnable(op: Op) -> None:
     if op.kind == "const":
         raise ConversionError("its contents are elided from the text")
     if op.dialect != "tosa" or op.kind not in KERNELS:
-        raise ConversionError("the runtime has no FFTs, control flow, variables, custom ops or ops of other dialects")
+        raise ConversionError("the runtime has no kernel for it")
     harmless = _harmless_codes(op)
     for constraint in verifier.constraints(op):
         if not constraint.holds and constraint.code not in harmless:

@@ -14,6 +14,7 @@ from ..dialects.tosa.target import DEFAULT, Target
 from ..dialects.tosa.upgrades import Ambiguous
 from ..ir import Dims, Op, Type
 
+_ORDINALS = {1: "first", 2: "second"}
 _FLAGS = {"round": None, "local_bound": False}
 """The attributes that are true or false, each with its default if it has one."""
 
@@ -95,7 +96,7 @@ def _check_shapes(checks: Checks, row: TosaRow) -> Sequence[Dims]:
     shapes = row.shapes(checks)
     for number, (result, shape) in enumerate(zip(op.outputs, shapes, strict=True), 1):
         if result.type.dims is not None:
-            which = "The result" if len(shapes) == 1 else f"Result {number}"
+            which = "The result" if len(shapes) == 1 else f"The {_ORDINALS.get(number, f'number {number}')} result"
             text = f"{which} must have shape {list(shape)}; it is declared as {result.type}."
             checks.require("result-shape", result.type.admits(shape), text)
     return shapes

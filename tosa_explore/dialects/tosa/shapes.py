@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ...ir import Shape, Value, dtypes
 from .checks import Checks
-from .level import MAX_LIST, MAX_SCALE, limit
+from .level import MAX_LIST, MAX_SCALE, MAX_WINDOW, limit
 
 
 def _with_rank(checks: Checks) -> Shape:
@@ -190,6 +190,16 @@ def resize(checks: Checks) -> list[Shape]:
         ]:
             checks.require("resize-range", holds, text, name)
     return [(batch, *out, channels)]
+
+
+def rfft2d(checks: Checks) -> list[Shape]:
+    checks.rank(0, "input", 3)
+    batch, height, width = checks.op.inputs[0].shape
+    for name, size in (("height", height), ("width", width)):
+        checks.require("power-of-two", size.bit_count() == 1, f"The {name} must be a power of two; it is {size}.", name)
+        limit(checks, f"a {name}", size, MAX_WINDOW)
+    real = imaginary = (batch, height, width // 2 + 1)
+    return [real, imaginary]
 
 
 def rescale(checks: Checks) -> list[Shape]:

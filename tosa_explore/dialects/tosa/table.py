@@ -264,7 +264,15 @@ ROWS: dict[str, TosaRow | UncheckedRow] = {
         upgrade=upgrades.resize,
     ),
     "reverse": _moving((DATA,), "T -> T : i1 INT FLOAT FP8", shapes.reverse, Trait.ALONG_AN_AXIS, attributes=("axis",)),
-    "rfft2d": _unchecked(extension="fft"),
+    "rfft2d": _row(
+        Error.FOURIER,
+        LastBit.BLURRED,
+        ranges.anything,
+        operands=(DATA,),
+        types=["T -> T T : f32@fft"],
+        shapes=shapes.rfft2d,
+        attributes=("local_bound",),
+    ),
     "rsqrt": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
     "scatter": _row(
         Error.SELECTED,
