@@ -153,9 +153,8 @@ class Lockstep:
         limits: Sequence[Bound] = [None] * len(results)
         if not folded:
             limits = bounds(op, arrays, [self.errors.get(value) for value in op.inputs], results, self.precision)
-        if op.outputs and op.output in self.recorded:
-            recorded, limit = self.recorded[op.output]
-            results, limits = [recorded], [limit]
+        expected = [self.recorded.get(value, own) for value, own in zip(op.outputs, zip(results, limits))]
+        results, limits = [result for result, _ in expected], [limit for _, limit in expected]
         self.expected.update(zip(op.outputs, results))
         excuse = undefined_maxima(op, arrays)
         group = {each: read for value in op.inputs for each, read in self.fused.get(value, {}).items()} | {op: arrays}

@@ -38,7 +38,7 @@ def _check(label: str) -> Any:
 
 
 class Explorer(Panel):
-    """`picture` is what is on show, with the same methods as the result of tx.pool."""
+    """`picture` is what is on show."""
 
     def __init__(self, picture: Picture) -> None:
         super().__init__()
