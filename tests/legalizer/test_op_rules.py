@@ -136,6 +136,37 @@ EXACT = {
     "broadcast": (lambda x: tf.broadcast_to(x, [2, 3, 4]), ROW),
     "fill": (lambda x: tf.fill([2, 3], x[0]) + tf.ones_like(x)[:3], ROW),
     "reverse": (lambda x: tf.reverse(x, [0, -1]), X),
+    "roll": (
+        lambda x: [
+            tf.roll(x, shift, axis)
+            for shift, axis in ((1, 0), (-1, -1), (14, 1), (8, 2), ([1, -9, 6], [1, 2, 0]), ([3, -1, 7], [2, 1, -1]))
+        ],
+        X,
+    ),
+    "roll at run time": (
+        lambda x, s, t: (tf.roll(x, s, -1), tf.roll(x, t, [1, 2, -2, 1]), tf.roll(x > 0, t, [0, 1, 2, 2])),
+        X,
+        np.array(-9, np.int32),
+        np.int64([14, -1, 0, -7]),
+    ),
+    "roll by the limits": (
+        lambda x, s: (tf.roll(x, s, [0, 1]), tf.roll(x, [2**31 - 1, -(2**31)], [0, 1])),
+        normal(5, 7),
+        np.int32([2**31 - 1, -(2**31)]),
+    ),
+    "roll by 64-bit shifts": (
+        lambda x, s: (tf.roll(x, np.int64(2**40 + 1), 0), tf.roll(x, tf.cast(s, tf.int64), 0)),
+        normal(7),
+        np.array(2**33 + 2**10, np.float32),
+    ),
+    "roll 64-bit and unsigned data": (
+        lambda x, y, z, s: [tf.roll(each, shift, 0) for each in (x, y, z) for shift in (-5, s)],
+        np.int64([-(2**31), 0, 7, 2**31 - 1]),
+        np.uint8([0, 127, 128, 255]),
+        np.uint16([0, 32767, 32768, 65535]),
+        np.array(5, np.int64),
+    ),
+    "roll class numbers": (lambda x, s: tf.roll(tf.argmax(x, 1), s, 1) + 1, X, np.array(3, np.int64)),
     "slice": (lambda x: tf.slice(x, [1, 0, 1], [-1, 2, 2]), X),
     "strided slice": (lambda x: (x[..., ::-1], x[-1, None, 1:], x[:, ::2, 3:0:-2], x[..., None, 1::2]), X),
     "gather": (lambda x, i: (tf.gather(x, i, axis=1), tf.gather(x, [1, 0, 1]), tf.gather(x, 2, axis=-1)), X, INDEX),
@@ -322,6 +353,8 @@ REFUSED = {
         [X, np.int32([1])],
         "computed at run time",
     ),
+    "run-time axis of a roll": (lambda x, a: tf.roll(x, [1], a), [X, np.int32([1])], "computed at run time"),
+    "bad axis of a roll": (lambda x: tf.roll(x, 1, 3), [X], "axis 3 lies outside a rank of 3"),
     "truncating cast": (lambda x: tf.raw_ops.Cast(x=x, DstT=tf.bfloat16, Truncate=True), [X], "cuts off low bits"),
     "integer matmul": (tf.matmul, [INDEX, INDEX], "widens its result"),
     "empty": (lambda x: x[1:1], [X], "at least 1"),

@@ -178,6 +178,11 @@ def policy(d):
     return {"bad_indices_policy": d.choice(["", "", "IGNORE"])}
 
 
+def roll(x, d):
+    axes = d.choice([[1], [-1], [1, 2], [2, 3, -2]])
+    return tf.roll(x, d.indices([len(axes)], 40) - 20, axes)
+
+
 def shape_sum(x, d):
     sizes = raw.Size(input=x) + raw.Rank(input=x) + raw.Shape(input=x)[1] + raw.ShapeN(input=[x])[0][2]
     return x + tf.cast(sizes, x.dtype)
@@ -294,6 +299,7 @@ LINKS = {
     "PadV2": Link(lambda x, d: tf.pad(x, [[0, 0], [1, 0], [0, 1], [0, 0]], constant_values=d.operand(x, []))),
     "PlaceholderWithDefault": Link(lambda x, d: raw.PlaceholderWithDefault(input=x, shape=x.shape)),
     "ReverseV2": Link(lambda x, d: tf.reverse(x, [1, 3])),
+    "Roll": Link(roll),
     "Shape": Link(shape_sum),
     "Slice": Link(lambda x, d: tf.slice(x, [0, 0, x.shape[2] // 2, 0], [-1] * 4)),
     "Split": Link(lambda x, d: tf.split(x, x.shape[1], 1)[-1]),

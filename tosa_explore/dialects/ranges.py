@@ -68,6 +68,11 @@ def among_operands(op: Op, *operands: Range) -> Range:
     return spanning([0, *(end for operand in data for end in operand)])
 
 
+def of_first_operand(op: Op, x: Range, *_: Range) -> Range:
+    """For an op that rearranges its first operand, where the others only say how."""
+    return x
+
+
 def added(op: Op, *terms: Range) -> Range:
     return spanning(map(sum, zip(*terms)))
 

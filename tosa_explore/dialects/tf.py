@@ -186,6 +186,8 @@ ROWS: dict[str, Row] = {
     "ReverseV2": _moving(),
     "RightShift": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.shifted_right),
     "Rint": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.rounded),
+    # TensorFlow reads the low 32 bits of a shift. Clamping one would change the result, so this does not saturate.
+    "Roll": _pure(Error.SELECTED, LastBit.PASSED_ON, ranges.of_first_operand, Trait.MOVES | Trait.WRAPS),
     "Round": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.rounded),
     "Rsqrt": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.anything, singular=_every_operand),
     "ScatterNd": _sum(sums.of_scatter, LastBit.PASSED_ON, ranges.scattered, index_operand=0),

@@ -138,3 +138,48 @@ def lower_scatter(op: Op, b: Builder) -> Value:
     matches = b.apply("equal", b.reshape(targets, (1, count, 1)), _positions(rows, 2))
     total = reduce_over(b, "sum", b.where(matches, b.widened(updates), 0), [1])
     return b.reshape(b.cast(total, op.output.dtype), op.output.shape)
+
+
+def _roll_by_constants(b: Builder, x: Value, axis: int, shifts: Sequence[int]) -> Value:
+    length, distance = x.shape[axis], 0
+    for shift in shifts:  # TensorFlow's kernel adds them in 32 bits, even if they are i64
+        distance = ((distance + shift + 2**31) % 2**32 - 2**31) % length
+    b.say(f"Axis {axis} has {length} elements, and the last {distance} of them move to the front.")
+    if distance == 0:
+        return x
+    kept = length - distance
+    return b.concat([b.slice_axis(x, axis, kept, distance), b.slice_axis(x, axis, 0, kept)], axis)
+
+
+def _roll_at_run_time(b: Builder, x: Value, axis: int, shifts: Sequence[Value]) -> Value:
+    length = x.shape[axis]
+
+    def from_the_front(place: Value) -> Value:
+        return b.where(b.apply("greater_equal", place, 0), place, b.apply("add", place, length))
+
+    def modulo_length(number: Value) -> Value:
+        return from_the_front(b.apply("sub", number, b.apply("mul", b.apply("intdiv", number, length), length)))
+
+    distance = modulo_length(shifts[0])
+    for shift in shifts[1:]:
+        distance = modulo_length(b.apply("add", distance, shift))
+    b.say(f"Axis {axis} is shifted at run time, so element i is read from (i - shift) mod {length}.")
+    return gather(b, x, from_the_front(b.apply("sub", _positions(length, 0), distance)), axis)
+
+
+@rule("Roll")
+def lower_roll(op: Op, b: Builder) -> Value:
+    """TOSA has no roll. The shifts of each axis are added up, modulo its length. A constant shift cuts the axis in two
+    and swaps the parts. A shift that is known only at run time gives the indices of a gather."""
+    x, shifts = op.inputs[:2]
+    axes = ints(op.inputs[2], "axis")
+    if outside := [axis for axis in axes if not -x.rank <= axis < x.rank]:
+        raise Decline(f"Its axis {outside[0]} lies outside a rank of {x.rank}.")
+    for axis in sorted({each % x.rank for each in axes}):
+        entries = [entry for entry, each in enumerate(axes) if each % x.rank == axis]
+        if shifts.data is not None:
+            x = _roll_by_constants(b, x, axis, [ints(shifts, "shift")[entry] for entry in entries])
+        else:
+            listed = b.reshape(shifts, (len(axes),))
+            x = _roll_at_run_time(b, x, axis, [b.slice_axis(listed, 0, entry, 1) for entry in entries])
+    return x
