@@ -105,6 +105,7 @@ REASONS = {
     "PoolingOutputShapeNonInteger": {"remainder"},
     "PadLargerEqualKernel": {"pad-too-large", "crop-too-deep"},
     "BatchMismatch": {"result-shape"},
+    "FFTInputShapeMismatch": {"dimension-mismatch"},
     "FFTOutputShapeMismatch": {"result-shape"},
     "KernelNotPowerOfTwo": {"power-of-two"},
     "PadSmallerZero": {"negative-pad"},

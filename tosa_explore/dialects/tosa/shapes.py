@@ -202,6 +202,15 @@ def rfft2d(checks: Checks) -> list[Shape]:
     return [real, imaginary]
 
 
+def fft2d(checks: Checks) -> list[Shape]:
+    checks.require("attribute", type(checks.op.attrs.get("inverse")) is bool, "`inverse` must be true or false.")
+    rfft2d(checks)  # the real part has the constraints of that op's input
+    real, imaginary = (value.shape for value in checks.op.inputs)
+    text = f"The real and imaginary parts must have equal shapes; they are {list(real)} and {list(imaginary)}."
+    checks.demand("dimension-mismatch", real == imaginary, text)
+    return [real, imaginary]
+
+
 def rescale(checks: Checks) -> list[Shape]:
     op = checks.op
     data, multiplier = op.inputs[:2]
