@@ -23,6 +23,7 @@ def _never_run(traits: Trait = Trait.NONE) -> Row:
 
 
 def _moving(traits: Trait = Trait.NONE, index_operand: int | None = None) -> Row:
+    """For an op whose operands are all data, indices into that data, or constants."""
     traits |= Trait.MOVES | Trait.SATURATES | Trait.WRAPS
     return _pure(Error.SELECTED, LastBit.PASSED_ON, ranges.among_operands, traits, index_operand=index_operand)
 
