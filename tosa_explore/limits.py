@@ -5,5 +5,7 @@ MAX_NESTING = 64
 """Brackets in text, and calls within calls."""
 MAX_OPS = 500_000
 """After calls are inlined."""
+MAX_UNROLLED_OPS = 50_000
+"""What one loop or recurrent layer may become."""
 MAX_TENSOR_BYTES = 2**31 - 1
 """A larger tensor is never made, folded or run. It is level 8K's limit too."""

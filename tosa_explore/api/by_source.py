@@ -133,7 +133,4 @@ def _case_for_check(check: Check) -> Case:
     if layer := next((each for each in check.layers if each.operands), None):
         case = shrink_mismatch(dict(layer.operands), result.rules, pick_device(check.device))
         return replace(case, source=result.model.path)
-    finding = _first_on_an_op(check.blockers)
-    if finding.code == "mismatch":
-        raise InputError(f"The interpreter runs only whole files, so this cannot be shrunk. It is in {finding.layer}.")
-    return _shrunk(finding, result.target, result.rules)
+    return _shrunk(_first_on_an_op(check.blockers), result.target, result.rules)

@@ -145,7 +145,7 @@ def report(
     result, _ = _prepared(source, inputs, shapes, None)
     model = result.model
     files.destination(path, "A report", REPORT_SUFFIXES, model.path)  # so that it is refused before the long work
-    verdict = diagnose(model.as_read, result.target) if model.function and model.as_read else None
+    verdict = diagnose(model.as_read, result.target) if model.text and model.function and model.as_read else None
     if not result.ok:
         check = None
     elif earlier is None or inputs is not None:

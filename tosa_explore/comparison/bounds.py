@@ -11,6 +11,8 @@ from dataclasses import replace
 import numpy as np
 
 from ..dialects import Error, LastBit, as_current, is_window, last_bit, row_of, term_count, window_kind, window_of
+from ..dialects.tfl.quantized import is_approximated
+from ..dialects.tfl.weights import with_float_weights
 from ..ir import Array, Op, Type, Value, constant, dtypes
 from ..legalizer.precision import Precision
 from ..runtime import run_op
@@ -26,6 +28,7 @@ _UNROUNDED = (Error.SELECTED, Error.EXACT, Error.UNKNOWN)
 _APPROXIMATED = 16  # roundings in f32, for functions such as exp that libraries approximate by polynomials
 _SPREAD = 4  # times the square root of a sum's length; a rounding's standard deviation is at most 0.58 u
 _LONGEST_RUN = 1 << 17  # terms that a kernel may be expected to add one after the other
+_LINEAR_IN_F32 = {"acc_type": "f32", "fused_activation_function": "NONE"}
 _F32 = np.finfo(np.float32)
 
 
@@ -49,7 +52,7 @@ def _on(op: Op, arrays: Sequence[Array], stand_ins: Sequence[Array | None]) -> l
         for value, array, swap in zip(op.inputs, arrays, stand_ins)
     ]
     outputs = tuple(Value(Type(value.shape, "f32")) for value in op.outputs)
-    attrs = {**op.attrs, "acc_type": "f32"} if "acc_type" in op.attrs else op.attrs
+    attrs = {**op.attrs, **{key: value for key, value in _LINEAR_IN_F32.items() if key in op.attrs}}
     return run_op(replace(op, inputs=tuple(inputs), outputs=outputs, attrs=attrs), lambda value: None, CPU)
 
 
@@ -132,6 +135,15 @@ def _product_can_leave_range(op: Op, arrays: Sequence[Array]) -> Array:
     return np.asarray(np.isinf(highest) | (lowest < _F32.tiny))
 
 
+def _recurrent_roundings(op: Op, arrays: Sequence[Array], result: Array) -> Array:
+    """Each step's gates are sums, and the errors of the steps add up as the square root of their number."""
+    x, weights = arrays[0], [_size(array) for array in arrays[1:9] if array.ndim == 2]
+    largest = max(scale(x), scale(result), 1) * max(float(weight.sum(axis=1).max()) for weight in weights)
+    terms = x.shape[-1] + result.shape[-1]
+    steps = x.shape[0 if op.attrs.get("time_major") else 1]
+    return np.asarray(math.sqrt(steps) * (_APPROXIMATED + _SPREAD * math.sqrt(terms) * largest), np.float32)
+
+
 def _function_bound(op: Op, arrays: Sequence[Array], result: Array, rough: bool) -> Array:
     """Relative to the result, except where TensorFlow's own formula cancels."""
     error, u, size = row_of(op).error, unit(op.output.dtype), _size(result)
@@ -141,13 +153,20 @@ def _function_bound(op: Op, arrays: Sequence[Array], result: Array, rough: bool)
     relative: Array | int = _APPROXIMATED
     absolute: Array | int = 0
     if error is Error.SOFTMAX:  # an exponent's rounding error is relative to its size
-        relative = 2 * (_APPROXIMATED + x.shape[-1] + np.nan_to_num(x.max(-1, keepdims=True) - x, posinf=0))
+        distance = (x.max(-1, keepdims=True) - x) * op.attrs.get("beta", 1)
+        relative = 2 * (_APPROXIMATED + x.shape[-1] + np.nan_to_num(distance, posinf=0))
     elif error is Error.LOG_SOFTMAX:  # the logarithm of a sum that is at least 1
         absolute = _APPROXIMATED + 2 * x.shape[-1]
     elif error is Error.ERFC:  # exp(-x * x), with x * x rounded
         relative, absolute = _APPROXIMATED + 2 * np.square(x.clip(0, 11)), 4 if rough else 0
     elif error is Error.ELU:  # exp(x) - 1
         absolute = np.where(x < 0, np.float32(4), 0)
+    elif error is Error.GATED:
+        absolute = _APPROXIMATED * np.abs(x)
+    elif error is Error.NORMALIZED:
+        relative = _APPROXIMATED + x.shape[-1]
+    elif error is Error.RECURRENT:
+        absolute = _recurrent_roundings(op, arrays, result)
     elif error is Error.PRODUCT:
         relative = 2 * op.inputs[0].size // op.output.size
         absolute = np.where(_product_can_leave_range(op, arrays), np.float32(np.inf), 0)
@@ -200,7 +219,9 @@ def bounds(
     op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array], precision: Precision
 ) -> Sequence[Bound]:
     """The bound for each result, given the reference's operands and results, and the bounds on the operands."""
-    if len(current := as_current(op)) == 1 and current[0] is not op:
+    if is_approximated(op):
+        return [np.ones((), np.float32)]
+    if len(current := as_current(with_float_weights(op))) == 1 and current[0] is not op:
         known = dict(zip(op.inputs, zip(arrays, errors)))
         op = current[0]
         arrays, errors = zip(*(known.get(value, (value.data, None)) for value in op.inputs))
@@ -216,7 +237,11 @@ def leeway(op: Op, arrays: Sequence[Array], results: Sequence[Array], precision:
     """How far apart two correct implementations plausibly are. For a sum, that is much less than its bound."""
     if row_of(op).error in PLAIN_ARITHMETIC or as_current(op) != [op]:
         return [None] * len(results)
-    found = _finite_bounds(op, arrays, [None] * len(arrays), results, precision)
+    if is_approximated(op):
+        return [np.ones(results[0].shape, np.float32)]
+    floats = with_float_weights(op)
+    arrays = [array if value.data is None else value.data for value, array in zip(floats.inputs, arrays)]
+    found = _finite_bounds(floats, arrays, [None] * len(arrays), results, precision)
     if found and found[0] is not None and (count := term_count(op)):
         last_place = _size(_finite(results[0])) * np.float32(2 * unit(op.output.dtype))
         return [np.where(found[0] > 0, found[0] / np.float32(math.sqrt(count)) + last_place, 0)]

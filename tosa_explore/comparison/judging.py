@@ -11,11 +11,11 @@ from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
 from ..legalizer import Result, Step
 from ..runtime import Device, execute, feeds
 from .check import Check, OutputCheck, Reference
-from .interpreter import Recording, record, recorded_reruns
 from .layers import by_layer
 from .lockstep import Lockstep
 from .outputs import seek_evidence
 from .reruns import reruns
+from .whole_file import whole_file_findings
 
 
 def _where_it_starts(run: Lockstep, value: Value) -> Op:
@@ -67,23 +67,21 @@ def _nothing_to_compare() -> Diagnostic:
 
 def _compared(result: Result, inputs: Sequence[Array], device: Device, progress: bool) -> Check:
     source = result.model.graph
-    recording = record(result.model, inputs) if result.ok and result.model.from_tflite else Recording()
-    own = sum(1 for op in source.ops if op.dialect != "tf")
-    all_tosa = result.ok and not recording.tensors and own == len(source.ops)
-    nothing = Check(device.name, (*recording.findings, _nothing_to_compare()), device_model=device.model)
+    own = sum(1 for op in source.ops if op.dialect not in ("tf", "tfl"))
+    all_tosa = result.ok and own == len(source.ops)
+    nothing = Check(device.name, (_nothing_to_compare(),), device_model=device.model)
     if all_tosa and all(step.changes_signature for step in result.steps):
         return nothing
-    run = Lockstep(source, result.graph, result.steps, inputs, device, result.precision, recording)
+    run = Lockstep(source, result.graph, result.steps, inputs, device, result.precision)
     run.to_the_end(progress)
-    again = recorded_reruns(result.model, inputs) if recording.tensors else reruns(source, inputs, result.precision)
-    found = _judged(run, again)
+    found = _judged(run, reruns(source, inputs, result.precision))
     if all_tosa and found.ok and not found.layers:  # the steps only dropped ops that did nothing
         return nothing
-    notes = recording.findings
+    notes = whole_file_findings(result.model, inputs, run.references) if result.model.from_tflite else []
     if found.reference is Reference.SOURCE:
         text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
-        notes += (Diagnostic("own-reference", text, severity="note"),)
-    return replace(found, diagnostics=notes + found.diagnostics)
+        notes.append(Diagnostic("own-reference", text, severity="note"))
+    return replace(found, diagnostics=(*notes, *found.diagnostics))
 
 
 def compare(result: Result, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Check:
@@ -109,6 +107,6 @@ def compare_step(result: Result, step: Step, device: Device, seed: int = 0) -> C
         inputs = feeds(graph.inputs, [None] * len(graph.inputs), seed)
         given = execute(Graph(graph.inputs, graph.needed_for(before.inputs), before.inputs), inputs, device)
     inputs = feeds(before.inputs, given, seed)
-    run = Lockstep(before, after, [step], inputs, device, result.precision, Recording())
+    run = Lockstep(before, after, [step], inputs, device, result.precision)
     run.to_the_end(progress=False)
     return _judged(run, reruns(before, inputs, result.precision))

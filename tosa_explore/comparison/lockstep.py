@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import reference
-from ..dialects import WIDEN, Trait, has, is_window
+from ..dialects import UNSIGNED, WIDEN, Trait, has, has_reference, is_window
 from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
 from ..legalizer import Step
@@ -20,7 +20,6 @@ from .alignment import Checkpoint, align
 from .bounds import Bound, bounds, undefined_maxima
 from .check import Reference
 from .detail import WorstWindow, detail, worst_window
-from .interpreter import Recording
 from .layers import LayerCheck
 from .measure import Difference, measure, scale
 from .outputs import FarElements, far_elements, tolerance
@@ -77,14 +76,13 @@ class Lockstep:
         inputs: Sequence[Array],
         device: Device,
         precision: Precision,
-        recording: Recording,
     ) -> None:
-        self.source, self.device, self.precision, self.recorded = source, device, precision, recording.tensors
+        self.source, self.device, self.precision = source, device, precision
         self.ops = _ops_to_run(source)
         dialects = {op.dialect for op in self.ops}
-        self.reference = Reference.TENSORFLOW if dialects <= {"tf"} else Reference.SOURCE
-        if self.recorded:
-            self.reference = Reference.TFLITE
+        self.reference = Reference.TFLITE if "tfl" in dialects else Reference.TENSORFLOW
+        if dialects - {"tf", "tfl"}:
+            self.reference = Reference.SOURCE
         self.expected = dict(zip(source.inputs, inputs))
         if "tf" in dialects:
             reference.tensorflow()  # so that importing it is not timed
@@ -99,6 +97,8 @@ class Lockstep:
         self.checks: list[LayerCheck] = []
         self.outputs: dict[Value, tuple[float, float]] = {}
         """The largest error and the largest value of each output."""
+        self.references: dict[Value, Array] = {}
+        """The reference's array for each output."""
         self.far: dict[Value, FarElements] = {}
         self.tolerance = tolerance(source)
         self.findings: list[Diagnostic] = []
@@ -144,17 +144,14 @@ class Lockstep:
             return
         with self._timed("tensorflow"):
             results = execute_op(op, arrays)
-        if op.dialect == "tf" and (route := reference.route(op)):
-            self.findings.append(
-                Diagnostic.at(op, "reference-route", f"TensorFlow ran this op {route}.", severity="note")
-            )
+        if has_reference(op) and (route := reference.route(op)):
+            text = f"{'The interpreter' if op.dialect == 'tfl' else 'TensorFlow'} ran this op {route}."
+            self.findings.append(Diagnostic.at(op, "reference-route", text, severity="note"))
         points = [self.checkpoints.get(value) for value in op.outputs]
         folded = all(point and point.target.data is not None for point in points)
         limits: Sequence[Bound] = [None] * len(results)
         if not folded:
             limits = bounds(op, arrays, [self.errors.get(value) for value in op.inputs], results, self.precision)
-        expected = [self.recorded.get(value, own) for value, own in zip(op.outputs, zip(results, limits))]
-        results, limits = [result for result, _ in expected], [limit for _, limit in expected]
         self.expected.update(zip(op.outputs, results))
         excuse = undefined_maxima(op, arrays)
         group = {each: read for value in op.inputs for each, read in self.fused.get(value, {}).items()} | {op: arrays}
@@ -182,7 +179,7 @@ class Lockstep:
             expected.dtype, copy=False
         )
         difference = measure(expected, alone, limit, excuse)
-        if difference.mismatches and value not in self.recorded:
+        if difference.mismatches:
             limit = allowing_for_subnormals(limit, group, value, expected, alone)
             difference = measure(expected, alone, limit, excuse)
         channels_first = any(str(op.attrs.get("data_format")).startswith("NC") for op in group)
@@ -196,17 +193,17 @@ class Lockstep:
         layer = " + ".join(dict.fromkeys(op.layer or f"line {op.line}" for op in group if op.layer or op.line))
         self.findings += _findings(layer, last, difference, expected.size, self.reference)
         if value in self.source.outputs:
-            self.outputs[value] = (drift, size)
+            self.outputs[value], self.references[value] = (drift, size), expected
             if drift and (far := far_elements(value, expected, got, self.tolerance)):
                 self.far[value] = far
             if not size and expected.size and not np.isfinite(expected.astype(np.float32)).any():
                 text = "On these inputs this output is all NaN or infinite, so the agreement says little."
                 repair = "Give inputs that suit the model."
                 self.findings.append(Diagnostic.at(last, "not-finite", text, repair=repair, severity="note"))
-        against_itself = value not in self.recorded and all(op.identity in self._unchanged for op in group)
+        against_itself = all(op.identity in self._unchanged for op in group)
         if (point.isolated and not against_itself) or difference.mismatches:
             window = _window(group, int(np.ravel_multi_index(difference.index, expected.shape)) if expected.ndim else 0)
-            first = difference.mismatches and value not in self.recorded and all(each.ok for each in self.checks)
+            first = difference.mismatches and all(each.ok for each in self.checks)
             failing = group if first else {}
             self.checks.append(
                 LayerCheck(layer, tuple(group), difference, limit is None, drift, size, spread, window, failing)
@@ -222,6 +219,8 @@ class Lockstep:
             )
             if op.name == WIDEN:
                 tensor = tensor.astype(dtypes.to_numpy(op.inputs[0].dtype))
+            if op.name == UNSIGNED:
+                tensor = (tensor ^ np.uint8(128)).view(np.int8)
             self.isolated.put(op.inputs[0], tensor)
 
 

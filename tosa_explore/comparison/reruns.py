@@ -60,6 +60,9 @@ class Nudges:
     def __call__(self, array: Array, room: Array) -> Array:
         shares = self._generator.uniform(-1, 1, array.shape) * self._sign
         moves = (np.sign(shares) if self._full_size else shares**3) * room
+        if array.dtype.kind in "iu":
+            limits = np.iinfo(array.dtype)
+            return np.asarray(np.clip(array + np.round(moves), limits.min, limits.max).astype(array.dtype))
         moved = np.where(np.abs(moves) > 0, array.astype(np.float64) + moves, array)
         cancelled = (np.abs(array) < room) & (np.abs(shares) < 0.25)  # a sum that is all rounding is often just 0
         return np.where(cancelled, 0, moved).astype(array.dtype)

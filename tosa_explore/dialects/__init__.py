@@ -2,13 +2,16 @@
 
 from .lookup import (
     ROWS,
+    UNSIGNED,
     WIDEN,
     constant_operands,
     data_operands,
     has,
+    has_reference,
     is_pure_tf,
     is_window,
     last_bit,
+    lite_row,
     names_with,
     row_of,
     term_count,
@@ -24,6 +27,7 @@ from .windows import MalformedWindow, Window
 
 __all__ = [
     "ROWS",
+    "UNSIGNED",
     "WIDEN",
     "Error",
     "LastBit",
@@ -35,9 +39,11 @@ __all__ = [
     "constant_operands",
     "data_operands",
     "has",
+    "has_reference",
     "is_pure_tf",
     "is_window",
     "last_bit",
+    "lite_row",
     "names_with",
     "row_of",
     "term_count",

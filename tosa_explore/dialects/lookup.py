@@ -3,6 +3,8 @@
 from ..ir import Op, Value
 from . import ranges, tf
 from .rows import NO_ROW, Error, LastBit, Row, Trait
+from .tfl import table as tfl
+from .tfl.row import LiteRow
 from .tosa import table
 from .tosa.row import Operand, TosaRow
 from .windows import Kind, MalformedWindow, Window, pools_channels, read_window
@@ -10,9 +12,14 @@ from .windows import Kind, MalformedWindow, Window, pools_channels, read_window
 WIDEN = "tx.widen"
 """The legalizer's own op. It stands between an integer that TOSA cannot hold and the one that carries it."""
 
+UNSIGNED = "tx.unsigned"
+"""The legalizer's other op. It adds 128 to int8 codes, which gives the uint8 codes that they stand in for."""
+
 ROWS: dict[str, Row] = {
     **{f"tf.{kind}": row for kind, row in tf.ROWS.items()},
     **{f"tosa.{kind}": row for kind, row in table.ROWS.items()},
+    **{f"tfl.{kind}": row for kind, row in tfl.ROWS.items()},
+    UNSIGNED: Row(True, Error.EXACT, LastBit.PASSED_ON, ranges.anything, Trait.INVERTIBLE),
     WIDEN: Row(True, Error.EXACT, LastBit.PASSED_ON, ranges.widened, Trait.INVERTIBLE),
 }
 
@@ -25,6 +32,11 @@ def tosa_row(op: Op) -> TosaRow | None:
     """None for any op but those of TOSA 1.0 that are checked and run here."""
     row = ROWS.get(op.name)
     return row if isinstance(row, TosaRow) else None
+
+
+def lite_row(op: Op) -> LiteRow:
+    """The row of a `tfl` op that has one."""
+    return tfl.ROWS[op.kind]
 
 
 def has(op: Op, traits: Trait) -> bool:
@@ -43,8 +55,12 @@ def window_names(dialect: str, *kinds: Kind) -> list[str]:
     return [name for name, kind in found.items() if kind in kinds or not kinds]
 
 
+def has_reference(op: Op) -> bool:
+    """Whether TensorFlow or LiteRT may be asked to run the op."""
+    return op.dialect in ("tf", "tfl") and row_of(op).pure
+
+
 def is_pure_tf(op: Op) -> bool:
-    """Whether TensorFlow may be asked to run the op."""
     return op.dialect == "tf" and row_of(op).pure
 
 

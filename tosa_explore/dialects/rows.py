@@ -33,6 +33,11 @@ class Error(Enum):
     ERFC = auto()
     SOFTMAX = auto()
     LOG_SOFTMAX = auto()
+    GATED = auto()
+    """Its operand times a gate from 0 to 1, which is right only to a few roundings of 1."""
+    NORMALIZED = auto()
+    """Its operand divided by the length of its last axis, taken as a vector."""
+    RECURRENT = auto()
     BATCH_NORM = auto()
     BILINEAR = auto()
     FOURIER = auto()

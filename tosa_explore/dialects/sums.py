@@ -28,6 +28,10 @@ def of_matmul(op: Op) -> int:
     return op.inputs[0].shape[-2 if transposed else -1]
 
 
+def of_dense_layer(op: Op) -> int:
+    return op.inputs[1].shape[-1] + 1  # the last term is the bias
+
+
 def of_operands(op: Op) -> int:
     return len(op.inputs)
 

@@ -68,6 +68,8 @@ def pools_channels(op: Op) -> bool:
 
 def read_window(form: WindowForm, op: Op) -> Window:
     try:
+        if op.dialect == "tfl":
+            return _tfl_window(form, op)
         return _tf_window(form, op) if op.dialect == "tf" else _tosa_window(form.kind, op)
     except MalformedWindow:
         raise
@@ -138,6 +140,28 @@ def _tf_window(form: WindowForm, op: Op) -> Window:
     elif padding != "VALID":
         raise MalformedWindow(f"Its padding must be SAME, VALID or EXPLICIT, not {padding}.")
     return Window(kind, tuple(axes), first, 2 if kind == "transposed" else 0)
+
+
+def _tfl_window(form: WindowForm, op: Op) -> Window:
+    names = "dhw"[-form.rank :]
+    if form.kind in POOLS:
+        kernel: tuple[int, ...] = (op.attrs["filter_height"], op.attrs["filter_width"])
+    else:
+        weight = op.inputs[1].shape
+        kernel = weight[:3] if form.rank == 3 else weight[1:-1]
+    strides = [op.attrs[f"stride_{name}"] for name in names]
+    dilations = [op.attrs.get(f"dilation_{name}_factor", 1) for name in names]
+    sizes = (op.output if form.kind == "transposed" else op.inputs[0]).shape[1:-1]
+    if len(sizes) != form.rank or len(kernel) != form.rank:
+        raise MalformedWindow(f"Its operands must have rank {form.rank + 2}.")
+    if any(type(number) is not int or number < 1 for number in (*kernel, *strides, *dilations)):
+        raise MalformedWindow("Its kernel, stride and dilation must be at least 1 on each of its axes.")
+    if op.attrs["padding"] not in ("SAME", "VALID"):
+        raise MalformedWindow(f"Its padding must be SAME or VALID, not {op.attrs['padding']}.")
+    axes = map(Axis, sizes, kernel, strides, dilations)
+    padded = tuple(map(Axis.same, axes) if op.attrs["padding"] == "SAME" else axes)
+    starts_with_a_shape = form.kind == "transposed" and op.inputs[0].rank == 1
+    return Window(form.kind, padded, operand=2 if starts_with_a_shape else 0)
 
 
 def misfit(window: Window) -> str | None:

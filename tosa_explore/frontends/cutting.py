@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..dialects import is_pure_tf, row_of
+from ..dialects import row_of
 from ..errors import InputError
 from ..ir import Graph, Op, Value, in_order
 from .graphdef import RESOURCE
@@ -46,7 +46,7 @@ def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | Non
     if inputs or outputs:
         roots += filter(_writes_variable, graph.ops)
     else:
-        roots += [op for op in graph.ops if op.dialect == "tf" and op.kind != "VarHandleOp" and not is_pure_tf(op)]
+        roots += [op for op in graph.ops if op.dialect != "tosa" and op.kind != "VarHandleOp" and not row_of(op).pure]
     ops = in_order(roots, producers.get)
     if not inputs and not outputs:
         return replace(graph, ops=ops)

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from .. import reference, verifier
-from ..dialects import Trait, Window, has, is_pure_tf, window_kind, window_of
+from ..dialects import Trait, Window, has, has_reference, is_pure_tf, window_kind, window_of
 from ..dialects.windows import POOLS, MalformedWindow, misfit
 from ..ir import Array, Diagnostic, Graph, Op, Type, Value, dtypes, stand_in
+from ..reference import litert
 
 _SMALL = 32  # elements; shapes, axes and pads are computed from tensors no larger
 
@@ -46,12 +47,12 @@ class _Inference:
         question = (
             op.name,
             tuple(op.attrs.items()),
-            tuple(value.type for value in op.inputs),
-            tuple(value.dtype for value in op.outputs),
+            tuple((value.type, value.type.quantization) for value in op.inputs),
+            tuple((value.dtype, value.type.quantization) for value in op.outputs),
             tuple(None if data is None else data.tobytes() for data in small),
         )
         if question not in self._answers:
-            self._answers[question] = reference.infer(op, small)
+            self._answers[question] = (litert.infer if op.dialect == "tfl" else reference.infer)(op, small)
         return self._answers[question]
 
     def _evaluate(self, op: Op) -> None:
@@ -68,26 +69,39 @@ class _Inference:
     def typed(self, op: Op) -> Op:
         """The op with its results' types worked out. An invalid op gets a fault, and results of unknown shape."""
         try:
-            types = self._tf_types(op) if op.dialect == "tf" else _tosa_types(op)
-            typed = replace(op, outputs=tuple(Value(type_, old.name) for old, type_ in zip(op.outputs, types)))
-            if self._ask_tensorflow and is_pure_tf(op):
+            if op.dialect == "tfl":
+                types = self._tfl_types(op)
+            else:
+                types = self._tf_types(op) if op.dialect == "tf" else _tosa_types(op)
+            results = (Value(old.type.with_dims(type_.dims), old.name) for old, type_ in zip(op.outputs, types))
+            typed = replace(op, outputs=tuple(results))
+            if self._ask_tensorflow and has_reference(op) and _may_set_a_shape(op):
                 self._evaluate(typed)
             return typed
         except _Invalid as error:
             fault = error.args[0]
         except reference.Rejected as error:
-            if not is_pure_tf(op):
+            if not has_reference(op):
                 return op
-            fault = Diagnostic.at(op, "invalid-op", f"TensorFlow rejects this op. {error}")
+            fault = Diagnostic.at(
+                op, "invalid-op", f"{'TFLite' if op.dialect == 'tfl' else 'TensorFlow'} rejects this op. {error}"
+            )
         self.faults.append(fault)
-        return replace(op, outputs=tuple(Value(Type(None, old.dtype), old.name) for old in op.outputs))
+        return replace(op, outputs=tuple(Value(old.type.with_dims(None), old.name) for old in op.outputs))
+
+    def _tfl_types(self, op: Op) -> list[Type]:
+        """The interpreter is asked only about shapes that are open. The rules check those that are declared."""
+        declared = [value.type for value in op.outputs]
+        if window := _sliding_window(op):
+            _check_fit(op, window)
+        if all(type_.static for type_ in declared) or not (self._ask_tensorflow and has_reference(op)):
+            return declared
+        return [new if new.static else old for old, new in zip(declared, self._types(op))]
 
     def _tf_types(self, op: Op) -> list[Type]:
         declared = [value.type for value in op.outputs]
         if window := _sliding_window(op):
-            if problem := misfit(window):
-                repair = "Use a larger input or a smaller window, or pad the input."
-                raise _Invalid(Diagnostic.at(op, "window-too-large", problem, repair=repair))
+            _check_fit(op, window)
             inferred = [_window_type(op, window)]
         elif self._ask_tensorflow and (is_pure_tf(op) or not all(type_.static for type_ in declared)):
             inferred = self._types(op)
@@ -103,6 +117,17 @@ class _Inference:
                 same = "Only axes of size 1 differ, so TensorFlow's shape is used."
                 self.faults.append(replace(fault, op=None, repair=same, severity="note"))
         return [new if new.static or not old.static else old for old, new in zip(declared, inferred)]
+
+
+def _may_set_a_shape(op: Op) -> bool:
+    """Starting the interpreter for every small weight would be slow, and weights are floats or are quantized."""
+    return op.dialect != "tfl" or all(value.type.quantization is None and value.dtype != "f16" for value in op.inputs)
+
+
+def _check_fit(op: Op, window: Window) -> None:
+    if problem := misfit(window):
+        repair = "Use a larger input or a smaller window, or pad the input."
+        raise _Invalid(Diagnostic.at(op, "window-too-large", problem, repair=repair))
 
 
 def _without_ones(type_: Type) -> list[int]:

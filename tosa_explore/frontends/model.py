@@ -122,7 +122,7 @@ def with_shape(declared: Value, entry: Any) -> Type:
     if not declared.type.admits(dims):
         raise InputError(f"Input {declared.name!r} is {declared.type}, which contradicts the shape {list(dims)}.")
     known = declared.type.dims or dims
-    return Type(tuple(old if new is None else new for old, new in zip(known, dims)), declared.dtype)
+    return declared.type.with_dims(tuple(old if new is None else new for old, new in zip(known, dims)))
 
 
 def with_shapes(model: Model, shapes: Shapes) -> Model:
@@ -137,7 +137,7 @@ def with_shapes(model: Model, shapes: Shapes) -> Model:
 
 def with_batch(type_: Type) -> Type:
     """An unknown batch becomes 1."""
-    return Type((1, *type_.dims[1:]), type_.dtype) if type_.dims and type_.dims[0] is None else type_
+    return type_.with_dims((1, *type_.dims[1:])) if type_.dims and type_.dims[0] is None else type_
 
 
 def unknown_shape(value: Value, line: int | None = None) -> Diagnostic:

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..files import whole_model
 from ..ir import Diagnostic, Graph
 from ..limits import MAX_FILE_BYTES
-from . import text, tf_files, tflite, tflite_casts, traced
+from . import text, tf_files, tflite, traced
 from .cutting import cut, without_dead_ops
 from .decoding import read_text
 from .graphdef import from_graph_def
@@ -37,9 +37,7 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
     if path.suffix.lower() in (".pb", ".pbtxt"):
         return tf_files.read_graph_def(path, outputs)
     if path.suffix.lower() == ".tflite":
-        flatbuffer = path.read_bytes()
-        converted = text.from_text(tflite.converted_text(path, flatbuffer), path.name, function)
-        return tflite_casts.corrected(replace(converted, flatbuffer=flatbuffer))
+        return tflite.from_tflite(path.name, path.read_bytes(), function)
     with path.open("rb") as file:
         content = read_text(file, str(path))
     try:
@@ -102,7 +100,7 @@ def read(
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     model = replace(found, path=origin) if isinstance(found, Model) else Model(name, found, path=origin)
-    if function and not model.text:
+    if function and not model.function:
         raise InputError(f"`function` chooses among the functions in MLIR or a .tflite file, and {name} is neither.")
     if inputs or outputs or not model.text:
         model = replace(model, graph=cut(model.graph, inputs, outputs))

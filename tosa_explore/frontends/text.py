@@ -10,8 +10,8 @@ from ..ir import Diagnostic, Graph, Op, Value, constant, dtypes
 from ..mlir import reader
 from ..mlir.scanner import SyntaxFault
 from . import logs
+from .custom_ops import with_custom_ops_named
 from .model import Model, suggestion
-from .tflite import with_leftovers_named
 
 
 def is_text(source: str) -> bool:
@@ -81,11 +81,10 @@ def from_text(text: str, name: str, function: str | None) -> Model:
         return Model(name, Graph((), (), ()), (none,), text=text, hints=tuple(hints))
 
     def model(each: reader.Function) -> Model:
-        graph = _filled_in(each.graph) if each.fragment else each.graph
-        read = Model(
+        graph = with_custom_ops_named(_filled_in(each.graph) if each.fragment else each.graph)
+        return Model(
             name, graph, each.diagnostics, text=text, function=each.name, fragment=each.fragment, line=each.line
         )
-        return with_leftovers_named(read)
 
     entry = _entry(found, function)
     others = () if function else tuple(model(each) for each in found if each is not entry)

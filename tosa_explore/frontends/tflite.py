@@ -1,106 +1,141 @@
-"""TFLite files, through Arm's converter, and the ops that it leaves behind while it reports success."""
+"""Reads a .tflite file as `tfl` ops."""
 
-import re
-import shutil
-import subprocess
-import sys
-from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
+import struct
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
 
-from .. import reference
-from ..dialects import as_current
+import numpy as np
+
+from ..dialects.tfl.row import ABSENT
 from ..errors import InputError
-from ..ir import Diagnostic, Op, Value, constant
-from .graphdef import node_attrs
-from .model import Model
+from ..ir import Array, Diagnostic, Graph, Op, Quantization, Type, Value, constant, dtypes, stand_in
+from ..reference import Rejected, litert
+from ..reference.lite_schema import attrs_of, dtype_of, members, schema
+from . import custom_ops
+from .model import Model, suggestion
+from .sparse import densified
 
-_CONVERTER = "tosa-converter-for-tflite"
-_ACTIVATIONS = {"NONE": None, "RELU": "tf.Relu", "RELU6": "tf.Relu6", "TANH": "tf.Tanh"}
+_LONGEST_NAME = 60
 
 
-def converted_text(path: Path, flatbuffer: bytes) -> str:
-    program = shutil.which(_CONVERTER, path=Path(sys.executable).parent) or shutil.which(_CONVERTER)
-    if not program:
-        raise InputError(f"Reading {path.name} needs Arm's converter: {sys.executable} -m pip install {_CONVERTER}")
-    command = [program, "--text", "--emit-debug-info"]  # on standard input, so that the text names no folder
-    done = subprocess.run(command, input=flatbuffer, capture_output=True, check=False)
-    if done.returncode or not done.stdout:
-        reason = re.search(r"(?:error:|\[ERROR\]) (.{1,300})", done.stderr.decode(errors="replace"))
-        raise InputError(
-            f"Arm's converter cannot read {path} as a TFLite model: {reason[1] if reason else 'it crashed'}"
+def _text(raw: bytes | None) -> str:
+    return (raw or b"").decode(errors="replace")
+
+
+def _listed(numbers: Any) -> list[Any]:
+    return [] if numbers is None else list(numbers.tolist())
+
+
+def short_names(names: Sequence[str]) -> list[str]:
+    """A tensor is named after every op that went into it, the last one first. Its layer is that op's scope."""
+    paths = [name.partition(";")[0].split("/") for name in names]
+    scopes = [path[:-1] or path for path in paths]
+    while True:  # drop the model's own name, and any other that nearly all layers start with
+        first = Counter(scope[0] for scope in scopes if len(scope) > 1).most_common(1)
+        if not first or 2 * first[0][1] < len(scopes):
+            return ["/".join(scope)[-_LONGEST_NAME:] for scope in scopes]
+        scopes = [scope[1:] if len(scope) > 1 and scope[0] == first[0][0] else scope for scope in scopes]
+
+
+def _type(tensor: Any) -> Type:
+    sizes = _listed(tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature)
+    dtype, stored, quantization = dtype_of(tensor.type), tensor.quantization, None
+    if stored and (scales := _listed(stored.scale)) and not dtypes.is_float(dtype):
+        zero_points = np.broadcast_to(_listed(stored.zeroPoint) or 0, len(scales)).tolist()
+        axis = stored.quantizedDimension if len(sizes) > 1 else 0  # old files give a bias its weight's axis
+        quantization = Quantization(tuple(scales), tuple(zero_points), axis)
+    return Type(tuple(None if size < 0 else size for size in sizes), dtype, quantization)
+
+
+class _Reader:
+    def __init__(self, flatbuffer: bytes) -> None:
+        self.flatbuffer = flatbuffer
+        self.file = schema().ModelT.InitFromPackedBuf(flatbuffer, 0)
+        self.notes: list[Diagnostic] = []
+
+    def _bytes(self, tensor: Any) -> Array | None:
+        buffer = self.file.buffers[tensor.buffer]
+        if buffer.offset > 1:  # a large model keeps its weights after the flatbuffer
+            return np.frombuffer(self.flatbuffer, np.uint8, buffer.size, buffer.offset)
+        return None if buffer.data is None or not len(buffer.data) else np.asarray(buffer.data)
+
+    def _constant(self, tensor: Any, type_: Type, raw: Array) -> Value:
+        value = Value(type_.with_dims(tuple(_listed(tensor.shape))), _text(tensor.name))
+        if value.too_large:
+            raise InputError(f"The weight {value.name!r} is {value.type}, which exceeds the limit of 2 GiB.")
+        dtype = value.dtype
+        if dtype == "i4":  # two to a byte, the low one first. The kernels unpack them to int8 too
+            data, dtype = (np.stack([raw << 4, raw], -1).view(np.int8).ravel() >> 4)[: value.size], "i8"
+        else:
+            data = raw.view(dtypes.to_numpy(dtype))
+        data = densified(data, value.shape, tensor.sparsity) if tensor.sparsity else data.reshape(value.shape)
+        return constant(data, dtype, value.name, type_.quantization)
+
+    def _value(self, tensor: Any, is_computed: bool, name: str) -> Value:
+        value = Value(_type(tensor), name or _text(tensor.name))
+        if is_computed or not dtypes.is_numeric(value.dtype):
+            return value
+        if (raw := self._bytes(tensor)) is not None:
+            return self._constant(tensor, value.type, raw)
+        if tensor.isVariable:
+            text = f"{value.name!r} is state that TFLite keeps between runs. The TOSA starts from zero every time."
+            self.notes.append(Diagnostic("state-reset", text, severity="note"))
+        zeros = stand_in(Value(value.type.with_dims(tuple(_listed(tensor.shape)))))
+        return constant(zeros, value.dtype, value.name, value.type.quantization)
+
+    def _op(self, operator: Any, values: Sequence[Value], layer: str) -> Op:
+        code = self.file.operatorCodes[operator.opcodeIndex]
+        number = max(code.builtinCode, code.deprecatedBuiltinCode)
+        kind = members("BuiltinOperator").get(number, f"builtin_{number}").lower()
+        inputs = tuple(ABSENT if index < 0 else values[index] for index in _listed(operator.inputs))
+        outputs = tuple(values[index] for index in _listed(operator.outputs))
+        op = Op(f"tfl.{kind}", inputs, outputs, attrs_of(operator.builtinOptions), layer)
+        if kind == "custom":
+            return custom_ops.named(op, _text(code.customCode), bytes(_listed(operator.customOptions)))
+        return op
+
+    def graph(self, index: int, signature: Any = None) -> Graph:
+        stored = self.file.subgraphs[index]
+        operators, inputs, outputs = stored.operators or [], _listed(stored.inputs), _listed(stored.outputs)
+        input_names, output_names = (
+            {entry.tensorIndex: _text(entry.name) for entry in side or ()}
+            for side in ((signature.inputs, signature.outputs) if signature else ((), ()))
         )
-    return done.stdout.decode(errors="replace")
+        computed = {*inputs, *(place for each in operators for place in _listed(each.outputs))}
+        values = [
+            self._value(tensor, place in computed, input_names.get(place, ""))
+            for place, tensor in enumerate(stored.tensors or ())
+        ]
+        layers = short_names([values[each.outputs[0]].name if _listed(each.outputs) else "" for each in operators])
+        return Graph(
+            tuple(values[place] for place in inputs),
+            tuple(self._op(operator, values, layer) for operator, layer in zip(operators, layers)),
+            tuple(values[place] for place in outputs),
+            tuple(output_names.get(place, values[place].name) for place in outputs),
+        )
 
 
-def _flex(op: Op) -> Iterator[Op]:
-    """A Flex op is a TensorFlow op, whose NodeDef is the second string of a flexbuffer."""
-    from flatbuffers import flexbuffers
-    from google.protobuf.message import DecodeError
+def _model(name: str, reader: _Reader, function: str | None) -> Model:
+    signatures = {_text(each.signatureKey): each for each in reader.file.signatureDefs or ()}
+    first = next((key for key, each in signatures.items() if each.subgraphIndex == 0), "main")
+    chosen = (function or first).removeprefix("@")
+    if chosen not in signatures and chosen != "main":
+        raise InputError(f"There is no function named {function!r}.{suggestion(chosen, signatures)}")
+    signature = signatures.get(chosen if chosen in signatures else first)
+    graph = reader.graph(signature.subgraphIndex if signature else 0, signature)
+    if len(signatures) > 1 and not function:
+        text = f"Only {chosen} was read. The file also holds {', '.join(key for key in signatures if key != chosen)}."
+        reader.notes.append(Diagnostic("other-functions", text, repair="Choose one with `function`.", severity="note"))
+    return Model(name, graph, tuple(reader.notes), flatbuffer=reader.flatbuffer, function=chosen)
 
-    node = reference.tensorflow().compat.v1.NodeDef()
+
+def from_tflite(name: str, flatbuffer: bytes, function: str | None) -> Model:
     try:
-        packed = op.attrs["implementation_attrs"].encode(errors="surrogateescape")
-        node.ParseFromString(bytes(flexbuffers.GetRoot(packed).AsVector[1].AsStringBytes))
-    except (DecodeError, LookupError, TypeError, ValueError, AttributeError):
-        return
-    yield replace(op, name=f"tf.{node.op}", attrs=node_attrs(node, reference.op_def(node.op)))
-
-
-def _transposed_conv3d(op: Op) -> Iterator[Op]:
-    activation = _ACTIVATIONS.get(op.attrs.get("fused_activation_function", ""), "unknown")
-    if activation == "unknown" or len(op.inputs) != 4 or len(op.outputs) != 1:
-        return
-    attrs = {
-        "strides": (1, *(op.attrs.get(f"stride_{axis}", 1) for axis in "dhw"), 1),
-        "dilations": (1, *(op.attrs.get(f"dilation_{axis}_factor", 1) for axis in "dhw"), 1),
-        "padding": op.attrs.get("padding"),
-    }
-    tail: list[tuple[str, tuple[Value, ...]]] = []
-    if op.inputs[3].dtype != "none":
-        tail.append(("tf.BiasAdd", op.inputs[3:]))
-    if activation:
-        tail.append((activation, ()))
-    results = [*(Value(op.output.type) for _ in tail), op.output]
-    yield op.derived("tf.Conv3DBackpropInputV2", op.inputs[:3], results[:1], attrs)
-    for (name, extra), x, result in zip(tail, results, results[1:]):
-        yield op.derived(name, (x, *extra), [result])
-
-
-def _shape_arithmetic(op: Op, shapes: set[Value]) -> Iterator[Op]:
-    """A shape, and the slices and joins of it, as ops that TensorFlow folds once the batch is known."""
-    if op.name == "tfl.shape":
-        yield replace(op, name="tf.Shape")
-    elif op.name == "tosa.slice" and shapes.intersection(op.inputs[:1]):
-        cut = (constant(each.data, "i32") for each in op.inputs[1:] if each.data is not None)
-        yield replace(op, name="tf.Slice", inputs=(op.inputs[0], *cut))
-    elif op.name == "tosa.concat" and shapes.intersection(op.inputs):
-        yield replace(op, name="tf.ConcatV2", inputs=(*op.inputs, constant(0, "i32")), attrs={})
-
-
-def with_leftovers_named(model: Model) -> Model:
-    """Restate what the converter left as the TensorFlow ops that they are, and report each."""
-    ops: list[Op] = []
-    findings = []
-    shapes: set[Value] = set()
-    for op in model.graph.ops:
-        op = as_current(op)[-1] if op.name == "tosa.custom" else op
-        custom = op.name == "tosa.custom" and op.attrs.get("domain_name") == "TFL"
-        name = str(op.attrs.get("operator_name")) if custom else op.name
-        restated = list(_flex(op)) if custom and name.startswith("Flex") else []
-        restated += _transposed_conv3d(op) if op.name == "tfl.conv_3d_transpose" else ()
-        if folded := list(_shape_arithmetic(op, shapes)):
-            shapes.update(op.outputs)
-        elif restated:
-            text = f"The TFLite converter left {name} unconverted. It is read as {restated[0].name}."
-            findings.append(Diagnostic("left-by-converter", text, None, op.layer, op.line, severity="note"))
-        elif custom:
-            text = f"The TFLite converter left the custom op {name} unconverted, and only TFLite knows what it does."
-            findings.append(Diagnostic("left-by-converter", text, None, op.layer, op.line))
-        if op.name != "tfl.no_value":
-            ops += folded or restated or [op]
-    if len(ops) == len(model.graph.ops) and not findings and not shapes:
-        return model
-    read = {value for op in ops for value in op.inputs}
-    nothing = [op for op in model.graph.ops if op.name == "tfl.no_value" and read.intersection(op.outputs)]
-    return replace(model, graph=replace(model.graph, ops=(*nothing, *ops)), diagnostics=(*model.diagnostics, *findings))
+        with litert.as_rejection():
+            litert.interpreter(flatbuffer)  # which verifies the whole file
+        return _model(name, _Reader(flatbuffer), function)
+    except InputError:
+        raise
+    except (Rejected, ValueError, LookupError, TypeError, AttributeError, struct.error) as error:
+        raise InputError(f"{name} is not a whole TFLite model. {error}") from error

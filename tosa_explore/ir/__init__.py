@@ -1,7 +1,21 @@
 """Immutable graphs in which ops of any dialect can stand side by side, and findings about them. It names no op."""
 
 from .diagnostics import Diagnostic
-from .graph import Array, Dims, Graph, Op, Shape, Type, TypeName, Value, constant, in_order, stand_in, unbroadcast
+from .graph import (
+    Array,
+    Dims,
+    Graph,
+    Op,
+    Quantization,
+    Shape,
+    Type,
+    TypeName,
+    Value,
+    constant,
+    in_order,
+    stand_in,
+    unbroadcast,
+)
 
 __all__ = [
     "Array",
@@ -9,6 +23,7 @@ __all__ = [
     "Dims",
     "Graph",
     "Op",
+    "Quantization",
     "Shape",
     "Type",
     "TypeName",

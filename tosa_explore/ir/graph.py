@@ -21,13 +21,37 @@ class TypeName(str):
 
 
 @dataclass(frozen=True, slots=True)
+class Quantization:
+    """What the integers of a tensor stand for: the code q means (q - zero point) * scale."""
+
+    scales: tuple[float, ...]
+    """One for the whole tensor, or one for each position along `axis`."""
+    zero_points: tuple[int, ...]
+    axis: int = 0
+
+    @property
+    def per_channel(self) -> bool:
+        return len(self.scales) > 1
+
+    def against(self, rank: int) -> tuple[Array, Array]:
+        """The scales and the zero points, shaped to broadcast against the tensor."""
+        shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
+        return np.reshape(self.scales, shape), np.reshape(self.zero_points, shape)
+
+    def __str__(self) -> str:
+        if self.per_channel:
+            return f"{len(self.scales)} scales from {min(self.scales):.4g} to {max(self.scales):.4g}"
+        return f"the scale {self.scales[0]:g} and the zero point {self.zero_points[0]}"
+
+
+@dataclass(frozen=True, slots=True)
 class Type:
     """A tensor type. `dims` is None when the rank is unknown; a dimension is None when its size is."""
 
     dims: Dims | None
     dtype: str
-    grid: tuple[float, int] | None = field(default=None, compare=False, repr=False)
-    """The scale and the zero point, if text declared it as quantized with one of each."""
+    quantization: Quantization | None = field(default=None, compare=False, repr=False)
+    """Only `tfl` ops read it. TOSA sees just the integers, so types are equal whatever it is."""
 
     @property
     def static(self) -> bool:
@@ -38,6 +62,9 @@ class Type:
         if not self.static:
             raise ValueError(f"{self} has no static shape")
         return self.dims  # type: ignore[return-value]
+
+    def with_dims(self, dims: Dims | None) -> "Type":
+        return replace(self, dims=dims)
 
     def admits(self, dims: Sequence[int | None] | None) -> bool:
         """Whether `dims` agrees with this type wherever both are known."""
@@ -81,10 +108,12 @@ class Value:
         return held and self.size * dtypes.to_numpy(self.dtype).itemsize > MAX_TENSOR_BYTES
 
 
-def constant(data: ArrayLike, dtype: str | None = None, name: str = "") -> Value:
+def constant(
+    data: ArrayLike, dtype: str | None = None, name: str = "", quantization: Quantization | None = None
+) -> Value:
     array = np.asarray(data, dtypes.to_numpy(dtype) if dtype else None).view()
     array.flags.writeable = False
-    return Value(Type(array.shape, dtype or dtypes.from_name(array.dtype.name)), name, array)
+    return Value(Type(array.shape, dtype or dtypes.from_name(array.dtype.name), quantization), name, array)
 
 
 def stand_in(value: Value) -> Array:

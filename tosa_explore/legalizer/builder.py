@@ -17,7 +17,7 @@ from ..runtime import execute_op
 from .narrowing import Narrowings
 from .precision import Precision
 
-_REPAIRED_LATER = ("remainder", "crop-too-deep")
+_REPAIRED_LATER = ("remainder", "crop-too-deep", "unsigned-type")
 FOLDED_FREELY = 1 << 18
 """A constant of up to this many elements is made without asking whether its op would be smaller."""
 
@@ -41,6 +41,7 @@ class Surroundings(Protocol):
     def producer(self, value: Value) -> Op | None: ...
 
     def use_count(self, value: Value) -> int: ...
+    def users(self, value: Value) -> list[Op]: ...
 
 
 def ints(value: Value, label: str) -> list[int]:
@@ -105,6 +106,24 @@ class Builder:
         self.ops.append(op.derived(name or op.name, inputs, [result], {**op.attrs, **attrs}))
         return result
 
+    def add(self, name: str, inputs: Sequence[Value], result: Type, /, **attrs: Any) -> Value:
+        """An unchecked op of any dialect, for later rules to convert."""
+        self.ops.append(self.root.derived(name, inputs, [Value(result)], attrs))
+        return self.ops[-1].output
+
+    def tf(self, kind: str, *inputs: Value | float, shape: Shape | None = None, dtype: str = "", **attrs: Any) -> Value:
+        """A TensorFlow op, for later rules to convert. By default its result is like that of an elementwise op."""
+        own = next(each.dtype for each in inputs if isinstance(each, Value))
+        operands = [each if isinstance(each, Value) else constant(each, own) for each in inputs]
+        if shape is None:
+            shape = np.broadcast_shapes(*(each.shape for each in operands))
+        return self.add(f"tf.{kind}", operands, Type(shape, dtype or own), **attrs)
+
+    def note(self, code: str, text: str) -> None:
+        """Say something that the user must know even if they never look at this step."""
+        self.say(text)
+        self.notes.append(Diagnostic.at(self.root, code, text, severity="note"))
+
     def tosa(self, kind: str, *inputs: Value, dtype: str = "", **attrs: Any) -> Value:
         """A TOSA op, whose shape the verifier works out. One that cannot be legal makes the rule decline."""
         [result] = self.tosa_results(kind, *inputs, dtype=dtype, **attrs)
@@ -158,6 +177,8 @@ class Builder:
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         parts = [part for part in parts if part.size]
+        if len(parts) > 1 and len(arrays := [part.data for part in parts if part.data is not None]) == len(parts):
+            return constant(np.concatenate(arrays, axis), parts[0].dtype)
         if len(parts) > 1 and parts[0].dtype == "i16":  # which TOSA 1.0's concat does not take
             return self.cast(self.concat([self.cast(part, "i32") for part in parts], axis), "i16")
         if len(parts) > MAX_LIST:

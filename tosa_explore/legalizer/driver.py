@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .. import reference, verifier
-from ..dialects import WIDEN, Trait, has, row_of
+from ..dialects import Trait, has, row_of
 from ..dialects.tosa.row import UncheckedRow
 from ..frontends import Model
-from ..ir import Diagnostic, Graph, Op, Value
+from ..ir import Diagnostic, Graph, Op, Value, constant
 from ..ir.diagnostics import without_cascade
 from ..verifier import Target
 from .builder import Builder, broken_codes
@@ -59,6 +59,16 @@ class _Driver:
                     pending += [(each.identity, rewrites + 1) for each in reversed(step.added)]
                     break
 
+    def _keeping_quantization(self, old: Value, new: Value, builder: Builder) -> Value:
+        """The `tfl` ops that are still to come read their scales from their operands, so those must not change."""
+        if new.type.quantization == old.type.quantization or any(new in op.outputs for op in builder.ops):
+            return new
+        if not any(user.dialect == "tfl" for user in self.workspace.users(old)):
+            return new
+        if new.data is not None:
+            return constant(new.data, new.dtype, new.name, old.type.quantization)
+        return builder.add("tosa.identity", [new], old.type)
+
     def _try(self, rule: Rule, op: Op) -> Step | None:
         builder = Builder(op, self.workspace)
         try:
@@ -66,7 +76,7 @@ class _Driver:
                 raise Decline("Its input is empty, and every dimension of a TOSA tensor must be at least 1.")
             answer = rule.rewrite(op, builder)
         except (Decline, *_MALFORMED) as refusal:
-            if not op.from_text and not isinstance(refusal, Decline):
+            if not (op.from_text or op.dialect == "tfl") and not isinstance(refusal, Decline):
                 raise
             malformed = "Its operands or attributes are missing, or of the wrong kind."
             self.reasons.setdefault(op.identity, str(refusal) if isinstance(refusal, Decline) else malformed)
@@ -78,6 +88,9 @@ class _Driver:
             declared, made = (", ".join(str(value.type) for value in side) for side in (op.outputs, results))
             self.reasons.setdefault(op.identity, f"It is declared to give {declared}, but its operands give {made}.")
             return None
+        results = [self._keeping_quantization(old, new, builder) for old, new in zip(op.outputs, results)]
+        if op.name == "tosa.identity" and [each.name for each in builder.ops] == [op.name]:
+            return None  # it is there to hold a quantization
         added, replaced = _take_over(op, results, builder.ops)
         gone = dict.fromkeys(self.workspace.rewrite(op, added, replaced))
         own = set(added)
@@ -126,7 +139,7 @@ def _blocker(op: Op, driver: _Driver, explained: bool) -> Diagnostic | None:
         return Diagnostic.at(op, "declined", driver.reasons[op.identity])
     if op.dialect == "tosa":
         return Diagnostic.at(op, "declined", "Control flow and variables are read, but cannot be converted or written.")
-    if op.name == WIDEN:
+    if op.dialect == "tx":
         return None  # an op that did not convert still reads it
     if has(op, Trait.OPAQUE):
         return None if explained else Diagnostic.at(op, "no-rule", f"TOSA has no {op.output.dtype} tensors.")
@@ -135,6 +148,10 @@ def _blocker(op: Op, driver: _Driver, explained: bool) -> Diagnostic | None:
         return Diagnostic.at(op, "variable", "The source does not hold this variable's value.", repair=repair)
     if not any(rule.ops for rule in driver.rules_for(op)):
         definition = reference.op_def(op.kind) if op.dialect == "tf" else None
+        if op.kind.startswith("custom."):
+            code = op.kind.removeprefix("custom.")
+            text = f"{code} is a custom op, and only the program that it was made for knows what it does."
+            return Diagnostic.at(op, "no-rule", text)
         if has(op, Trait.LOOP):
             repair = "Unroll it. A Keras LSTM, GRU or RNN converts when it is built with unroll=True."
             return Diagnostic.at(op, "no-rule", "This is a loop, and no rule converts control flow.", repair=repair)

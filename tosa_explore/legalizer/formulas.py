@@ -16,8 +16,8 @@ class Term:
     b: Builder
     value: Value
 
-    def apply(self, kind: str, *others: "Operand") -> "Term":
-        return Term(self.b, self.b.apply(kind, self.value, *map(_plain, others)))
+    def apply(self, kind: str, *others: "Operand", **attrs: object) -> "Term":
+        return Term(self.b, self.b.apply(kind, self.value, *map(_plain, others), **attrs))
 
     def __add__(self, other: "Operand") -> "Term":
         return self.apply("add", other)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..dialects import WIDEN
-from ..ir import Diagnostic, Graph, Op, Value
+from ..ir import Diagnostic, Graph, Op, Type, Value
 from ..ir.dtypes import CARRIERS
 from .rules.carriers import carried_constant, widen
 from .trace import Step
@@ -35,7 +35,7 @@ def _retyped(side: str, name: str, wide: Value) -> tuple[str, Diagnostic]:
 def carried_inputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
     for wide in graph.inputs:
         if wide.dtype in CARRIERS and wide.type.static:
-            carrier = Value(replace(wide.type, dtype=CARRIERS[wide.dtype]), wide.name)
+            carrier = Value(Type(wide.shape, CARRIERS[wide.dtype]), wide.name)
             text, note = _retyped("Input", wide.name, wide)
             added = (_boundary("input", carrier), widen(carrier, wide))
             before = _boundary("input", wide)

@@ -10,7 +10,7 @@ from .builder import Builder, Decline
 
 __all__ = ["Decline", "Rule", "Topic", "rule"]
 
-Topic = Literal["window", "repair", "blocker", "lowering", "housekeeping", "spirv"]
+Topic = Literal["window", "quantization", "repair", "blocker", "lowering", "housekeeping", "spirv"]
 Rewrite = Callable[[Op, Builder], Value | Sequence[Value] | None]
 """Returns the values that replace the op's results, or None when the op is not its business."""
 

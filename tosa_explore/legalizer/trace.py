@@ -44,8 +44,8 @@ class Step:
 
     @property
     def notable(self) -> bool:
-        """Windows, repairs and blockers are; plain lowerings and housekeeping are not."""
-        return self.topic in ("window", "repair", "blocker", "spirv")
+        """Windows, quantized layers, repairs and blockers are; plain lowerings and housekeeping are not."""
+        return self.topic in ("window", "quantization", "repair", "blocker", "spirv")
 
     @property
     def changes_signature(self) -> bool:

@@ -26,6 +26,9 @@ class Workspace:
     def use_count(self, value: Value) -> int:
         return len(self._users[value]) + self._returned[value]
 
+    def users(self, value: Value) -> list[Op]:
+        return [self.ops[identity] for identity in self._users[value]]
+
     def _insert(self, op: Op) -> None:
         self.ops[op.identity] = op
         self._makers.update(dict.fromkeys(op.outputs, op.identity))

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from ..ir import Type, TypeName, dtypes
+from ..ir import Quantization, Type, TypeName, dtypes
 from .dense import Dense, float_from_bits, from_bytes, from_literal
 from .scanner import NAME, Scanner
 
@@ -17,10 +17,21 @@ _SIGIL_NAME = re.compile(r"[!#][\w$.]+", re.ASCII)
 _TENSOR = re.compile(r"(?:tensor|!spirv\.arm\.tensor)\s*<")
 _BUILTIN = re.compile(r"(?:memref|vector|complex|tuple)(?=<)")
 _STORAGE = re.compile(r"\s*([iu]\d+|f\w+)", re.ASCII)
-_GRID = re.compile(r",\s*(\d+\.?\d*(?:[eE][-+]?\d{1,3})?)\s*(?::\s*(-?\d{1,18})\s*)?$", re.ASCII)
+_SCALE = re.compile(r"(\d+\.?\d*(?:[eE][-+]?\d{1,3})?)\s*(?::\s*(-?\d{1,18}))?", re.ASCII)
+_QUANTIZED = re.compile(r"[^,]*?(?:f\d+\s*:\s*(?P<axis>\d{1,2})\s*)?,(?P<scales>.*)", re.ASCII | re.DOTALL)
 _DENSE = re.compile(r"(dense_resource|dense|opaque|sparse)\s*(?=<)")
 _PAIR = re.compile(r"(\w+)\s*=\s*(-?\d{1,18})", re.ASCII)
 _SYMBOL = re.compile(r"[\w$.-]+(?:::@[\w$.-]+)*", re.ASCII)
+
+
+def _quantization(body: str) -> Quantization | None:
+    """From what stands in the brackets of !quant.uniform."""
+    parts = _QUANTIZED.fullmatch(body)
+    pairs = _SCALE.findall(parts["scales"]) if parts else []
+    if not parts or not pairs:
+        return None
+    scales, zero_points = (float(scale) for scale, _ in pairs), (int(zero or 0) for _, zero in pairs)
+    return Quantization(tuple(scales), tuple(zero_points), int(parts["axis"] or 0))
 
 
 class AttributeReader(Scanner):
@@ -46,8 +57,7 @@ class AttributeReader(Scanner):
         if name[0] == "!tosa.shape" and body and re.fullmatch(r"\s*[0-9]{1,6}\s*", body):
             return Type((int(body),), "index")
         if name[0].startswith("!quant.") and (storage := _STORAGE.match(body or "")):
-            grid = _GRID.search(body or "")
-            return Type((), storage[1].replace("u", "ui"), (float(grid[1]), int(grid[2] or 0)) if grid else None)
+            return Type((), storage[1].replace("u", "ui"), _quantization(body or ""))
         if name[0].startswith(("!tf.", "!tf_type.")):
             return Type((), f"!tf_type.{name[0].partition('.')[2]}")
         return Type((), name[0] if body is None else f"{name[0]}<{body}>")
@@ -64,7 +74,7 @@ class AttributeReader(Scanner):
                 self.attribute()
         self.need(">")
         sizes = None if "*" in dims else tuple(None if dim == "?" else int(dim) for dim in dims)
-        return Type(sizes, element.dtype, element.grid)
+        return Type(sizes, element.dtype, element.quantization)
 
     def types(self) -> list[Type]:
         """One type, several with commas, or a list in brackets."""
@@ -146,6 +156,8 @@ class AttributeReader(Scanner):
             return None if "*" in body else tuple(int(s) if re.fullmatch("[0-9]{1,18}", s) else None for s in sizes)
         if "_zp" in body:
             return {key: int(value) for key, value in _PAIR.findall(body)}
+        if name == "#tfl":  # an enum's name and value, or bytes in hexadecimal
+            return body.split()[-1].strip('"') if body.strip() else ""
         return body.strip().rpartition("<")[2].removesuffix(">") if name.startswith(("#tosa", "#spirv")) else body
 
     def _dense(self, keyword: str) -> Dense:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..dialects import ROWS, Trait
+from ..dialects.tfl.row import ABSENT
 from ..dialects.tosa.row import TosaRow
 from ..ir import Diagnostic, Graph, Op, Type, Value, constant
 from ..limits import MAX_NESTING, MAX_OPS
@@ -35,6 +36,7 @@ _RETURNS = (
     "util.return",
 )
 _CALLS = ("call", "func.call", "std.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall")
+_NONE = Type((), "none")
 _CONTROL = Value(Type((), "!tf_executor.control"))
 _LOCATION_PART = re.compile(r'#[\w$.-]+|"((?:[^"\\]|\\.)*)"(:\d)?')
 _OLD_SPELLING = re.compile(r'tosa\.const"\(\) <?\{value =|\b(?:kernel|stride|pad) = \[|\baxis = \d+ : i64|mode = "')
@@ -92,6 +94,8 @@ class _Builder:
     def _operand(self, raw: RawOp, index: int, values: dict[str, Value]) -> Value:
         name, stated = raw.operands[index], raw.operand_types[index : index + 1]
         if name not in values:
+            if stated == [_NONE]:
+                return ABSENT
             values[name] = Value(stated[0] if stated else Type(None, "none"), name[1:])
             self.free.append(values[name])
             if not self.fragment:
@@ -101,7 +105,7 @@ class _Builder:
         elif (
             stated
             and stated[0] != values[name].type
-            and values[name] is not _CONTROL
+            and values[name] not in (_CONTROL, ABSENT)
             and not raw.name.startswith("tf_exec")
         ):
             text = f"{name} is {values[name].type}, but {raw.name} reads it as {stated[0]}."
@@ -148,6 +152,8 @@ class _Builder:
             return results
         if raw.name == "tf.NoOp":
             return []
+        if raw.result_types == [_NONE] and not operands:
+            return [ABSENT]
         if raw.name.startswith("tosa.") and _OLD_SPELLING.search(self.parser.line_from(raw.at)):
             self.old_lines.append(raw.line)
         self._check_quantization(raw)
@@ -175,9 +181,9 @@ class _Builder:
         if not isinstance(row, TosaRow) or not (Trait.MOVES in row.traits or (row.window and row.window.kind == "max")):
             return
         data = raw.operand_types if row.takes_a_list else raw.operand_types[:1]
-        grids = list(dict.fromkeys(type_.grid for type_ in (*data, *raw.result_types) if type_.grid))
-        if len(grids) > 1:
-            first, second = (f"the scale {scale:g} and the zero point {zero}" for scale, zero in grids[:2])
+        grids = [*dict.fromkeys(type_.quantization for type_ in (*data, *raw.result_types) if type_.quantization)]
+        if len(grids) > 1 and not any(each.per_channel for each in grids):
+            first, second = grids[:2]
             text = f"{raw.name} leaves each code as it is, but one of its types has {first} and another {second}."
             self.findings.append(Diagnostic("type-conflict", f"{text} That takes a rescale.", line=raw.line))
 
@@ -211,7 +217,7 @@ class _Builder:
             text = f"This constant holds {dense.type}, but is declared as {result.type}."
             self.findings.append(Diagnostic("type-conflict", text, line=raw.line))
             return constant(data, dense.type.dtype, result.name)
-        return constant(data, result.dtype, result.name)
+        return constant(data, result.dtype, result.name, result.type.quantization)
 
     def diagnostics(self) -> Iterator[Diagnostic]:
         yield from self.findings

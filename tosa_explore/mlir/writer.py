@@ -26,8 +26,16 @@ def quote(text: str) -> str:
     )
 
 
-def type_text(type_: Type) -> str:
+def _stored_type(type_: Type) -> str:
     return f"!tosa.shape<{type_.shape[0]}>" if type_.dtype == "index" else f"tensor<{type_}>"
+
+
+def _quantized_type(type_: Type) -> str:
+    if not (grid := type_.quantization):
+        return _stored_type(type_)
+    pairs = ",".join(f"{number_text(scale, 'f64')}:{zero}" for scale, zero in zip(grid.scales, grid.zero_points))
+    codes = f"f32:{grid.axis}, {{{pairs}}}" if grid.per_channel else f"f32, {pairs}"
+    return f"tensor<{str(type_).removesuffix(type_.dtype)}!quant.uniform<{type_.dtype.replace('ui', 'u')}:{codes}>>"
 
 
 def number_text(number: Any, dtype: str) -> str:
@@ -109,11 +117,6 @@ def _attrs_text(op: Op) -> str:
     return pairs and (f" <{{{pairs}}}>" if tosa else f" {{{pairs}}}")
 
 
-def _types(values: Sequence[Value], bare_if_one: bool = False) -> str:
-    text = ", ".join(type_text(value.type) for value in values)
-    return text if bare_if_one and len(values) == 1 else f"({text})"
-
-
 def module_lines(graph: Graph) -> Iterator[str]:
     """The pieces of a module with one function, `main`."""
     return functions_lines({"main": graph})
@@ -127,17 +130,23 @@ def functions_lines(functions: Mapping[str, Graph]) -> Iterator[str]:
 
 
 def _function_lines(symbol: str, graph: Graph) -> Iterator[str]:
-    """Each distinct constant stands once, before its first use."""
+    """Each distinct constant stands once, before its first use. Types are quantized only for `tfl` ops to read."""
     names = {value: f"%arg{index}" for index, value in enumerate(graph.inputs)}
-    written: dict[tuple[Type, int], tuple[Array, str]] = {}
+    written: dict[tuple[str, int], tuple[Array, str]] = {}
     numbers = (f"%{number}" for number in range(1 << 62))
+
+    type_text = _quantized_type if any(op.dialect == "tfl" for op in graph.ops) else _stored_type
+
+    def types(values: Sequence[Value], bare_if_one: bool = False) -> str:
+        text = ", ".join(type_text(value.type) for value in values)
+        return text if bare_if_one and len(values) == 1 else f"({text})"
 
     def define_constants(values: Sequence[Value]) -> Iterator[str]:
         for value in values:
             if value.data is None or value in names:
                 continue
             dense = dense_text(value.data, value.dtype)
-            key = (value.type, zlib.crc32((dense[:4096] + dense[-4096:]).encode()))
+            key = (type_text(value.type), zlib.crc32((dense[:4096] + dense[-4096:]).encode()))
             if key in written and dense_text(written[key][0], value.dtype) == dense:
                 names[value] = written[key][1]
                 continue
@@ -161,9 +170,9 @@ def _function_lines(symbol: str, graph: Graph) -> Iterator[str]:
         left = ", ".join(names[value] for value in op.outputs)
         yield (
             f"    {left and left + ' = '}{quote(op.name)}({', '.join(names[value] for value in op.inputs)})"
-            f"{_attrs_text(op)} : {_types(op.inputs)} -> {_types(op.outputs, bare_if_one=True)}"
+            f"{_attrs_text(op)} : {types(op.inputs)} -> {types(op.outputs, bare_if_one=True)}"
             f"{op.layer and f' loc({quote(op.layer)})'}\n"
         )
     yield from define_constants(graph.outputs)
     returned = ", ".join(names[value] for value in graph.outputs)
-    yield f"    return{returned and f' {returned} : {_types(graph.outputs)[1:-1]}'}\n  }}\n"
+    yield f"    return{returned and f' {returned} : {types(graph.outputs)[1:-1]}'}\n  }}\n"

@@ -1,4 +1,4 @@
-"""TensorFlow itself, as the authority on what a `tf` op gives. Nothing here re-implements an op."""
+"""TensorFlow and LiteRT, as the authorities on what a source op gives. Nothing here re-implements an op."""
 
 from .calls import Rejected, infer
 from .evaluation import evaluate, route

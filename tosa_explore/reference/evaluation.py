@@ -1,4 +1,4 @@
-"""Runs an op in TensorFlow, by a route that is sound for it."""
+"""Runs an op in TensorFlow or LiteRT, by a route that is sound for it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects import MalformedWindow, Trait, has, is_pure_tf, is_window, row_of, window_of
+from ..dialects import MalformedWindow, Trait, has, has_reference, is_window, row_of, window_of
 from ..dialects.windows import misfit
 from ..ir import Array, Op, dtypes
+from . import litert
 from .calls import Rejected, call_raw
 from .library import plain_message, tensorflow, tf_dtype
 
@@ -53,6 +54,8 @@ def _rounds_integers(op: Op) -> bool:
 
 def route(op: Op) -> str:
     """How `evaluate` gets this op's reference, or "" for TensorFlow's ordinary CPU kernel."""
+    if op.dialect == "tfl":
+        return litert.route(op)
     parts = []
     if fault := _kernel_fault(op):
         parts.append(f"{'between transposes' if _transposes(op) else 'through XLA'}, not the stock kernel: {fault}")
@@ -84,7 +87,7 @@ def _run(op: Op, tensors: list[Any]) -> list[Any]:
 
 
 def _check_runnable(op: Op) -> None:
-    if not is_pure_tf(op):
+    if not has_reference(op):
         raise Rejected("It is not known to have no side effects, so it is never run.")
     if not all(value.type.static and dtypes.is_numeric(value.dtype) for value in (*op.inputs, *op.outputs)):
         raise Rejected("Its operands are not all numbers of a known shape.")
@@ -100,12 +103,13 @@ def _check_runnable(op: Op) -> None:
 
 
 def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
-    """Run a pure op in TensorFlow on the CPU, by the `route` that is sound for it."""
+    """Run a pure op in TensorFlow or LiteRT on the CPU, by the `route` that is sound for it."""
     _check_runnable(op)
-    tf = tensorflow()
     if has(op, Trait.READS_SHAPE) and not has(op, Trait.REPEATS):  # the same answer, without holding the tensor
         return [_shape_query(op.kind, array).astype(dtypes.to_numpy(op.output.dtype)) for array in arrays]
-    wide = _widens(op)
+    if op.dialect == "tfl":
+        return litert.evaluate(op, arrays)
+    tf, wide = tensorflow(), _widens(op)
     try:
         with tf.init_scope(), tf.device("/CPU:0"):
             tensors = [tf.convert_to_tensor(array) for array in arrays]
@@ -120,4 +124,4 @@ def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
 
 
 def _shape_query(kind: str, array: Array) -> Array:
-    return np.asarray({"Size": array.size, "Rank": array.ndim}.get(kind, array.shape))
+    return np.asarray({"size": array.size, "rank": array.ndim}.get(kind.lower(), array.shape))

@@ -40,16 +40,3 @@ def _module(name: str) -> Any:
 
 def empty_saved_model() -> Any:
     return _module("core.protobuf.saved_model_pb2").SavedModel()
-
-
-def tflite_tensor_types() -> Any:
-    return _module("lite.python.schema_py_generated").TensorType
-
-
-def unpacked_tflite(flatbuffer: bytes) -> Any:
-    """The file as objects that can be changed."""
-    return _module("lite.tools.flatbuffer_utils").read_model_from_bytearray(flatbuffer)
-
-
-def packed_tflite(model: Any) -> bytes:
-    return bytes(_module("lite.tools.flatbuffer_utils").convert_object_to_bytearray(model))

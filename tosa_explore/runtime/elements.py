@@ -41,6 +41,12 @@ def narrow(xp: Any, tensor: Any, dtype: str) -> Any:
     return tensor.astype(storage(dtype), copy=False)
 
 
-def scale32(value: Any, multiplier: Any, shift: Any) -> Any:
-    """TOSA's fixed-point multiplication on 64-bit integers: the product, shifted right with halves rounded up."""
-    return (value * multiplier + (np.int64(1) << (shift - 1))) >> shift
+def scale32(value: Any, multiplier: Any, shift: Any, twice: bool = False) -> Any:
+    """TOSA's fixed-point multiplication on 64-bit integers: the product, shifted right with halves rounded up.
+
+    `twice` gives what rounding at bit 31, and then again with halves away from zero, would.
+    """
+    half = np.int64(1) << (shift - 1)
+    if twice:
+        half = half + np.where(shift > 31, np.where(value >= 0, 1 << 30, -(1 << 30)), 0)
+    return (value * multiplier + half) >> shift

@@ -7,7 +7,7 @@ from weakref import WeakSet
 import numpy as np
 
 from .. import reference, verifier
-from ..dialects import WIDEN, Trait, as_current, constant_operands, has, window_kind
+from ..dialects import UNSIGNED, WIDEN, Trait, as_current, constant_operands, has, window_kind
 from ..errors import ConversionError, DeviceError
 from ..ir import Array, Graph, Op, Value, constant, dtypes
 from .devices import CPU, Device
@@ -47,9 +47,11 @@ def _check_runnable(op: Op) -> None:
 
 
 def _compute(op: Op, tensors: Sequence[Any], device: Device) -> list[Any]:
-    if op.dialect == "tf":
+    if op.dialect in ("tf", "tfl"):
         arrays = [device.download(tensor, value.dtype) for tensor, value in zip(tensors, op.inputs)]
         return [device.upload(array, value.dtype) for array, value in zip(reference.evaluate(op, arrays), op.outputs)]
+    if op.name == UNSIGNED:
+        return [tensors[0].view(np.uint8) ^ np.uint8(128)]
     if op.name == WIDEN:
         return [tensors[0].astype(dtypes.to_numpy(op.output.dtype))]
     if (current := as_current(op)) != [op]:

@@ -22,11 +22,13 @@ from . import (
     repairs,
     resizing,
     spellings,
+    tflite,
 )
 
 _MODULES = (
     spellings,
     folding,
+    *tflite.MODULES,
     carriers,
     layout,
     pools,

@@ -54,12 +54,6 @@ def _widened(carrier: Value, like: Value, b: Builder) -> Value:
     return b.ops[-1].output
 
 
-def _cast(x: Value, dtype: str, b: Builder) -> Value:
-    """TensorFlow's cast, for a later rule to convert."""
-    b.ops.append(b.root.derived("tf.Cast", [x], [Value(Type(x.shape, dtype))]))
-    return b.ops[-1].output
-
-
 def _unsigned_value(x: Value, b: Builder) -> Value:
     """An unsigned value as the i32 that it stands for."""
     return b.apply("bitwise_and", b.cast(_narrowed(x, b), "i32"), (1 << int(x.dtype[2:])) - 1)
@@ -97,7 +91,7 @@ def compare_far_floats_by_sign(op: Op, b: Builder) -> Value | None:
     def with_operands(in_its_place: Value, other: Value | None, shape: tuple[int, ...]) -> Value:
         return b.like(op, [in_its_place if each is cast.output else other or each for each in op.inputs], shape)
 
-    near = with_operands(_cast(_cast(x.value, "i32", b), "i64", b), None, op.output.shape)
+    near = with_operands(b.tf("Cast", b.tf("Cast", x.value, dtype="i32"), dtype="i64"), None, op.output.shape)
     far = with_operands(x.value, constant(0, x.value.dtype), x.value.shape)
     return b.where(((x < -(2**31)) | (x >= 2**31)).value, far, near)
 
@@ -125,7 +119,7 @@ def resize_as_float(op: Op, b: Builder) -> Value | None:
     """A bilinear resize gives floats, so an image of a type that TOSA does not have can become floats first."""
     if op.inputs[0].dtype not in CARRIERS:
         return None
-    return b.like(op, (_cast(op.inputs[0], "f32", b), *op.inputs[1:]), op.output.shape)
+    return b.like(op, (b.tf("Cast", op.inputs[0], dtype="f32"), *op.inputs[1:]), op.output.shape)
 
 
 @rule("tosa.cast", "housekeeping", repairs="type")

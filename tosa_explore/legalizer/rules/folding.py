@@ -3,8 +3,8 @@
 import numpy as np
 
 from ... import reference
-from ...dialects import Trait, has, is_pure_tf
-from ...ir import Diagnostic, Op, Value, constant, dtypes, stand_in
+from ...dialects import Trait, has, has_reference
+from ...ir import Op, Value, constant, dtypes, stand_in
 from ..builder import FOLDED_FREELY, Builder
 from ..rule import Decline, rule
 
@@ -29,8 +29,7 @@ def drop_assert(op: Op, b: Builder) -> tuple[Value, ...]:
         b.say("This assertion always holds.")
         return ()
     text = "This assertion is no longer checked. Where it fails, TensorFlow raises an error and the TOSA carries on."
-    b.say(text)
-    b.notes.append(Diagnostic.at(op, "assertion-dropped", text, severity="note"))
+    b.note("assertion-dropped", text)
     return ()
 
 
@@ -46,16 +45,16 @@ def fold_splat(op: Op, b: Builder) -> Value | None:
 
 @rule("", "housekeeping", early=True)
 def fold_constant(op: Op, b: Builder) -> list[Value] | None:
-    """An op whose inputs are all known now is run once, by TensorFlow, and its result becomes a constant."""
+    """An op whose inputs are all known now is run once, by TensorFlow or LiteRT, and its result becomes a constant."""
     asks_shape = has(op, Trait.READS_SHAPE) and all(dtypes.is_numeric(value.dtype) for value in op.inputs)
-    if not is_pure_tf(op) or not (asks_shape or all(value.data is not None for value in op.inputs)):
+    if not has_reference(op) or not (asks_shape or all(value.data is not None for value in op.inputs)):
         return None
     if has(op, Trait.REPEATS) and op.output.size > FOLDED_FREELY and op.output.dtype not in ("i64", "f64"):
         return None  # the op is far smaller than its result
     try:
         arrays = reference.evaluate(op, [stand_in(value) if value.data is None else value.data for value in op.inputs])
     except reference.Rejected as error:
-        raise Decline(f"TensorFlow cannot compute it. {error}") from error
+        raise Decline(f"{'TFLite' if op.dialect == 'tfl' else 'TensorFlow'} cannot compute it. {error}") from error
     known = f"The shape of its {op.inputs[0].type} input is" if asks_shape else "Its inputs are"
     b.say(f"{known} known, so this {op.kind} becomes a constant: {', '.join(str(v.type) for v in op.outputs)}.")
     return [constant(array, value.dtype, value.name) for array, value in zip(arrays, op.outputs)]

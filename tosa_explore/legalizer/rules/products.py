@@ -39,16 +39,13 @@ def lower_einsum(op: Op, b: Builder) -> Value:
     return b.transpose(b.reshape(product, [size[label] for label in order]), [*map(order.index, result)])
 
 
-@rule("MatMul BatchMatMul BatchMatMulV2")
-def lower_matmul(op: Op, b: Builder) -> Value:
-    """TOSA's matmul takes exactly one batch axis and no transposes. Half types are summed in f32."""
-    if not dtypes.is_float(op.output.dtype):
-        raise Decline(f"TOSA's integer matmul widens its result, so none maps {op.output.dtype} to {op.output.dtype}.")
+def matmul_operands(b: Builder, op: Op, left: Value, right: Value) -> tuple[Value, Value]:
+    """With the op's transposes done, and with one batch axis of the same size."""
     batch = op.output.shape[:-2]
     flags = (("transpose_a", "adj_x"), ("transpose_b", "adj_y"))
     left, right = (
         b.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2)) if any(map(op.attrs.get, keys)) else x
-        for x, keys in zip(op.inputs, flags)
+        for x, keys in zip((left, right), flags)
     )
 
     def batched(x: Value) -> Value:
@@ -57,8 +54,15 @@ def lower_matmul(op: Op, b: Builder) -> Value:
         return b.reshape(x, (-1, *x.shape[-2:]))
 
     if math.prod(right.shape[:-2]) == 1:  # one matrix for the whole batch, so the batch joins the rows
-        left, right = b.reshape(left, (1, -1, left.shape[-1])), b.reshape(right, (1, *right.shape[-2:]))
-    else:
-        left, right = batched(left), batched(right)
+        return b.reshape(left, (1, -1, left.shape[-1])), b.reshape(right, (1, *right.shape[-2:]))
+    return batched(left), batched(right)
+
+
+@rule("MatMul BatchMatMul BatchMatMulV2")
+def lower_matmul(op: Op, b: Builder) -> Value:
+    """TOSA's matmul takes exactly one batch axis and no transposes. Half types are summed in f32."""
+    if not dtypes.is_float(op.output.dtype):
+        raise Decline(f"TOSA's integer matmul widens its result, so none maps {op.output.dtype} to {op.output.dtype}.")
+    left, right = matmul_operands(b, op, *op.inputs)
     product = b.tosa("matmul", left, right, zero(left.dtype), zero(left.dtype), dtype="f32")
     return b.reshape(b.cast(product, op.output.dtype), op.output.shape)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import reference
+from ...dialects import Trait, has
 from ...dialects.tosa.level import MAX_SCALE
 from ...ir import Array, Op, Type, Value, constant, dtypes
 from ..builder import Builder, shape_operand
@@ -50,7 +51,7 @@ def _sampling(op: Op, axis: int) -> _Sampling:
     if op.attrs.get("half_pixel_centers"):
         return _Sampling.reduced(size, out, 2 * out, 2 * size, size - out)
     from_corner = _Sampling.reduced(size, out, out, size, 0)
-    if op.kind == "ResizeNearestNeighbor":  # TensorFlow rounds down here, and TOSA to the nearest
+    if has(op, Trait.MOVES):  # TensorFlow rounds down here, and TOSA to the nearest
         return from_corner.moved(-1, 2)
     return from_corner
 
@@ -73,19 +74,19 @@ def _in_one_op(b: Builder, op: Op, x: Value, mode: str) -> Value | None:
     return result
 
 
-def _picked_by_tensorflow(op: Op, size: int, out: int) -> Array:
-    """Which cell each output takes. TensorFlow works in f32, so near a tie only it can say."""
-    cells, target = constant(np.arange(size).reshape(1, size, 1, 1), "i32"), constant([out, 1], "i32")
-    probe = replace(op, inputs=(cells, target), outputs=(Value(Type((1, out, 1, 1), "i32")),))
-    return reference.evaluate(probe, [np.asarray(value.data) for value in probe.inputs])[0].ravel()
+def _picked_by_the_source(op: Op, size: int, out: int) -> Array:
+    """Which cell each output takes. TensorFlow and TFLite work in f32, so near a tie only they can say."""
+    cells, target = constant(np.arange(size).reshape(1, size, 1, 1), "f32"), constant([out, 1], "i32")
+    probe = replace(op, inputs=(cells, target), outputs=(Value(Type((1, out, 1, 1), "f32")),))
+    return reference.evaluate(probe, [np.asarray(value.data) for value in probe.inputs])[0].ravel().astype(int)
 
 
-@rule("ResizeNearestNeighbor")
+@rule("ResizeNearestNeighbor tfl.resize_nearest_neighbor")
 def lower_nearest_resize(op: Op, b: Builder) -> Value:
     """TOSA's resize takes exact fractions. Where those would pick another cell than TensorFlow's floats do, or exceed
     TOSA's limits, the cells are gathered by index."""
     x = op.inputs[0]
-    picks = {axis: _picked_by_tensorflow(op, x.shape[axis], op.output.shape[axis]) for axis in (1, 2)}
+    picks = {axis: _picked_by_the_source(op, x.shape[axis], op.output.shape[axis]) for axis in (1, 2)}
     same = all(np.array_equal(_sampling(op, axis).nearest(), cells) for axis, cells in picks.items())
     if same and (resized := _in_one_op(b, op, x, "NEAREST_NEIGHBOR")):
         return resized

@@ -64,9 +64,5 @@ def _rescale(xp: Any, op: Op, x: Any, multiplier: Any, shift: Any, *_: Any) -> A
     value -= input_zp
     if not op.attrs["per_channel"]:
         shift, multiplier = shift[0], multiplier[0]
-    if op.attrs["rounding_mode"] == "DOUBLE_ROUND":
-        nudge = xp.where(shift > 31, xp.where(value >= 0, 1 << 30, -(1 << 30)), 0)
-        scaled = scale32(value * multiplier + nudge, 1, shift)
-    else:
-        scaled = scale32(value, multiplier, shift)
+    scaled = scale32(value, multiplier, shift, twice=op.attrs["rounding_mode"] == "DOUBLE_ROUND")
     return xp.clip(scaled + (output_zp & high if op.attrs["output_unsigned"] else output_zp), low, high)

@@ -50,7 +50,7 @@ class _Pictures:
 
 def _findings(report: Report, pictures: _Pictures) -> Iterator[str]:
     model = report.result.model
-    lines = [] if model.from_tflite else model.text.split("\n")  # that text is the converter's, not the user's
+    lines = model.text.split("\n") if model.text else []
     findings = report.findings()
     if findings:
         yield "<h2>Findings and repairs</h2>"

@@ -1,0 +1,1 @@
+"""TensorFlow Lite, with the names of MLIR's `tfl` dialect. `table.py` has its rows."""

@@ -1,0 +1,30 @@
+"""What a TFLite op's row says, beyond what every row does."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...ir import Value, constant
+from ..rows import Row
+
+ABSENT = constant(np.empty(0), "f32")
+"""Stands for an optional operand that is left out, such as a bias."""
+
+
+def is_absent(value: Value) -> bool:
+    return value.data is not None and value.type == ABSENT.type
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiteRow(Row):
+    options: str = ""
+    """The table in the file's schema that holds its attributes."""
+    twin: str = ""
+    """The TensorFlow op that does the same on the same operands, if they are not quantized."""
+    version: int = 1
+    """The oldest version of the op that the interpreter has."""
+    has_optional_operands: bool = False
+    weights: tuple[int, ...] = ()
+    """The operands that dynamic-range quantization stores as int8, although the op works on floats."""
+    state: tuple[int, ...] = ()
+    """The operands that the interpreter keeps from one run to the next."""

@@ -1,0 +1,153 @@
+"""One row for each TFLite op that the library knows, in alphabetical order. Most take their facts from TensorFlow's."""
+
+from dataclasses import fields
+from typing import Any
+
+from .. import ranges, sums, tf
+from ..rows import Error, LastBit, Row, Trait
+from .row import LiteRow
+
+MEDIAPIPE_TRANSPOSED = "custom.Convolution2DTransposeBias"
+"""MediaPipe's transposed convolution with a bias. A custom op's kind is its code after "custom."."""
+
+
+def _like(kind: str, options: str = "", **changes: Any) -> LiteRow:
+    """For an op that has the facts of a TensorFlow op, but other operands or attributes."""
+    facts = {each.name: getattr(tf.ROWS[kind], each.name) for each in fields(Row)}
+    facts["traits"] &= ~Trait.WIDENED
+    return LiteRow(**facts | changes, options=options)
+
+
+def _twin(kind: str, options: str = "", **changes: Any) -> LiteRow:
+    return _like(kind, options, twin=kind, **changes)
+
+
+def _layer(kind: str, options: str, **changes: Any) -> LiteRow:
+    """For an op with a weight and, perhaps, a bias."""
+    return _like(kind, options, has_optional_operands=True, weights=(1,), **changes)
+
+
+def _own(error: Error, last_bit: LastBit, **more: Any) -> LiteRow:
+    return LiteRow(True, error, last_bit, ranges.anything, **more)
+
+
+ROWS: dict[str, LiteRow] = {
+    "abs": _twin("Abs"),
+    "add": _twin("AddV2", "Add"),
+    "add_n": _twin("AddN"),
+    "arg_max": _twin("ArgMax", "ArgMax"),
+    "arg_min": _twin("ArgMin", "ArgMin"),
+    "average_pool_2d": _like("AvgPool", "Pool2D"),
+    "batch_matmul": _twin("BatchMatMulV2", "BatchMatMul", weights=(1,)),
+    "batch_to_space_nd": _twin("BatchToSpaceND"),
+    "bitwise_xor": _twin("BitwiseXor"),
+    "broadcast_args": _twin("BroadcastArgs"),
+    "broadcast_to": _twin("BroadcastTo", version=2),
+    "cast": _twin("Cast"),
+    "ceil": _twin("Ceil"),
+    "concatenation": _like("ConcatV2", "Concatenation"),
+    "conv_2d": _layer("Conv2D", "Conv2D"),
+    "conv_3d": _layer("Conv3D", "Conv3D"),
+    "conv_3d_transpose": _layer("Conv3DBackpropInputV2", "Conv3D"),
+    "cos": _twin("Cos"),
+    "cumsum": _twin("Cumsum", "Cumsum"),
+    "densify": _like("Identity"),
+    "depth_to_space": _twin("DepthToSpace", "DepthToSpace"),
+    "depthwise_conv_2d": _layer("DepthwiseConv2dNative", "DepthwiseConv2D"),
+    "dequantize": _own(Error.EXACT, LastBit.PASSED_ON),
+    "div": _twin("Div", "Div"),
+    "elu": _twin("Elu"),
+    "embedding_lookup": _like("Gather", index_operand=0, weights=(1,)),
+    "equal": _twin("Equal"),
+    "exp": _twin("Exp"),
+    "expand_dims": _twin("ExpandDims"),
+    "fake_quant": _like("FakeQuantWithMinMaxArgs", "FakeQuant"),
+    "fill": _twin("Fill"),
+    "floor": _twin("Floor"),
+    "floor_div": _twin("FloorDiv"),
+    "floor_mod": _twin("FloorMod"),
+    "fully_connected": _layer("MatMul", "FullyConnected", terms=sums.of_dense_layer),
+    "gather": _like("GatherV2", "Gather"),
+    "gather_nd": _twin("GatherNd"),
+    "gelu": _own(Error.GATED, LastBit.BLURRED, options="Gelu"),
+    "greater": _twin("Greater"),
+    "greater_equal": _twin("GreaterEqual"),
+    "hard_swish": _own(Error.GATED, LastBit.BLURRED),
+    "l2_normalization": _own(Error.NORMALIZED, LastBit.BLURRED, options="L2Norm"),
+    "leaky_relu": _twin("LeakyRelu", "LeakyRelu"),
+    "less": _twin("Less"),
+    "less_equal": _twin("LessEqual"),
+    "log": _twin("Log"),
+    "log_softmax": _twin("LogSoftmax"),
+    "logical_and": _twin("LogicalAnd"),
+    "logical_not": _twin("LogicalNot"),
+    "logical_or": _twin("LogicalOr"),
+    "logistic": _twin("Sigmoid"),
+    "max_pool_2d": _like("MaxPool", "Pool2D"),
+    "maximum": _twin("Maximum"),
+    "mean": _twin("Mean", "Reducer"),
+    "minimum": _twin("Minimum"),
+    "mirror_pad": _twin("MirrorPad", "MirrorPad"),
+    "mul": _twin("Mul", "Mul"),
+    "neg": _twin("Neg"),
+    "not_equal": _twin("NotEqual"),
+    "one_hot": _twin("OneHot", "OneHot"),
+    "pack": _twin("Pack", "Pack"),
+    "pad": _twin("Pad"),
+    "padv2": _twin("PadV2"),
+    "pow": _twin("Pow"),
+    "prelu": _like("LeakyRelu"),
+    "quantize": _own(Error.EXACT, LastBit.MAGNIFIED),
+    "range": _twin("Range"),
+    "rank": _twin("Rank"),
+    "reduce_all": _twin("All", "Reducer"),
+    "reduce_any": _twin("Any", "Reducer"),
+    "reduce_max": _twin("Max", "Reducer"),
+    "reduce_min": _twin("Min", "Reducer"),
+    "reduce_prod": _twin("Prod", "Reducer"),
+    "relu": _twin("Relu"),
+    "relu6": _twin("Relu6"),
+    "relu_0_to_1": _like("Relu6", values=ranges.between(0, 1)),
+    "relu_n1_to_1": _like("Relu6", values=ranges.between(-1, 1)),
+    "reshape": _like("Reshape", "Reshape"),
+    "resize_bilinear": _twin("ResizeBilinear", "ResizeBilinear", last_bit=LastBit.BLURRED),
+    "resize_nearest_neighbor": _like("ResizeNearestNeighbor", "ResizeNearestNeighbor"),
+    "reverse_v2": _twin("ReverseV2"),
+    "right_shift": _twin("RightShift"),
+    "round": _twin("Round"),
+    "rsqrt": _twin("Rsqrt"),
+    "scatter_nd": _twin("ScatterNd"),
+    "select": _twin("Select"),
+    "select_v2": _twin("SelectV2"),
+    "shape": _twin("Shape", "Shape"),
+    "sign": _twin("Sign"),
+    "sin": _twin("Sin"),
+    "slice": _twin("Slice"),
+    "softmax": _like("Softmax", "Softmax"),
+    "space_to_batch_nd": _twin("SpaceToBatchND"),
+    "space_to_depth": _twin("SpaceToDepth", "SpaceToDepth"),
+    "split": _twin("Split", "Split"),
+    "split_v": _twin("SplitV", "SplitV"),
+    "sqrt": _twin("Sqrt"),
+    "square": _twin("Square"),
+    "squared_difference": _twin("SquaredDifference"),
+    "squeeze": _twin("Squeeze", "Squeeze"),
+    "strided_slice": _twin("StridedSlice", "StridedSlice"),
+    "sub": _twin("Sub", "Sub"),
+    "sum": _twin("Sum", "Reducer"),
+    "tanh": _twin("Tanh"),
+    "tile": _twin("Tile"),
+    "transpose": _twin("Transpose"),
+    "transpose_conv": _layer("Conv2DBackpropInput", "TransposeConv"),
+    "unidirectional_sequence_lstm": _own(
+        Error.RECURRENT,
+        LastBit.BLURRED,
+        options="UnidirectionalSequenceLSTM",
+        has_optional_operands=True,
+        weights=(*range(1, 12), 16),
+        state=(18, 19),
+    ),
+    "unpack": _twin("Unpack", "Unpack"),
+    "zeros_like": _twin("ZerosLike"),
+    MEDIAPIPE_TRANSPOSED: _layer("Conv2DBackpropInput", ""),
+}

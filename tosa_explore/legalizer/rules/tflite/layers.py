@@ -1,0 +1,177 @@
+"""Quantized convolutions, dense layers, pools and resizes."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ....dialects import Window
+from ....ir import Array, Op, Value, constant
+from ...builder import Builder, shape_operand, zero
+from ...rule import Decline
+from ..layout import by, check_source, padding_sentence, window
+from ..products import matmul_operands
+from .codes import UINT8_OFFSET, Grid, activated, from_centred, requantized, signed
+from .declaring import quantized_rule
+from .dense_rounding import matching_factor, scaled_with_62_bits
+from .fixed_point import ONE, Factor, rescale
+from .floats import bias_of, check_weights_format
+
+_POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
+_UNIT = 1 << 10  # TFLite's bilinear resize places its samples in these parts of a cell
+
+
+def _real_factor(op: Op, x: Value, b: Builder) -> Array:
+    """What turns a sum of products of codes into the result's codes, for each channel or for all."""
+    data, weight, result = Grid.of(x), Grid.of(op.inputs[1]), Grid.of(op.output)
+    in_f32 = x.dtype == "ui8" or op.kind == "batch_matmul"  # as TFLite's kernels for these do
+    product = data.scale * weight.scales if in_f32 else data.scale * weight.scales.astype(np.float64)
+    real: Array = product.astype(np.float64) / result.scale
+    which = f"Each of the {len(real)} channels has a factor of its own. The first" if len(real) > 1 else "The factor"
+    b.say(
+        f"The zero points {data.zero_point} and {weight.zero_point} are taken from the input and the weight, and the "
+        f"products are summed. {which} is {data.scale:.4g} × {weight.scales[0]:.4g} / {result.scale:.4g}, "
+        f"or {real[0]:.4g}."
+    )
+    return real
+
+
+def _summed(b: Builder, kind: str, x: Value, weight: Value, bias: Value | None, **attrs: object) -> Value:
+    """A TOSA convolution of codes. `x` and `weight` are already signed, and in TOSA's layout."""
+    op = b.root
+    data, weights = Grid.of(op.inputs[2 if op.kind == "transpose_conv" else 0]), Grid.of(op.inputs[1])
+    total = "i48" if data.dtype == "i16" else "i32"
+    if bias and bias.dtype != total:
+        if bias.data is None:
+            raise Decline(f"Its bias is {bias.dtype} and is computed at run time, and TOSA needs one of {total}.")
+        bias = constant(bias.data, total)
+    zero_points = (constant([grid.zero_point], grid.dtype) for grid in (data, weights))
+    operands = (x, weight, b.reshape(bias, [-1]) if bias else zero(total), *zero_points)
+    return b.tosa(kind, *operands, dtype=total, acc_type=total, **attrs)
+
+
+def _rescaled(b: Builder, op: Op, sums: Value, real: Array) -> Value:
+    factor, zero_point = Factor.of(real), Grid.of(op.output).zero_point
+    if sums.dtype == "i48":
+        b.say(f"The sums have 48 bits, so a rescale applies that as {factor.in_16_bits()}, and rounds once.")
+    else:
+        b.say(
+            f"A rescale applies that as {factor}, and adds the zero point {zero_point}. Like TFLite, it rounds twice: "
+            "after the multiplication, and again after the shift."
+        )
+    return requantized(b, op, sums, factor)
+
+
+def _grouped(b: Builder, x: Value, weight: Value, bias: Value | None, found: Window) -> Value:
+    inputs, groups = weight.shape[-1], x.shape[-1] // weight.shape[-1]
+    outputs = weight.shape[0] // groups
+    parts = [
+        _summed(
+            b,
+            "conv2d",
+            b.slice_axis(x, 3, group * inputs, inputs) if groups > 1 else x,
+            b.slice_axis(weight, 0, group * outputs, outputs),
+            bias and b.slice_axis(bias, 0, group * outputs, outputs),
+            **found.tosa_attrs(),
+        )
+        for group in range(groups)
+    ]
+    if groups > 1 and parts[0].dtype == "i48":
+        raise Decline("It has groups and int16 codes, and TOSA cannot join sums of 48 bits.")
+    return b.concat(parts, 3)
+
+
+@quantized_rule("conv_2d depthwise_conv_2d transpose_conv")
+def lower_quantized_conv(op: Op, b: Builder) -> Value:
+    """A code q stands for (q - zero point) * scale. So a quantized convolution sums products of plain integers, and the
+    three scales meet in one factor at the end. That factor becomes an integer multiplier and a shift to the right."""
+    found = window(op)
+    x, bias = op.inputs[found.operand], bias_of(op, 3 if found.kind == "transposed" else 2)
+    b.say(padding_sentence(op, found))
+    real, codes, weight = _real_factor(op, x, b), signed(b, x), signed(b, op.inputs[1])
+    if found.kind == "conv":
+        sums = _grouped(b, codes, weight, bias, found)
+    elif found.kind == "depthwise":
+        weight = b.reshape(weight, (*weight.shape[1:3], x.shape[-1], -1))
+        sums = _summed(b, "depthwise_conv2d", codes, weight, bias, **found.tosa_attrs())
+    else:
+        check_source(found.axes, x)
+        sums = _summed(b, "transpose_conv2d", codes, weight, bias, **found.tosa_attrs())
+    if sums.dtype == "i48" and bias and bias.dtype == "i32":  # then TFLite sums in 32 bits too
+        sums = rescale(b, sums, ONE, "i32")
+    return _rescaled(b, op, sums, real)
+
+
+@quantized_rule("fully_connected")
+def lower_quantized_dense(op: Op, b: Builder) -> Value:
+    """TOSA has no dense layer, so it is a 1x1 convolution. TFLite's kernel scales the sums in f64 and rounds once,
+    where its convolutions round twice. So the multiplier is tried on the sums beside every half, and is kept only if it
+    gives TFLite's code for all of them."""
+    check_weights_format(op)
+    x, weight, grid = op.inputs[0], op.inputs[1], Grid.of(op.output)
+    real, (outputs, inputs) = _real_factor(op, x, b), weight.shape
+    rows, filters = b.reshape(signed(b, x), (-1, 1, 1, inputs)), b.reshape(signed(b, weight), (outputs, 1, 1, inputs))
+    sums = _summed(b, "conv2d", rows, filters, bias_of(op, 2), **_POINTWISE)
+    if grid.dtype == "i8" and (factor := matching_factor(real, grid)):
+        b.say(f"A rescale applies that as {factor}, rounds once, and adds the zero point {grid.zero_point}.")
+        return b.reshape(requantized(b, op, sums, factor, "SINGLE_ROUND"), op.output.shape)
+    b.say("No multiplier of 31 bits gives every code, so the sums are multiplied by one of 62 bits, in two halves.")
+    steps = scaled_with_62_bits(b, rescale(b, sums, ONE, "i32") if sums.dtype == "i48" else sums, real, grid)
+    return b.reshape(from_centred(b, op, steps), op.output.shape)
+
+
+@quantized_rule("batch_matmul")
+def lower_quantized_matmul(op: Op, b: Builder) -> Value:
+    """TOSA's matmul takes the zero points from both operands and gives wide sums. A rescale turns those into codes."""
+    real, grids = _real_factor(op, op.inputs[0], b), [Grid.of(value) for value in op.inputs]
+    left, right = (b.cast(signed(b, value), grids[0].dtype) for value in op.inputs)
+    left, right = matmul_operands(b, op, left, right)
+    zero_points = (constant([grid.zero_point], left.dtype) for grid in grids)
+    sums = b.tosa("matmul", left, right, *zero_points, dtype="i48" if left.dtype == "i16" else "i32")
+    return b.reshape(_rescaled(b, op, sums, real), op.output.shape)
+
+
+@quantized_rule("max_pool_2d average_pool_2d", "window")
+def lower_quantized_pool(op: Op, b: Builder) -> Value:
+    """A pool's input and output share their scale and zero point, so it works on the codes as they are. TFLite rounds
+    an average's halves away from the code 0, not from the zero point, so TOSA's pool is given no zero point."""
+    found, x = window(op), op.inputs[0]
+    codes = signed(b, x)
+    b.say(f"A {by(found.each('kernel'))} window with stride {by(found.each('stride'))}. {padding_sentence(op, found)}")
+    attrs: dict[str, Any] = found.tosa_attrs()
+    if found.kind == "max":
+        return activated(b, op, b.tosa("max_pool2d", codes, **attrs, nan_mode="PROPAGATE"))
+    code_zero = constant([-UINT8_OFFSET if x.dtype == "ui8" else 0], codes.dtype)
+    return activated(b, op, b.tosa("avg_pool2d", codes, code_zero, code_zero, **attrs, acc_type="i32"))
+
+
+def _sampling(op: Op, axis: int) -> tuple[int, int, int]:
+    """TFLite's step and first place in 1024ths of a cell, and how far the last place lies past the last cell."""
+    size, out = op.inputs[0].shape[axis], op.output.shape[axis]
+    cells, gaps = (size - 1, out - 1) if op.attrs.get("align_corners") and out > 1 else (size, out)
+    step = (_UNIT * cells + gaps // 2) // gaps
+    offset = step // 2 - _UNIT // 2 if op.attrs.get("half_pixel_centers") else 0
+    return step, offset, (out - 1) * step + offset - (size - 1) * _UNIT
+
+
+@quantized_rule("resize_bilinear")
+def lower_quantized_resize(op: Op, b: Builder) -> Value | None:
+    """TFLite places its samples in 1024ths of a cell, and TOSA's resize can be given the same fractions. It leaves the
+    blend multiplied by both denominators, and a rescale divides by them."""
+    x = op.inputs[0]
+    if x.dtype != "i8":
+        return None
+    scale, offsets, borders = [], [], []
+    for step, offset, border in (_sampling(op, 1), _sampling(op, 2)):
+        common = math.gcd(_UNIT, step, offset)
+        scale += [_UNIT // common, step // common]
+        offsets.append(offset // common)
+        borders.append(border // common)
+    blend = b.tosa("resize", x, *map(shape_operand, (scale, offsets, borders)), dtype="i32", mode="BILINEAR")
+    exact = Factor.of(1 / (scale[0] * scale[2]))
+    away = Factor(exact.multipliers + 1, exact.shifts)
+    b.say(
+        f"The blend is {scale[0] * scale[2]} times too large. {away} is a little more than the inverse of that, so "
+        "halves go away from 0."
+    )
+    return rescale(b, blend, away, "i8", rounding="SINGLE_ROUND")
