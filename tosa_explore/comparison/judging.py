@@ -77,7 +77,7 @@ def _compared(result: Result, inputs: Sequence[Array], device: Device, progress:
     found = _judged(run, reruns(source, inputs, result.precision))
     if all_tosa and found.ok and not found.layers:  # the steps only dropped ops that did nothing
         return nothing
-    notes = whole_file_findings(result.model, inputs, run.references) if result.model.from_tflite else []
+    notes = whole_file_findings(result.model, inputs, run) if result.model.from_tflite else []
     if found.reference is Reference.SOURCE:
         text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
         notes.append(Diagnostic("own-reference", text, severity="note"))

@@ -144,7 +144,7 @@ class Lockstep:
             return
         with self._timed("tensorflow"):
             results = execute_op(op, arrays)
-        if has_reference(op) and (route := reference.route(op)):
+        if has_reference(op) and (route := reference.route(op, arrays)):
             text = f"{'The interpreter' if op.dialect == 'tfl' else 'TensorFlow'} ran this op {route}."
             self.findings.append(Diagnostic.at(op, "reference-route", text, severity="note"))
         points = [self.checkpoints.get(value) for value in op.outputs]

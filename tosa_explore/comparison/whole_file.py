@@ -1,24 +1,27 @@
 """Runs a .tflite file as it stands. If we had misread it, both sides of the comparison would share that fault."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from ..frontends import Model
-from ..ir import Array, Diagnostic, Value
+from ..ir import Array, Diagnostic
 from ..reference import Rejected, litert
+from .lockstep import Lockstep
 from .outputs import far_elements, tolerance
 
 
-def _why_not_whole(model: Model) -> str:
+def _why_not_whole(model: Model, findings: Sequence[Diagnostic]) -> str:
     if model.chosen.keys() & {"inputs", "outputs"}:
         return "only a part of it was converted"
-    if any(op.dialect != "tfl" or litert.route(op) for op in model.graph.ops):
-        return "it has Flex ops, custom ops or dynamic-range weights"
+    if any(op.dialect != "tfl" for op in model.graph.ops):
+        return "it cannot run Flex ops"
+    if any(each.code == "reference-route" for each in findings):
+        return "some ops could not be run with its reference kernels as they stand"
     return ""
 
 
-def whole_file_findings(model: Model, inputs: Sequence[Array], by_op: Mapping[Value, Array]) -> list[Diagnostic]:
-    """`by_op` has the outputs that the interpreter gave when it ran our reading of the file, one op at a time."""
-    graph, why_not = model.graph, _why_not_whole(model)
+def whole_file_findings(model: Model, inputs: Sequence[Array], run: Lockstep) -> list[Diagnostic]:
+    """In `run` the interpreter has run our reading of the file, one op at a time."""
+    graph, by_op, why_not = model.graph, run.references, _why_not_whole(model, run.findings)
     named = {value.name: array for value, array in zip(graph.inputs, inputs)}
     try:
         whole = {} if why_not else litert.run_file(model.flatbuffer, model.function, named)

@@ -132,8 +132,7 @@ def _model(name: str, reader: _Reader, function: str | None) -> Model:
 
 def from_tflite(name: str, flatbuffer: bytes, function: str | None) -> Model:
     try:
-        with litert.as_rejection():
-            litert.interpreter(flatbuffer)  # which verifies the whole file
+        litert.verify(flatbuffer)
         return _model(name, _Reader(flatbuffer), function)
     except InputError:
         raise

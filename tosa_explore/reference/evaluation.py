@@ -52,10 +52,10 @@ def _rounds_integers(op: Op) -> bool:
     return op.kind == "Round" and not dtypes.is_float(op.output.dtype)
 
 
-def route(op: Op) -> str:
+def route(op: Op, arrays: Sequence[Array]) -> str:
     """How `evaluate` gets this op's reference, or "" for TensorFlow's ordinary CPU kernel."""
     if op.dialect == "tfl":
-        return litert.route(op)
+        return litert.route(op, arrays)
     parts = []
     if fault := _kernel_fault(op):
         parts.append(f"{'between transposes' if _transposes(op) else 'through XLA'}, not the stock kernel: {fault}")

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
-import flatbuffers
 import numpy as np
 
 from ..dialects import lite_row
@@ -16,31 +15,29 @@ from ..dialects.tfl.table import MEDIAPIPE_TRANSPOSED
 from ..dialects.tfl.weights import with_float_weights
 from ..ir import Array, Op, Type, Value, dtypes
 from .calls import Rejected
+from .lite_process import ask
 from .lite_schema import mediapipe_options, options_of, schema, tensor_type
 
-_UNSET = (0, 7, 0)
-"""The shape that a result is given when we ask for its real one. No op gives it by chance."""
 _SMALL = 32  # elements; shapes, axes and pads are no larger
-
-
-def interpreter(flatbuffer: bytes, has_custom_ops: bool = False) -> Any:
-    """Only the default kernels run MediaPipe's op."""
-    library = importlib.import_module("ai_edge_litert.interpreter")
-    kernels = library.OpResolverType.AUTO if has_custom_ops else library.OpResolverType.BUILTIN_REF
-    return library.Interpreter(model_content=flatbuffer, experimental_op_resolver_type=kernels)
+_REFERENCE, _OPTIMIZED, _DEFAULT = "BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
+_LARGEST_SOFTMAX_SUM = 512
+_NOISE = re.compile(r"\S*\.(cc|h):\d+ |Node number \d+ .*|Failed to allocate tensors", re.DOTALL)
 
 
 @contextmanager
-def as_rejection() -> Iterator[None]:
+def _as_rejection() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
-        cause = re.sub(
-            r"\S*\.(cc|h):\d+ |Node number \d+ .*|Failed to allocate tensors", "", str(error), flags=re.DOTALL
-        )
-        raise Rejected(
-            f"LiteRT says: {' '.join(cause.split())[:300].rstrip('.') or 'it cannot run this op'}."
-        ) from error
+        cause = " ".join(_NOISE.sub("", str(error)).split())[:300].rstrip(".")
+        raise Rejected(f"LiteRT says: {cause or 'it cannot run this op'}.") from error
+
+
+def verify(flatbuffer: bytes) -> None:
+    """Raises Rejected unless every part of the file is where it says. No kernel runs."""
+    library = importlib.import_module("ai_edge_litert.interpreter")
+    with _as_rejection():
+        library.Interpreter(model_content=flatbuffer, experimental_op_resolver_type=library.OpResolverType[_REFERENCE])
 
 
 @dataclass(frozen=True)
@@ -56,9 +53,12 @@ class _AlignedBuffer:
         return buffer.Pack(builder)
 
 
-def _tensor(type_: Type, shape: Sequence[int]) -> Any:
-    tensor = schema().TensorT()
-    tensor.shape, tensor.type = list(shape), tensor_type(type_.dtype)
+def _tensor(type_: Type) -> Any:
+    """An open size is 0 until a kernel sets it."""
+    tensor, dims = schema().TensorT(), type_.dims or ()
+    tensor.shape, tensor.type = [size or 0 for size in dims], tensor_type(type_.dtype)
+    if not type_.static:
+        tensor.shapeSignature = [-1 if size is None else size for size in dims]
     if grid := type_.quantization:
         tensor.quantization = schema().QuantizationParametersT()
         tensor.quantization.scale = np.array(grid.scales, np.float32)
@@ -94,7 +94,7 @@ def as_file(op: Op, stored: Sequence[Array | None]) -> bytes:
             operator.inputs.append(-1)
             continue
         operator.inputs.append(len(graph.tensors))
-        graph.tensors.append(tensor := _tensor(value.type, value.shape))
+        graph.tensors.append(tensor := _tensor(value.type))
         tensor.isVariable = index in row.state
         if data is None or tensor.isVariable:
             graph.inputs.append(operator.inputs[-1])
@@ -102,16 +102,16 @@ def as_file(op: Op, stored: Sequence[Array | None]) -> bytes:
             tensor.buffer = len(model.buffers)
             model.buffers.append(_AlignedBuffer(np.ascontiguousarray(data).reshape(-1).view(np.uint8)))
     graph.outputs = operator.outputs = list(range(len(graph.tensors), len(graph.tensors) + len(op.outputs)))
-    graph.tensors += [_tensor(value.type, value.shape if value.type.static else _UNSET) for value in op.outputs]
-    builder = flatbuffers.Builder(1024 + sum(data.nbytes + 64 for data in stored if data is not None))
+    graph.tensors += [_tensor(value.type) for value in op.outputs]
+    builder = importlib.import_module("flatbuffers").Builder(
+        1024 + sum(data.nbytes + 64 for data in stored if data is not None)
+    )
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
 
 
-def _prepared(op: Op, stored: Sequence[Array | None]) -> Any:
-    model = interpreter(as_file(op, stored), op.kind == MEDIAPIPE_TRANSPOSED)
-    model.allocate_tensors()
-    return model
+def _kernels(op: Op) -> str:
+    return _DEFAULT if op.kind == MEDIAPIPE_TRANSPOSED else _REFERENCE
 
 
 def _sets_a_shape(value: Value) -> bool:
@@ -122,34 +122,53 @@ def infer(op: Op, known: Sequence[Array | None]) -> list[Type]:
     """The result types that the interpreter allots, given the inputs whose values are `known`."""
     if not all(value.type.static and dtypes.is_numeric(value.dtype) and not value.too_large for value in op.inputs):
         return [value.type.with_dims(None) for value in op.outputs]
-    unset = replace(op, outputs=tuple(Value(value.type.with_dims(None)) for value in op.outputs))
-    with as_rejection():
-        model = _prepared(unset, [data if _sets_a_shape(value) else None for value, data in zip(op.inputs, known)])
-        shapes = [tuple(each["shape"].tolist()) for each in model.get_output_details()]
-    return [value.type.with_dims(None if shape == _UNSET else shape) for value, shape in zip(op.outputs, shapes)]
+    unset = replace(op, outputs=tuple(Value(value.type.with_dims((None,))) for value in op.outputs))
+    stored = [data if _sets_a_shape(value) else None for value, data in zip(op.inputs, known)]
+    with _as_rejection():
+        shapes = ask("shapes", as_file(unset, stored), _kernels(op))
+    return [value.type.with_dims(None if shape == (0,) else shape) for value, shape in zip(op.outputs, shapes)]
 
 
-def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
+def _run(op: Op, arrays: Sequence[Array], kernels: str) -> list[Array]:
     """The first operand that is data is fed, and the rest are stored in the file, because some kernels need that."""
-    if op.kind == "densify":  # a sparse constant is spelled out when it is read
-        return [arrays[0]]
-    as_floats = with_float_weights(op)
-    arrays = [array if new is old else new.data for old, new, array in zip(op.inputs, as_floats.inputs, arrays)]  # type: ignore[misc]
     first = next((index for index, value in enumerate(op.inputs) if not _sets_a_shape(value)), None)
     fed = [index for index in range(len(arrays)) if index == first or index in lite_row(op).state]
-    with as_rejection():
-        model = _prepared(as_floats, [None if index in fed else array for index, array in enumerate(arrays)])
-        for detail, index in zip(model.get_input_details(), fed):
-            model.set_tensor(detail["index"], np.asarray(arrays[index], order="C"))
-        model.invoke()
-        results = [np.asarray(model.get_tensor(detail["index"])) for detail in model.get_output_details()]
+    with _as_rejection():
+        flatbuffer = as_file(op, [None if index in fed else array for index, array in enumerate(arrays)])
+        named = ask("outputs", flatbuffer, kernels, {str(index): np.asarray(arrays[index], order="C") for index in fed})
+    results = [np.asarray(result) for _, result in named]
     for value, result in zip(op.outputs, results):
         if result.shape != value.shape:
             raise Rejected(f"LiteRT gives the shape {list(result.shape)}, and the op is declared to give {value.type}.")
     return results
 
 
-def route(op: Op) -> str:
+def _flat_rows(op: Op, arrays: Sequence[Array]) -> Array:
+    """The rows of an 8-bit softmax whose exponentials sum to so much that the reference kernel aborts."""
+    grid = op.inputs[0].type.quantization if op.kind == "softmax" else None
+    if grid is None or op.inputs[0].dtype == "i16":
+        return np.zeros((), bool)
+    codes = arrays[0].astype(np.float64)
+    distances = (codes - codes.max(-1, keepdims=True)) * grid.scales[0] * op.attrs.get("beta", 1)
+    return np.asarray((np.exp(distances) + 2**-19).sum(-1, keepdims=True) >= _LARGEST_SOFTMAX_SUM)
+
+
+def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
+    if op.kind == "densify":  # a sparse constant is spelled out when it is read
+        return [arrays[0]]
+    if (flat := _flat_rows(op, arrays)).any():
+        limits = np.iinfo(arrays[0].dtype)
+        peaked = np.where(np.arange(arrays[0].shape[-1]) == 0, limits.max, limits.min).astype(limits.dtype)
+        [optimized] = _run(op, arrays, _OPTIMIZED)
+        if flat.all():
+            return [optimized]
+        return [np.where(flat, optimized, _run(op, [np.where(flat, peaked, arrays[0])], _REFERENCE)[0])]
+    floats = with_float_weights(op)
+    changed = zip(op.inputs, floats.inputs, arrays)
+    return _run(floats, [array if new is old else np.asarray(new.data) for old, new, array in changed], _kernels(op))
+
+
+def route(op: Op, arrays: Sequence[Array]) -> str:
     """How `evaluate` gets this op's reference, or "" for the interpreter's reference kernel."""
     if op.kind == MEDIAPIPE_TRANSPOSED:
         return "with its default kernels, because MediaPipe's op has no reference kernel"
@@ -158,19 +177,12 @@ def route(op: Op) -> str:
             "with its dynamic-range weights as floats. It would otherwise round the activations to 8 bits too, which "
             "the TOSA does not"
         )
+    if _flat_rows(op, arrays).any():
+        return f"with its optimized kernel where no share is above 1/{_LARGEST_SOFTMAX_SUM}. The other crashes there"
     return ""
 
 
 def run_file(flatbuffer: bytes, function: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
     """The outputs of a whole file, by name."""
-    with as_rejection():
-        model = interpreter(flatbuffer)
-        if function in model.get_signature_list():
-            return dict(model.get_signature_runner(function)(**inputs))
-        for detail, array in zip(model.get_input_details(), inputs.values()):
-            model.resize_tensor_input(detail["index"], array.shape)
-        model.allocate_tensors()
-        for detail, array in zip(model.get_input_details(), inputs.values()):
-            model.set_tensor(detail["index"], array)
-        model.invoke()
-        return {detail["name"]: model.get_tensor(detail["index"]) for detail in model.get_output_details()}
+    with _as_rejection():
+        return dict(ask("outputs", flatbuffer, _REFERENCE, dict(inputs), function))

@@ -81,16 +81,19 @@ def _picked_by_the_source(op: Op, size: int, out: int) -> Array:
     return reference.evaluate(probe, [np.asarray(value.data) for value in probe.inputs])[0].ravel().astype(int)
 
 
-@rule("ResizeNearestNeighbor tfl.resize_nearest_neighbor")
-def lower_nearest_resize(op: Op, b: Builder) -> Value:
-    """TOSA's resize takes exact fractions. Where those would pick another cell than TensorFlow's floats do, or exceed
-    TOSA's limits, the cells are gathered by index."""
-    x = op.inputs[0]
+def nearest_resize(op: Op, x: Value, b: Builder) -> Value:
     picks = {axis: _picked_by_the_source(op, x.shape[axis], op.output.shape[axis]) for axis in (1, 2)}
     same = all(np.array_equal(_sampling(op, axis).nearest(), cells) for axis, cells in picks.items())
     if same and (resized := _in_one_op(b, op, x, "NEAREST_NEIGHBOR")):
         return resized
     return gather(b, gather(b, x, constant(picks[1], "i32"), 1), constant(picks[2], "i32"), 2)
+
+
+@rule("ResizeNearestNeighbor tfl.resize_nearest_neighbor")
+def lower_nearest_resize(op: Op, b: Builder) -> Value:
+    """TOSA's resize takes exact fractions. Where those would pick another cell than TensorFlow's floats do, or exceed
+    TOSA's limits, the cells are gathered by index."""
+    return nearest_resize(op, op.inputs[0], b)
 
 
 def _neighbours(op: Op, axis: int) -> tuple[Array, Array, Array]:

@@ -54,7 +54,8 @@ def add_by_shifting(op: Op, b: Builder) -> Value | None:
     *own, wanted = (round(math.log2(Grid.of(value).scale)) for value in (*op.inputs, op.output))
     if max(own) > wanted or wanted not in own:
         raise Decline("Its scales are powers of two, and TFLite then needs the result to have the coarser of the two.")
-    operands = (centred(b, value, Factor.of(2.0 ** (power - wanted))) for value, power in zip(op.inputs, own))
+    factors = (Factor.of(2.0 ** (power - wanted)).raised() for power in own)
+    operands = (rescale(b, x, factor, "i32", rounding="SINGLE_ROUND") for x, factor in zip(op.inputs, factors))
     return from_centred(b, op, b.apply(op.kind, *operands))
 
 
@@ -79,16 +80,18 @@ def lower_quantized_squared_difference(op: Op, b: Builder) -> Value:
 @quantized_rule("mul")
 def lower_quantized_mul(op: Op, b: Builder) -> Value:
     """Once the zero points are gone, the product of two codes has the product of their scales."""
-    first, second, result = (Grid.of(value).scale for value in (*op.inputs, op.output))
+    first, second, result = (float(Grid.of(value).scale) for value in (*op.inputs, op.output))
     product = b.apply("mul", *(centred(b, value) for value in op.inputs))
     b.say(f"The product has the scale {first:.4g} × {second:.4g}, and the result has {result:.4g}.")
-    return _by_factor(b, op, product, float(first * second / result))
+    return _by_factor(b, op, product, first * second / result)
 
 
 @quantized_rule("prelu")
 def lower_quantized_prelu(op: Op, b: Builder) -> Value:
     """The two branches have different scales, so each gets a rescale of its own before one is chosen."""
-    data, slope, result = (Grid.of(value).scale for value in (*op.inputs, op.output))
+    if op.inputs[1].dtype == "i16":
+        raise Decline("Its slopes are int16, and TFLite's kernel would read their bytes as int8.")
+    data, slope, result = (float(Grid.of(value).scale) for value in (*op.inputs, op.output))
     x, alpha = (Term(b, centred(b, value)) for value in op.inputs)
     above, below = Factor.of(data / result), Factor.of(data * slope / result)
     b.say(f"From 0 up the factor is {above}, and below it is {below}.")
@@ -115,4 +118,4 @@ def lower_quantized_mean(op: Op, b: Builder) -> Value:
         extra = min(count.bit_length() - 1, 32, 62 - int(factor.shifts[0]))
         factor = Factor((factor.multipliers << extra) // count, factor.shifts + extra)
     b.say(f"Each result sums {count} codes. A rescale multiplies by {factor}, and adds {result.zero_point}.")
-    return b.reshape(requantized(b, op, reduce_over(b, "sum", centred(b, x), axes), factor), op.output.shape)
+    return requantized(b, op, reduce_over(b, "sum", centred(b, x), axes), factor)

@@ -110,7 +110,7 @@ def activated(b: Builder, op: Op, codes: Value) -> Value:
         b.say(f"The fused {name} is a clamp from the code {low} to {high}.")
     elif name != "NONE":
         b.say(f"The fused {name} needs no op, because no code stands for a number outside its range.")
-    return stored_as(b, limited, op.output)
+    return stored_as(b, b.reshape(limited, op.output.shape), op.output)
 
 
 def requantized(b: Builder, op: Op, x: Value, factor: Factor, rounding: Rounding = "DOUBLE_ROUND") -> Value:

@@ -43,6 +43,10 @@ class Factor(NamedTuple):
         """For sums of 48 bits, whose products with a 31-bit multiplier would not fit 64."""
         return Factor(np.minimum((self.multipliers + 2**15) >> 16, 2**15 - 1), self.shifts - 16)
 
+    def raised(self) -> "Factor":
+        """By the least amount. If it was a power of two, one rounding then takes halves away from zero, and not up."""
+        return Factor(self.multipliers + 1, self.shifts)
+
     def __str__(self) -> str:
         return f"{self.multipliers[0]} / 2^{self.shifts[0]}"
 

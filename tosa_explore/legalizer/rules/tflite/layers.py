@@ -114,10 +114,10 @@ def lower_quantized_dense(op: Op, b: Builder) -> Value:
     sums = _summed(b, "conv2d", rows, filters, bias_of(op, 2), **_POINTWISE)
     if grid.dtype == "i8" and (factor := matching_factor(real, grid)):
         b.say(f"A rescale applies that as {factor}, rounds once, and adds the zero point {grid.zero_point}.")
-        return b.reshape(requantized(b, op, sums, factor, "SINGLE_ROUND"), op.output.shape)
+        return requantized(b, op, sums, factor, "SINGLE_ROUND")
     b.say("No multiplier of 31 bits gives every code, so the sums are multiplied by one of 62 bits, in two halves.")
     steps = scaled_with_62_bits(b, rescale(b, sums, ONE, "i32") if sums.dtype == "i48" else sums, real, grid)
-    return b.reshape(from_centred(b, op, steps), op.output.shape)
+    return from_centred(b, op, steps)
 
 
 @quantized_rule("batch_matmul")
@@ -128,7 +128,7 @@ def lower_quantized_matmul(op: Op, b: Builder) -> Value:
     left, right = matmul_operands(b, op, left, right)
     zero_points = (constant([grid.zero_point], left.dtype) for grid in grids)
     sums = b.tosa("matmul", left, right, *zero_points, dtype="i48" if left.dtype == "i16" else "i32")
-    return b.reshape(_rescaled(b, op, sums, real), op.output.shape)
+    return _rescaled(b, op, sums, real)
 
 
 @quantized_rule("max_pool_2d average_pool_2d", "window")
@@ -168,8 +168,7 @@ def lower_quantized_resize(op: Op, b: Builder) -> Value | None:
         offsets.append(offset // common)
         borders.append(border // common)
     blend = b.tosa("resize", x, *map(shape_operand, (scale, offsets, borders)), dtype="i32", mode="BILINEAR")
-    exact = Factor.of(1 / (scale[0] * scale[2]))
-    away = Factor(exact.multipliers + 1, exact.shifts)
+    away = Factor.of(1 / (scale[0] * scale[2])).raised()
     b.say(
         f"The blend is {scale[0] * scale[2]} times too large. {away} is a little more than the inverse of that, so "
         "halves go away from 0."

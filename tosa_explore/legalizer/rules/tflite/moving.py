@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ....dialects import UNSIGNED, Trait, names_with, row_of
-from ....ir import Op, Type, Value, constant
+from ....ir import Op, Value, constant
 from ...builder import Builder, ints
 from ...rule import rule
+from ..resizing import nearest_resize
 from .codes import UINT8_OFFSET, Grid, activated, signed, stored_as
 from .declaring import quantized_rule
 from .fixed_point import ONE, rescale
@@ -54,13 +55,7 @@ def join_on_one_grid(op: Op, b: Builder) -> Value | None:
 @quantized_rule("resize_nearest_neighbor", "housekeeping")
 def resize_codes(op: Op, b: Builder) -> Value:
     """A nearest resize only copies codes, so their scale does not matter."""
-    codes = signed(b, op.inputs[0])
-    plain = (
-        codes if codes.type.quantization is None else b.add("tosa.identity", [codes], Type(codes.shape, codes.dtype))
-    )
-    return stored_as(
-        b, b.add(op.name, [plain, op.inputs[1]], Type(op.output.shape, codes.dtype), **op.attrs), op.output
-    )
+    return stored_as(b, nearest_resize(op, signed(b, op.inputs[0]), b), op.output)
 
 
 @quantized_rule("maximum minimum", "lowering")
