@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,gpu)
 
 .PHONY: lab test lint notebooks docs
 
-lab: $(VENV)/.has-lab$(GPU)
+lab: $(VENV)/.has-lab$(GPU) $(VENV)/.tried-tosa
 	$(BIN)/tosa-explore lab $(ARGS)
 
 test: $(VENV)/.has-test$(GPU)
@@ -31,5 +32,10 @@ $(BIN)/python:
 # The stamp's name lists the extras that were installed. `lab` needs none.
 comma := ,
 $(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".$(if $(filter lab,$*),,[$(subst lab$(comma),,$*)])"
+	$(INSTALL) -e ".$(if $(filter lab,$*),,[$(subst lab$(comma),,$*)])"
+	touch "$@"
+
+# tosa-tools has wheels for only some systems, and the lab works without it.
+$(VENV)/.tried-tosa: $(VENV)/.has-lab$(GPU)
+	$(INSTALL) --only-binary tosa-tools -e ".[tosa]" || echo "Going on without tosa-tools, which .tosa files and MLIR bytecode need."
 	touch "$@"
