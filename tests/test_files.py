@@ -61,11 +61,29 @@ def test_the_source_is_never_replaced_by_any_name_or_from_any_folder(name, folde
     assert "func.func @main" in saver.save("m.mlir").read_text()
 
 
-@pytest.mark.parametrize("name", ["b.keras", "b.tflite", "b.tosa", "b.ipynb", "b.npz"])
+@pytest.mark.parametrize("name", ["b.keras", "b.tflite", "b.ipynb", "b.npz"])
 def test_mlir_is_written_only_where_the_suffix_says_so(name, folder):
     (folder / name).write_text("mine")
     for saver in (tx.legalize(BROKEN), tx.shrink(BROKEN)):
-        assert_refused(lambda: saver.save(name), r"MLIR is written as one of \.mlir", folder)  # noqa: B023
+        assert_refused(lambda: saver.save(name), r"is written as one of \.mlir", folder)  # noqa: B023
+
+
+def test_a_flatbuffer_replaces_only_a_flatbuffer_that_was_not_read(folder):
+    arm.tool("tosa-translate")
+    result, other = tx.legalize(BROKEN), tx.legalize(CASES / "surplus_pad.mlir")
+    (folder / "text.tosa").write_text(BROKEN)
+    (folder / "link.tosa").symlink_to("m.mlir")
+    assert_refused(lambda: result.save("text.tosa"), "other than a TOSA flatbuffer", folder)
+    assert_refused(lambda: result.save("link.tosa"), "of another format", folder)
+    assert_refused(lambda: tx.shrink(BROKEN).save("case.tosa"), r"MLIR is written as one of \.mlir", folder)
+
+    other.save("m.tosa")
+    assert tx.legalize(result.save("m.tosa")).graph.ops[-1].kind == "max_pool2d"
+    assert_refused(lambda: tx.legalize("m.tosa").save("m.tosa"), "is the model that was read", folder)
+    before = contents(folder)
+    with pytest.raises(tx.ConversionError, match="is not legal TOSA"):
+        tx.legalize(CASES / "channels_change.mlir").save("m.tosa", partial=True)
+    assert contents(folder) == before
 
 
 def test_a_name_that_gives_no_format_replaces_only_mlir(folder):

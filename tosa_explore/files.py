@@ -21,6 +21,7 @@ StrPath = str | os.PathLike[str]
 SAVED_MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt")
 KERAS_FOLDER_FILES = ("config.json", "model.weights.h5")
 MLIR_SUFFIXES = (".mlir", ".txt", "")
+FLATBUFFER_SUFFIX = ".tosa"
 REPORT_SUFFIXES = (".html", ".ipynb", ".json")
 _MODEL_PARTS = (*SAVED_MODEL_FILES, *KERAS_FOLDER_FILES, "fingerprint.pb", "metadata.json", "variables", "assets")
 
@@ -34,6 +35,17 @@ class Output:
 def whole_model(path: Path) -> Path:
     """A SavedModel can be named by its graph, but it is the whole folder."""
     return path.parent if path.name in SAVED_MODEL_FILES else path
+
+
+def is_tosa_flatbuffer(head: bytes) -> bool:
+    """It starts with a small offset and then "TOSA". Text or a GraphDef may have that word there, but no zeros."""
+    return head.startswith(b"\0\0TOSA", 2)
+
+
+def _first_bytes(path: Path) -> bytes:
+    """Enough of a file to tell its format by."""
+    with path.open("rb") as file:
+        return file.read(1 << 16)
 
 
 def text_output(path: StrPath, pieces: Iterable[str]) -> Output:
@@ -126,8 +138,7 @@ def _is_standard_input(path: Path) -> bool:
 
 
 def _is_mlir(path: Path) -> bool:
-    with path.open("rb") as file:
-        return re.search(rb"^\s*(module\b|func\.func|spirv\.)", file.read(1 << 16), re.MULTILINE) is not None
+    return re.search(rb"^\s*(module\b|func\.func|spirv\.)", _first_bytes(path), re.MULTILINE) is not None
 
 
 def _target(path: StrPath, source: Path | None) -> Path:
@@ -153,6 +164,8 @@ def _reason_to_keep(target: Path, suffix: str) -> str | None:
         return "is not one of tosa_explore's reports" + (", or has been edited" if suffix == ".ipynb" else "")
     if suffix in (".txt", "") and not _is_mlir(target):
         return "holds something other than MLIR"
+    if suffix == FLATBUFFER_SUFFIX and not is_tosa_flatbuffer(_first_bytes(target)):
+        return "holds something other than a TOSA flatbuffer"
     return None
 
 

@@ -6,26 +6,25 @@ from typing import IO
 import webencodings
 
 from ..errors import InputError
+from ..mlir import binary
 
 _HEAD = 4096
 _FROM_PYTORCH = "a PyTorch file. Convert the model with torch-mlir's TOSA pipeline, and pass the MLIR"
-_WEIGHTS_ALONE = "a file of weights, with no graph. Load them into their model, and pass the model"
+WEIGHTS_ALONE = "a file of weights, with no graph. Load them into their model, and pass the model"
+_PICKLE = "a pickle, and opening a file never runs its code. If you trust it, load it yourself and pass the model"
 _ARRAYS = "a file of NumPy arrays. Pass the model, with the arrays as its inputs"
-_BYTECODE = "MLIR bytecode. Turn it into text first: tosa-opt {name} -o model.mlir (or mlir-opt)"
-_FLATBUFFER = "a TOSA flatbuffer. Turn it into text first: tosa-translate --deserialize {name} -o model.mlir"
 _ARCHIVE = "an archive. Unpack it, and pass the model inside"
 _BY_SUFFIX = {
     ".onnx": "an ONNX model. Convert it to TensorFlow first, with a tool such as onnx2tf",
     **dict.fromkeys((".pt", ".pth", ".pt2", ".pte"), _FROM_PYTORCH),
-    **dict.fromkeys((".safetensors", ".ckpt", ".index", ".gguf"), _WEIGHTS_ALONE),
+    **dict.fromkeys((".safetensors", ".ckpt", ".index", ".gguf"), WEIGHTS_ALONE),
+    **dict.fromkeys((".pkl", ".pickle", ".joblib"), _PICKLE),
     **dict.fromkeys((".npy", ".npz"), _ARRAYS),
     **dict.fromkeys((".zip", ".gz", ".tar", ".tgz", ".xz"), _ARCHIVE),
     **dict.fromkeys((".vgf", ".vmfb", ".spv"), "a back end's compiled program. Pass the MLIR that it was made from"),
     ".ipynb": "a notebook. Run it, and pass the model that it makes",
 }
 _BY_SIGNATURE = {
-    (0, b"ML\xefR"): _BYTECODE,
-    (4, b"TOSA"): _FLATBUFFER,
     (4, b"TFL3"): "a TFLite model. Give it a name that ends in .tflite",
     (0, b"\x89HDF"): "an HDF5 file. If it is a Keras model, give it a name that ends in .h5",
     (0, b"PK\x03\x04"): "a zip archive. If it is a Keras model, give it a name that ends in .keras",
@@ -38,11 +37,16 @@ def _text(data: bytes) -> str:
 
 
 def read_text(file: IO[bytes], name: str) -> str:
-    """A file of another format is refused by its first bytes, however large it is."""
+    """Bytecode and TOSA flatbuffers become MLIR. Another format is refused by its first bytes, however large it is."""
     head = file.read(_HEAD)
+    if binary.is_binary(head):
+        return binary.to_text(head + file.read(), name)
     signed = (what for (start, signature), what in _BY_SIGNATURE.items() if head.startswith(signature, start))
     if what := _BY_SUFFIX.get(PurePath(name).suffix.lower()) or next(signed, None):
-        raise InputError(f"{name} is {what.format(name=name)}.")
+        raise InputError(f"{name} is {what}.")
     if "\0" in _text(head):
-        raise InputError(f"{name} is not text, and its name does not end in .keras, .h5, .pb or .tflite.")
+        raise InputError(
+            f"{name} is not text, a TOSA flatbuffer or MLIR bytecode, and its name does not end in .keras, .h5, .pb "
+            "or .tflite."
+        )
     return _text(head + file.read())

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -15,9 +15,10 @@ from ..dialects import is_window
 from ..dialects.spirv import to_spirv
 from ..display import Findings, Summary, Table, count, still_of, widget_of
 from ..errors import ConversionError, InputError
-from ..files import MLIR_SUFFIXES, StrPath
+from ..files import FLATBUFFER_SUFFIX, MLIR_SUFFIXES, StrPath
 from ..frontends import Model
 from ..ir import Array, Diagnostic, Graph, Op, dtypes
+from ..mlir import binary
 from .precision import Precision
 from .rule import Rule
 from .trace import Step, replay
@@ -62,10 +63,10 @@ class Result(Findings):
                 raise InputError(f"Input {value.name!r} holds numbers beyond 32 bits, which TOSA 1.0 does not have.")
         return converted
 
-    def require_ok(self) -> None:
+    def require_ok(self, advice: str = "partial=True gives the mixed graph") -> None:
         if not self.ok:
             lines = "".join(f"\n  {each}" for each in self.blockers)
-            raise ConversionError(f"{self.model.name} is not legal TOSA (partial=True gives the mixed graph):{lines}")
+            raise ConversionError(f"{self.model.name} is not legal TOSA ({advice}):{lines}")
 
     @cached_property
     def extensions(self) -> list[str]:
@@ -96,8 +97,17 @@ class Result(Findings):
         """TOSA 1.0 text. Raises if the result is not `ok`, unless `partial` asks for the mixed graph."""
         return "".join(self._lines(partial))
 
+    def _flatbuffer(self) -> bytes:
+        self.require_ok("a .tosa file cannot hold the mixed graph, but a .mlir file can")
+        return binary.to_flatbuffer(self.graph, replace(self.target, extensions=self.extensions))
+
     def save(self, path: StrPath, partial: bool = False) -> Path:
-        return files.save(files.text_output(path, self._lines(partial)), "MLIR", MLIR_SUFFIXES, self.model.path)
+        """Write the TOSA: as a flatbuffer if the name ends in .tosa, and else as text, which alone may be `partial`."""
+        if Path(path).suffix.lower() == FLATBUFFER_SUFFIX:
+            output = files.Output(Path(path), lambda file: file.write(self._flatbuffer()))
+        else:
+            output = files.text_output(path, self._lines(partial))
+        return files.save(output, "TOSA", (*MLIR_SUFFIXES, FLATBUFFER_SUFFIX), self.model.path)
 
     def picture(self, index: int | None = None, *, layer: str | None = None, rule: str | None = None) -> Any:
         """The still of a step on a window op: the one at this index of `.steps`, or the first of a layer or rule."""

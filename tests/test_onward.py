@@ -1,0 +1,68 @@
+"""The commands of docs/onward.md, run as they are written."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import arm
+import numpy as np
+import pytest
+from helpers import assert_close
+from needs import need, outside
+
+import tosa_explore as tx
+
+PAGE = (Path(__file__).parents[1] / "docs" / "onward.md").read_text()
+PATH = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
+
+
+def examples(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+def run_example_of(program):
+    """What the page's one shell example with this program prints."""
+    need(shutil.which(program, path=PATH), program)
+    [commands] = [each for each in examples("sh") if re.search(f"^{program} ", each, re.MULTILINE)]
+    done = subprocess.run(["sh", "-ec", commands], env=os.environ | {"PATH": PATH}, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+    return done.stdout + done.stderr
+
+
+@pytest.fixture(autouse=True)
+def names(tmp_path, monkeypatch):
+    """The variables of the page's first example, which has been run in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    exec(examples("python")[0], names := {})
+    return names
+
+
+def test_iree_computes_what_keras_does(names):
+    run_example_of("iree-compile")
+    run_example_of("iree-run-module")
+    expected = names["model"](np.full((1, 9, 9, 3), 0.5, np.float32))
+    assert np.any(expected)
+    assert_close(np.load("output.npy"), expected, roundings=27, cancelling=1)
+
+
+def test_model_converter_makes_spirv():
+    assert "spirv.Tosa.Conv2D" in run_example_of("model-converter")
+    assert Path("model.vgf").stat().st_size
+
+
+def test_vela_puts_every_op_on_the_npu(names):
+    arm.tool("tosa-translate")
+    exec(examples("python")[1], names)
+    summary = run_example_of("vela")
+    assert "CPU operators = 0 " in summary and re.search(r"NPU operators = [1-9]", summary)
+    assert Path("compiled/quantized_vela.tflite").stat().st_size
+
+
+def test_vela_puts_a_trained_model_on_the_npu():
+    arm.tool("tosa-translate")
+    tx.legalize(outside("models/kws_ref_model.tflite")).save("kws.tosa")
+    command = [arm.script("vela"), "kws.tosa", "--accelerator-config", "ethos-u85-256"]
+    assert re.search(r"NPU operators = \d+ \(100.0%\)", subprocess.check_output(command, text=True))

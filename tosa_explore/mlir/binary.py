@@ -1,0 +1,101 @@
+"""TOSA flatbuffers and MLIR bytecode, to and from the text that the reader and the writer know."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from itertools import zip_longest
+
+from ..dialects.tosa.target import Target
+from ..errors import ConversionError, InputError
+from ..files import is_tosa_flatbuffer
+from ..ir import Graph, Op, Value
+from . import tosa_tools
+from .writer import module_lines
+
+_BYTECODE = b"ML\xefR"
+_PRINTING = ("--mlir-print-op-generic", "--mlir-print-debuginfo")
+_UNCHECKED = ("--allow-unregistered-dialect", "--mlir-very-unsafe-disable-verifier-on-parsing", "--verify-each=false")
+"""Illegal ops are let through, so that our own verifier can explain them."""
+_OUR_NAME_KEY, _ARMS_NAME_KEY = 'tosa_explore.name = "', 'tosa.tensor_name = "'
+_INNER_NAME = re.compile(r"(layer|TosaInput|TosaOutput)_\d+")
+"""What the serializer calls the tensors that have no name. It does not check that such a name is free."""
+_LOCATION_ALIAS = re.compile(r"^(#loc\d*) = loc\((.*)\)$", re.MULTILINE)
+_QUOTED_LAYER = re.compile(r'"loc\(\\22((?:[^"\\]|\\\\)*)\\22\)"')
+
+
+def is_binary(head: bytes) -> bool:
+    """Whether a file that starts with these bytes is a TOSA flatbuffer or MLIR bytecode."""
+    return is_tosa_flatbuffer(head) or head.startswith(_BYTECODE)
+
+
+def _layer_alone(alias: re.Match[str]) -> str:
+    """A flatbuffer holds an op's location as a string, which comes back quoted once more. Only a name is a layer."""
+    quoted = _QUOTED_LAYER.match(alias[2])
+    if quoted is None:
+        return f"{alias[1]} = loc(unknown)"
+    layer = quoted[1].replace("\\\\", "\\")
+    return f'{alias[1]} = loc("{layer}")'
+
+
+def to_text(content: bytes, name: str) -> str:
+    """The MLIR in a flatbuffer or in bytecode."""
+    if is_tosa_flatbuffer(content):
+        kind, program, options = "a TOSA flatbuffer", "tosa-translate", ["--deserialize", *_PRINTING]
+    else:
+        kind, program, options = "MLIR bytecode", "tosa-opt", [*_UNCHECKED, *_PRINTING]
+    try:
+        printed = tosa_tools.run(program, options, content, f"{name} is {kind}, and reading it")
+    except tosa_tools.Refused as error:
+        raise InputError(f"{name} is {kind} that Arm's {program} cannot read: {error}.") from error
+    text = printed.decode(errors="replace").replace(_ARMS_NAME_KEY, _OUR_NAME_KEY)
+    return _LOCATION_ALIAS.sub(_layer_alone, text) if is_tosa_flatbuffer(content) else text
+
+
+def _with_outputs_of_their_own(graph: Graph) -> Graph:
+    """A flatbuffer's tensor has one name, so an output that is also an input or another output becomes a copy."""
+    ops, outputs = list(graph.ops), list[Value]()
+    for value in graph.outputs:
+        if value.data is not None or value in graph.inputs or value in outputs:  # equal constants are written once
+            ops.append(Op("tosa.identity", (value,), (Value(value.type),)))
+            outputs.append(ops[-1].output)
+        else:
+            outputs.append(value)
+    return replace(graph, ops=tuple(ops), outputs=tuple(outputs))
+
+
+def _free_names(wanted: Collection[str]) -> Iterator[str]:
+    """Each name as it is, or with underscores after it if another tensor could have it."""
+    given: set[str] = set()
+    for name in wanted:
+        free = name
+        while free in given or _INNER_NAME.fullmatch(free) or (free != name and free in wanted):
+            free += "_"
+        given.add(free)
+        yield free
+
+
+def _with_distinct_names(graph: Graph) -> Graph:
+    """A flatbuffer's ops refer to tensors by name, so two tensors of one name would be taken for one."""
+    input_names = [value.name or f"input_{index}" for index, value in enumerate(graph.inputs)]
+    labelled = enumerate(zip_longest(graph.outputs, graph.output_names))
+    output_names = [name or f"output_{index}" for index, (_, name) in labelled]
+    names = _free_names([*input_names, *output_names])
+    renamed = {value: Value(value.type, next(names)) for value in graph.inputs}
+    return replace(graph.with_ops(graph.ops, lambda value: renamed.get(value, value)), output_names=tuple(names))
+
+
+def to_flatbuffer(graph: Graph, target: Target) -> bytes:
+    """A graph of legal TOSA, as a flatbuffer of TOSA 1.0."""
+    if any(op.name == "tosa.const" for op in graph.ops):  # a constant with contents has no op
+        raise ConversionError("A .tosa file must hold every constant, and the source leaves the contents of one out.")
+    lines = module_lines(_with_distinct_names(_with_outputs_of_their_own(graph)))
+    text = b"".join(line.replace(_OUR_NAME_KEY, _ARMS_NAME_KEY).encode() for line in lines)
+    settings = f"specification_version=1.0 profiles={','.join(target.profiles)} level={target.level}"
+    if target.extensions:
+        settings += f" extensions={','.join(target.extensions)}"
+    purpose = "Writing a .tosa file"
+    try:
+        bytecode = tosa_tools.run("tosa-opt", (f"--tosa-attach-target={settings}", "--emit-bytecode"), text, purpose)
+        return tosa_tools.run("tosa-translate", ("--serialize", "--retain-graph-input-output-names"), bytecode, purpose)
+    except tosa_tools.Refused as error:
+        raise ConversionError(f"Arm's tosa-tools cannot write this graph as a flatbuffer: {error}.") from error
