@@ -1,6 +1,7 @@
 """Works out from a node's name which layer it belongs to."""
 
 import re
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -23,16 +24,29 @@ def layer_from_scope(name: str) -> str:
     return "/".join(scopes)
 
 
+def is_keras_2(layer: Any) -> bool:
+    """Whether it is a model or a layer of tf_keras, the package in which Keras 2 lives on."""
+    tf_keras = sys.modules.get("tf_keras")
+    return tf_keras is not None and isinstance(layer, tf_keras.layers.Layer)
+
+
 def _calls(model: Any) -> Iterator[Any]:
     functional = internals.as_functional(model)
     return iter(getattr(model, "layers", ())) if functional is None else internals.called_layers(functional)
 
 
-def _scopes(model: Any, scope: str = "", path: str = "") -> Iterator[tuple[str, str]]:
-    """The name scope of each call, with the layer's path. A second call gets a suffix, which another layer may have."""
+def _scope_names(model: Any) -> list[tuple[str, Any]]:
+    """Each layer, after the name of its scope. Keras 3 gives a second call a suffix, which another layer may have."""
+    if is_keras_2(model):
+        return [(layer.name, layer) for layer in getattr(model, "layers", ())]
     names = reference.tensorflow().Graph()
-    for layer in _calls(model):
-        inside = scope + names.unique_name(layer.name)
+    return [(names.unique_name(layer.name), layer) for layer in _calls(model)]
+
+
+def _scopes(model: Any, scope: str = "", path: str = "") -> Iterator[tuple[str, str]]:
+    """The whole name scope of each call, with the layer's path."""
+    for name, layer in _scope_names(model):
+        inside = scope + name
         yield inside, path + layer.name
         if hasattr(layer, "layers"):
             yield from _scopes(layer, f"{inside}/", f"{path}{layer.name}/")

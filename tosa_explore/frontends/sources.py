@@ -12,11 +12,12 @@ from ..errors import InputError
 from ..files import whole_model
 from ..ir import Diagnostic, Graph
 from ..limits import MAX_FILE_BYTES
-from . import text, tf_files, tflite, traced
+from . import keras_files, text, tf_files, tflite, traced
 from .cutting import cut, without_dead_ops
 from .decoding import read_text
 from .graphdef import from_graph_def
 from .inference import specialize
+from .layers import is_keras_2
 from .model import Model, Shapes, unknown_shape, with_batch, with_shape, with_shapes
 
 Names = Sequence[str] | None
@@ -33,7 +34,7 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GiB.")
     if path.suffix.lower() in (".keras", ".h5", ".hdf5"):
-        return tf_files.read_keras(path, shapes)
+        return keras_files.read_keras(path, shapes)
     if path.suffix.lower() in (".pb", ".pbtxt"):
         return tf_files.read_graph_def(path, outputs)
     if path.suffix.lower() == ".tflite":
@@ -51,7 +52,7 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
 
 
 def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:
-    if (keras := sys.modules.get("keras")) and isinstance(source, keras.Layer):
+    if is_keras_2(source) or ((keras := sys.modules.get("keras")) and isinstance(source, keras.Layer)):
         return traced.from_keras(source, shapes)
     if tf := sys.modules.get("tensorflow"):
         if isinstance(source, tf.compat.v1.GraphDef):

@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..ir import Array, Graph, Type, Value, dtypes
 from ..reference import internals
 from .graphdef import Importer
-from .layers import keras_layers, layer_from_scope
+from .layers import is_keras_2, keras_layers, layer_from_scope
 from .model import Shapes, entry_dtype, is_one_shape, naturally, shape_entries, with_batch, with_shape
 
 AS_DECLARED: Shapes = {}
@@ -155,11 +155,19 @@ def from_function(function: Any, shapes: Shapes) -> Graph:
     return _trace(lambda *tensors: function(*tensors), _untyped(names, shapes), shapes)
 
 
-def from_keras(model: Any, shapes: Shapes) -> Graph:
+def _tree_functions(model: Any) -> Any:
+    """The module with which the model's own Keras flattens and packs nested inputs."""
+    if is_keras_2(model):
+        return reference.tensorflow().nest
     import keras
 
     if keras.backend.backend() != "tensorflow":
         raise InputError(f"Keras is running on {keras.backend.backend()}. Set KERAS_BACKEND=tensorflow and restart.")
+    return keras.tree
+
+
+def from_keras(model: Any, shapes: Shapes) -> Graph:
+    tree = _tree_functions(model)
     functional = internals.as_functional(model)
     if functional is None:  # a subclassed model or a single layer does not declare its inputs
         parameters = _parameters(model.call)
@@ -172,12 +180,12 @@ def from_keras(model: Any, shapes: Shapes) -> Graph:
 
         return _trace(call, _untyped(names, shapes), shapes, layer_of=keras_layers(model))
 
-    flat = keras.tree.flatten(functional.input)
+    flat = tree.flatten(functional.input)
     places = _named(functional.input, [internals.producing_layer(tensor).name for tensor in flat])
 
     def call_packed(*tensors: Any) -> Any:
         ordered = [tensor for _, tensor in sorted(zip(places.values(), tensors), key=lambda pair: pair[0])]
-        return model(keras.tree.pack_sequence_as(functional.input, ordered), training=False)
+        return model(tree.pack_sequence_as(functional.input, ordered), training=False)
 
     declared = [_declared(name, flat[place]) for name, place in places.items()]
     return _trace(call_packed, declared, shapes, output_names=functional.output_names, layer_of=keras_layers(model))
