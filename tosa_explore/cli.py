@@ -49,7 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     verify.add_argument("--shrink", type=Path, metavar="FILE", help="write the smallest case of the first finding")
 
     legalize = command("legalize", "convert a model to TOSA 1.0")
-    legalize.add_argument("-o", "--out", type=Path, help="where to write the TOSA")
+    legalize.add_argument("-o", "--out", type=Path, help="where to write the TOSA: .mlir text or a .tosa flatbuffer")
     legalize.add_argument("--partial", action="store_true", help="write the mixed graph even if ops are left")
     legalize.add_argument("--steps", action="store_true", help="list the window, repair and blocker steps")
     compare = command("compare", "compare a model's TOSA with TensorFlow, layer by layer")
@@ -142,7 +142,7 @@ def _answer(arguments: argparse.Namespace) -> Findings | Report:
     if arguments.out and (result.ok or arguments.partial):
         result.save(arguments.out, arguments.partial)
     elif arguments.out:
-        print(f"{arguments.out} was not written. --partial writes the mixed graph.", file=sys.stderr)
+        print(f"{arguments.out} was not written. --partial writes the mixed graph, as .mlir text.", file=sys.stderr)
     if arguments.steps and not arguments.json:
         for step in result.steps:
             if step.notable:
