@@ -41,13 +41,17 @@ def _summed(b: Builder, kind: str, x: Value, weight: Value, bias: Value | None, 
     op = b.root
     data, weights = Grid.of(op.inputs[2 if op.kind == "transpose_conv" else 0]), Grid.of(op.inputs[1])
     total = "i48" if data.dtype == "i16" else "i32"
-    if bias and bias.dtype != total:
-        if bias.data is None:
-            raise Decline(f"Its bias is {bias.dtype} and is computed at run time, and TOSA needs one of {total}.")
-        bias = constant(bias.data, total)
+    sums_in_32_bits = total == "i48" and bias is not None and bias.dtype == "i32"  # as TFLite then does
+    inner, outer = (None, bias) if bias and sums_in_32_bits and bias.data is None else (bias, None)
+    if inner and inner.dtype != total:
+        if inner.data is None:
+            raise Decline(f"Its bias is {inner.dtype} and is computed at run time, and TOSA needs one of {total}.")
+        inner = constant(inner.data, total)
     zero_points = (constant([grid.zero_point], grid.dtype) for grid in (data, weights))
-    operands = (x, weight, b.reshape(bias, [-1]) if bias else zero(total), *zero_points)
-    return b.tosa(kind, *operands, dtype=total, acc_type=total, **attrs)
+    operands = (x, weight, b.reshape(inner, [-1]) if inner else zero(total), *zero_points)
+    sums = b.tosa(kind, *operands, dtype=total, acc_type=total, **attrs)
+    sums = rescale(b, sums, ONE, "i32") if sums_in_32_bits else sums
+    return b.apply("add", sums, outer) if outer else sums
 
 
 def _rescaled(b: Builder, op: Op, sums: Value, real: Array) -> Value:
@@ -97,8 +101,6 @@ def lower_quantized_conv(op: Op, b: Builder) -> Value:
     else:
         check_source(found.axes, x)
         sums = _summed(b, "transpose_conv2d", codes, weight, bias, **found.tosa_attrs())
-    if sums.dtype == "i48" and bias and bias.dtype == "i32":  # then TFLite sums in 32 bits too
-        sums = rescale(b, sums, ONE, "i32")
     return _rescaled(b, op, sums, real)
 
 

@@ -13,7 +13,7 @@ from .codes import UINT8_OFFSET, Grid, activated, signed, stored_as
 from .declaring import quantized_rule
 from .fixed_point import ONE, rescale
 from .floats import as_one_op
-from .lookups import looked_up
+from .lookups import looked_up_SCALE_BLIND = ("cast", "scatter_nd")
 
 
 def _signed_operands(op: Op, b: Builder) -> list[Value]:
@@ -65,9 +65,9 @@ def choose_code(op: Op, b: Builder) -> Value:
     return stored_as(b, b.cast(b.apply(op.kind, b.cast(x, "i32"), b.cast(y, "i32")), x.dtype), op.output)
 
 
-@quantized_rule("cast", "housekeeping")
-def cast_codes(op: Op, b: Builder) -> Value:
-    """TFLite's cast takes no notice of a scale."""
+@quantized_rule(_SCALE_BLIND, "housekeeping")
+def ignore_scale(op: Op, b: Builder) -> Value:
+    """TFLite's kernel for this op takes no notice of a scale or a zero point. To it, the codes are plain integers."""
     return as_one_op(op, op.inputs, "", b)[0]
 
 
@@ -85,7 +85,7 @@ def move_codes(op: Op, b: Builder) -> list[Value]:
 def restore_unsigned(op: Op, b: Builder) -> Value | None:
     """uint8 codes are held as int8 between quantized ops. They become uint8 again where anything else reads them."""
     users = b.graph.users(op.output)
-    only_quantized = all(user.dialect == "tfl" and row_of(user).pure and user.kind != "cast" for user in users)
+    only_quantized = all(user.dialect == "tfl" and row_of(user).pure and user.kind not in _SCALE_BLIND for user in users)
     if only_quantized and len(users) == b.graph.use_count(op.output):
         return None
     return rescale(b, op.inputs[0], ONE, "ui8", output_zp=UINT8_OFFSET)
