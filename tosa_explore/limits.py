@@ -5,6 +5,8 @@ MAX_NESTING = 64
 """Brackets in text, and calls within calls."""
 MAX_OPS = 500_000
 """After calls are inlined."""
+MAX_PASSES = 1024
+"""Of one loop that is unrolled."""
 MAX_UNROLLED_OPS = 50_000
 """What one loop or recurrent layer may become."""
 MAX_TENSOR_BYTES = 2**31 - 1

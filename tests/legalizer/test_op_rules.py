@@ -338,14 +338,6 @@ def test_attention():
     agree(lambda x, y: (layer(x, y), layer(x, x, use_causal_mask=True)), X, Y, roundings=32, cancelling=0.5)
 
 
-def test_a_recurrent_layer_is_one_finding_that_says_to_unroll_it():
-    looped, unrolled = (
-        keras.Sequential([keras.Input((3, 4)), keras.layers.LSTM(2, unroll=on)]) for on in (False, True)
-    )
-    [blocker] = tx.legalize(looped).blockers
-    assert "unroll=True" in blocker.repair and tx.compare(unrolled).ok
-
-
 REFUSED = {
     "64-bit": (lambda x: tf.cast(x, tf.float64) + 1, [X], "no cast of (f32) -> f64"),
     "run-time axis": (

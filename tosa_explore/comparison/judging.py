@@ -15,7 +15,7 @@ from .layers import by_layer
 from .lockstep import Lockstep
 from .outputs import seek_evidence
 from .reruns import reruns
-from .whole_file import whole_file_findings
+from .whole_source import whole_source_findings
 
 
 def _where_it_starts(run: Lockstep, value: Value) -> Op:
@@ -66,7 +66,7 @@ def _nothing_to_compare() -> Diagnostic:
 
 
 def _compared(result: Result, inputs: Sequence[Array], device: Device, progress: bool) -> Check:
-    source = result.model.graph
+    source = result.source
     own = sum(1 for op in source.ops if op.dialect not in ("tf", "tfl"))
     all_tosa = result.ok and own == len(source.ops)
     nothing = Check(device.name, (_nothing_to_compare(),), device_model=device.model)
@@ -77,7 +77,7 @@ def _compared(result: Result, inputs: Sequence[Array], device: Device, progress:
     found = _judged(run, reruns(source, inputs, result.precision))
     if all_tosa and found.ok and not found.layers:  # the steps only dropped ops that did nothing
         return nothing
-    notes = whole_file_findings(result.model, inputs, run) if result.model.from_tflite else []
+    notes = whole_source_findings(result.model, inputs, run)
     if found.reference is Reference.SOURCE:
         text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
         notes.append(Diagnostic("own-reference", text, severity="note"))
@@ -86,7 +86,7 @@ def _compared(result: Result, inputs: Sequence[Array], device: Device, progress:
 
 def compare(result: Result, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Check:
     """Compare a legalization with its source, on the given arrays and on seeded random ones where none is given."""
-    source = result.model.graph
+    source = result.source
     found = Check(device.name, (), device_model=device.model)
     if all(value.type.static and dtypes.is_numeric(value.dtype) for value in source.inputs):
         inputs = feeds(source.inputs, given, seed)

@@ -71,8 +71,8 @@ def _forms(op: Op, two_pools: tuple[Op, ...], data: Array, device: Device) -> li
 
 def timed_forms(result: Result, device: Device, seed: int) -> PoolForms:
     """For each channels-last 3-D pool in a model, on seeded random data of its own shape."""
-    points, rows = align(result.model.graph, result.graph, result.steps), []
-    for op in result.model.graph.ops:
+    points, rows = align(result.source, result.graph, result.steps), []
+    for op in result.source.ops:
         form = row_of(op).window
         if form and form.kind in POOLS and form.rank == 3 and op.output in points and not window_of(op).channels_first:
             rows += _forms(op, points[op.output].isolated, feeds(op.inputs, [None], seed)[0], device)

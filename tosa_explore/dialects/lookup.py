@@ -64,6 +64,15 @@ def is_pure_tf(op: Op) -> bool:
     return op.dialect == "tf" and row_of(op).pure
 
 
+def is_tensor_list(value: Value) -> bool:
+    return value.dtype.startswith("!tf_type.variant")
+
+
+def is_control_flow(op: Op) -> bool:
+    """Whether it is a loop, a conditional, or an op on the lists of tensors that loops read and fill."""
+    return has(op, Trait.LOOP | Trait.BRANCH) or any(map(is_tensor_list, (*op.inputs, *op.outputs)))
+
+
 def last_bit(op: Op) -> LastBit:
     fact = row_of(op).last_bit
     return fact if isinstance(fact, LastBit) else fact(op)

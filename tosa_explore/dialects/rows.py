@@ -89,6 +89,11 @@ class Trait(Flag):
     ALWAYS_F32 = auto()
     """TensorFlow computes it in f32 even when it is given f64."""
     LOOP = auto()
+    """It runs its second region on its operands for as long as its first gives true."""
+    BRANCH = auto()
+    """It runs its first region on its other operands if the first is true, and else its second."""
+    OLD_CONTROL_FLOW = auto()
+    """It is one of the ops of which TensorFlow 1 made a loop or a conditional."""
     VARIABLE = auto()
     """It gives the value of a variable."""
     OPAQUE = auto()

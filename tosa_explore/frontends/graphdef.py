@@ -3,8 +3,10 @@
 import graphlib
 import math
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,10 @@ Callers = tuple[str, ...]
 RESOURCE = "!tf_type.resource"
 VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_FUNCTIONS_RUN = {
+    **dict.fromkeys(("While", "StatelessWhile"), ("cond", "body")),
+    **dict.fromkeys(("If", "StatelessIf"), ("then_branch", "else_branch")),
+}
 _NEVER_OUTPUTS = ("NoOp", "Const", "Placeholder", "Assign", "VarIsInitializedOp", "ScalarSummary", "MergeSummary")
 
 
@@ -116,7 +122,25 @@ def _results(definition: Any, attrs: Mapping[str, Any]) -> dict[str, list[str]]:
     }
 
 
-def _in_order(nodes: Mapping[str, Any], roots: Iterable[str], given: Iterable[str]) -> list[Any]:
+def _operand_names(nodes: Mapping[str, Any]) -> dict[str, list[str]]:
+    """What each node reads. A loop of TensorFlow 1 is a cycle. Here its back edges lead to its exits instead."""
+    names = {name: list(node.input) for name, node in nodes.items()}
+    back_edges = {name for name, node in nodes.items() if node.op == "NextIteration"}
+    by_condition: defaultdict[str, list[str]] = defaultdict(list)
+    switches = {name: node.input for name, node in nodes.items() if node.op == "Switch" and len(node.input) > 1}
+    for merged, condition, *_ in switches.values():
+        by_condition[condition] += [each for each in names.get(node_name(merged), ()) if node_name(each) in back_edges]
+    for name, node in nodes.items() if back_edges else ():
+        if node.op == "Merge":
+            names[name] = [each for each in node.input if node_name(each) not in back_edges]
+        elif node.op == "Exit" and node.input and (switch := switches.get(node_name(node.input[0]))):
+            names[name] += by_condition[switch[1]]
+    return names
+
+
+def _in_order(
+    nodes: Mapping[str, Any], operands: Mapping[str, list[str]], roots: Iterable[str], given: Iterable[str]
+) -> list[Any]:
     needs: dict[str, list[str]] = {name: [] for name in given}
     stack = [(root, "the outputs") for root in roots]
     while stack:
@@ -125,8 +149,7 @@ def _in_order(nodes: Mapping[str, Any], roots: Iterable[str], given: Iterable[st
             continue
         if name not in nodes:
             raise InputError(f"The graph has no node {name!r}, which is needed by {user}.")
-        looped = nodes[name].op == "NextIteration"  # the back edge of a TensorFlow 1 loop
-        needs[name] = [] if looped else [node_name(tensor_name) for tensor_name in nodes[name].input]
+        needs[name] = [node_name(tensor_name) for tensor_name in operands[name]]
         stack += [(needed, repr(name)) for needed in needs[name]]
     try:
         order = list(graphlib.TopologicalSorter(needs).static_order())
@@ -173,7 +196,7 @@ class Importer:
         effects: Sequence[str],
         callers: Callers,
     ) -> list[Value]:
-        tensors = dict(arguments)
+        tensors, operands = dict(arguments), _operand_names(nodes)
 
         def tensor(tensor_name: str) -> Value:
             if tensor_name not in tensors:
@@ -183,11 +206,11 @@ class Importer:
                 return tensors[producer.name]  # a custom op does not say how many results it has
             return tensors[tensor_name]
 
-        for node in _in_order(nodes, [*map(node_name, results), *effects], arguments):
+        for node in _in_order(nodes, operands, [*map(node_name, results), *effects], arguments):
             self._visited += 1
             if self._visited > MAX_OPS:
                 raise InputError(f"The graph has more than {MAX_OPS:,} nodes once its calls are inlined.")
-            data = [] if node.op == "NextIteration" else [name for name in node.input if not name.startswith("^")]
+            data = [name for name in operands[node.name] if not name.startswith("^")]
             with _reading(node):
                 groups = self._node(node, scope + node.name, [tensor(name) for name in data], callers)
             flat = [value for group in groups.values() for value in group]
@@ -251,7 +274,29 @@ class Importer:
                 return {"output": inputs}
             if node.op == "ReadVariableOp":
                 return {"value": [self._contents[inputs[0]]]}
+        if node.op in _FUNCTIONS_RUN:
+            return {"output": self._control_flow(node, name, inputs, callers)}
         return self._op(node, name, inputs)
+
+    def _region(self, name: str, callee: str, operands: Sequence[Value], callers: Callers) -> Graph:
+        """A function as a graph. Variables are not among its inputs or outputs, since reading one gives a constant."""
+        arguments = [each if each in self._contents else Value(Type(None, each.dtype)) for each in operands]
+        outer, self.ops = self.ops, []
+        results = [value for [value] in self._call(f"{name}/", callee, arguments, callers).values()]
+        ops, self.ops = tuple(self.ops), outer
+        inputs, outputs = (tuple(each for each in side if each not in self._contents) for side in (arguments, results))
+        return Graph(inputs, ops, outputs)
+
+    def _control_flow(self, node: Any, name: str, inputs: list[Value], callers: Callers) -> list[Value]:
+        is_loop = node.op.endswith("While")
+        callees = [node.attr[key].func.name for key in _FUNCTIONS_RUN[node.op]]
+        regions = tuple(self._region(name, each, inputs if is_loop else inputs[1:], callers) for each in callees)
+        results = self._op(node, name, inputs)["output"]
+        if is_loop:  # which hands each variable back
+            results = [given if given in self._contents else result for given, result in zip(inputs, results)]
+        operands, outputs = (tuple(each for each in side if each not in self._contents) for side in (inputs, results))
+        self.ops[-1] = replace(self.ops[-1], inputs=operands, outputs=outputs, regions=regions)
+        return results
 
     def _only_asserts(self, node: Any) -> bool:
         branches = [self._functions.get(node.attr[key].func.name) for key in ("then_branch", "else_branch")]

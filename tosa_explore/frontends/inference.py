@@ -1,4 +1,4 @@
-"""Carries the inputs' shapes through a graph, so that every value has a static type."""
+"""Works out the types of an op's results from those of its operands."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import Any
 from .. import reference, verifier
 from ..dialects import Trait, Window, has, has_reference, is_pure_tf, window_kind, window_of
 from ..dialects.windows import POOLS, MalformedWindow, misfit
-from ..ir import Array, Diagnostic, Graph, Op, Type, Value, dtypes, stand_in
+from ..ir import Array, Diagnostic, Op, Type, Value, dtypes, stand_in
 from ..reference import litert
 
 _SMALL = 32  # elements; shapes, axes and pads are computed from tensors no larger
@@ -32,18 +32,26 @@ def _window_type(op: Op, window: Window) -> Type:
     return Type((data[0], *dims), op.output.dtype)
 
 
-class _Inference:
+class Inference:
     def __init__(self, ask_tensorflow: bool) -> None:
         self._ask_tensorflow = ask_tensorflow
         self.known: dict[Value, Array] = {}
         self.faults: list[Diagnostic] = []
         self._answers: dict[Any, list[Type]] = {}
 
-    def _data(self, value: Value) -> Array | None:
+    def data(self, value: Value) -> Array | None:
+        """The contents of a constant, or of a small value that follows from constants and shapes."""
         return self.known.get(value, value.data)
 
     def _types(self, op: Op) -> list[Type]:
-        small = [data if data is not None and data.size <= _SMALL else None for data in map(self._data, op.inputs)]
+        if all(value.type.dims == () for value in op.inputs):  # a loop's counter need not be a new question each time
+            whatever_they_hold = self._answer(op, [None] * len(op.inputs))
+            if all(type_.static for type_ in whatever_they_hold):
+                return whatever_they_hold
+        known = map(self.data, op.inputs)
+        return self._answer(op, [data if data is not None and data.size <= _SMALL else None for data in known])
+
+    def _answer(self, op: Op, small: Sequence[Array | None]) -> list[Type]:
         question = (
             op.name,
             tuple(op.attrs.items()),
@@ -63,7 +71,7 @@ class _Inference:
             return
         if reads_shape and all(v.type.static and dtypes.is_numeric(v.dtype) for v in op.inputs):
             self.known.update(zip(op.outputs, reference.evaluate(op, [stand_in(value) for value in op.inputs])))
-        elif len(arrays := [data for data in map(self._data, op.inputs) if data is not None]) == len(op.inputs):
+        elif len(arrays := [data for data in map(self.data, op.inputs) if data is not None]) == len(op.inputs):
             self.known.update(zip(op.outputs, reference.evaluate(op, arrays)))
 
     def typed(self, op: Op) -> Op:
@@ -147,17 +155,3 @@ def _tosa_types(op: Op) -> list[Type]:
         new if new.static and old.admits(new.dims) and min(new.shape, default=1) >= 1 else old
         for old, new in zip(declared, verifier.result_types(op)[0])
     ]
-
-
-def specialize(graph: Graph, types: Sequence[Type], ask_tensorflow: bool = True) -> tuple[Graph, list[Diagnostic]]:
-    """The graph with these input types, and a diagnostic for each op that cannot take what reaches it."""
-    inference = _Inference(ask_tensorflow)
-    new = {value: Value(type_, value.name) for value, type_ in zip(graph.inputs, types)}
-    as_declared = not ask_tensorflow and list(types) == [value.type for value in graph.inputs]
-    ops = []
-    for op in graph.ops:
-        op = op.reading(lambda value: new.get(value, value))
-        ops.append(op if op.dialect != "tf" and as_declared else inference.typed(op))
-        new.update(zip(op.outputs, ops[-1].outputs))
-    inputs, outputs = (tuple(new.get(value, value) for value in side) for side in (graph.inputs, graph.outputs))
-    return Graph(inputs, tuple(ops), outputs, graph.output_names), inference.faults

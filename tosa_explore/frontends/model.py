@@ -13,10 +13,21 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import InputError
-from ..ir import Diagnostic, Graph, Type, Value, dtypes
+from ..ir import Diagnostic, Graph, Op, Type, Value, dtypes
 
 Shapes = Sequence[Any] | Mapping[str, Any] | None
 """One entry for each input, in order or by name. An entry is a shape, or an array or TensorSpec that has one."""
+
+
+@dataclass(frozen=True)
+class Unrolling:
+    """A loop or a conditional with the ops on its lists, and the plain ops that do the same."""
+
+    root: Op
+    removed: tuple[Op, ...]
+    added: tuple[Op, ...]
+    replaced: Mapping[Value, Value]
+    sentence: str
 
 
 @dataclass(frozen=True)
@@ -38,6 +49,8 @@ class Model:
     """Once it is loaded: the model as it was before."""
     batches: tuple[tuple[Value, Value], ...] = ()
     """The inputs whose unknown batch became 1: as declared, and as they are in the graph."""
+    unrollings: tuple[Unrolling, ...] = field(default=(), repr=False)
+    """What the graph's control flow comes to at these shapes."""
     text: str = field(default="", repr=False)
     """The MLIR or log that it was read from. The fields below are for text alone."""
     function: str = ""

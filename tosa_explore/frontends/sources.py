@@ -13,12 +13,12 @@ from ..files import whole_model
 from ..ir import Diagnostic, Graph
 from ..limits import MAX_FILE_BYTES
 from . import keras_files, text, tf_files, tflite, traced
-from .cutting import cut, without_dead_ops
+from .cutting import cut
 from .decoding import read_text
 from .graphdef import from_graph_def
-from .inference import specialize
 from .layers import is_keras_2
 from .model import Model, Shapes, unknown_shape, with_batch, with_shape, with_shapes
+from .specializing import specialized
 
 Names = Sequence[str] | None
 _TEXT_SUFFIXES = ("", ".mlir", ".log", ".txt", ".md")
@@ -117,12 +117,8 @@ def load(model: Model, for_conversion: bool = True) -> Model:
     declared = model.graph.inputs
     given = [with_shape(value, entry) for value, entry in zip_longest(declared, model.shapes)]
     types = [with_batch(type_) for type_ in given] if for_conversion else given
-    graph, faults = specialize(
-        without_dead_ops(model.graph) if for_conversion else model.graph,
-        types,
-        ask_tensorflow=for_conversion or not model.text,
-    )
-    unknown = [unknown_shape(value, model.line) for value in graph.inputs if not value.type.static]
-    batches = tuple((old, new) for old, new, type_ in zip(declared, graph.inputs, given) if new.type != type_)
-    diagnostics = (*unknown, *model.diagnostics, *faults)
-    return replace(model, graph=graph, diagnostics=diagnostics, batches=batches, as_read=model)
+    loaded = specialized(model, types, for_conversion)
+    inputs = loaded.graph.inputs
+    unknown = [unknown_shape(value, model.line) for value in inputs if not value.type.static]
+    batches = tuple((old, new) for old, new, type_ in zip(declared, inputs, given) if new.type != type_)
+    return replace(loaded, diagnostics=(*unknown, *loaded.diagnostics), batches=batches, as_read=model)

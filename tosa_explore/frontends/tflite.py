@@ -3,6 +3,7 @@
 import struct
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from ..dialects.tfl.row import ABSENT
 from ..errors import InputError
 from ..ir import Array, Diagnostic, Graph, Op, Quantization, Type, Value, constant, dtypes, stand_in
+from ..limits import MAX_NESTING
 from ..reference import Rejected, litert
 from ..reference.lite_schema import attrs_of, dtype_of, members, schema
 from . import custom_ops
@@ -17,6 +19,7 @@ from .model import Model, suggestion
 from .sparse import densified
 
 _LONGEST_NAME = 60
+_SUBGRAPHS = ("cond_subgraph_index", "body_subgraph_index", "then_subgraph_index", "else_subgraph_index")
 
 
 def _text(raw: bytes | None) -> str:
@@ -53,6 +56,8 @@ class _Reader:
         self.flatbuffer = flatbuffer
         self.file = schema().ModelT.InitFromPackedBuf(flatbuffer, 0)
         self.notes: list[Diagnostic] = []
+        self._regions: dict[int, Graph] = {}
+        self._open: list[int] = []
 
     def _bytes(self, tensor: Any) -> Array | None:
         buffer = self.file.buffers[tensor.buffer]
@@ -91,9 +96,22 @@ class _Reader:
         inputs = tuple(ABSENT if index < 0 else values[index] for index in _listed(operator.inputs))
         outputs = tuple(values[index] for index in _listed(operator.outputs))
         op = Op(f"tfl.{kind}", inputs, outputs, attrs_of(operator.builtinOptions), layer)
+        if subgraphs := [op.attrs[key] for key in _SUBGRAPHS if key in op.attrs]:
+            return replace(op, regions=tuple(self._region(index, layer) for index in subgraphs))
         if kind == "custom":
             return custom_ops.named(op, _text(code.customCode), bytes(_listed(operator.customOptions)))
         return op
+
+    def _region(self, index: int, layer: str) -> Graph:
+        """Its ops belong to the layer of the op that runs it."""
+        if index in self._open or len(self._open) > MAX_NESTING:
+            raise InputError(f"Subgraph {index} runs itself, or lies deeper than the limit of {MAX_NESTING}.")
+        if index not in self._regions:
+            self._open.append(index)
+            graph = self.graph(index)
+            self._regions[index] = replace(graph, ops=tuple(replace(op, layer=layer) for op in graph.ops))
+            self._open.pop()
+        return self._regions[index]
 
     def graph(self, index: int, signature: Any = None) -> Graph:
         stored = self.file.subgraphs[index]

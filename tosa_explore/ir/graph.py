@@ -139,6 +139,8 @@ class Op:
     line: int | None = None
     from_text: bool = False
     """Whether it was read from text, or was made from an op that was. No tool has checked the form of such an op."""
+    regions: tuple["Graph", ...] = field(default=(), repr=False)
+    """A loop's condition and body, or a conditional's two branches. They read only their own inputs and constants."""
     identity: object = field(default_factory=object, repr=False)
     """Shared by the copies of this op that differ only in which values they read."""
 

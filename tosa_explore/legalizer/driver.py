@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .. import reference, verifier
-from ..dialects import Trait, has, row_of
+from ..dialects import Trait, has, is_control_flow, row_of
 from ..dialects.tosa.row import UncheckedRow
 from ..frontends import Model
 from ..ir import Diagnostic, Graph, Op, Value, constant
 from ..ir.diagnostics import without_cascade
 from ..verifier import Target
 from .builder import Builder, broken_codes
+from .control_flow import unrolled
 from .interface import carried_inputs, carried_outputs, fixed_batch
 from .result import Result
 from .rule import Decline, Rule
@@ -152,9 +153,6 @@ def _blocker(op: Op, driver: _Driver, explained: bool) -> Diagnostic | None:
             code = op.kind.removeprefix("custom.")
             text = f"{code} is a custom op, and only the program that it was made for knows what it does."
             return Diagnostic.at(op, "no-rule", text)
-        if has(op, Trait.LOOP):
-            repair = "Unroll it. A Keras LSTM, GRU or RNN converts when it is built with unroll=True."
-            return Diagnostic.at(op, "no-rule", "This is a loop, and no rule converts control flow.", repair=repair)
         if definition is not None and definition.is_stateful:
             text = f"{op.kind} has state or side effects. TOSA cannot express them, and it is never run."
             return Diagnostic.at(op, "side-effect", text)
@@ -169,11 +167,15 @@ def _is_writable_tosa(op: Op) -> bool:
     return row.writable if isinstance(row, UncheckedRow) else op.dialect == "tosa"
 
 
+def _belongs_to_control_flow(op: Op) -> bool:
+    """Loading the model has given one finding for each loop, which stands for all of its ops."""
+    return is_control_flow(op) or has(op, Trait.OLD_CONTROL_FLOW) or op.kind.startswith("TensorArray")
+
+
 def _blockers(graph: Graph, driver: _Driver, known: Sequence[Diagnostic]) -> list[Diagnostic]:
     faulted = {each.op.identity for each in known if each.op}
     left = [op for op in graph.ops if not _is_writable_tosa(op)]
-    looping = {op.layer for op in left if has(op, Trait.LOOP)}  # a loop's lists of tensors go when the loop does
-    left = [op for op in left if op.identity not in faulted and not ("TensorList" in op.kind and op.layer in looping)]
+    left = [op for op in left if op.identity not in faulted and not _belongs_to_control_flow(op)]
     found = [each for op in left if (each := _blocker(op, driver, explained=True))]
     if left and not found and not any(each.blocks for each in known):
         found = [each for op in left[:1] if (each := _blocker(op, driver, explained=False))]
@@ -200,7 +202,8 @@ def _notes(model: Model) -> list[Diagnostic]:
 
 def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verifier.DEFAULT) -> Result:
     opening = [*(fixed_batch(*pair) for pair in model.batches), *carried_inputs(model.graph)]
-    start = replay(model.graph, (step for step, _ in opening))
+    first_steps = [*(step for step, _ in opening), *map(unrolled, model.unrollings)]
+    start = replay(model.graph, first_steps)
     driver = _Driver(rules)
     driver.sweep(start, early=True)
     driver.sweep(replay(start, driver.steps), early=False)
@@ -226,7 +229,7 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verif
         for each in findings
         if each.op and each.blocks
     ]
-    steps = (*(step for step, _ in opening), *driver.steps, *(step for step, _ in closing), *stuck)
+    steps = (*first_steps, *driver.steps, *(step for step, _ in closing), *stuck)
     notes = (*(note for _, note in opening + closing), *driver.notes, *_notes(model))
     return Result(
         model, steps, graph, model.claiming((*findings, *notes)), tuple(rules), target, driver.workspace.precision

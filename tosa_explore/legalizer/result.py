@@ -19,6 +19,7 @@ from ..files import FLATBUFFER_SUFFIX, MLIR_SUFFIXES, StrPath
 from ..frontends import Model
 from ..ir import Array, Diagnostic, Graph, Op, dtypes
 from ..mlir import binary
+from .control_flow import unrolled
 from .precision import Precision
 from .rule import Rule
 from .trace import Step, replay
@@ -80,6 +81,12 @@ class Result(Findings):
         return tuple(
             _spirv_step(op) for op in self.graph.ops if op.dialect == "tosa" and is_window(op) and op not in blocked
         )
+
+    @cached_property
+    def source(self) -> Graph:
+        """The model's graph, with plain ops in the place of the control flow that could be unrolled."""
+        unrollings = self.model.unrollings
+        return replay(self.model.graph, map(unrolled, unrollings)) if unrollings else self.model.graph
 
     def graph_at(self, count: int) -> Graph:
         """The graph after the first `count` steps."""

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects import ROWS, Trait
+from ..dialects import ROWS, Trait, has
 from ..dialects.tfl.row import ABSENT
 from ..dialects.tosa.row import TosaRow
 from ..ir import Diagnostic, Graph, Op, Type, Value, constant
@@ -31,11 +31,14 @@ _RETURNS = (
     "func.return",
     "std.return",
     "spirv.ARM.GraphOutputs",
+    "tf.Yield",
+    "tfl.yield",
     "tf_executor.fetch",
     "tf_executor.yield",
     "util.return",
 )
 _CALLS = ("call", "func.call", "std.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall")
+_FUNCTIONS_RUN = ("cond", "body", "then_branch", "else_branch")
 _NONE = Type((), "none")
 _CONTROL = Value(Type((), "!tf_executor.control"))
 _LOCATION_PART = re.compile(r'#[\w$.-]+|"((?:[^"\\]|\\.)*)"(:\d)?')
@@ -65,6 +68,12 @@ def _plain(value: Any) -> Any:
     if isinstance(value, dict):
         return tuple((key, _plain(item)) for key, item in value.items())
     return tuple(map(_plain, value)) if isinstance(value, tuple | list) else value
+
+
+def _read_from_outside(region: Graph) -> list[Value]:
+    own = {*region.inputs, *region.producers()}
+    read = [*(value for op in region.ops for value in op.inputs), *region.outputs]
+    return [value for value in read if value.data is None and value not in own]
 
 
 class _Builder:
@@ -170,10 +179,31 @@ class _Builder:
             self.ops.append(Op("tosa.const", (), tuple(outputs), {}, layer, raw.line, from_text=True))  # it is elided
         else:
             self._note_regions(raw)
-            self.ops.append(
-                Op(_printable(raw.name), tuple(operands), tuple(outputs), attrs, layer, raw.line, from_text=True)
-            )
+            op = Op(_printable(raw.name), tuple(operands), tuple(outputs), attrs, layer, raw.line, from_text=True)
+            op = self._with_regions(op, raw, values, depth) if has(op, Trait.LOOP | Trait.BRANCH) else op
+            self.ops.append(op)
         return outputs
+
+    def _region(self, block: Block, values: dict[str, Value], depth: int) -> Graph:
+        arguments = {name: Value(type_) for name, type_, _ in block.arguments}
+        outer, self.ops = self.ops, []
+        results = self.block(block, values | arguments, depth + 1) or []
+        ops, self.ops = tuple(self.ops), outer
+        return Graph(tuple(arguments.values()), ops, tuple(results))
+
+    def _with_regions(self, op: Op, raw: RawOp, values: dict[str, Value], depth: int) -> Op:
+        """They stand in the op, or are functions that it names. What they read from outside becomes an operand."""
+        named = (self.functions.get(str(raw.attrs.get(key))) for key in _FUNCTIONS_RUN)
+        regions = [self._region(block, values, depth) for block in raw.regions]
+        regions += [self._region(function.regions[0], {}, depth) for function in named if function]
+        outside = tuple(dict.fromkeys(value for region in regions for value in _read_from_outside(region)))
+        handed_back = outside if has(op, Trait.LOOP) else ()
+        return replace(
+            op,
+            inputs=op.inputs + outside,
+            outputs=op.outputs + tuple(Value(value.type) for value in handed_back),
+            regions=tuple(Graph(each.inputs + outside, each.ops, each.outputs + handed_back) for each in regions),
+        )
 
     def _check_quantization(self, raw: RawOp) -> None:
         """Quantized types are read as their storage, so an op that changes what a code means would pass unseen."""
@@ -289,6 +319,7 @@ def functions(parser: Parser, ops: Sequence[RawOp]) -> list[Function]:
     defined = [op for op in everything if op.name in FUNCTIONS and op.regions]
     by_name = {str(op.attrs.get("sym_name")): op for op in defined}
     called = {str(op.attrs.get("callee") or op.attrs.get("f")) for op in everything if op.name in _CALLS}
+    called |= {str(op.attrs[key]) for op in everything for key in _FUNCTIONS_RUN if key in op.attrs}
     roots = [op for op in defined if str(op.attrs.get("sym_name")) not in called] or defined
     found = [_function(parser, op, by_name) for op in roots]
     loose = [

@@ -73,6 +73,7 @@ ROWS: dict[str, LiteRow] = {
     "greater": _twin("Greater"),
     "greater_equal": _twin("GreaterEqual"),
     "hard_swish": _own(Error.GATED, LastBit.BLURRED),
+    "if": _like("If"),
     "l2_normalization": _own(Error.NORMALIZED, LastBit.BLURRED, options="L2Norm"),
     "leaky_relu": _twin("LeakyRelu", "LeakyRelu"),
     "less": _twin("Less"),
@@ -148,6 +149,7 @@ ROWS: dict[str, LiteRow] = {
         state=(18, 19),
     ),
     "unpack": _twin("Unpack", "Unpack"),
+    "while": _like("While"),
     "zeros_like": _twin("ZerosLike"),
     MEDIAPIPE_TRANSPOSED: _layer("Conv2DBackpropInput", ""),
 }

@@ -47,7 +47,8 @@ def for_running_again(report: Report, path: Path, just_read: bool) -> tuple[Agai
         companions.append(Output(copy, lambda file: file.write(model.flatbuffer)))
         again = Again((copy.name,), (copy.name,), options=model.chosen)
     else:
-        copy, graph = path.with_suffix(".source.mlir"), (model.as_read if model.text and model.as_read else model).graph
+        as_written = model.as_read if model.text and not model.unrollings else None
+        copy, graph = path.with_suffix(".source.mlir"), as_written.graph if as_written else report.result.source
         companions.append(files.text_output(copy, module_lines(graph)))
         again = Again((copy.name,), (copy.name,))
     given = zip(model.graph.inputs, report.check.given if report.check else ())

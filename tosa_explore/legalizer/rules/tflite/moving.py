@@ -13,7 +13,9 @@ from .codes import UINT8_OFFSET, Grid, activated, signed, stored_as
 from .declaring import quantized_rule
 from .fixed_point import ONE, rescale
 from .floats import as_one_op
-from .lookups import looked_up_SCALE_BLIND = ("cast", "scatter_nd")
+from .lookups import looked_up
+
+_SCALE_BLIND = ("cast", "scatter_nd")
 
 
 def _signed_operands(op: Op, b: Builder) -> list[Value]:
@@ -67,7 +69,7 @@ def choose_code(op: Op, b: Builder) -> Value:
 
 @quantized_rule(_SCALE_BLIND, "housekeeping")
 def ignore_scale(op: Op, b: Builder) -> Value:
-    """TFLite's kernel for this op takes no notice of a scale or a zero point. To it, the codes are plain integers."""
+    """TFLite's kernel for this op takes no notice of a scale or a zero point. Its codes are plain integers."""
     return as_one_op(op, op.inputs, "", b)[0]
 
 
@@ -85,7 +87,9 @@ def move_codes(op: Op, b: Builder) -> list[Value]:
 def restore_unsigned(op: Op, b: Builder) -> Value | None:
     """uint8 codes are held as int8 between quantized ops. They become uint8 again where anything else reads them."""
     users = b.graph.users(op.output)
-    only_quantized = all(user.dialect == "tfl" and row_of(user).pure and user.kind not in _SCALE_BLIND for user in users)
+    only_quantized = all(
+        user.dialect == "tfl" and row_of(user).pure and user.kind not in _SCALE_BLIND for user in users
+    )
     if only_quantized and len(users) == b.graph.use_count(op.output):
         return None
     return rescale(b, op.inputs[0], ONE, "ui8", output_zp=UINT8_OFFSET)

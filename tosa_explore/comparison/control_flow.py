@@ -1,0 +1,53 @@
+"""Runs a graph's loops and conditionals as TensorFlow means them, with its own kernels for lists of tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import reference
+from ..dialects import Trait, has, is_control_flow, row_of
+from ..ir import Array, Graph, Op
+from ..limits import MAX_PASSES
+from ..reference.calls import call_raw
+from ..runtime import last_uses
+
+
+def _loop(op: Op, state: Sequence[Any]) -> Sequence[Any]:
+    condition, body = op.regions
+    for _ in range(MAX_PASSES + 1):
+        if not _run(condition, state)[0]:
+            return state
+        state = _run(body, state)
+    raise reference.Rejected("A loop does not end.")
+
+
+def _results(op: Op, tensors: Sequence[Any]) -> Sequence[Any]:
+    if has(op, Trait.LOOP):
+        return _loop(op, tensors)
+    if has(op, Trait.BRANCH):
+        return _run(op.regions[0 if tensors[0] else 1], tensors[1:])
+    if not row_of(op).pure and not (is_control_flow(op) and "TensorList" in op.kind):
+        raise reference.Rejected(f"It has {op.kind}, which is never run.")
+    if not is_control_flow(op) and all(value.type.static for value in (*op.inputs, *op.outputs)):
+        return reference.evaluate(op, [np.asarray(each) for each in tensors])
+    return call_raw(op, [reference.tensorflow().convert_to_tensor(each) for each in tensors])
+
+
+def _run(graph: Graph, arguments: Sequence[Any]) -> list[Any]:
+    live = dict(zip(graph.inputs, arguments))
+    for op, dying in last_uses(graph.needed_for(graph.outputs), graph.outputs).items():
+        live.update(zip(op.outputs, _results(op, [live.get(value, value.data) for value in op.inputs])))
+        for value in dying:
+            del live[value]
+    return [live.get(value, value.data) for value in graph.outputs]
+
+
+def run_with_control_flow(graph: Graph, inputs: Sequence[Array]) -> list[Array]:
+    """Raises Rejected if TensorFlow cannot."""
+    tf = reference.tensorflow()
+    try:
+        with tf.init_scope(), tf.device("/CPU:0"):
+            return [np.asarray(each) for each in _run(graph, inputs)]
+    except (tf.errors.OpError, ValueError, TypeError) as error:
+        raise reference.Rejected(reference.plain_message(error)) from error

@@ -1,0 +1,191 @@
+"""Works out which plain ops a loop or a conditional runs, which gives its results' shapes and the legalizer's step."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from .. import reference
+from ..dialects import Trait, has, is_control_flow, is_tensor_list, row_of
+from ..ir import Diagnostic, Graph, Op, Type, Value, constant, dtypes
+from ..limits import MAX_PASSES, MAX_UNROLLED_OPS
+from .cutting import without_dead_ops
+from .inference import Inference
+from .model import Unrolling
+from .tensor_lists import Stays, TensorLists
+
+_ADVICE = "Give it a fixed number of passes, or convert the parts around it with `inputs` and `outputs`."
+
+
+@dataclass(eq=False)
+class _Group:
+    """Ops of the graph that share lists, so that all of them can go or none can."""
+
+    ops: list[Op] = field(default_factory=list)
+    added: list[Op] = field(default_factory=list)
+    replaced: dict[Value, Value] = field(default_factory=dict)
+    sentences: list[str] = field(default_factory=list)
+    reasons: list[str] = field(default_factory=list)
+
+    @property
+    def root(self) -> Op:
+        return next((op for op in self.ops if has(op, Trait.LOOP | Trait.BRANCH)), self.ops[0])
+
+
+def _can_fail(op: Op) -> bool:
+    """Whether the op may raise an error, or give TOSA no defined result, on values that its branch would not get."""
+    row = row_of(op)
+    indexed = row.index_operand is not None and op.inputs[row.index_operand].data is None
+    divides = any(value.data is None and not dtypes.is_float(value.dtype) for value in row.singular(op))
+    return not row.pure or indexed or divides
+
+
+class Unroller:
+    def __init__(self, inference: Inference) -> None:
+        self._inference, self._lists = inference, TensorLists(inference.data, self._added)
+        self._groups: list[_Group] = []
+        self._group_of: dict[Value, _Group] = {}
+        self._group = _Group()
+        self._visited = 0
+        self._computed: dict[tuple[object, tuple[Value, ...]], Sequence[Value]] = {}
+        """So that what does not change from pass to pass is computed once."""
+
+    def _added(self, op: Op) -> Sequence[Value]:
+        """The results of a plain op. Counters and shapes become constants at once."""
+        faults = len(self._inference.faults)
+        op = self._inference.typed(replace(op, identity=object()))
+        if found := [each for each in self._inference.faults[faults:] if each.blocks]:
+            del self._inference.faults[faults:]
+            raise Stays(f"Its {op.name} cannot run. {found[0].message}")
+        known = [self._inference.data(value) for value in op.outputs]
+        if op.outputs and all(data is not None for data in known):
+            return [constant(data, value.dtype) for data, value in zip(known, op.outputs) if data is not None]
+        self._group.added.append(op)
+        return op.outputs
+
+    def _plain(self, op: Op) -> Sequence[Value]:
+        if op.name == "tf.Assert":
+            return self._added(replace(op, inputs=op.inputs[:1]))
+        if not row_of(op).pure and op.dialect == "tf" and getattr(reference.op_def(op.kind), "is_stateful", False):
+            raise Stays(f"It holds {op.kind}, which has state or side effects.")
+        if (op.identity, op.inputs) not in self._computed:
+            self._computed[op.identity, op.inputs] = self._added(op)
+        return self._computed[op.identity, op.inputs]
+
+    def _run(self, region: Graph, arguments: Sequence[Value]) -> list[Value]:
+        if len(arguments) != len(region.inputs):
+            raise Stays(f"It has {len(arguments)} operands for a function of {len(region.inputs)}.")
+        values = dict(zip(region.inputs, arguments))
+        self._visited += len(region.ops)
+        if len(self._group.added) > MAX_UNROLLED_OPS or self._visited > 10 * MAX_UNROLLED_OPS:
+            raise Stays(f"It would become more than the limit of {MAX_UNROLLED_OPS:,} ops.")
+        for op in region.ops:
+            values.update(zip(op.outputs, self._results(op.reading(lambda value: values.get(value, value)))))
+        return [values.get(value, value) for value in region.outputs]
+
+    def _truth(self, condition: Value) -> bool | None:
+        if condition.dtype != "i1" or condition.type.dims not in ((), (1,)):
+            raise Stays(f"Its condition is {condition.type}, and not one boolean.")
+        data = self._inference.data(condition)
+        return None if data is None else bool(data.item())
+
+    def _loop(self, op: Op, condition: Graph, body: Graph) -> Sequence[Value]:
+        state, sentences = list(op.inputs), len(self._group.sentences)
+        for passes in range(MAX_PASSES + 1):
+            goes_on = self._truth(self._run(condition, state)[0])
+            if goes_on is None:
+                raise Stays("How often this loop runs depends on the data, so it cannot be unrolled.")
+            if not goes_on:
+                self._group.sentences[sentences:] = [f"At these shapes the loop makes {passes:,} passes."]
+                return state
+            state = self._run(body, state)
+        raise Stays(f"This loop makes more than the limit of {MAX_PASSES:,} passes.")
+
+    def _selected(self, op: Op, chosen: Value, other: Value) -> Value:
+        if chosen is other:
+            return chosen
+        if chosen.type != other.type or not chosen.type.static or is_tensor_list(chosen):
+            raise Stays(f"Its condition depends on the data, and one branch gives {chosen.type} and one {other.type}.")
+        result, condition = Value(chosen.type), op.inputs[0]
+        if condition.rank > chosen.rank:
+            name, flat = "tfl.reshape" if op.dialect == "tfl" else "tf.Reshape", Value(Type((), "i1"))
+            [condition] = self._added(op.derived(name, [condition, constant([], "i32")], [flat]))
+        name = "tfl.select_v2" if op.dialect == "tfl" else "tf.SelectV2"
+        return self._added(op.derived(name, [condition, chosen, other], [result]))[0]
+
+    def _branch(self, op: Op, if_true: Graph, if_false: Graph) -> Sequence[Value]:
+        holds, first_new = self._truth(op.inputs[0]), len(self._group.added)
+        if holds is not None:
+            self._group.sentences.append(f"The condition is always {str(holds).lower()}, so one branch is kept.")
+            return self._run(if_true if holds else if_false, op.inputs[1:])
+        chosen, other = self._run(if_true, op.inputs[1:]), self._run(if_false, op.inputs[1:])
+        if risky := next(filter(_can_fail, self._group.added[first_new:]), None):
+            raise Stays(f"Its condition depends on the data, and its {risky.kind} is not safe to run in either case.")
+        self._group.sentences.append("The condition depends on the data, so both branches run and a select chooses.")
+        return [self._selected(op, *pair) for pair in zip(chosen, other)]
+
+    def _results(self, op: Op) -> Sequence[Value]:
+        if op.name == "tf.Identity":
+            return op.inputs
+        if not is_control_flow(op):
+            return self._plain(op)
+        if not has(op, Trait.LOOP | Trait.BRANCH):
+            return self._lists.results(op)
+        if len(op.regions) != 2 or not op.inputs or not all(region.outputs for region in op.regions):
+            raise Stays("The source does not hold the functions that it runs, or they give nothing.")
+        results = (self._loop if has(op, Trait.LOOP) else self._branch)(op, *map(without_dead_ops, op.regions))
+        if [value.dtype for value in results if not is_tensor_list(value)] != [
+            value.dtype for value in op.outputs if not is_tensor_list(value)
+        ]:
+            raise Stays("Its functions do not give the types that it is declared to give.")
+        return results
+
+    def _joined(self, op: Op) -> _Group:
+        """One group for the op and all that share a list with it."""
+        group = _Group()
+        for other in dict.fromkeys(self._group_of[value] for value in op.inputs if value in self._group_of):
+            self._groups.remove(other)
+            group.ops += other.ops
+            group.added += other.added
+            group.replaced |= other.replaced
+            group.sentences += other.sentences
+            group.reasons += other.reasons
+        self._groups.append(group)
+        return group
+
+    def typed(self, op: Op) -> Op:
+        """An op of the graph for which `is_control_flow` holds, with the types of its results worked out."""
+        self._group = group = self._joined(op)
+        self._computed.clear()
+        self._visited = 0
+        try:
+            results = () if group.reasons else self._results(op)
+        except Stays as reason:
+            results = ()
+            group.reasons.append(str(reason))
+        if not group.reasons:
+            op = replace(op, outputs=tuple(Value(new.type, old.name) for old, new in zip(op.outputs, results)))
+        for value, result in zip(op.outputs, results):
+            group.replaced[value] = result
+            if result in self._lists.items:
+                self._lists.items[value] = self._lists.items[result]
+            if (data := self._inference.data(result)) is not None:
+                self._inference.known[value] = data
+        group.ops.append(op)
+        self._group_of |= {value: group for each in group.ops for value in each.outputs if is_tensor_list(value)}
+        return op
+
+    def outcome(self, outputs: Sequence[Value]) -> tuple[list[Unrolling], list[Diagnostic]]:
+        """What can be unrolled, and why the rest cannot."""
+        unrollings, faults = [], []
+        for group in self._groups:
+            if any(self._group_of.get(value) is group for value in outputs):
+                group.reasons.append("The model returns a list of tensors, which TOSA does not have.")
+            if group.reasons:
+                advice = _ADVICE if has(group.root, Trait.LOOP) else None
+                faults.append(Diagnostic.at(group.root, "control-flow", group.reasons[0], repair=advice))
+                continue
+            replaced = {old: new for old, new in group.replaced.items() if not is_tensor_list(old)}
+            added = without_dead_ops(Graph((), tuple(group.added), tuple(replaced.values()))).ops
+            sentences = dict.fromkeys(group.sentences or ["This list's elements can be followed one by one."])
+            sentence = " ".join([*sentences, f"That takes {len(added):,} plain ops."])
+            unrollings.append(Unrolling(group.root, tuple(group.ops), added, replaced, sentence))
+        return unrollings, faults
