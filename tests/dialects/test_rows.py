@@ -84,13 +84,14 @@ def with_shape(results, shape):
 
 
 FOLDED = {
+    "Bitcast": lambda: raw.Bitcast(input=[1.5, -2.0], type=tf.int32),
     "BroadcastArgs": lambda: raw.BroadcastArgs(s0=[3, 1], s1=[4]),
     "Concat": lambda: raw.Concat(concat_dim=0, values=[[1, 2], [3]]),
     "Cumprod": lambda: raw.Cumprod(x=[2, 3, 4], axis=0),
     "InvertPermutation": lambda: raw.InvertPermutation(x=[2, 0, 1]),
     "LinSpace": lambda: raw.LinSpace(start=0.0, stop=1.0, num=5),
     "ListDiff": lambda: with_shape(raw.ListDiff(x=[1, 2, 3], y=[2]), [2]),
-    "MatrixBandPart": lambda: raw.MatrixBandPart(input=[[1, 2], [3, 4]], num_lower=0, num_upper=1),
+    "MatrixDiagV3": lambda: tf.linalg.diag([1, 2]),
     "Range": lambda: raw.Range(start=1, limit=9, delta=3),
 }
 

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import agree, concrete, kinds, normal
+from helpers import agree, concrete, kinds, normal, parts
 
 import tosa_explore as tx
 
@@ -14,6 +14,16 @@ WHOLE, OTHER = (np.round(each * 20).astype(np.int32) for each in (X, Y))
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, -0.0, 2.5, -2.5, 7, 0])
 HALF = normal(3, 600, dtype="f16")
 INDEX = np.int32([[2, 0], [1, 1]])
+IMAGES = normal(2, 7, 8, 2)
+BOXES = np.float32([[0, 0, 1, 1], [0.1, 0.3, 1, 0.9], [0.9, 1.2, -0.2, 0.25], [0.25, 0.5, 0.25, 0.5], [0, 1e20, 1, 0]])
+BOX_IMAGES = np.int32([1, 0, 1, 1, 0])
+TIES = np.float32([[-np.inf, 2, -0.0, 0, np.inf, 2, -np.inf, -0.0, 7, -np.inf, 2], [-np.inf] * 10 + [1]])
+EDGES = np.float32([0, -0.0, 1, -1, np.inf, -np.inf, np.nan, 3e38, -2e38, 1e-30, -3e-30])
+
+
+def patches(x, size, stride, rate, padding):
+    return tf.image.extract_patches(x, [1, *size, 1], [1, *stride, 1], [1, *rate, 1], padding)
+
 
 EXACT = {
     "abs": (tf.abs, X),
@@ -87,6 +97,98 @@ EXACT = {
         ),
         WHOLE,
         INDEX,
+    ),
+    "scatter update": (
+        lambda x, i: (
+            tf.tensor_scatter_nd_update(x, [[1, 2], [0, 1]], -x[:, 0]),
+            tf.tensor_scatter_nd_update(x, [[1, 2], [1, 2]], -x[:, 0]),
+            tf.tensor_scatter_nd_update(x, i[1:], -x[:1, 0]),
+            tf.tensor_scatter_nd_update(x[0], i[..., None], -x[:, :2]),
+            tf.tensor_scatter_nd_update(x[0] > 0, i[..., None], x[:, :2] < 0),
+        ),
+        X,
+        INDEX,
+    ),
+    "scatter update with bad indices": (
+        lambda x, i: tf.raw_ops.TensorScatterUpdate(
+            tensor=x[0], indices=i, updates=x[1, 0], bad_indices_policy="IGNORE"
+        ),
+        WHOLE,
+        np.int64([[2, 3], [2, 4], [0, 1], [-1, 1]]),
+    ),
+    "sparse to dense": (
+        lambda x, i: [
+            tf.raw_ops.SparseToDense(
+                sparse_indices=at, output_shape=shape, sparse_values=values, default_value=x[3], validate_indices=False
+            )
+            for at, shape, values in ((i, [3, 2], x[:2]), (i[1], [4], x[:2]), (i[0], [3], x[0]), (i[0, 0], [3], 1.5))
+        ],
+        ROW,
+        INDEX,
+    ),
+    "top k in rounds": (lambda x: [tuple(tf.math.top_k(x, k)) for k in (1, 3, 8)], TIES),
+    "top k by ranks": (lambda x: (*tf.math.top_k(x, 9), tf.sort(x), tf.argsort(x, 0, stable=True)), TIES),
+    "top k of other types": (
+        lambda *each: [tuple(tf.math.top_k(x, 3)) for x in each],
+        np.int32([5, -(2**31), -(2**31), -(2**31)]),
+        np.uint8([200, 3, 200, 127]),
+        np.int8(WHOLE // 9),
+        np.int64(WHOLE // 9),
+        HALF,
+    ),
+    "top k with 64-bit indices": (lambda x: tuple(tf.math.top_k(x, 2, index_type=tf.int64)), X),
+    "the top one skips NaN": (lambda x: tuple(tf.math.top_k(x)), SPECIAL),
+    "buckets": (
+        lambda *each: [tf.raw_ops.Bucketize(input=x, boundaries=[-2.5, 0, 0, 1.5, 2**24 + 4]) for x in each],
+        SPECIAL,
+        np.int32([-3, -2, 0, 1, 2, 2**24 + 2, 2**24 + 3]),
+    ),
+    "Keras's arg extremes": (
+        lambda x: (keras.ops.argmax(x, -1), keras.ops.argmin(x, -1)),
+        np.float32([[-0.0, 0, -1], [0, -0.0, 1], [-1, -0.0, -np.inf]]),
+    ),
+    "band": (
+        lambda x, n: [
+            tf.linalg.band_part(each, *limits)
+            for each in (x, x > 0)
+            for limits in ((-1, 0), (0, -1), (1, 2), (4, 2), (n[0], n[1]), (n[1], n[0]))
+        ],
+        np.stack([SPECIAL, -SPECIAL]).reshape(2, 4, 2),
+        np.int64([1, -5]),
+    ),
+    "patches": (
+        lambda x, y: [
+            patches(x, (2, 4), (2, 4), (1, 1), "VALID"),
+            patches(x, (3, 2), (2, 1), (2, 3), "SAME"),
+            patches(x, (1, 2), (4, 5), (1, 1), "SAME"),
+            patches(y, (2, 3), (1, 2), (1, 1), "SAME"),
+        ],
+        np.where(IMAGES > 1.5, np.float32(np.nan), IMAGES),
+        np.uint8(WHOLE[None]),
+    ),
+    "nearest crops": (
+        lambda x, boxes, i: [tf.image.crop_and_resize(x, boxes, i, size, "nearest", -2) for size in ((5, 3), (1, 8))],
+        IMAGES,
+        BOXES,
+        BOX_IMAGES,
+    ),
+    "bicubic resize to bytes": (
+        lambda x: tf.saturate_cast(tf.image.resize(x, (11, 13), "bicubic"), tf.uint8),
+        np.uint8(np.where(IMAGES > -1.5, 201, 0)),
+    ),
+    "complex parts": (
+        lambda x, y: (
+            *parts(tf.transpose(tf.concat([tf.complex(x, y), -tf.math.conj(tf.complex(y, x))], 0))[1:, ::2]),
+            *parts(tf.pad(tf.complex(x, 2.0), [[0, 1]] * 3) - (1 + 3j)),
+            tf.cast(tf.cast(x, tf.complex64) + tf.complex(y, x), tf.float32),
+        ),
+        X,
+        Y,
+    ),
+    "matmul of bytes": (
+        lambda x, y: tf.matmul(x, y, adjoint_b=True, output_type=tf.int32),
+        np.int8(WHOLE * 3),
+        np.int8(OTHER[:1] * 3),
     ),
     "gather booleans": (lambda x, i: tf.gather(x, i, axis=1), X > 0, INDEX),
     "mirror": (lambda x: [tf.pad(x, [[0, 1], [2, 0], [1, 3]], mode) for mode in ("REFLECT", "SYMMETRIC")], X),
@@ -250,12 +352,38 @@ ROUNDED = {
         Y,
         normal(4, 5),
     ),
+    "typed matmul": (lambda x, y: tf.raw_ops.BatchMatMulV3(x=x, y=y, Tout=tf.float32, adj_x=True), X, Y),
+    "typed matmul bf16": (
+        lambda x: tf.raw_ops.BatchMatMulV3(x=x, y=x, Tout=tf.bfloat16, adj_y=True),
+        np.abs(normal(2, 3, 4, dtype="bf16")),
+    ),
+    "atan2": (tf.atan2, normal(3000) * np.exp(normal(3000, seed=2) * 3), normal(3000, seed=1)),
+    "atan2 at the edges": (tf.atan2, EDGES[:7, None], EDGES[:7]),
+    "atan2 of extremes": (tf.atan2, EDGES[7:], EDGES[[8, 7, 10, 9]]),
+    "atan2 f16": (tf.atan2, HALF, HALF[::-1]),
+    "complex length": (lambda x, y: tf.abs(tf.complex(x, y)), EDGES[:, None], EDGES),
+    "complex angle": (lambda x, y: tf.math.angle(tf.complex(x, y)), X, Y),
+    "complex product": (lambda x, y: parts(tf.complex(x, y) * tf.complex(y[0], x[1]) * (0.5 - 1j)), X, Y),
+    "local response": (
+        lambda x: (tf.nn.lrn(x), tf.nn.lrn(x, 2, 2, 1e-2, 0.75), tf.nn.lrn(x, 0, beta=1), tf.nn.lrn(x, 99, 0.5)),
+        normal(2, 2, 3, 13) * 3,
+    ),
+    "crops": (
+        lambda x, boxes, i: [
+            tf.image.crop_and_resize(x, boxes, i, (6, 4), extrapolation_value=-2),
+            tf.image.crop_and_resize(x, boxes, i, (3, 1)),
+            tf.image.crop_and_resize(tf.cast(x * x, tf.uint8), BOXES[:4], BOX_IMAGES[:4], (4, 11)),
+        ],
+        IMAGES,
+        BOXES,
+        BOX_IMAGES,
+    ),
     "dense": (keras.layers.Dense(5, bias_initializer="ones"), X),
 }
 
 
 CANCELLING = {"activations f16", "batch norm", "batch norm in training", "pool gradient"}
-CANCELLING |= {"matmul", "batched matmul", "einsum", "dense"}
+CANCELLING |= {"matmul", "batched matmul", "einsum", "dense", "typed matmul", "complex product"}
 """The cases in ROUNDED whose small results are differences of terms that are 0.5 or more in size."""
 
 
@@ -291,6 +419,38 @@ def test_resizing(size, out, convention):
     agree(lambda x: tf.raw_ops.ResizeNearestNeighbor(images=x, size=out, **convention), x)
     # TensorFlow rounds each position, which can be as large as the image.
     agree(lambda x: tf.raw_ops.ResizeBilinear(images=x, size=out, **convention), x, roundings=8 + 4 * max(size))
+    agree(lambda x: tf.raw_ops.ResizeBicubic(images=x, size=out, **convention), x)
+
+
+def test_atan2_keeps_the_sign_of_a_zero():
+    y, x = np.float32([0, -0.0, 1, -1]), np.float32([1, 1, np.inf, np.inf])
+    assert np.signbit(tx.run(concrete(tf.atan2, y, x), [y, x])[0]).tolist() == [False, True, False, True]
+
+
+def test_a_box_that_ends_on_the_edge_is_inside_just_where_tensorflow_finds_it_so():
+    boxes = np.hstack([np.abs(normal(200, 2)) / 4, np.ones((200, 2), np.float32)])
+    images, first = np.ones((1, 30, 50, 1), np.float32), np.zeros(200, np.int32)
+    assert not tf.image.crop_and_resize(images, boxes, first, (7, 14)).numpy().all()
+    agree(lambda x, boxes: tf.image.crop_and_resize(x, boxes, first, (7, 14)), images, boxes)
+
+
+@pytest.mark.parametrize(
+    ("given", "weight", "out", "dilation", "convolutions"),
+    [
+        ((1, 3, 4, 6), (3, 2, 2, 6), (1, 6, 7, 4), 1, ["transpose_conv2d"] * 2),
+        ((2, 3, 4, 5), (4, 3, 1, 5), (2, 6, 8, 5), 1, ["depthwise_conv2d"]),
+        ((1, 3, 4, 4), (2, 3, 1, 4), (1, 6, 8, 2), 2, ["conv2d"] * 2),
+        ((1, 2, 2, 3, 4), (2, 3, 2, 3, 4), (1, 4, 4, 5, 6), 1, ["conv3d"] * 2),
+    ],
+)
+def test_grouped_transposed_convolutions(given, weight, out, dilation, convolutions):
+    def function(x, weight):
+        return tf.nn.conv_transpose(x, weight, out, 2, dilations=dilation)
+
+    x, weight = normal(*given), normal(*weight)
+    expected = tf.function(function, jit_compile=True)(x, weight)  # the stock kernel refuses groups
+    result = agree(function, x, weight, roundings=32, cancelling=0.5, expected=expected)
+    assert [kind for kind in kinds(result) if "conv" in kind] == convolutions
 
 
 ACTIVATIONS = """
@@ -368,6 +528,40 @@ REFUSED = {
         [np.zeros((999, 1), np.int32), normal(999)],
         "too large",
     ),
+    "unsorted top k": (lambda x: tf.math.top_k(x, 2, sorted=False).values, [X], "Use sorted=True"),
+    "huge sort": (tf.sort, [normal(10_000)], "more than 50,000 ops"),
+    "huge update": (
+        lambda x, i: tf.tensor_scatter_nd_update(x, i, x),
+        [normal(20_000), np.zeros((20_000, 1), np.int32)],
+        "too large",
+    ),
+    "unordered sparse indices": (
+        lambda x: tf.sparse.to_dense(tf.SparseTensor([[3], [2], [1], [0]], x, [5])),
+        [ROW],
+        "out of order",
+    ),
+    "unordered boundaries": (lambda x: tf.raw_ops.Bucketize(input=x, boundaries=[1, 0]), [X], "rising order"),
+    "wide band": (lambda x: tf.linalg.band_part(x, 4, 0), [X], "exceeds the matrix's size of 3"),
+    "box in no image": (
+        lambda x: tf.image.crop_and_resize(x, BOXES[:1], [2], (2, 2)),
+        [IMAGES],
+        "index 2 lies outside",
+    ),
+    "negative alpha": (lambda x: tf.nn.lrn(x, alpha=-1), [IMAGES], "must not be negative"),
+    "mixed matmul": (
+        lambda x, y: tf.raw_ops.BatchMatMulV3(x=x, y=y, Tout=tf.float32, adj_y=True),
+        [X, np.int8(WHOLE)],
+        "no product of f32 and i8",
+    ),
+    "sign bit alone": (keras.ops.signbit, [X], "No rule converts tf.Bitcast"),
+    "sign bit of another": (
+        lambda x, y: tf.equal(x, 0.0) & keras.ops.signbit(y),
+        [X, Y],
+        "No rule converts tf.Bitcast",
+    ),
+    "complex output": (tf.signal.rfft, [X], "cannot be an output"),
+    "complex input": (tf.abs, [np.complex64(X)], "no complex inputs"),
+    "long transform": (lambda x: tf.abs(tf.signal.rfft(x)), [normal(16_000)], "too large"),
     "rank 7": (lambda x: x[..., None, None, None, None], [X], "a rank up to 6; it is 7"),
     "failed assertion": (lambda x: (tf.Assert(False, ["no"]), x + 1)[1], [X], "always fails"),
 }

@@ -124,7 +124,7 @@ ZERO = '%z = "tf.Const"() {value = dense<0> : tensor<64xi32>} : () -> tensor<64x
 
 DECLINED = [
     (lone("AvgPool", WINDOW, "1x4x4x1xi8", "1x2x2x1xi8"), "averages only floats"),
-    (lone("Conv2DBackpropInput", WINDOW, "4xi32", "2x2x1x2xf32", "1x2x2x2xf32", "1x4x4x2xf32"), "has no groups"),
+    (lone("Conv2DBackpropInput", WINDOW, "4xi32", "2x2x1x2xf32", "1x2x2x2xf32", "1x4x4x3xf32"), "2 channels to 3"),
     (
         lone("Conv2DBackpropInput", WINDOW, "4xi32", "2x2x1x1xf32", "1x2x2x1xf32", "1x9x4x1xf32"),
         "comes from 4x2 cells, not 2x2",

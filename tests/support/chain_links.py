@@ -183,6 +183,55 @@ def roll(x, d):
     return tf.roll(x, d.indices([len(axes)], 40) - 20, axes)
 
 
+def top_k(x, d):
+    row = tf.reshape(x, [1, 1, x.shape[1], -1])
+    return tf.math.top_k(row, min(d.choice([1, 2, 3, 9]), row.shape[-1]))[d.choice([0, 1])]
+
+
+def has_no_order(x, d):
+    return x.dtype.is_floating and has_nan(x)
+
+
+def is_extreme(x, d):
+    """Where infinities and overflows spread to depends on the order of a kernel's sums."""
+    return not np.all(np.abs(x.numpy().astype(np.float32)) < (50 if x.dtype == tf.float16 else 1e18))
+
+
+def transform(kind, axes):
+    def apply(x, d):
+        lengths = [d.choice([size, size, max(size - 1, 1)]) for size in x.shape[-axes:]]
+        return d.choice([tf.math.real, tf.math.imag, tf.abs])(getattr(raw, kind)(input=x, fft_length=lengths))
+
+    def total(x, d):
+        return tf.reduce_sum(tf.abs(x), list(range(-axes, 0)), keepdims=True)
+
+    return Link(apply, 16, total, "blurs", is_extreme)
+
+
+def of_complex(function, *facts, **named):
+    return Link(lambda x, d: function(raw.Complex(real=x, imag=d.operand(x, x.shape))), *facts, **named)
+
+
+def crop(x, d):
+    boxes = d.weights(tf.zeros([]), [2, 4]) / 4 + [0.25, 0.25, 0.75, 0.75]
+    size = [d.choice([1, 2, 5]), d.choice([1, 3, 4])]
+    return tf.image.crop_and_resize(x, boxes, [0, 0], size, d.choice(["bilinear", "nearest"]), 7)
+
+
+def patches(x, d):
+    sizes, strides, rates = (window(d)[key] for key in ("ksize", "strides", "strides"))
+    return tf.image.extract_patches(x, sizes, strides, rates, "SAME")
+
+
+def sparse_to_dense(x, d):
+    return raw.SparseToDense(
+        sparse_indices=[[0, 1], [1, 0]][: x.shape[3]],
+        output_shape=[2, 3],
+        sparse_values=x[0, 0, 0, :2],
+        default_value=d.operand(x, []),
+    )
+
+
 def shape_sum(x, d):
     sizes = raw.Size(input=x) + raw.Rank(input=x) + raw.Shape(input=x)[1] + raw.ShapeN(input=[x])[0][2]
     return x + tf.cast(sizes, x.dtype)
@@ -263,11 +312,34 @@ LINKS = {
     "MatMul": product("MatMul", 2),
     "BatchMatMul": product("BatchMatMul", 3),
     "BatchMatMulV2": product("BatchMatMulV2", 4),
+    "BatchMatMulV3": linear(lambda x, d: raw.BatchMatMulV3(x=x, y=d.weights(x, [x.shape[-1], 3]), Tout=x.dtype)),
+    "RFFT": transform("RFFT", 1),
+    "RFFT2D": transform("RFFT2D", 2),
+    "Real": of_complex(tf.math.real),
+    "Imag": of_complex(lambda z: tf.math.imag(tf.math.conj(z))),
+    "ComplexAbs": of_complex(tf.abs, 12, role="blurs"),
+    "Angle": of_complex(tf.math.angle, 12, role="blurs"),
+    "Atan2": binary("Atan2", 12, role="blurs"),
+    "LRN": Link(
+        lambda x, d: tf.nn.lrn(x, d.choice([0, 1, 5]), 2, 0.1, d.choice([0.5, 0.75])), 64, None, "blurs", is_extreme
+    ),
+    "TopKV2": Link(top_k, role="steps", undefined=has_no_order),
+    "Bucketize": Link(lambda x, d: raw.Bucketize(input=x, boundaries=[-7, 0, 0.3, 1, 1, 49]), role="steps"),
     "Einsum": linear(lambda x, d: raw.Einsum(inputs=[x], equation=d.choice(["abcd->abc", "abcd->adc"]))),
     "ResizeNearestNeighbor": Link(resize("ResizeNearestNeighbor")),
     # Beside an infinity, TensorFlow's a + (b - a) t is NaN on one side only.
     "ResizeBilinear": Link(
         resize("ResizeBilinear"), 64, largest_nearby, "divides", lambda x, d: np.isinf(tf.cast(x, tf.float32)).any()
+    ),
+    "ResizeBicubic": Link(resize("ResizeBicubic")),
+    "CropAndResize": Link(crop, role="steps"),
+    "ExtractImagePatches": Link(patches),
+    "MatrixBandPart": Link(lambda x, d: tf.linalg.band_part(x, d.choice([-1, 0, 1]), d.choice([-1, 0, 1]))),
+    "SparseToDense": Link(sparse_to_dense),
+    "TensorScatterUpdate": Link(
+        lambda x, d: raw.TensorScatterUpdate(
+            tensor=x[0], indices=tuples(x, d), updates=d.operand(x, [5, x.shape[3]]), **policy(d)
+        )
     ),
     "Gather": Link(lambda x, d: raw.Gather(params=x[0], indices=d.indices([3], x.shape[1]))),
     "GatherV2": Link(lambda x, d: tf.gather(x, d.indices([3], x.shape[2]), axis=2)),

@@ -56,6 +56,10 @@ def agree(function, *arrays, roundings=0, cancelling=0, expected=None):
     return result
 
 
+def parts(z):
+    return tf.math.real(z), tf.math.imag(z)
+
+
 def kinds(result):
     return [op.kind for op in result.graph.ops]
 

@@ -10,7 +10,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..dialects import Error, LastBit, as_current, is_window, last_bit, row_of, term_count, window_kind, window_of
+from ..dialects import (
+    Error,
+    LastBit,
+    Trait,
+    as_current,
+    has,
+    is_window,
+    last_bit,
+    row_of,
+    term_count,
+    window_kind,
+    window_of,
+)
 from ..dialects.tfl.quantized import is_approximated
 from ..dialects.tfl.weights import with_float_weights
 from ..ir import Array, Op, Type, Value, constant, dtypes
@@ -28,26 +40,27 @@ _UNROUNDED = (Error.SELECTED, Error.EXACT, Error.UNKNOWN)
 _APPROXIMATED = 16  # roundings in f32, for functions such as exp that libraries approximate by polynomials
 _SPREAD = 4  # times the square root of a sum's length; a rounding's standard deviation is at most 0.58 u
 _LONGEST_RUN = 1 << 17  # terms that a kernel may be expected to add one after the other
-_LINEAR_IN_F32 = {"acc_type": "f32", "fused_activation_function": "NONE"}
+_LINEAR_IN_F32 = {"acc_type": "f32", "fused_activation_function": "NONE", "extrapolation_value": 0.0}
 _F32 = np.finfo(np.float32)
 
 
 def unit(dtype: str) -> float:
-    return 2.0 ** -(dtypes.FRACTION_BITS[dtype] + 1)
+    return 2.0 ** -(dtypes.FRACTION_BITS[dtypes.PARTS.get(dtype, dtype)] + 1)
 
 
 _U32 = unit("f32")
 
 
 def _size(array: Array) -> Array:
-    return np.asarray(np.abs(array.astype(np.float32, copy=False)))
+    """A complex number's is its length, and a bound on one is a distance in the plane."""
+    return np.asarray(np.abs(array.astype(np.complex64 if array.dtype.kind == "c" else np.float32, copy=False)))
 
 
 def _on(op: Op, arrays: Sequence[Array], stand_ins: Sequence[Array | None]) -> list[Array]:
     """The op in f32, with each float operand swapped for its stand-in, or for zeros."""
     inputs = [
         constant(np.broadcast_to(np.float32(0), value.shape) if swap is None else swap, "f32")
-        if dtypes.is_float(value.dtype)
+        if dtypes.is_inexact(value.dtype)
         else constant(array, value.dtype)
         for value, array, swap in zip(op.inputs, arrays, stand_ins)
     ]
@@ -88,15 +101,25 @@ def _can_round(op: Op, count: int, arrays: Sequence[Array]) -> Array:
     return _on(op, arrays, off_grid)[0] > 0
 
 
-def _resize_bound(op: Op, arrays: Sequence[Array]) -> Array:
-    """TensorFlow rounds each position, which can be as large as the image. That shifts the blend of four cells."""
+def _largest_nearby(bilinear: Op, arrays: Sequence[Array], cells: int) -> Array:
+    """For each result, no less than the sizes of the cells around it, in a square whose side is `cells` - 1."""
     from scipy.ndimage import maximum_filter
 
-    nearby = maximum_filter(_size(arrays[0]), size=(1, 3, 3, 1))
-    as_float = replace(op, inputs=(Value(Type(nearby.shape, "f32")), *op.inputs[1:]))
-    largest = _on(as_float, arrays, [nearby, None])[0]
-    bound = largest * np.float32((_APPROXIMATED + 4 * max(nearby.shape[1:3])) * _U32)
+    nearby = maximum_filter(_size(arrays[0]), size=(1, cells, cells, 1))
+    as_float = replace(bilinear, inputs=(Value(Type(nearby.shape, "f32")), *bilinear.inputs[1:]))
+    return _on(as_float, arrays, [nearby, *arrays[1:]])[0]
+
+
+def _resize_bound(op: Op, arrays: Sequence[Array]) -> Array:
+    """TensorFlow rounds each position, which can be as large as the image. That shifts the blend of four cells."""
+    largest = _largest_nearby(op, arrays, 3)
+    bound = largest * np.float32((_APPROXIMATED + 4 * max(arrays[0].shape[1:3])) * _U32)
     return np.where(largest > _F32.max / 2, np.float32(np.inf), bound)  # TensorFlow subtracts two cells
+
+
+def _bicubic_bound(op: Op, arrays: Sequence[Array]) -> Array:
+    """Each side rounds four times on each axis, and the sizes of the sixteen weights add up to less than 2."""
+    return _largest_nearby(replace(op, name="tf.ResizeBilinear"), arrays, 5) * np.float32(2 * 8 * 2 * _U32)
 
 
 def _batch_norm_bounds(op: Op, arrays: Sequence[Array], results: Sequence[Array]) -> list[Array]:
@@ -121,10 +144,29 @@ def _batch_norm_bounds(op: Op, arrays: Sequence[Array], results: Sequence[Array]
 
 
 def _fourier_bounds(arrays: Sequence[Array], results: Sequence[Array]) -> list[Array]:
-    sizes = np.concatenate([_size(array) for array in arrays], axis=-1)
-    total = sizes.sum((-2, -1), keepdims=True)
-    bound = total * np.float32(2 * _SPREAD * math.sqrt(math.prod(sizes.shape[-2:])) * _U32)
+    """TOSA's transforms take the last two axes whole. The others are told their lengths, by their last operand."""
+    if arrays[-1].dtype.kind == "i":
+        lengths = arrays[-1].tolist()
+        sizes = _size(arrays[0][(..., *map(slice, lengths))])
+    else:
+        sizes = np.concatenate([_size(array) for array in arrays], axis=-1)
+        lengths = sizes.shape[-2:]
+    total = sizes.sum(tuple(range(-len(lengths), 0)), keepdims=True)
+    bound = total * np.float32(2 * _SPREAD * math.sqrt(math.prod(lengths)) * _U32)
     return [np.broadcast_to(bound, result.shape).copy() for result in results]
+
+
+def _complex_product_bound(arrays: Sequence[Array], errors: Sequence[Bound], result: Array) -> Array:
+    """Each side is off by up to sqrt(5) roundings of the result's length, and each factor scales the other's error."""
+    left, right = (np.float32(0) if error is None else error for error in errors)
+    inherited = left * _size(arrays[1]) + right * _size(arrays[0]) + left * right
+    return np.asarray(_size(result) * np.float32(2 * math.sqrt(5) * _U32) + inherited)
+
+
+def _turn(z: Array, error: Array) -> Array:
+    """How far an error can turn a complex number. Across the negative real axis, its angle jumps by a whole turn."""
+    crosses = (np.abs(z.imag) < error) & (z.real < error)
+    return np.where(crosses, np.float32(2 * np.pi), np.where(error > 0, np.arcsin(error / np.abs(z)), 0))
 
 
 def _product_can_leave_range(op: Op, arrays: Sequence[Array]) -> Array:
@@ -149,7 +191,7 @@ def _function_bound(op: Op, arrays: Sequence[Array], result: Array, rough: bool)
     error, u, size = row_of(op).error, unit(op.output.dtype), _size(result)
     if error in _ROUNDINGS:
         return size * np.float32(_ROUNDINGS[error] * u)
-    x = arrays[0].astype(np.float32, copy=False)
+    x = arrays[0].real.astype(np.float32, copy=False)
     relative: Array | int = _APPROXIMATED
     absolute: Array | int = 0
     if error is Error.SOFTMAX:  # an exponent's rounding error is relative to its size
@@ -165,6 +207,10 @@ def _function_bound(op: Op, arrays: Sequence[Array], result: Array, rough: bool)
         absolute = _APPROXIMATED * np.abs(x)
     elif error is Error.NORMALIZED:
         relative = _APPROXIMATED + x.shape[-1]
+    elif error is Error.LOCAL_NORM:  # exp(-beta * log(sum)), where the exponent is log(result / x)
+        terms = min(2 * op.attrs.get("depth_radius", op.attrs.get("radius", 5)) + 1, x.shape[-1])
+        exponent = np.nan_to_num(np.abs(np.log(size / np.abs(x))), posinf=0)
+        relative = _APPROXIMATED + 2 * abs(op.attrs.get("beta", 0.5)) * (terms + 2) + 4 * exponent
     elif error is Error.RECURRENT:
         absolute = _recurrent_roundings(op, arrays, result)
     elif error is Error.PRODUCT:
@@ -194,8 +240,14 @@ def _rounding_bounds(
         return _fourier_bounds(arrays, results)
     if kind is Error.BILINEAR:
         return [_resize_bound(op, arrays)]
+    if kind is Error.BICUBIC:
+        return [_bicubic_bound(op, arrays)]
+    if kind is Error.ONE_ROUNDING and op.output.dtype in dtypes.PARTS and not has(op, Trait.ADDS):
+        return [_complex_product_bound(arrays, errors, results[0])]
+    if kind is Error.ANGLE:
+        inherited = [_turn(arrays[0], error) for error in inherited]
     own = (_function_bound(op, arrays, result, op.output in precision.rough) for result in results)
-    return [np.asarray(sum(inherited, bound)) for bound in own]  # only a bias is ever fused, which passes an error on
+    return [np.asarray(sum(inherited, bound)) for bound in own]  # only a bias or a length, which pass an error on
 
 
 def _finite(array: Array) -> Array:
@@ -206,7 +258,7 @@ def _finite_bounds(
     op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array], precision: Precision
 ) -> Sequence[Bound]:
     """An infinity or a NaN among the values loosens nothing: the other side must have it too."""
-    if not op.outputs or not dtypes.is_float(op.output.dtype):
+    if not op.outputs or not dtypes.is_inexact(op.output.dtype):
         return [None] * len(results)
     with np.errstate(all="ignore"):
         found = _rounding_bounds(op, arrays, errors, results, precision)

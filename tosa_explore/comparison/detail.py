@@ -85,7 +85,10 @@ def worst_window(op: Op, arrays: Sequence[Array], flat_index: int, bias: Array |
         source, multiple = divmod(channel, arrays[1].shape[-1])
         channels, weight = slice(source, source + 1), arrays[1][..., source : source + 1, multiple : multiple + 1]
     elif backwards:
-        channels, weight = slice(0, None), arrays[1][..., channel : channel + 1, :]
+        group, within = divmod(channel, arrays[1].shape[-2])
+        width = values.shape[-1] * arrays[1].shape[-2] // op.output.shape[1 if window.channels_first else -1]
+        channels = slice(group * width, (group + 1) * width)
+        weight = arrays[1][..., within : within + 1, channels]
     elif window.kind == "conv":
         width = arrays[1].shape[-2]
         group = channel * (values.shape[-1] // width) // arrays[1].shape[-1]

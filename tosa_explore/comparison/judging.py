@@ -35,7 +35,7 @@ def _far_finding(run: Lockstep, value: Value, name: str) -> Diagnostic:
     index = [int(each) for each in np.unravel_index(far.places[first], value.shape)]
     text = (
         f"End to end, {places.size:,} of the {value.size:,} elements of {repr(name) if name else 'the result'} differ. "
-        f"At {index} {reference} has {float(far.expected[first]):.9g} and TOSA has {float(far.got[first]):.9g}."
+        f"At {index} {reference} has {far.expected[first].item():.9g} and TOSA has {far.got[first].item():.9g}."
     )
     if unexplained.size:
         return Diagnostic.at(op, "output-differs", f"{text} Other rounding does not move the source that far.")

@@ -50,7 +50,8 @@ class _Run:
     def reach(self, ops: Sequence[Op], target: Value) -> Any:
         for op in ops:
             for value, tensor in zip(op.outputs, run_op(op, self.take, self.device)):
-                self.put(value, tensor)
+                if value not in self._tensors:  # an op that runs again for its other result must not undo a restart
+                    self.put(value, tensor)
         return self.take(target)
 
 
@@ -196,7 +197,7 @@ class Lockstep:
             self.outputs[value], self.references[value] = (drift, size), expected
             if drift and (far := far_elements(value, expected, got, self.tolerance)):
                 self.far[value] = far
-            if not size and expected.size and not np.isfinite(expected.astype(np.float32)).any():
+            if not size and expected.size and not np.isfinite(expected).any():
                 text = "On these inputs this output is all NaN or infinite, so the agreement says little."
                 repair = "Give inputs that suit the model."
                 self.findings.append(Diagnostic.at(last, "not-finite", text, repair=repair, severity="note"))

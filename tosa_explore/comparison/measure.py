@@ -28,6 +28,8 @@ class Difference:
 def gaps(expected: Array, got: Array) -> Array:
     """Absolute differences, with equal infinities and NaN against NaN counting as none."""
     wide = np.float64 if expected.dtype.kind in "iu" or expected.itemsize > 4 else np.float32
+    if expected.dtype.kind == "c":
+        return np.asarray(np.maximum(gaps(expected.real, got.real), gaps(expected.imag, got.imag)))
     left: Array
     right: Array
     left, right = expected.astype(wide, copy=False), got.astype(wide, copy=False)
@@ -40,6 +42,9 @@ def gaps(expected: Array, got: Array) -> Array:
 
 
 def measure(expected: Array, got: Array, bound: Array | None = None, excuse: Array | None = None) -> Difference:
+    if expected.dtype.kind == "c":
+        parts = (measure(part(expected), part(got), bound, excuse) for part in (np.real, np.imag))
+        return max(parts, key=lambda found: (found.share, found.error))
     flat = [None if each is None else np.broadcast_to(each, expected.shape).reshape(-1) for each in (bound, excuse)]
     left, right = expected.reshape(-1), got.reshape(-1)
     error, worst, at, mismatches, excused = 0.0, (0.0, 0.0), 0, 0, 0
@@ -70,6 +75,8 @@ def measure(expected: Array, got: Array, bound: Array | None = None, excuse: Arr
 
 def subnormal(array: Array) -> Array:
     """Where an array holds a number that TensorFlow reads as zero, but that is not zero."""
+    if array.dtype.kind == "c":
+        return np.asarray(subnormal(array.real) | subnormal(array.imag))
     if array.dtype.name not in ("float32", "bfloat16"):
         return np.zeros((), bool)
     with np.errstate(invalid="ignore"):
@@ -78,6 +85,8 @@ def subnormal(array: Array) -> Array:
 
 def scale(array: Array) -> float:
     """The largest finite magnitude."""
+    if array.dtype.kind == "c":
+        return scale(np.abs(array))
     values = array if array.dtype.kind == "f" and array.itemsize > 2 else array.astype(np.float32)
     largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     return largest if np.isfinite(largest) else float(np.abs(values[np.isfinite(values)]).max(initial=0))

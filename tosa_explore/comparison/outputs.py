@@ -47,7 +47,7 @@ def _far_floats(expected: Array, gap: Array, share: float) -> Array:
 
     A usual error is one like those of the elements that are right, and within the share of the output's median size.
     """
-    size = np.nan_to_num(np.abs(expected.astype(np.float32)), posinf=0)
+    size = np.nan_to_num(np.abs(expected).astype(np.float32), posinf=0)
     off = gap > size * np.float32(share) + np.float32(SMALLEST_NORMAL)
     sample = size[:: max(size.size // _SAMPLE, 1)]
     median = np.quantile(sample[sample > 0], 0.5, method="lower") if sample.any() else 0
@@ -58,7 +58,7 @@ def _far_floats(expected: Array, gap: Array, share: float) -> Array:
 def far_elements(value: Value, expected: Array, got: Array, share: float) -> FarElements | None:
     expected, got = expected.reshape(-1), got.reshape(-1)
     gap = gaps(expected, got)
-    far = _far_floats(expected, gap, share) if dtypes.is_float(value.dtype) else gap > 0
+    far = _far_floats(expected, gap, share) if dtypes.is_inexact(value.dtype) else gap > 0
     places = np.flatnonzero(far)
     return FarElements(places, expected[places], got[places], np.zeros(places.size)) if places.size else None
 

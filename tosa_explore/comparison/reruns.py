@@ -24,6 +24,8 @@ def _in_f64(op: Op, arrays: Sequence[Array]) -> list[Array]:
         return execute_op(op, arrays)
 
     def wide(value: Value) -> str:
+        if value.dtype in dtypes.PARTS:
+            return "complex<f64>"
         return "f64" if dtypes.is_float(value.dtype) else value.dtype
 
     inputs = tuple(constant(array, wide(value)) for value, array in zip(op.inputs, arrays))
@@ -58,6 +60,8 @@ class Nudges:
         self._full_size, self._may_flush = seed % 2 == 0, seed % 4 == 3
 
     def __call__(self, array: Array, room: Array) -> Array:
+        if array.dtype.kind == "c":
+            return np.asarray(self(array.real, room) + 1j * self(array.imag, room), array.dtype)
         shares = self._generator.uniform(-1, 1, array.shape) * self._sign
         moves = (np.sign(shares) if self._full_size else shares**3) * room
         if array.dtype.kind in "iu":

@@ -151,6 +151,15 @@ def position(op: Op, *operands: Range) -> Range:
     return Range(0, max(op.inputs[0].shape))
 
 
+def data_or_position(op: Op, x: Range, *_: Range) -> Range:
+    """For an op that gives some of its data, and where it found them."""
+    return spanning([*x, *position(op)])
+
+
+def bucket(op: Op, x: Range) -> Range:
+    return Range(0, len(op.attrs.get("boundaries", ())))
+
+
 clipped = monotonic(lambda x, low, high: max(min(x, high), low))
 shifted_left = monotonic(lambda x, shift: x * 2 ** min(max(shift, 0), 63))
 shifted_right = monotonic(lambda x, shift: int(x) >> int(min(max(shift, 0), 63)))

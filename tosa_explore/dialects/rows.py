@@ -39,9 +39,14 @@ class Error(Enum):
     """Its operand divided by the length of its last axis, taken as a vector."""
     RECURRENT = auto()
     BATCH_NORM = auto()
+    LOCAL_NORM = auto()
+    """Its operand times a power of a sum of squares."""
+    ANGLE = auto()
+    """The angle of a complex number, which an error in that number turns the more, the smaller the number is."""
     BILINEAR = auto()
+    BICUBIC = auto()
     FOURIER = auto()
-    """Each element of a result sums the last two axes of every operand, with weights from -1 to 1."""
+    """Each element of a result sums the transformed axes of every float operand, with weights from -1 to 1."""
 
 
 class LastBit(Enum):

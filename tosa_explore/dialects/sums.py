@@ -40,6 +40,10 @@ def of_pool_gradient(op: Op) -> int:
     return int(math.prod(op.attrs["ksize"]))
 
 
+def of_lite_pool(op: Op) -> int:
+    return int(op.attrs["filter_height"] * op.attrs["filter_width"])
+
+
 def of_scatter(op: Op) -> int:
     return math.prod(op.inputs[0].shape[:-1])
 

@@ -21,6 +21,8 @@ _HELD_AS = {"i4": "int8", "i48": "int64", "index": "int64"}
 
 CARRIERS = {"i64": "i32", "ui8": "i8", "ui16": "i16"}
 """Integer types that TOSA 1.0 does not have, and the ones that stand in for them."""
+PARTS = {"complex<f32>": "f32", "complex<f64>": "f64"}
+"""The complex types, and the type of their real and imaginary parts."""
 HALVES = ("f16", "bf16")
 FRACTION_BITS = {"f64": 52, "f32": 23, "f16": 10, "bf16": 7, "f8E4M3FN": 3, "f8E5M2": 2}
 SMALLEST_NORMAL = 2.0**-126
@@ -29,6 +31,11 @@ SMALLEST_NORMAL = 2.0**-126
 
 def is_float(dtype: str) -> bool:
     return dtype in FRACTION_BITS
+
+
+def is_inexact(dtype: str) -> bool:
+    """Whether arithmetic on it rounds: it is a float, or is complex."""
+    return is_float(dtype) or dtype in PARTS
 
 
 def is_numeric(dtype: str) -> bool:

@@ -62,6 +62,10 @@ class Term:
     def equals(self, other: "Operand") -> "Term":
         return self.apply("equal", other)
 
+    def has_minus_sign(self) -> "Term":
+        """Whether it is negative or -0. The reciprocal shows the sign of a zero."""
+        return (self < 0) | (self.apply("reciprocal") < 0)
+
     def floor(self) -> "Term":
         return self.apply("floor")
 

@@ -31,7 +31,7 @@ def _exact_values(graph: Graph) -> set[Value]:
             read = op.inputs
         else:
             read = tuple(x for x in row_of(op).singular(op) if op.name == "tf.DivNoNan" or x in differences)
-        exact.update(value for value in read if dtypes.is_float(value.dtype))
+        exact.update(value for value in read if dtypes.is_inexact(value.dtype))
     return exact
 
 

@@ -8,10 +8,12 @@ import numpy as np
 
 from ..dialects import MalformedWindow, Trait, has, has_reference, is_window, row_of, window_of
 from ..dialects.windows import misfit
-from ..ir import Array, Op, dtypes
+from ..ir import Array, Op, Type, Value, dtypes
 from . import litert
 from .calls import Rejected, call_raw
 from .library import plain_message, tensorflow, tf_dtype
+
+_LARGEST_BOX = 2.0**95  # twice this, times any image's size, is finite
 
 
 def _kernel_fault(op: Op) -> str | None:
@@ -109,13 +111,15 @@ def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
         return [_shape_query(op.kind, array).astype(dtypes.to_numpy(op.output.dtype)) for array in arrays]
     if op.dialect == "tfl":
         return litert.evaluate(op, arrays)
+    if op.kind == "CropAndResize" and np.any(np.abs(arrays[1]) > _LARGEST_BOX):
+        raise Rejected("A box is so large that its positions can overflow, which crashes TensorFlow's kernel.")
     tf, wide = tensorflow(), _widens(op)
     try:
         with tf.init_scope(), tf.device("/CPU:0"):
             tensors = [tf.convert_to_tensor(array) for array in arrays]
             if wide:
                 tensors = [tf.cast(each, tf.float32) if each.dtype.is_floating else each for each in tensors]
-            results = _run(op, tensors)
+            results = _run(replace(op, outputs=(Value(Type(op.output.shape, "f32")),)) if wide else op, tensors)
             if wide:
                 results = [tf.cast(result, tf_dtype(op.output.dtype)) for result in results]
             return [np.asarray(result.numpy()) for result in results]

@@ -9,7 +9,7 @@ from ...ir import Op, Value
 from ...runtime.pools import divisors
 from ..builder import Builder, zero
 from ..rule import rule
-from .convolutions import convolution
+from .convolutions import convolution, is_depthwise_transposed
 from .layout import by, check_source, window
 from .pools import plane_by_plane
 
@@ -26,8 +26,8 @@ def _spread(b: Builder, x: Value, axes: Sequence[Axis]) -> Value:
 
 @rule("Conv2DBackpropInput Conv3DBackpropInputV2", "window")
 def transposed_as_plain_conv(op: Op, b: Builder) -> Value:
-    """TOSA's transposed convolution is 2-D and has no dilation. Any other equals an ordinary one with the kernel
-    flipped, on the input with zeros between its cells."""
+    """TOSA's transposed convolution is 2-D, with no dilation or groups. Any other equals an ordinary one with the
+    kernel flipped, on the input with zeros between its cells."""
     axes, (_, weight, x) = window(op).axes, op.inputs
     check_source(axes, x)
     spread, rank = _spread(b, x, axes), len(axes)
@@ -36,6 +36,9 @@ def transposed_as_plain_conv(op: Op, b: Builder) -> Value:
     plain = tuple(Axis(size, axis.kernel, dilation=axis.dilation) for size, axis in zip(spread.shape[1:], axes))
     given, apart, wanted = (by(value.shape[1:-1]) for value in (x, spread, op.output))
     b.say(f"{given} cells are spread over {apart}, and convolved to {wanted}.")
+    if is_depthwise_transposed(op):
+        b.say(f"Each of the {x.shape[-1]} channels is a group of its own, so that convolution is depthwise.")
+        return convolution(b, "depthwise_conv2d", spread, b.transpose(weight, (0, 1, 3, 2)), Window("depthwise", plain))
     weight = b.transpose(weight, (rank, *range(rank), rank + 1))
     return convolution(b, f"conv{rank}d", spread, weight, Window("conv", plain))
 

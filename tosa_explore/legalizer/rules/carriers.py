@@ -114,9 +114,9 @@ def carry_cast(op: Op, b: Builder) -> Value | None:
     return _widened(carrier, result, b)
 
 
-@rule("ResizeBilinear", "repair")
+@rule("CropAndResize ResizeBicubic ResizeBilinear", "repair")
 def resize_as_float(op: Op, b: Builder) -> Value | None:
-    """A bilinear resize gives floats, so an image of a type that TOSA does not have can become floats first."""
+    """Such a resize gives floats, so an image of a type that TOSA does not have can become floats first."""
     if op.inputs[0].dtype not in CARRIERS:
         return None
     return b.like(op, (b.tf("Cast", op.inputs[0], dtype="f32"), *op.inputs[1:]), op.output.shape)

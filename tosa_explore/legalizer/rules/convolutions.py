@@ -101,6 +101,32 @@ def lower_depthwise_conv(op: Op, b: Builder) -> Value:
     return convolution(b, "depthwise_conv2d", x, weight, found)
 
 
+@rule("Conv2DBackpropInput Conv3DBackpropInputV2", "window")
+def split_transposed_groups(op: Op, b: Builder) -> Value | None:
+    """TOSA's transposed convolution has no groups. Each group is one of its own, on its slice of the channels."""
+    window(op)
+    _, weight, x = op.inputs
+    outputs, channels = weight.shape[-2], op.output.shape[-1]
+    if outputs == channels or is_depthwise_transposed(op):
+        return None
+    groups, extra = divmod(channels, outputs)
+    if extra or x.shape[-1] % groups:
+        raise Decline(f"Groups that each give {outputs} channels cannot take {x.shape[-1]} channels to {channels}.")
+    inputs, shape = x.shape[-1] // groups, (*op.output.shape[:-1], outputs)
+    b.say(f"{groups} groups each take {inputs} channels to {outputs}.")
+    parts = [
+        b.like(op, [constant(shape, "i32"), *(b.slice_axis(each, -1, start, inputs) for each in (weight, x))], shape)
+        for start in range(0, x.shape[-1], inputs)
+    ]
+    return b.concat(parts, x.rank - 1)
+
+
+def is_depthwise_transposed(op: Op) -> bool:
+    """Whether a 2-D transposed convolution has several groups, and each takes one channel to one."""
+    channels = op.output.shape[-1]
+    return channels > 1 and op.inputs[1].shape[2:] == (1, channels)
+
+
 @rule("Conv2DBackpropInput", "window")
 def lower_transposed_conv(op: Op, b: Builder) -> Value | None:
     """A transposed convolution spreads each input cell over a window of the output. What TensorFlow calls padding is
@@ -108,9 +134,7 @@ def lower_transposed_conv(op: Op, b: Builder) -> Value | None:
     found = window(op)
     _, weight, x = op.inputs
     check_source(found.axes, x)
-    if weight.shape[2] != op.output.shape[3]:
-        raise Decline("It is grouped, and TOSA's transposed convolution has no groups.")
-    if max(found.each("dilation")) > 1:
+    if max(found.each("dilation")) > 1 or weight.shape[2] != op.output.shape[3]:
         return None
     b.say(
         f"{by(x.shape[1:3])} cells at stride {by(found.each('stride'))} must give {by(found.out)}, "

@@ -144,8 +144,7 @@ def lower_power(op: Op, b: Builder) -> Value:
     size, half = abs(x), y * 0.5
     whole = y.equals(y.floor())
     power = where(x.equals(1) | (size.equals(1) & whole), 1, _power_of_size(size, y))
-    negative = (x < 0) | (x.apply("reciprocal") < 0)  # the reciprocal shows the sign of a zero
-    signed = where(whole & (half > half.floor()), where(negative, -power, power), power)
+    signed = where(whole & (half > half.floor()), where(x.has_minus_sign(), -power, power), power)
     return where(whole, signed, where((x < 0) & (size < math.inf), math.nan, power)).to(op.output.dtype)
 
 

@@ -1,10 +1,14 @@
-"""Ops that rescale floats: fake quantization and batch normalization."""
+"""Ops that rescale floats: fake quantization, and batch and local response normalization."""
 
 import numpy as np
 
-from ...ir import Op, Value
+from ...dialects import Window
+from ...geometry import Axis
+from ...ir import Op, Value, constant
 from ..builder import Builder
+from ..formulas import Term
 from ..rule import Decline, rule
+from .convolutions import convolution
 from .reductions import reduce_over
 
 
@@ -57,3 +61,21 @@ def lower_batch_norm(op: Op, b: Builder) -> list[Value]:
     scaled = b.apply("mul", centred, b.apply("mul", spread, per_channel(op.inputs[1])))
     result = b.cast(b.apply("add", scaled, per_channel(op.inputs[2])), op.output.dtype)
     return [result, *statistics, *(b.zeros(value.shape, value.dtype) for value in op.outputs[3:])]
+
+
+@rule("LRN")
+def lower_local_response_norm(op: Op, b: Builder) -> Value:
+    """Each element is divided by (bias + alpha * s)^beta, where s sums the squares in the channels around it. With the
+    channels laid out as a width, that sum is a convolution with ones."""
+    bias, alpha, beta = (op.attrs.get(key, usual) for key, usual in (("bias", 1), ("alpha", 1), ("beta", 0.5)))
+    x, channels = Term(b, b.widened(op.inputs[0])), op.output.shape[-1]
+    radius = min(op.attrs.get("depth_radius", 5), channels - 1)
+    if min(radius, bias, alpha) < 0:
+        raise Decline("Its radius, its bias and its alpha must not be negative.")
+    squares, span = b.reshape((x * x).value, (1, -1, channels, 1)), 2 * radius + 1
+    window = Window("depthwise", (Axis(squares.shape[1], 1), Axis(channels, span, before=radius, after=radius)))
+    sums = convolution(b, "depthwise_conv2d", squares, constant(np.ones((1, span, 1, 1)), "f32"), window)
+    base = Term(b, b.reshape(sums, op.output.shape)) * alpha + bias
+    b.say(f"Here that is ({bias:g} + {alpha:g} s)^{beta:g}, and s spans {span} of the {channels} channels.")
+    factor: Term = base.apply("rsqrt") if beta == 0.5 else (base.apply("log") * -beta).apply("exp")
+    return (x * factor).to(op.output.dtype)

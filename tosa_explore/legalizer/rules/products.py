@@ -58,6 +58,20 @@ def matmul_operands(b: Builder, op: Op, left: Value, right: Value) -> tuple[Valu
     return batched(left), batched(right)
 
 
+@rule("BatchMatMulV3")
+def lower_typed_matmul(op: Op, b: Builder) -> Value:
+    """This product names its result's type. TOSA has the one that takes i8 to i32, and those that keep their type."""
+    left, right = op.inputs
+    types = (left.dtype, right.dtype, op.output.dtype)
+    b.say(f"{left.type} times {right.type} gives {op.output.type}.")
+    if len(set(types)) == 1:
+        return b.like(op, op.inputs, op.output.shape, "tf.BatchMatMulV2")
+    if types != ("i8", "i8", "i32"):
+        raise Decline(f"TOSA has no product of {left.dtype} and {right.dtype} that gives {op.output.dtype}.")
+    product = b.tosa("matmul", *matmul_operands(b, op, left, right), zero("i8"), zero("i8"), dtype="i32")
+    return b.reshape(product, op.output.shape)
+
+
 @rule("MatMul BatchMatMul BatchMatMulV2")
 def lower_matmul(op: Op, b: Builder) -> Value:
     """TOSA's matmul takes exactly one batch axis and no transposes. Half types are summed in f32."""

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ from ..builder import Builder, shape_operand
 from ..formulas import Term
 from ..rule import Decline, rule
 from .gathers import gather
+
+_CUBIC_STEPS = 1024
 
 
 class _Sampling(NamedTuple):
@@ -96,16 +99,20 @@ def lower_nearest_resize(op: Op, b: Builder) -> Value:
     return nearest_resize(op, op.inputs[0], b)
 
 
-def _neighbours(op: Op, axis: int) -> tuple[Array, Array, Array]:
-    """The two cells that TensorFlow blends for each output, and the second one's share. It works them out in f32."""
+def _positions(op: Op, axis: int) -> Array:
+    """Where each output samples the input. TensorFlow works that out in f32."""
     size, out = op.inputs[0].shape[axis], op.output.shape[axis]
     outputs = np.arange(out, dtype=np.float32)
-    if op.attrs.get("align_corners") and out > 1:
-        positions = outputs * np.float32((size - 1) / (out - 1))
-    elif op.attrs.get("half_pixel_centers"):
-        positions = (outputs + 0.5) * np.float32(size / out) - 0.5
-    else:
-        positions = outputs * np.float32(size / out)
+    if op.attrs.get("align_corners") and min(size, out) > 1:
+        return outputs * np.float32((size - 1) / (out - 1))
+    if op.attrs.get("half_pixel_centers"):
+        return (outputs + 0.5) * np.float32(size / out) - 0.5
+    return outputs * np.float32(size / out)
+
+
+def _neighbours(op: Op, axis: int) -> tuple[Array, Array, Array]:
+    """The two cells that TensorFlow blends for each output, and the second one's share."""
+    positions, size = _positions(op, axis), op.inputs[0].shape[axis]
     before, after = (np.clip(cells, 0, size - 1).astype(int) for cells in (np.floor(positions), np.ceil(positions)))
     return before, after, positions - np.floor(positions)
 
@@ -141,4 +148,36 @@ def lower_bilinear_resize(op: Op, b: Builder) -> Value:
         first = Term(b, _picked(b, x, axis, before, rounding_down))
         second = Term(b, _picked(b, x, axis, after, rounding_up))
         x = (first + (second - first) * share.reshape(-1, *[1] * (3 - axis))).value
+    return x
+
+
+def _cubic_taps(op: Op, axis: int) -> tuple[Array, Array]:
+    """The four cells behind each output and their weights, both as [4, outputs], and with TensorFlow's roundings."""
+    positions, size = _positions(op, axis), op.inputs[0].shape[axis]
+    centred = op.attrs.get("half_pixel_centers")
+    cells = np.floor(positions).astype(int) + np.arange(-1, 3)[:, None]
+    share = np.rint((positions - np.floor(positions)).astype(float) * _CUBIC_STEPS) / _CUBIC_STEPS
+    distance, a = np.abs(np.arange(-1, 3)[:, None] - share), -0.5 if centred else -0.75
+    near = (a + 2) * distance**3 - (a + 3) * distance**2 + 1
+    far = a * (distance**3 - 5 * distance**2 + 8 * distance - 4)
+    weights = np.where(distance <= 1, near, far).astype(np.float32)
+    if centred:  # cells outside the image count for nothing, and the rest make up for them
+        weights[(cells < 0) | (cells >= size)] = 0
+        weights *= 1 / reduce(np.add, weights)
+    return cells.clip(0, size - 1), weights
+
+
+@rule("ResizeBicubic")
+def lower_bicubic_resize(op: Op, b: Builder) -> Value:
+    """TOSA's resize has no cubic mode. On each axis, a gather picks the four cells around every output, and their
+    weighted sum is taken in TensorFlow's order. Like TensorFlow's, the weights change in steps of 1/1024 of a cell."""
+    if op.attrs.get("align_corners") and op.attrs.get("half_pixel_centers"):
+        raise Decline("It asks for both align_corners and half_pixel_centers, which TensorFlow forbids.")
+    x = b.cast(op.inputs[0], "f32")
+    b.say(f"{x.type} goes to {op.output.type}, first down the height and then along the width.")
+    for axis in (1, 2):
+        cells, weights = _cubic_taps(op, axis)
+        picked = Term(b, gather(b, x, constant(cells.ravel(), "i32"), axis))
+        weighted, out = (picked * weights.reshape(-1, *[1] * (3 - axis))).value, cells.shape[1]
+        x = reduce(partial(b.apply, "add"), [b.slice_axis(weighted, axis, tap * out, out) for tap in range(4)])
     return x
