@@ -181,6 +181,16 @@ def _fake_quant(b: Builder, x: Value) -> Value:
     return b.tf("FakeQuantWithMinMaxArgs", x, **b.root.attrs)
 
 
+def _l2_pool(b: Builder, x: Value) -> Value:
+    plain = {**b.root.attrs, "fused_activation_function": "NONE"}
+    return _finished(b, b.tf("Sqrt", b.add("tfl.average_pool_2d", [b.tf("Square", x)], b.root.output.type, **plain)))
+
+
+def _local_response_norm(b: Builder, x: Value) -> Value:
+    attrs = dict(b.root.attrs)
+    return b.tf("LRN", x, depth_radius=attrs.pop("radius"), **attrs)
+
+
 _FORMULAS: dict[str, tuple[str, Callable[..., Value]]] = {
     "fake_quant": ("TensorFlow's FakeQuantWithMinMaxArgs", _fake_quant),
     "gelu": ("x times the normal distribution up to x", _gelu),
@@ -189,6 +199,8 @@ _FORMULAS: dict[str, tuple[str, Callable[..., Value]]] = {
         lambda b, x: b.tf("RealDiv", b.tf("Mul", x, b.tf("Relu6", b.tf("AddV2", x, 3))), 6),
     ),
     "l2_normalization": ("x / max(length of x, 1e-6)", _unit_length),
+    "l2_pool_2d": ("the root of an average pool of x * x", _l2_pool),
+    "local_response_normalization": ("TensorFlow's LRN", _local_response_norm),
     "prelu": (
         "x from 0 up, and alpha * x below",
         lambda b, x, alpha: b.where(b.apply("greater_equal", x, 0), x, b.apply("mul", x, alpha)),
