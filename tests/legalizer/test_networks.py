@@ -61,7 +61,9 @@ def test_resnet50_runs_in_arms_reference_model():
     model = keras.applications.ResNet50(weights=None, input_shape=(64, 64, 3), classifier_activation=None)
     batch = normal(8, 64, 64, 3)
     calibrate(model, batch)
-    assert_three_ways(model, tx.legalize(model), [batch[:1]])
+    result = tx.legalize(model)
+    assert len(kinds(result)) <= 150 and kinds(result).count("mul") == 1  # which is that of the last average
+    assert_three_ways(model, result, [batch[:1]])
 
 
 def test_large_pools_and_convolutions_are_right_across_blocks_and_threads():

@@ -55,6 +55,7 @@ def checked(name):
     calibrate(model, batch)
     result = tx.legalize(model)
     assert result.ok, result
+    assert all(any(value.data is None for value in op.inputs) for op in result.graph.ops)
     arm.validate(result.to_mlir())
     check = tx.compare(result, batch[:1], progress=False)
     assert check.ok, check

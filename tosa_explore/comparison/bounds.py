@@ -5,7 +5,7 @@ A bound follows from the source and the reference's values alone, so a wrong con
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -73,6 +73,14 @@ def _sizes(op: Op, arrays: Sequence[Array]) -> list[Array | None]:
     return [_size(array) if dtypes.is_float(value.dtype) else None for value, array in zip(op.inputs, arrays)]
 
 
+def _multiplied_errors(op: Op, arrays: Sequence[Array], errors: Sequence[Bound]) -> Iterator[Array]:
+    """What the error of each operand becomes in an op that is linear in it."""
+    for index, error in enumerate(errors):
+        if error is not None:
+            sizes = _sizes(op, arrays)
+            yield _on(op, arrays, [*sizes[:index], error, *sizes[index + 1 :]])[0]
+
+
 def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bound], result: Array) -> Array:
     """Summing n terms in f32, in any order, is off by at most n roundings of the sum of their sizes.
 
@@ -86,9 +94,8 @@ def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bou
     np.minimum(bound, total * np.float32(2 * (count + 2) * _U32), out=bound)
     if window_kind(op) == "avg":
         bound += total * np.float32(3 * u)  # a 3-D average is stored once between its two pools
-    for index, error in enumerate(errors):
-        if error is not None:
-            bound += _on(op, arrays, [*sizes[:index], error, *sizes[index + 1 :]])[0]
+    for error in _multiplied_errors(op, arrays, errors):
+        bound += error
     return bound + np.float32(2 * u) * _size(result) if u > _U32 else bound
 
 
@@ -122,7 +129,7 @@ def _bicubic_bound(op: Op, arrays: Sequence[Array]) -> Array:
     return _largest_nearby(replace(op, name="tf.ResizeBilinear"), arrays, 5) * np.float32(2 * 8 * 2 * _U32)
 
 
-def _batch_norm_bounds(op: Op, arrays: Sequence[Array], results: Sequence[Array]) -> list[Array]:
+def _batch_norm_bounds(op: Op, arrays: Sequence[Array], error: Bound, results: Sequence[Array]) -> list[Array]:
     """Each is relative to the terms that cancel in it: the data and its mean, or their squares."""
     x, gain, offset, mean, variance = (array.astype(np.float32) for array in arrays)
     axis = 1 if op.attrs.get("data_format", "NHWC").startswith("NC") else x.ndim - 1
@@ -140,6 +147,8 @@ def _batch_norm_bounds(op: Op, arrays: Sequence[Array], results: Sequence[Array]
         size * np.float32(roundings * _U32) + _size(result) * np.float32(2 * unit(value.dtype))
         for size, result, value in zip(cancelling, results, op.outputs)
     ]
+    if error is not None:
+        checked[0] += np.moveaxis(np.moveaxis(error, axis, -1) * inverse * np.abs(gain), -1, axis)
     return [*checked, *map(_size, results[3:])]  # the rest is scratch memory
 
 
@@ -235,7 +244,7 @@ def _rounding_bounds(
     if kind in _UNROUNDED or corrected:
         return [np.asarray(sum(inherited)) if inherited else None for _ in results]
     if kind is Error.BATCH_NORM:
-        return _batch_norm_bounds(op, arrays, results)
+        return _batch_norm_bounds(op, arrays, errors[0], results)
     if kind is Error.FOURIER:
         return _fourier_bounds(arrays, results)
     if kind is Error.BILINEAR:
@@ -246,8 +255,13 @@ def _rounding_bounds(
         return [_complex_product_bound(arrays, errors, results[0])]
     if kind is Error.ANGLE:
         inherited = [_turn(arrays[0], error) for error in inherited]
+    elif has(op, Trait.ADDS):
+        if inherited and op.kind != "BiasAdd":  # an offset that joins a bias is rounded with it, and then with the sum
+            inherited.append(_size(results[0]) * np.float32(2 * unit(op.output.dtype)))
+    elif kind in (Error.ONE_ROUNDING, Error.QUOTIENT):
+        inherited = list(_multiplied_errors(op, arrays, errors))
     own = (_function_bound(op, arrays, result, op.output in precision.rough) for result in results)
-    return [np.asarray(sum(inherited, bound)) for bound in own]  # only a bias or a length, which pass an error on
+    return [np.asarray(sum(inherited, bound)) for bound in own]
 
 
 def _finite(array: Array) -> Array:

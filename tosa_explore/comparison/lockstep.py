@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import reference
-from ..dialects import UNSIGNED, WIDEN, Trait, has, has_reference, is_window
+from ..dialects import UNSIGNED, WIDEN, Error, Trait, has, has_reference, is_window, row_of
 from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
 from ..legalizer import Step
@@ -27,6 +27,7 @@ from .reruns import allowing_for_subnormals
 
 Group = dict[Op, Sequence[Array]]
 """Source ops that are checked as one, each with the arrays that it read."""
+_AFFINE = (Error.ONE_ROUNDING, Error.QUOTIENT, Error.BATCH_NORM)
 
 
 class _Run:
@@ -226,12 +227,12 @@ class Lockstep:
 
 
 def _window(group: Group, flat_index: int) -> WorstWindow | None:
-    """The window behind an element, if the group is one window op, with at most reshapes and a bias around it."""
+    """The window behind an element, if the group is one window op, with at most a scale and an offset after it."""
     windows = [op for op in group if is_window(op) and op.dialect == "tf"]
-    others = [op for op in group if op not in windows]
-    if len(windows) != 1 or not all(op.kind == "BiasAdd" or has(op, Trait.KEEPS_LAYOUT) for op in others):
+    others = [op for op in group if op not in windows and not has(op, Trait.KEEPS_LAYOUT)]
+    if len(windows) != 1 or not all(row_of(op).error in _AFFINE for op in others):
         return None
-    bias = next((arrays[1] for op, arrays in group.items() if op.kind == "BiasAdd"), None)
+    bias = group[others[0]][1] if others and others[0].kind == "BiasAdd" else None
     return worst_window(windows[0], group[windows[0]], flat_index, bias)
 
 

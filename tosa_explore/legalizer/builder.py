@@ -12,6 +12,7 @@ from .. import verifier
 from ..dialects import ROWS, Operand, Trait
 from ..dialects.tosa.level import MAX_LIST
 from ..dialects.tosa.row import TosaRow
+from ..errors import ConversionError
 from ..ir import Diagnostic, Op, Shape, Type, Value, constant, dtypes, stand_in
 from ..runtime import execute_op
 from .narrowing import Narrowings
@@ -64,6 +65,22 @@ def shape_operand(numbers: Sequence[int]) -> Value:
 
 def zero(dtype: str) -> Value:
     return constant([0], dtype)
+
+
+def _folded(op: Op) -> tuple[Value, ...]:
+    """An op's results, or what takes their place if that is known now. The op is then unread, and so is dropped."""
+    is_small = op.output.size <= max(FOLDED_FREELY, *(value.size for value in op.inputs))
+    if is_small and all(value.data is not None for value in op.inputs):
+        try:
+            arrays = execute_op(op, [value.data for value in op.inputs])
+        except ConversionError as error:
+            raise Decline(str(error)) from error
+        return tuple(constant(array, value.dtype) for array, value in zip(arrays, op.outputs))
+    if op.kind == "select" and (condition := op.inputs[0].data) is not None and condition.size == 1:
+        chosen = op.inputs[1] if condition.item() else op.inputs[2]
+        if chosen.type == op.output.type:
+            return (chosen,)
+    return op.outputs
 
 
 class Builder:
@@ -139,7 +156,7 @@ class Builder:
             if constraint.code not in _REPAIRED_LATER:
                 raise Decline(constraint.text)
         self.ops.append(replace(op, outputs=tuple(map(Value, types))))
-        return self.ops[-1].outputs
+        return self.ops[-1].outputs if broken else _folded(self.ops[-1])
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         shape = tuple(x.size // -math.prod(shape) if size == -1 else size for size in shape)
@@ -234,15 +251,4 @@ class Builder:
         tensors += [zero("i8" if each is Operand.SHIFT else dtype) for each in row.operands[len(tensors) :]]
         if "nan_mode" in row.attributes:
             attrs.setdefault("nan_mode", "PROPAGATE")
-        self.tosa(kind, *tensors, dtype="i1" if Trait.COMPARES in row.traits else "", **attrs)
-        return self._folded(self.ops[-1])
-
-    def _folded(self, op: Op) -> Value:
-        """The result of an elementwise op, or what takes its place if that is known now. An unread op is dropped."""
-        if all(value.data is not None for value in op.inputs) and op.output.size <= FOLDED_FREELY:
-            return constant(execute_op(op, [value.data for value in op.inputs])[0], op.output.dtype)
-        if op.kind == "select" and (condition := op.inputs[0].data) is not None and condition.size == 1:
-            chosen = op.inputs[1] if condition.item() else op.inputs[2]
-            if chosen.type == op.output.type:
-                return chosen
-        return op.output
+        return self.tosa(kind, *tensors, dtype="i1" if Trait.COMPARES in row.traits else "", **attrs)

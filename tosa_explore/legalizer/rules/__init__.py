@@ -28,6 +28,7 @@ from . import (
     sorting,
     spellings,
     tflite,
+    weights,
 )
 
 _MODULES = (
@@ -41,6 +42,7 @@ _MODULES = (
     convolutions,
     adjoints,
     repairs,
+    weights,
     elementwise,
     quotients,
     functions,

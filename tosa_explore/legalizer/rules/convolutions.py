@@ -10,8 +10,6 @@ from ..builder import Builder, ints, zero
 from ..rule import Decline, rule
 from .layout import by, check_source, padding_sentence, window
 
-_CONVOLUTIONS = window_names("tosa", "conv", "depthwise", "transposed")
-
 
 def convolution(b: Builder, kind: str, x: Value, weight: Value, found: Window) -> Value:
     if not dtypes.is_float(x.dtype):
@@ -141,19 +139,3 @@ def lower_transposed_conv(op: Op, b: Builder) -> Value | None:
         f"which takes out_pad {list(found.tosa_attrs()['out_pad'])}."
     )
     return convolution(b, "transpose_conv2d", x, b.transpose(weight, (2, 0, 1, 3)), found)
-
-
-@rule("tosa.add", "housekeeping")
-def fuse_bias(op: Op, b: Builder) -> Value | None:
-    """A TOSA convolution adds a bias itself, so adding one number to each channel afterwards needs no op."""
-    for x, bias in (op.inputs, op.inputs[::-1]):
-        if bias.data is None or x.type != op.output.type or not x.rank or bias.size != bias.shape[-1]:
-            continue
-        reshape = b.source(x, "tosa.reshape", sole_user=True)
-        conv = b.source(reshape.inputs[0] if reshape else x, *_CONVOLUTIONS, sole_user=True)
-        if not conv or conv.inputs[2].data is None or conv.inputs[2].data.any() or conv.output.shape[-1] != x.shape[-1]:
-            continue
-        b.say(f"The {bias.size} numbers added after this {conv.kind} become its bias.")
-        inputs = (*conv.inputs[:2], constant(bias.data.ravel(), bias.dtype), *conv.inputs[3:])
-        return b.reshape(b.like(conv, inputs, conv.output.shape), x.shape)
-    return None
