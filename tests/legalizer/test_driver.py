@@ -1,5 +1,7 @@
 """The driver, the trace and the result."""
 
+import ast
+
 import arm
 import keras
 import numpy as np
@@ -135,3 +137,27 @@ def test_a_result_lists_its_extensions():
     assert result.extensions == ["bf16"]
     assert b"requires any of [bf16] profiles/extensions" in arm.tosa_opt(result.to_mlir()).stderr
     arm.validate(result.to_mlir(), ["bf16"])
+
+
+def detected(x):
+    boxes, scores = tf.tanh(x[:, :4]), tf.sigmoid(x[:, 4])
+    return tf.gather(boxes, tf.image.non_max_suppression(boxes, scores, 3)) * 2
+
+
+@pytest.mark.parametrize("as_tflite", [False, True])
+@pytest.mark.parametrize(
+    "function",
+    [detected, lambda x: tf.boolean_mask(x, x[:, 0] > 0) + 1, lambda x: tf.unique(tf.round(x[0]))[0]],
+    ids=["NMS", "Where", "Unique"],
+)
+def test_an_op_with_no_static_form_says_where_to_cut(function, as_tflite, tmp_path):
+    source = concrete(function, normal(9, 5))
+    if as_tflite:
+        (tmp_path / "m.tflite").write_bytes(tf.lite.TFLiteConverter.from_concrete_functions([source]).convert())
+        source = tmp_path / "m.tflite"
+    [blocker] = tx.legalize(source).blockers
+    assert blocker.code == "no-static-form" and "depends on the data" in blocker.message
+    outputs = ast.literal_eval(blocker.repair.partition("outputs=")[2].removesuffix("."))
+    before = tx.legalize(source, outputs=outputs)
+    assert [value.type for value in before.graph.outputs] == [v.type for v in blocker.op.inputs if v.data is None]
+    assert tx.compare(before).ok

@@ -28,6 +28,8 @@ class Request:
     inputs: Sequence[str] | None = None
     function: str | None = None
     target: Target | None = None
+    rules: tuple[Rule, ...] | None = None
+    """The user's and then the library's."""
     arrays: Shapes = None
     """The data that will be run. It gives the shapes that are still open, unless `shapes` does."""
 
@@ -50,13 +52,13 @@ class Request:
 
 @singledispatch
 def result_for(source: Any, request: Request) -> Result:
-    return legalizer.legalize(frontends.load(request.read(source)), target=request.target or DEFAULT)
+    return legalizer.legalize(frontends.load(request.read(source)), request.rules or RULES, request.target or DEFAULT)
 
 
 @result_for.register
 def _result_for_verdict(earlier: Verdict, request: Request) -> Result:
     model = with_shapes(request.chosen_again(earlier.model), request.open_shapes)
-    return legalizer.legalize(frontends.load(model), target=request.target or earlier.target)
+    return legalizer.legalize(frontends.load(model), request.rules or RULES, request.target or earlier.target)
 
 
 @result_for.register
@@ -65,10 +67,10 @@ def _result_for_result(earlier: Result, request: Request) -> Result:
     for value, dims in zip(earlier.graph.inputs, with_shapes(Model("", earlier.graph), request.shapes).shapes):
         if dims not in (None, value.type.dims):
             raise InputError(f"The shape of {value.name!r} is fixed when a model is read. Pass the model again.")
-    target = request.target or earlier.target
-    if target == earlier.target and model.others == earlier.model.others:
+    rules, target = request.rules or earlier.rules, request.target or earlier.target
+    if (rules, target) == (earlier.rules, earlier.target) and model.others == earlier.model.others:
         return earlier
-    return legalizer.legalize(model, earlier.rules, target)
+    return legalizer.legalize(model, rules, target)
 
 
 @result_for.register

@@ -16,12 +16,13 @@ from ..errors import InputError
 from ..files import REPORT_SUFFIXES, StrPath
 from ..frontends import Shapes, by_input
 from ..ir import Array, dtypes
-from ..legalizer import Result
+from ..legalizer import Result, Rule
 from ..verifier import Target
 from ..views import registered
 from ..views.reports.report import Report
 from ..views.reports.saving import save_report
 from .by_source import Request, case_for, result_for, verdict_for
+from .own_rules import with_library_rules
 
 Inputs = Sequence[Any] | Mapping[str, Any] | Any
 
@@ -42,15 +43,18 @@ def legalize(
     inputs: Sequence[str] | None = None,
     function: str | None = None,
     target: Target | None = None,
+    rules: Sequence[Rule] | None = None,
 ) -> Result:
     """Convert a model to TOSA 1.0, one small rewrite at a time.
 
     `source` is a Keras model, a tf.function or concrete function, a GraphDef, MLIR text, a pasted log, or the path of a
     model, MLIR or log. `function` chooses among the functions in MLIR. `shapes` fills in unknown input dimensions, in
     input order or by name. `outputs` and `inputs` name the tensors or layers between which to convert.
-    The `target` is an earlier result's own, or else all of TOSA 1.0 at level 8K.
+    The `target` is an earlier result's own, or else all of TOSA 1.0 at level 8K. `rules` are made with @tx.rule, and
+    are tried before the library's.
     """
-    return result_for(source, Request(shapes, outputs, inputs, function, target))
+    every_rule = None if rules is None else with_library_rules(rules)
+    return result_for(source, Request(shapes, outputs, inputs, function, target, every_rule))
 
 
 def verify(source: Any, shapes: Shapes = None, *, function: str | None = None, target: Target | None = None) -> Verdict:

@@ -281,6 +281,16 @@ def _finite_bounds(
         return _rounding_bounds(op, [*map(_finite, arrays)], errors, [*map(_finite, results)], precision)
 
 
+def _with_allowance(op: Op, value: Value, result: Array, bound: Bound, precision: Precision) -> Bound:
+    """A user's rule may declare an error. If the op has no class of error, it is taken for a function such as exp."""
+    if value not in precision.allowances:
+        return bound
+    if row_of(op).error is Error.UNKNOWN and dtypes.is_float(value.dtype):
+        bound = _size(_finite(result)) * np.float32(_APPROXIMATED * _U32 + 2 * unit(value.dtype))
+    allowance = precision.allowances[value]
+    return np.asarray(np.float32(allowance) + (0 if bound is None else bound)) if allowance else bound
+
+
 def bounds(
     op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array], precision: Precision
 ) -> Sequence[Bound]:
@@ -296,7 +306,7 @@ def bounds(
         if bound is not None and row_of(op).error not in _UNROUNDED:
             # f16 has a coarse grid near zero. TensorFlow flushes the other types' subnormals to zero.
             bound += np.float32(2.0**-24 if value.dtype == "f16" else 2.0**-125 * (term_count(op) or 1))
-    return found
+    return [_with_allowance(op, *each, precision) for each in zip(op.outputs, results, found)]
 
 
 def leeway(op: Op, arrays: Sequence[Array], results: Sequence[Array], precision: Precision) -> Sequence[Bound]:

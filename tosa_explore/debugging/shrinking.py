@@ -16,7 +16,7 @@ from ..comparison import compare
 from ..dialects import constant_operands
 from ..errors import ConversionError, InputError
 from ..frontends import load
-from ..ir import Array, Diagnostic, Op, Type, Value, constant, dtypes
+from ..ir import Array, Diagnostic, Op, Quantization, Type, Value, constant, dtypes
 from ..legalizer import Rule, legalize
 from ..runtime import Device, feeds
 from ..verifier import Target
@@ -45,7 +45,14 @@ def _smaller(number: int, least: int) -> list[int]:
 
 
 def _is_shape(value: Value) -> bool:
-    return value.data is not None and value.dtype in ("index", "i32", "i64") and value.size <= 12 and value.rank == 1
+    is_short_list = value.data is not None and value.size <= 12 and value.rank == 1
+    return is_short_list and value.dtype in ("index", "i32", "i64") and not value.type.quantization
+
+
+def _cut_quantization(grid: Quantization | None, cut: Sequence[slice]) -> Quantization | None:
+    if grid is None or not grid.per_channel:
+        return grid
+    return replace(grid, scales=grid.scales[cut[grid.axis]], zero_points=grid.zero_points[cut[grid.axis]])
 
 
 def _resized(trial: _Trial, old: int, new: int, operand: int | None, along: int | None, from_end: bool) -> _Trial:
@@ -57,15 +64,20 @@ def _resized(trial: _Trial, old: int, new: int, operand: int | None, along: int 
 
     values, arrays = [], []
     for index, (value, array) in enumerate(zip_longest((*trial.op.inputs, *trial.op.outputs), trial.arrays)):
-        if value.data is not None and _is_shape(value) and (value.dtype == "index" or trial.op.dialect == "tf"):
+        if (
+            value.data is not None
+            and _is_shape(value)
+            and (value.dtype == "index" or trial.op.dialect in ("tf", "tfl"))
+        ):
             value = constant(changed(-1, value.data.tolist()), value.dtype)
             array = value.data
         elif value.type.dims is not None:
             dims = changed(index, value.type.dims)
             cut = tuple(slice(-size, None) if from_end and size else slice(size) for size in dims)
             array = None if array is None else array[cut]
-            kept = Value(Type(dims, value.dtype), value.name)
-            value = kept if value.data is None else constant(value.data[cut], value.dtype)
+            grid = _cut_quantization(value.type.quantization, cut)
+            kept = Value(Type(dims, value.dtype, grid), value.name)
+            value = kept if value.data is None else constant(value.data[cut], value.dtype, quantization=grid)
         values.append(value)
         arrays.append(array)
     count = len(trial.op.inputs)
@@ -107,13 +119,13 @@ def _refitted(trial: _Trial) -> Iterator[_Trial]:
     op = trial.op
     if not all(value.type.static for value in op.inputs):
         return
-    unknown = replace(op, outputs=tuple(Value(Type(None, value.dtype)) for value in op.outputs))
+    unknown = replace(op, outputs=tuple(Value(value.type.with_dims(None)) for value in op.outputs))
     outputs = load(alone(unknown)).graph.outputs
     if all(value.type.static for value in outputs) and any(
         new.type != old.type for new, old in zip(outputs, op.outputs)
     ):
         yield replace(trial, op=replace(op, outputs=outputs))
-        if op.dialect != "tf":
+        if op.dialect not in ("tf", "tfl"):
             yield from (replace(trial, op=replace(op, outputs=each)) for each in _one_too_large(outputs))
 
 
@@ -165,7 +177,7 @@ def _detached(op: Op, keep: Callable[[int, Value], bool]) -> Op:
 def shrink_finding(finding: Diagnostic, target: Target, rules: Sequence[Rule]) -> Case:
     if finding.op is None:
         raise InputError(f"The finding [{finding.code}] is not about one op, so there is nothing to shrink.")
-    by_verifier = finding.op.dialect != "tf" or finding.code == "not-tosa"
+    by_verifier = finding.op.dialect not in ("tf", "tfl") or finding.code == "not-tosa"
 
     def findings(op: Op) -> list[Diagnostic]:
         if by_verifier:
@@ -208,7 +220,7 @@ def shrink_mismatch(operands: dict[Op, Sequence[Array]], rules: Sequence[Rule], 
 
     for op, arrays in operands.items():
         known = [
-            constant(array, value.dtype) if value.dtype in ("i32", "i64") and array.ndim <= 1 else value
+            replace(value, data=array) if value.dtype in ("i32", "i64") and array.ndim <= 1 else value
             for value, array in zip(op.inputs, arrays)
         ]
         trial = _Trial(

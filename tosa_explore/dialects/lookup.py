@@ -28,6 +28,11 @@ def row_of(op: Op) -> Row:
     return ROWS.get(op.name, NO_ROW)
 
 
+def declare_pure(name: str) -> None:
+    """Lets an op that has no row be run, and claims nothing else of it."""
+    ROWS.setdefault(name, Row(True, Error.UNKNOWN, LastBit.MAGNIFIED, ranges.anything))
+
+
 def tosa_row(op: Op) -> TosaRow | None:
     """None for any op but those of TOSA 1.0 that are checked and run here."""
     row = ROWS.get(op.name)

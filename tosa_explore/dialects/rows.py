@@ -99,6 +99,8 @@ class Trait(Flag):
     """It runs its first region on its other operands if the first is true, and else its second."""
     OLD_CONTROL_FLOW = auto()
     """It is one of the ops of which TensorFlow 1 made a loop or a conditional."""
+    DATA_DEPENDENT_SIZE = auto()
+    """How many elements it finds depends on the values of its operands."""
     VARIABLE = auto()
     """It gives the value of a variable."""
     OPAQUE = auto()

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from .. import reference, verifier
-from ..dialects import Trait, has, is_control_flow, row_of
-from ..dialects.tosa.row import UncheckedRow
+from .. import verifier
+from ..dialects import Trait, has
 from ..frontends import Model
 from ..ir import Diagnostic, Graph, Op, Value, constant
-from ..ir.diagnostics import without_cascade
 from ..verifier import Target
+from .blockers import Attempts, blockers, violations
 from .builder import Builder, broken_codes
 from .control_flow import unrolled
 from .interface import carried_inputs, carried_outputs, fixed_batch
@@ -32,6 +31,7 @@ class _Driver:
         self.notes: list[Diagnostic] = []
         self.steps: list[Step] = []
         self.reasons: dict[object, str] = {}
+        self.allowances: dict[Value, float] = {}
         self._rules = rules
         self._by_name: dict[str, list[Rule]] = {}
 
@@ -77,7 +77,8 @@ class _Driver:
                 raise Decline("Its input is empty, and every dimension of a TOSA tensor must be at least 1.")
             answer = rule.rewrite(op, builder)
         except (Decline, *_MALFORMED) as refusal:
-            if not (op.from_text or op.dialect == "tfl") and not isinstance(refusal, Decline):
+            may_be_malformed = (op.from_text or op.dialect == "tfl") and not rule.is_users
+            if not may_be_malformed and not isinstance(refusal, Decline):
                 raise
             malformed = "Its operands or attributes are missing, or of the wrong kind."
             self.reasons.setdefault(op.identity, str(refusal) if isinstance(refusal, Decline) else malformed)
@@ -100,6 +101,8 @@ class _Driver:
         added = [each for each in added if each not in gone]
         explanation = " ".join(builder.sentences) or _summary(op, added)
         self.notes += builder.notes
+        if rule.is_users:
+            self.allowances |= dict.fromkeys(op.outputs, rule.tolerance)
         unrunnable = "" if op.outputs else "It has no result to compare."
         return Step(
             rule.name, rule.topic, op, explanation, rule.lesson, removed, tuple(added), kept, replaced, unrunnable
@@ -134,61 +137,6 @@ def _summary(op: Op, added: Sequence[Op]) -> str:
     return f"This {op.kind} becomes {', '.join(dict.fromkeys(each.name for each in added))}, giving {types}."
 
 
-def _blocker(op: Op, driver: _Driver, explained: bool) -> Diagnostic | None:
-    """Why an op is still there. None when it only waits for a shape that another finding accounts for."""
-    if op.identity in driver.reasons:
-        return Diagnostic.at(op, "declined", driver.reasons[op.identity])
-    if op.dialect == "tosa":
-        return Diagnostic.at(op, "declined", "Control flow and variables are read, but cannot be converted or written.")
-    if op.dialect == "tx":
-        return None  # an op that did not convert still reads it
-    if has(op, Trait.OPAQUE):
-        return None if explained else Diagnostic.at(op, "no-rule", f"TOSA has no {op.output.dtype} tensors.")
-    if has(op, Trait.VARIABLE):
-        repair = "Pass the model itself, or a frozen graph."
-        return Diagnostic.at(op, "variable", "The source does not hold this variable's value.", repair=repair)
-    if not any(rule.ops for rule in driver.rules_for(op)):
-        definition = reference.op_def(op.kind) if op.dialect == "tf" else None
-        if op.kind.startswith("custom."):
-            code = op.kind.removeprefix("custom.")
-            text = f"{code} is a custom op, and only the program that it was made for knows what it does."
-            return Diagnostic.at(op, "no-rule", text)
-        if definition is not None and definition.is_stateful:
-            text = f"{op.kind} has state or side effects. TOSA cannot express them, and it is never run."
-            return Diagnostic.at(op, "side-effect", text)
-        return Diagnostic.at(op, "no-rule", f"No rule converts {op.name} to TOSA.")
-    if all(value.type.static for value in op.inputs) or not explained:
-        return Diagnostic.at(op, "dynamic-shape", "The shape of its result depends on the data, and TOSA's are static.")
-    return None
-
-
-def _is_writable_tosa(op: Op) -> bool:
-    row = row_of(op)
-    return row.writable if isinstance(row, UncheckedRow) else op.dialect == "tosa"
-
-
-def _belongs_to_control_flow(op: Op) -> bool:
-    """Loading the model has given one finding for each loop, which stands for all of its ops."""
-    return is_control_flow(op) or has(op, Trait.OLD_CONTROL_FLOW) or op.kind.startswith("TensorArray")
-
-
-def _blockers(graph: Graph, driver: _Driver, known: Sequence[Diagnostic]) -> list[Diagnostic]:
-    faulted = {each.op.identity for each in known if each.op}
-    left = [op for op in graph.ops if not _is_writable_tosa(op)]
-    left = [op for op in left if op.identity not in faulted and not _belongs_to_control_flow(op)]
-    found = [each for op in left if (each := _blocker(op, driver, explained=True))]
-    if left and not found and not any(each.blocks for each in known):
-        found = [each for op in left[:1] if (each := _blocker(op, driver, explained=False))]
-    return found
-
-
-def _violations(graph: Graph, driver: _Driver, target: Target, known: Sequence[Diagnostic]) -> list[Diagnostic]:
-    """What the verifier still finds, each with the reason why it was not repaired."""
-    found = [each for each in verifier.check_graph(graph, target) if each.op is None or each.op.dialect == "tosa"]
-    found = without_cascade(found, known)
-    return [replace(each, repair=driver.reasons.get(each.op.identity)) if each.op else each for each in found]
-
-
 def _notes(model: Model) -> list[Diagnostic]:
     notes = [replace(each, severity="note") for each in model.hints]
     if model.others:
@@ -211,10 +159,11 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verif
     closing = list(carried_outputs(graph))
     graph = replay(graph, (step for step, _ in closing)) if closing else graph
 
+    attempts = Attempts(model.graph, rules, driver.reasons)
     findings = [
         *(each for each in model.diagnostics if each.code != "old-spelling"),
-        *_blockers(graph, driver, model.diagnostics),
-        *_violations(graph, driver, target, model.diagnostics),
+        *blockers(graph, attempts, model.diagnostics),
+        *violations(graph, attempts, target, model.diagnostics),
     ]
     stuck = [
         Step(
@@ -231,6 +180,5 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verif
     ]
     steps = (*first_steps, *driver.steps, *(step for step, _ in closing), *stuck)
     notes = (*(note for _, note in opening + closing), *driver.notes, *_notes(model))
-    return Result(
-        model, steps, graph, model.claiming((*findings, *notes)), tuple(rules), target, driver.workspace.precision
-    )
+    precision = replace(driver.workspace.precision, allowances=driver.allowances)
+    return Result(model, steps, graph, model.claiming((*findings, *notes)), tuple(rules), target, precision)

@@ -19,6 +19,8 @@ class Precision:
     """The results of the Erfc ops in GELUs. They need to be right only to a rounding of 1, however small they are."""
     narrowed: set[Value] = field(default_factory=set)
     """The 64-bit values that may not fit 32 bits. They convert if no reader could tell."""
+    allowances: Mapping[Value, float] = field(default_factory=dict)
+    """The results of the user's own rules, each with the error that its rule declares."""
 
 
 def _exact_values(graph: Graph) -> set[Value]:

@@ -10,7 +10,7 @@ from .builder import Builder, Decline
 
 __all__ = ["Decline", "Rule", "Topic", "rule"]
 
-Topic = Literal["window", "quantization", "repair", "blocker", "lowering", "housekeeping", "spirv"]
+Topic = Literal["window", "quantization", "repair", "blocker", "lowering", "housekeeping", "own", "spirv"]
 Rewrite = Callable[[Op, Builder], Value | Sequence[Value] | None]
 """Returns the values that replace the op's results, or None when the op is not its business."""
 
@@ -27,6 +27,13 @@ class Rule:
     """The violations that a TOSA op from text may have and still be given to this rule."""
     takes_empty: bool = False
     """Whether it is given ops with an empty input. Rules for every op, and early ones, always are."""
+
+    tolerance: float = 0
+    """For a user's rule, the error that it makes on purpose."""
+
+    @property
+    def is_users(self) -> bool:
+        return self.topic == "own"
 
     @property
     def name(self) -> str:

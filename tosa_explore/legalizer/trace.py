@@ -44,8 +44,8 @@ class Step:
 
     @property
     def notable(self) -> bool:
-        """Windows, quantized layers, repairs and blockers are; plain lowerings and housekeeping are not."""
-        return self.topic in ("window", "quantization", "repair", "blocker", "spirv")
+        """All are but plain lowerings and housekeeping."""
+        return self.topic not in ("lowering", "housekeeping")
 
     @property
     def changes_signature(self) -> bool:

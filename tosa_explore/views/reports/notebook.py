@@ -64,6 +64,9 @@ def _opening(report: Report, again: Again) -> str:
         lines.append(f"# To run this elsewhere, keep {' and '.join(map(ascii, again.files))} beside it.")
     choice = f"next(filter(Path.exists, map(Path, {again.places!a})), {again.places[-1]!a})"
     lines.append(f"source = {choice if len(again.places) > 1 else ascii(again.places[0])}")
+    if own := [rule.name for rule in report.result.rules if rule.is_users]:
+        lines.append("# Define your own rules above, or import them.")
+        part += f", rules=[{', '.join(name if name.isidentifier() else 'your_rule' for name in own)}]"
     return "\n".join([*lines, f"result = tx.legalize(source{_options(report)}{part})", "result"])
 
 
