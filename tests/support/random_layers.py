@@ -299,8 +299,7 @@ def written(op, path):
 
 
 def by_litert(path, arrays):
-    named = {str(place): array for place, array in enumerate(arrays)}
-    return [array for _, array in ask("outputs", path.read_bytes(), "BUILTIN_REF", named)]
+    return ask("outputs", path.read_bytes(), "BUILTIN_REF", arrays)
 
 
 def drawn(make, dtype, seed, folder):

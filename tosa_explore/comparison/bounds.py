@@ -212,6 +212,8 @@ def _function_bound(op: Op, arrays: Sequence[Array], result: Array, rough: bool)
         relative, absolute = _APPROXIMATED + 2 * np.square(x.clip(0, 11)), 4 if rough else 0
     elif error is Error.ELU:  # exp(x) - 1
         absolute = np.where(x < 0, np.float32(4), 0)
+    elif error is Error.LOGISTIC:  # it leaves out the division by 1 + exp(x)
+        relative = _APPROXIMATED + np.where(x < -9, size / np.float32(_U32), 0)
     elif error is Error.GATED:
         absolute = _APPROXIMATED * np.abs(x)
     elif error is Error.NORMALIZED:

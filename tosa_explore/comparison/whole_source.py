@@ -24,9 +24,7 @@ def _outputs(model: Model, inputs: Sequence[Array], run: Lockstep) -> Sequence[A
         raise Rejected("The interpreter cannot run Flex ops.")
     if any(each.code == "reference-route" for each in run.findings):
         raise Rejected("Some of its ops cannot be run with the reference kernels as they stand.")
-    named = {value.name: array for value, array in zip(graph.inputs, inputs)}
-    by_name = litert.run_file(model.flatbuffer, model.function, named)
-    return [by_name.get(name) for name in graph.output_names]
+    return litert.run_file(model.flatbuffer, model.function, graph, inputs)
 
 
 def whole_source_findings(model: Model, inputs: Sequence[Array], run: Lockstep) -> list[Diagnostic]:

@@ -31,6 +31,8 @@ class Error(Enum):
     """A function such as exp, which libraries approximate to within a few roundings of the result."""
     ELU = auto()
     ERFC = auto()
+    LOGISTIC = auto()
+    """TFLite's sigmoid, which is plain exp(x) below -9."""
     SOFTMAX = auto()
     LOG_SOFTMAX = auto()
     GATED = auto()

@@ -129,7 +129,8 @@ class Inference:
 
 def _may_set_a_shape(op: Op) -> bool:
     """Starting the interpreter for every small weight would be slow, and weights are floats or are quantized."""
-    return op.dialect != "tfl" or all(value.type.quantization is None and value.dtype != "f16" for value in op.inputs)
+    reads_weights = any(value.type.quantization or value.dtype == "f16" for value in op.inputs)
+    return op.dialect != "tfl" or has(op, Trait.READS_SHAPE) or not reads_weights
 
 
 def _check_fit(op: Op, window: Window) -> None:

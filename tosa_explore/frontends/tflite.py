@@ -41,6 +41,12 @@ def short_names(names: Sequence[str]) -> list[str]:
         scopes = [scope[1:] if len(scope) > 1 and scope[0] == first[0][0] else scope for scope in scopes]
 
 
+def _distinct(names: Sequence[str]) -> list[str]:
+    """A file can have its names stripped, or use one twice."""
+    counts = Counter(names)
+    return [name if name and counts[name] == 1 else f"{name or 'tensor'}_{place}" for place, name in enumerate(names)]
+
+
 def _type(tensor: Any) -> Type:
     sizes = _listed(tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature)
     dtype, stored, quantization = dtype_of(tensor.type), tensor.quantization, None
@@ -78,7 +84,7 @@ class _Reader:
         return constant(data, dtype, value.name, type_.quantization)
 
     def _value(self, tensor: Any, is_computed: bool, name: str) -> Value:
-        value = Value(_type(tensor), name or _text(tensor.name))
+        value = Value(_type(tensor), name)
         if is_computed or not dtypes.is_numeric(value.dtype):
             return value
         if (raw := self._bytes(tensor)) is not None:
@@ -121,10 +127,9 @@ class _Reader:
             for side in ((signature.inputs, signature.outputs) if signature else ((), ()))
         )
         computed = {*inputs, *(place for each in operators for place in _listed(each.outputs))}
-        values = [
-            self._value(tensor, place in computed, input_names.get(place, ""))
-            for place, tensor in enumerate(stored.tensors or ())
-        ]
+        tensors = stored.tensors or []
+        names = _distinct([input_names.get(place) or _text(tensor.name) for place, tensor in enumerate(tensors)])
+        values = [self._value(tensor, place in computed, names[place]) for place, tensor in enumerate(tensors)]
         layers = short_names([values[each.outputs[0]].name if _listed(each.outputs) else "" for each in operators])
         return Graph(
             tuple(values[place] for place in inputs),

@@ -2,7 +2,7 @@
 
 import os
 import pickle
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -18,19 +18,25 @@ def shapes(flatbuffer: bytes, kernels: str) -> list[tuple[int, ...]]:
     return [tuple(each["shape"].tolist()) for each in model.get_output_details()]
 
 
-def outputs(flatbuffer: bytes, kernels: str, inputs: Mapping[str, Any], function: str = "") -> list[tuple[str, Any]]:
-    """Each with its name. A signature takes its inputs by name, and a plain graph in order."""
+def outputs(flatbuffer: bytes, kernels: str, inputs: Sequence[Any]) -> list[Any]:
     model = _opened(flatbuffer, kernels)
-    if function in model.get_signature_list():
-        return list(model.get_signature_runner(function)(**inputs).items())
     places = [detail["index"] for detail in model.get_input_details()]
-    for place, array in zip(places, inputs.values()):
+    for place, array in zip(places, inputs):
         model.resize_tensor_input(place, array.shape)
     model.allocate_tensors()
-    for place, array in zip(places, inputs.values()):
+    for place, array in zip(places, inputs):
         model.set_tensor(place, array)
     model.invoke()
-    return [(detail["name"], model.get_tensor(detail["index"])) for detail in model.get_output_details()]
+    return [model.get_tensor(detail["index"]) for detail in model.get_output_details()]
+
+
+def function_outputs(flatbuffer: bytes, function: str, inputs: Mapping[str, Any], names: Sequence[str]) -> list[Any]:
+    """A signature has its inputs and outputs by name, and a file with none has them in order."""
+    model = _opened(flatbuffer, "BUILTIN_REF")
+    if function not in model.get_signature_list():
+        return outputs(flatbuffer, "BUILTIN_REF", list(inputs.values()))
+    found = model.get_signature_runner(function)(**inputs)
+    return [found.get(name) for name in names]
 
 
 def serve() -> None:

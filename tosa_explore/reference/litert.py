@@ -2,7 +2,7 @@
 
 import importlib
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,7 +13,7 @@ from ..dialects import lite_row
 from ..dialects.tfl.row import is_absent
 from ..dialects.tfl.table import MEDIAPIPE_TRANSPOSED
 from ..dialects.tfl.weights import with_float_weights
-from ..ir import Array, Op, Type, Value, dtypes
+from ..ir import Array, Graph, Op, Type, Value, dtypes
 from .calls import Rejected
 from .lite_process import ask
 from .lite_schema import mediapipe_options, options_of, schema, tensor_type
@@ -135,8 +135,8 @@ def _run(op: Op, arrays: Sequence[Array], kernels: str) -> list[Array]:
     fed = [index for index in range(len(arrays)) if index == first or index in lite_row(op).state]
     with _as_rejection():
         flatbuffer = as_file(op, [None if index in fed else array for index, array in enumerate(arrays)])
-        named = ask("outputs", flatbuffer, kernels, {str(index): np.asarray(arrays[index], order="C") for index in fed})
-    results = [np.asarray(result) for _, result in named]
+        answers = ask("outputs", flatbuffer, kernels, [np.asarray(arrays[index], order="C") for index in fed])
+    results = [np.asarray(each) for each in answers]
     for value, result in zip(op.outputs, results):
         if result.shape != value.shape:
             raise Rejected(f"LiteRT gives the shape {list(result.shape)}, and the op is declared to give {value.type}.")
@@ -182,7 +182,8 @@ def route(op: Op, arrays: Sequence[Array]) -> str:
     return ""
 
 
-def run_file(flatbuffer: bytes, function: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """The outputs of a whole file, by name."""
+def run_file(flatbuffer: bytes, function: str, graph: Graph, inputs: Sequence[Array]) -> list[Array | None]:
+    """The outputs of a whole file, which was read as `graph`."""
+    named = {value.name: array for value, array in zip(graph.inputs, inputs)}
     with _as_rejection():
-        return dict(ask("outputs", flatbuffer, _REFERENCE, dict(inputs), function))
+        return list(ask("function_outputs", flatbuffer, function, named, graph.output_names))

@@ -16,5 +16,5 @@ def is_quantized(op: Op) -> bool:
 
 
 def is_approximated(op: Op) -> bool:
-    """Whether its TOSA works in floats, and so can be one code away from TFLite's."""
+    """Whether its TOSA rounds in another way, and so can be one code away from TFLite's."""
     return op.dialect == "tfl" and is_quantized(op) and op.output.dtype in _APPROXIMATED.get(op.kind, ())

@@ -91,7 +91,7 @@ ROWS: dict[str, LiteRow] = {
     "logical_and": _twin("LogicalAnd"),
     "logical_not": _twin("LogicalNot"),
     "logical_or": _twin("LogicalOr"),
-    "logistic": _twin("Sigmoid"),
+    "logistic": _twin("Sigmoid", error=Error.LOGISTIC),
     "max_pool_2d": _like("MaxPool", "Pool2D"),
     "maximum": _twin("Maximum"),
     "mean": _twin("Mean", "Reducer"),

@@ -18,6 +18,8 @@ def _scaled(b: Builder, x: Value, headroom: int, real: float) -> Value:
     """An operand's distance from its zero point, shifted left and then multiplied by a factor below 1."""
     if math.frexp(real)[0] == 0.5 and real * 2**headroom >= 1:  # a power of two rounds nothing
         return centred(b, x, Factor.of(real * 2**headroom))
+    if x.dtype == "i16":  # the result has 31 bits, and a rescale is sure of only 30
+        return rescale(b, b.apply("logical_left_shift", centred(b, x), headroom), Factor.of(real), "i32")
     return rescale(b, centred(b, x, Factor.of(2**headroom)), Factor.of(real), "i32")
 
 

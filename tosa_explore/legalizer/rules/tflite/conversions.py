@@ -48,7 +48,7 @@ def lower_dequantize(op: Op, b: Builder) -> Value:
 def work_in_floats(op: Op, b: Builder) -> Value | None:
     """TFLite's kernel for this op approximates it in a way of its own. Here its codes become floats, and the float
     result is quantized again."""
-    if not is_approximated(op):
+    if not is_approximated(op) or (op.kind, op.output.dtype) == ("resize_bilinear", "i16"):
         return None
     b.note("approximated", f"This {op.kind} works in floats, so an element can be 1 code away from TFLite's.")
     floats = [b.add("tfl.dequantize", [x], Type(x.shape, "f32")) if x.type.quantization else x for x in op.inputs]

@@ -157,19 +157,21 @@ def _sampling(op: Op, axis: int) -> tuple[int, int, int]:
 
 
 @quantized_rule("resize_bilinear")
-def lower_quantized_resize(op: Op, b: Builder) -> Value | None:
+def lower_quantized_resize(op: Op, b: Builder) -> Value:
     """TFLite places its samples in 1024ths of a cell, and TOSA's resize can be given the same fractions. It leaves the
     blend multiplied by both denominators, and a rescale divides by them."""
     x = op.inputs[0]
-    if x.dtype != "i8":
-        return None
     scale, offsets, borders = [], [], []
     for step, offset, border in (_sampling(op, 1), _sampling(op, 2)):
         common = math.gcd(_UNIT, step, offset)
         scale += [_UNIT // common, step // common]
         offsets.append(offset // common)
         borders.append(border // common)
-    blend = b.tosa("resize", x, *map(shape_operand, (scale, offsets, borders)), dtype="i32", mode="BILINEAR")
+    wide = "i48" if x.dtype == "i16" else "i32"
+    blend = b.tosa("resize", x, *map(shape_operand, (scale, offsets, borders)), dtype=wide, mode="BILINEAR")
+    if wide == "i48":
+        b.note("approximated", "TFLite rounds a negative half down and this rescale up, which is 1 code away.")
+        return rescale(b, blend, Factor.of(1 / (scale[0] * scale[2])), "i16")
     away = Factor.of(1 / (scale[0] * scale[2])).raised()
     b.say(
         f"The blend is {scale[0] * scale[2]} times too large. {away} is a little more than the inverse of that, so "
