@@ -197,6 +197,12 @@ def is_extreme(x, d):
     return not np.all(np.abs(x.numpy().astype(np.float32)) < (50 if x.dtype == tf.float16 else 1e18))
 
 
+def can_underflow(x, d):
+    """TOSA may keep a subnormal result. An op that TensorFlow runs only in f32 cannot be rerun to show that."""
+    sizes = np.abs(x.numpy().astype(np.float32))
+    return np.any((sizes > 0) & (sizes < 1e-30))
+
+
 def transform(kind, axes):
     def apply(x, d):
         lengths = [d.choice([size, size, max(size - 1, 1)]) for size in x.shape[-axes:]]
@@ -321,7 +327,11 @@ LINKS = {
     "Angle": of_complex(tf.math.angle, 12, role="blurs"),
     "Atan2": binary("Atan2", 12, role="blurs"),
     "LRN": Link(
-        lambda x, d: tf.nn.lrn(x, d.choice([0, 1, 5]), 2, 0.1, d.choice([0.5, 0.75])), 64, None, "blurs", is_extreme
+        lambda x, d: tf.nn.lrn(x, d.choice([0, 1, 5]), 2, 0.1, d.choice([0.5, 0.75])),
+        64,
+        None,
+        "blurs",
+        lambda x, d: is_extreme(x, d) or can_underflow(x, d),
     ),
     "TopKV2": Link(top_k, role="steps", undefined=has_no_order),
     "Bucketize": Link(lambda x, d: raw.Bucketize(input=x, boundaries=[-7, 0, 0.3, 1, 1, 49]), role="steps"),
@@ -331,7 +341,7 @@ LINKS = {
     "ResizeBilinear": Link(
         resize("ResizeBilinear"), 64, largest_nearby, "divides", lambda x, d: np.isinf(tf.cast(x, tf.float32)).any()
     ),
-    "ResizeBicubic": Link(resize("ResizeBicubic")),
+    "ResizeBicubic": Link(resize("ResizeBicubic"), undefined=can_underflow),
     "CropAndResize": Link(crop, role="steps"),
     "ExtractImagePatches": Link(patches),
     "MatrixBandPart": Link(lambda x, d: tf.linalg.band_part(x, d.choice([-1, 0, 1]), d.choice([-1, 0, 1]))),
