@@ -71,7 +71,7 @@ def test_every_converted_op_has_a_link_and_stays_within_the_range_in_its_row():
             results = execute_op(op, [known.get(value, value.data) for value in op.inputs])
             known.update(zip(op.outputs, results))
             for value, result in zip(op.outputs, results):
-                numbers, (low, high) = result.astype(np.float64), ranges.of(value)
+                numbers, (low, high) = result.real.astype(np.float64), ranges.of(value)
                 numbers = numbers[np.isfinite(numbers)]
                 assert np.all((low <= numbers) & (numbers <= high)), f"{op.kind} in {chain}"
     assert supported_ops.supported().keys() - met == set(), "add a link to tests/support/chain_links.py"

@@ -58,6 +58,12 @@ def test_signal_processing(name):
     agree(SIGNALS[name], normal(2, 130), roundings=32, cancelling=32)
 
 
+def test_each_part_of_a_transform_restarts_from_tensorflows_value():
+    """The rfft2d runs again for its second part, and the exact ops that read the first must not see our rounding."""
+    x = normal(2, 4, 16)
+    assert tx.compare(concrete(lambda x: tf.maximum(*parts(tf.signal.rfft2d(x))), x), [x]).ok
+
+
 def test_a_pure_tone_compares_although_its_other_bins_are_all_rounding():
     tone = np.sin(np.arange(60) * 2 * np.pi / 12).astype(np.float32)
     check = tx.compare(concrete(lambda x: tf.math.log(tf.abs(tf.signal.rfft(x)) + 1e-9), tone), [tone])
