@@ -10,10 +10,10 @@ from random_chains import random_chain
 
 import tosa_explore as tx
 from tosa_explore import reference
-from tosa_explore.dialects import ROWS, Error, row_of
+from tosa_explore.dialects import ROWS, Error, Trait, names_with, row_of
 from tosa_explore.dialects.ranges import anything
 from tosa_explore.dialects.tosa.row import TosaRow, UncheckedRow
-from tosa_explore.frontends import Model
+from tosa_explore.frontends import Model, load
 from tosa_explore.ir import Graph, Op, Type, Value
 from tosa_explore.legalizer import RULES, legalize
 from tosa_explore.legalizer.ranges import Ranges
@@ -42,7 +42,7 @@ def test_every_converted_op_has_a_known_error():
 
 
 def test_tensorflow_has_every_op_and_gives_no_pure_one_a_state():
-    assert [kind for kind in TF_ROWS if reference.op_def(kind) is None] == []
+    assert [kind for kind in TF_ROWS if reference.op_def(kind) is None] == ["IfRegion", "WhileRegion"]  # only MLIR's
     assert [kind for kind, row in TF_ROWS.items() if row.pure and reference.op_def(kind).is_stateful] == []
 
 
@@ -103,22 +103,29 @@ def test_an_op_that_has_a_row_and_no_rule_folds(kind):
     assert kinds(result) == ["add"]
 
 
+def kinds_with(traits):
+    return [name.removeprefix("tf.") for name in names_with(traits, "tf")]
+
+
 NEVER_RUN = {
     "Const": ("!tf_type.string", "no-rule", "has no !tf_type.string"),
     "ReadVariableOp": ("f32", "variable", "does not hold this variable's value"),
-    "StatelessWhile": ("f32", "no-rule", "This is a loop"),
     "VarHandleOp": ("!tf_type.resource", "no-rule", "has no !tf_type.resource"),
     "Variable": ("f32", "variable", "does not hold this variable's value"),
     "VariableV2": ("f32", "variable", "does not hold this variable's value"),
-    "While": ("f32", "no-rule", "This is a loop"),
 }
+NEVER_RUN |= dict.fromkeys(
+    kinds_with(Trait.LOOP | Trait.BRANCH), ("f32", "control-flow", "does not hold the functions")
+)
+NEVER_RUN |= dict.fromkeys(kinds_with(Trait.OLD_CONTROL_FLOW), ("f32", "control-flow", "of TensorFlow 1"))
+NEVER_RUN |= dict.fromkeys(kinds_with(Trait.DATA_DEPENDENT_SIZE), ("f32", "no-static-form", "depends on the data"))
 
 
 @pytest.mark.parametrize("kind", [kind for kind, row in TF_ROWS.items() if not row.pure and kind != "Assert"])
 def test_an_impure_op_blocks_with_its_own_reason(kind):
     dtype, code, reason = NEVER_RUN[kind]
     output = Value(Type((), dtype))
-    [blocker] = legalize(Model("m", Graph((), (Op(f"tf.{kind}", (), (output,)),), (output,), ("y",)))).blockers
+    [blocker] = legalize(load(Model("m", Graph((), (Op(f"tf.{kind}", (), (output,)),), (output,), ("y",))))).blockers
     assert blocker.code == code and reason in blocker.message
 
 

@@ -3,6 +3,8 @@
 import textwrap
 from pathlib import Path
 
+from random_layers import LAYERS
+
 from tosa_explore.dialects import ROWS, Trait, names_with
 from tosa_explore.dialects.tosa.row import TosaRow, UncheckedRow
 from tosa_explore.legalizer import RULES
@@ -25,6 +27,10 @@ def only_folded():
     return sorted(set(pure) - supported().keys())
 
 
+def lite_ops():
+    return [name.removeprefix("tfl.") for name, row in ROWS.items() if name.startswith("tfl.") and row.pure]
+
+
 def tosa_ops(row_class):
     return [name.removeprefix("tosa.") for name, row in ROWS.items() if isinstance(row, row_class)]
 
@@ -37,11 +43,17 @@ def page():
     groups = {}
     for kind, rules in sorted(supported().items()):
         groups.setdefault(", ".join(f"`{rule}`" for rule in rules), []).append(kind)
+    by_codes = {}
+    for kind, (_, types) in sorted(LAYERS.items()):
+        by_codes.setdefault(types, []).append(kind)
     parts = [
         PAGE.read_text().partition(MARK)[0] + MARK,
         "\n| TensorFlow ops | Rules |\n|---|---|\n",
         *(f"| {', '.join(kinds)} | {rules} |\n" for rules, kinds in groups.items()),
         paragraph("These TensorFlow ops convert only when all of their inputs are constants:", only_folded()),
+        paragraph("These TFLite ops convert in floats:", lite_ops()),
+        "\n| Codes | TFLite ops that are tested to give LiteRT's very bits on them |\n|---|---|\n",
+        *(f"| {', '.join(types)} | {', '.join(kinds)} |\n" for types, kinds in by_codes.items()),
         paragraph("These TOSA ops are checked and can be run:", tosa_ops(TosaRow)),
         paragraph("These TOSA ops are recognised, but are neither checked nor run:", tosa_ops(UncheckedRow)),
     ]

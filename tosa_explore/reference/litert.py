@@ -111,6 +111,8 @@ def as_file(op: Op, stored: Sequence[Array | None]) -> bytes:
 
 
 def _kernels(op: Op) -> str:
+    if lite_row(op).kernel_fault:
+        return _OPTIMIZED
     return _DEFAULT if op.kind == MEDIAPIPE_TRANSPOSED else _REFERENCE
 
 
@@ -172,6 +174,8 @@ def route(op: Op, arrays: Sequence[Array]) -> str:
     """How `evaluate` gets this op's reference, or "" for the interpreter's reference kernel."""
     if op.kind == MEDIAPIPE_TRANSPOSED:
         return "with its default kernels, because MediaPipe's op has no reference kernel"
+    if fault := lite_row(op).kernel_fault:
+        return f"with its optimized kernel, not the reference one: {fault}"
     if with_float_weights(op) is not op:
         return (
             "with its dynamic-range weights as floats. It would otherwise round the activations to 8 bits too, which "

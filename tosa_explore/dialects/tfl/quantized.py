@@ -2,7 +2,7 @@
 
 from ...ir import Op
 
-_APPROXIMATED = {
+APPROXIMATED = {
     "div": ("i8", "ui8", "i16"),
     "l2_normalization": ("i8", "ui8"),
     "log_softmax": ("i8", "ui8"),
@@ -17,4 +17,4 @@ def is_quantized(op: Op) -> bool:
 
 def is_approximated(op: Op) -> bool:
     """Whether its TOSA rounds in another way, and so can be one code away from TFLite's."""
-    return op.dialect == "tfl" and is_quantized(op) and op.output.dtype in _APPROXIMATED.get(op.kind, ())
+    return op.dialect == "tfl" and is_quantized(op) and op.output.dtype in APPROXIMATED.get(op.kind, ())

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ....dialects.tfl.quantized import is_approximated
+from ....dialects.tfl.quantized import APPROXIMATED, is_approximated
 from ....dialects.tfl.table import ROWS
 from ....ir import Op, Type, Value, constant, dtypes
 from ...builder import Builder
@@ -44,7 +44,7 @@ def lower_dequantize(op: Op, b: Builder) -> Value:
     return (steps * scales).to(op.output.dtype)
 
 
-@rule([f"tfl.{kind}" for kind in ROWS], "quantization", early=True)
+@rule([f"tfl.{kind}" for kind in APPROXIMATED], "quantization", early=True)
 def work_in_floats(op: Op, b: Builder) -> Value | None:
     """TFLite's kernel for this op approximates it in a way of its own. Here its codes become floats, and the float
     result is quantized again."""
@@ -55,7 +55,7 @@ def work_in_floats(op: Op, b: Builder) -> Value | None:
     return b.add("tfl.quantize", [b.add(op.name, floats, Type(op.output.shape, "f32"), **op.attrs)], op.output.type)
 
 
-@quantized_rule(ROWS)
+@quantized_rule(kind for kind, row in ROWS.items() if row.pure)
 def decline_other_quantized_ops(op: Op, b: Builder) -> None:
     """Every other rule has been tried."""
     raise Decline("It is quantized, and only its float form converts. Keep this layer in floats when you quantize.")
