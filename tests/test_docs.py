@@ -41,7 +41,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 def test_every_diagnostic_code_is_listed_and_no_other():
     used = set(
-        re.findall(r'(?:require|demand|Diagnostic|Constraint|Diagnostic\.at)\(\s*(?:\w+,\s*)?"([a-z-]+)"', SOURCE)
+        re.findall(r'(?:require|demand|Diagnostic|Constraint|note|Diagnostic\.at)\(\s*(?:\w+,\s*)?"([a-z-]+)"', SOURCE)
     )
     listed = set(re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs" / "diagnostics.md").read_text(), re.MULTILINE))
     assert listed == used | {code for _, code, *_ in logs._MESSAGES}

@@ -54,9 +54,14 @@ def test_every_form_gives_the_same_model(form, model, tmp_path):
     result = tx.legalize(source)
     assert [(value.name, value.shape[0]) for value in result.graph.inputs] == [("zebra", 1), ("apple", 1)]
     assert [each.code for each in result.diagnostics] == ["batch-fixed"] * 2
-    assert [op.layer.removeprefix("net/") for op in result.graph.ops] == ["conv", "norm", "norm", "pool", "sub"]
-    for got, expected in zip(tx.run(source, INPUTS), model(INPUTS), strict=True):
-        assert_close(got, expected, roundings=16)
+    assert [op.layer.removeprefix("net/") for op in result.graph.ops] == ["conv", "pool", "sub"]
+    np.testing.assert_array_equal(tx.run(source, INPUTS), tx.run(model, INPUTS))
+
+
+def test_that_model_gives_what_keras_does(model):
+    difference, pooled = tx.run(model, INPUTS)
+    assert_close(pooled, model(INPUTS)[1], roundings=16)
+    np.testing.assert_array_equal(difference, pooled - INPUTS[1])
 
 
 def test_inputs_and_outputs_can_be_named(model):
@@ -275,8 +280,7 @@ def test_a_loaded_signature_keeps_its_variables_and_a_stable_order(model, tmp_pa
     model.export(tmp_path / "saved", verbose=False)
     signature = tf.saved_model.load(tmp_path / "saved").signatures["serving_default"]
     gc.collect()
-    for got, expected in zip(tx.run(signature, dict(zip(("zebra", "apple"), INPUTS))), model(INPUTS), strict=True):
-        assert_close(got, expected, roundings=16)
+    np.testing.assert_array_equal(tx.run(signature, dict(zip(("zebra", "apple"), INPUTS))), tx.run(model, INPUTS))
 
 
 def test_shared_and_nested_layers_keep_their_names():

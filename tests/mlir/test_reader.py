@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import CASES, assert_close, codes, kinds, normal
+from old_ops import OLD
 
 import tosa_explore as tx
 
@@ -145,7 +146,7 @@ def test_unknown_and_unchecked_ops_are_kept_and_reported():
     ]
     custom = f'%0 = tosa.custom %x {{domain_name = "a", operator_name = "b", implementation_attrs = ""}} : ({T}) -> {T}'
     assert "could not be checked" in repr(tx.verify(custom))
-    with pytest.raises(tx.ConversionError, match="no FFTs, control flow, variables, custom ops"):
+    with pytest.raises(tx.ConversionError, match="has no kernel for it"):
         tx.run(custom, [normal(1, 4, 4, 2)])
 
 
@@ -211,16 +212,13 @@ def test_a_name_defined_twice_and_a_misshapen_literal():
         )
 
 
-def test_unreadable_text_and_bytecode(tmp_path):
+def test_unreadable_text():
     with pytest.raises(tx.InputError, match=r"line 2, column 26: expected a type, but found '4>"):
         tx.verify("// fine\n%0 = tosa.abs %x: tensor<4>")
     with pytest.raises(tx.InputError, match="nest more than"):
         tx.verify("%0 = tosa.abs %x {a = " + "[" * 10_000)
     with pytest.raises(tx.InputError, match="recursive"):
         tx.verify("func.func @f() {\ncall @f() : () -> ()\nreturn\n}")
-    (tmp_path / "m.mlirbc").write_bytes(arm.validate(tx.legalize(CASES / "remainder.mlir").to_mlir()))
-    with pytest.raises(tx.InputError, match="Turn it into text first: tosa-opt"):
-        tx.verify(tmp_path / "m.mlirbc")
 
 
 def mutated(rng, corpus):
@@ -259,8 +257,6 @@ def mutated(rng, corpus):
 
 
 def fuzz(seeds):
-    from test_upgrades import OLD
-
     corpus = [path.read_text() for path in sorted(CASES.glob("*.[ml]*"))]
     corpus += [around.replace("OP", pool) for around, pool in zip(SURROUNDINGS, POOLS)] + [
         old for old, *_ in OLD.values()

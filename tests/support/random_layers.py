@@ -286,7 +286,6 @@ APPROXIMATED = {
     "div": (binary("div"), ALL),
     "l2_normalization": (bounded("l2_normalization", -1, 2), BYTES),
     "log_softmax": (bounded("log_softmax", -16, 16), BYTES),
-    "reduce_prod": (reduction("reduce_prod"), SIGNED),
     "resize_bilinear": (resize("resize_bilinear"), ("ui8", "i16")),
 }
 

@@ -26,7 +26,9 @@ def _window_type(op: Op, window: Window) -> Type:
     """From the geometry, since TensorFlow's shape function misplaces the dilations of a channels-first Conv3D."""
     data = op.inputs[0].shape
     channels = data[1 if window.channels_first else -1]
-    if window.kind not in POOLS:
+    if window.kind not in POOLS and op.dialect == "tfl":
+        channels = op.inputs[1].shape[0 if op.kind == "conv_2d" else -1]
+    elif window.kind not in POOLS:
         channels = op.inputs[1].shape[-1] * (channels if window.kind == "depthwise" else 1)
     dims = (channels, *window.out) if window.channels_first else (*window.out, channels)
     return Type((data[0], *dims), op.output.dtype)
@@ -55,8 +57,8 @@ class Inference:
         question = (
             op.name,
             tuple(op.attrs.items()),
-            tuple((value.type, value.type.quantization) for value in op.inputs),
-            tuple((value.dtype, value.type.quantization) for value in op.outputs),
+            tuple(value.type for value in op.inputs),
+            tuple(value.dtype for value in op.outputs),
             tuple(None if data is None else data.tobytes() for data in small),
         )
         if question not in self._answers:
@@ -104,7 +106,8 @@ class Inference:
             _check_fit(op, window)
         if all(type_.static for type_ in declared) or not (self._ask_tensorflow and has_reference(op)):
             return declared
-        return [new if new.static else old for old, new in zip(declared, self._types(op))]
+        inferred = [_window_type(op, window)] if window else self._types(op)
+        return [new if new.static else old for old, new in zip(declared, inferred)]
 
     def _tf_types(self, op: Op) -> list[Type]:
         declared = [value.type for value in op.outputs]

@@ -6,7 +6,6 @@ APPROXIMATED = {
     "div": ("i8", "ui8", "i16"),
     "l2_normalization": ("i8", "ui8"),
     "log_softmax": ("i8", "ui8"),
-    "reduce_prod": ("i8", "i16"),
     "resize_bilinear": ("ui8", "i16"),
 }
 

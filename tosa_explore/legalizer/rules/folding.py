@@ -43,6 +43,13 @@ def fold_splat(op: Op, b: Builder) -> Value | None:
     return constant(np.broadcast_to(np.asarray(number, dtypes.to_numpy(op.output.dtype)), op.output.shape))
 
 
+@rule("tfl.dequantize", "housekeeping", early=True)
+def widen_weights(op: Op, b: Builder) -> Value | None:
+    """A file can halve its size by storing its weights as f16. Each is an f32 number too, so nothing is rounded."""
+    x = op.inputs[0]
+    return b.cast(x, op.output.dtype) if x.data is not None and dtypes.is_float(x.dtype) else None
+
+
 @rule("", "housekeeping", early=True)
 def fold_constant(op: Op, b: Builder) -> list[Value] | None:
     """An op whose inputs are all known now is run once, by TensorFlow or LiteRT, and its result becomes a constant."""

@@ -50,7 +50,10 @@ def work_in_floats(op: Op, b: Builder) -> Value | None:
     result is quantized again."""
     if not is_approximated(op) or (op.kind, op.output.dtype) == ("resize_bilinear", "i16"):
         return None
-    b.note("approximated", f"This {op.kind} works in floats, so an element can be 1 code away from TFLite's.")
+    text = f"This {op.kind} works in floats, so an element can be 1 code away from TFLite's."
+    if op.kind == "div" and op.output.dtype != "i16":
+        text += " For a quotient far below half a code, TFLite's shift overflows and gives any code. The TOSA gives 0."
+    b.note("approximated", text)
     floats = [b.add("tfl.dequantize", [x], Type(x.shape, "f32")) if x.type.quantization else x for x in op.inputs]
     return b.add("tfl.quantize", [b.add(op.name, floats, Type(op.output.shape, "f32"), **op.attrs)], op.output.type)
 

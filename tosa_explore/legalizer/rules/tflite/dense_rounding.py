@@ -18,12 +18,12 @@ def matching_factor(real: Array, grid: Grid) -> Factor | None:
     halves = (np.arange(grid.lowest, grid.highest) - grid.zero_point + 0.5)[:, None] / real
     sums = np.clip(np.concatenate([np.floor(halves) + step for step in (-1, 0, 1)]), -(2**31), 2**31 - 1)
     wanted, nearest = rounded(sums * real), Factor.of(real)
-    multipliers = np.full(len(real), -1)
-    for change in (-1, 1, 0):
-        tried = np.clip(nearest.multipliers + change, 0, 2**31 - 1)
-        agrees = (scale32(sums.astype(np.int64), tried, nearest.shifts) == wanted).all(axis=0)
-        multipliers = np.where(agrees, tried, multipliers)
-    return Factor(multipliers, nearest.shifts) if multipliers.min() >= 0 else None
+    multipliers, unsettled = nearest.multipliers.copy(), np.arange(len(real))
+    for change in (0, 1, -1):
+        multipliers[unsettled] = np.clip(nearest.multipliers[unsettled] + change, 0, 2**31 - 1)
+        found = scale32(sums[:, unsettled].astype(np.int64), multipliers[unsettled], nearest.shifts[unsettled])
+        unsettled = unsettled[(found != wanted[:, unsettled]).any(axis=0)]
+    return None if unsettled.size else Factor(multipliers, nearest.shifts)
 
 
 def scaled_with_62_bits(b: Builder, sums: Value, real: Array, grid: Grid) -> Value:
