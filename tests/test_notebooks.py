@@ -10,7 +10,7 @@ NOTEBOOKS = sorted((Path(__file__).parents[1] / "notebooks").glob("*.ipynb"))
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_it_runs_and_is_stored_small_with_its_stills(path):
     stored = path.read_text()
-    assert WIDGET not in stored and "site-packages" not in stored and len(stored) < 400_000
+    assert WIDGET not in stored and "site-packages" not in stored and "/tmp/" not in stored and len(stored) < 400_000
     assert any(cell.get("outputs") for cell in json.loads(stored)["cells"])
     shown = json.dumps(execute(path))
     assert WIDGET in shown

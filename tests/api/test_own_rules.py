@@ -80,7 +80,7 @@ def test_a_custom_op_converts_but_nothing_can_vouch_for_it():
 
 def test_an_op_with_side_effects_is_still_never_run():
     function = concrete(lambda x: x + tf.random.uniform([]), X)
-    result = tx.legalize(function, rules=[tx.rule("RandomUniform")(lambda op, b: b.zeros((), "f32"))])
+    result = tx.legalize(function, rules=[tx.rule("RandomUniform")(lambda op, b: b.constant(0.5, "f32"))])
     assert result.ok and codes(tx.compare(result)) == ["not-compared"]
 
 

@@ -63,7 +63,7 @@ def test_an_int8_mobilenet_is_bit_for_bit_with_arms_model_and_the_interpreter(mo
     np.testing.assert_array_equal(ours, arm.run(result.graph, result.carried([x]), result.extensions)[0])
     check = tx.compare(result, x)
     assert check.ok and check.reference == "the TFLite interpreter" and check.outputs[0].error == 0
-    assert max(len(layer.layer) for layer in check.layers) < 40
+    assert max(len(layer.layer) for layer in check.layers) < 40 and check.layers[-1].layer == "reshape"
 
 
 def test_arms_converter_gives_the_same_codes(mobilenet, tmp_path):

@@ -148,6 +148,12 @@ def test_mediapipes_transposed_convolution(tmp_path):
     assert check.ok and "default kernels" in repr(check) and kinds(check.result) == ["transpose_conv2d"]
 
 
+@pytest.mark.parametrize(("kind", "expected"), [("real", [1, -2]), ("imag", [0, 0])])
+def test_a_part_of_a_real_number(kind, expected):
+    text = f'%0 = "tfl.{kind}"(%x) : (tensor<2xf32>) -> tensor<2xf32>'
+    assert tx.run(text, np.float32([1, -2]))[0].tolist() == expected
+
+
 def test_every_tflite_row_has_a_case():
     """The last two are in tests/frontends/test_tflite.py."""
     elsewhere = {"l2_pool_2d", MEDIAPIPE_TRANSPOSED, "densify", "unidirectional_sequence_lstm"}

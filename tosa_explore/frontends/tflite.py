@@ -1,5 +1,6 @@
 """Reads a .tflite file as `tfl` ops."""
 
+import re
 import struct
 from collections import Counter
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from .model import Model, suggestion
 from .sparse import densified
 
 _LONGEST_NAME = 60
+_SAYS_NOTHING = re.compile(r"((Stateful)?PartitionedCall|Identity)(_\d+)?(:\d+)?")
+"""The names that a model's outputs get in place of their layers'."""
 _SUBGRAPHS = ("cond_subgraph_index", "body_subgraph_index", "then_subgraph_index", "else_subgraph_index")
 
 
@@ -101,6 +104,7 @@ class _Reader:
         kind = members("BuiltinOperator").get(number, f"builtin_{number}").lower()
         inputs = tuple(ABSENT if index < 0 else values[index] for index in _listed(operator.inputs))
         outputs = tuple(values[index] for index in _listed(operator.outputs))
+        layer = kind if _SAYS_NOTHING.fullmatch(layer) else layer
         op = Op(f"tfl.{kind}", inputs, outputs, attrs_of(operator.builtinOptions), layer)
         if subgraphs := [op.attrs[key] for key in _SUBGRAPHS if key in op.attrs]:
             return replace(op, regions=tuple(self._region(index, layer) for index in subgraphs))

@@ -221,6 +221,9 @@ class Builder:
     def in_f32(self, compute: Callable[..., Value], *operands: Value) -> Value:
         return self.cast(compute(*map(self.widened, operands)), operands[0].dtype)
 
+    def constant(self, data: ArrayLike, dtype: str) -> Value:
+        return constant(data, dtype)
+
     def zeros(self, shape: Shape, dtype: str) -> Value:
         return constant(stand_in(Value(Type(shape, dtype))), dtype)
 

@@ -84,6 +84,15 @@ def dequantize_weights(op: Op, b: Builder) -> Value | None:
     return b.like(op, [floats.get(value, value) for value in op.inputs], op.output.shape)
 
 
+@float_rule("real imag")
+def take_part_of_real(op: Op, b: Builder) -> Value | None:
+    """A real number is its own real part, and its imaginary part is zero."""
+    x = op.inputs[0]
+    if not dtypes.is_float(x.dtype):
+        return None
+    return x if op.kind == "real" else b.zeros(x.shape, x.dtype)
+
+
 @float_rule("floor_div")
 def floor_the_true_quotient(op: Op, b: Builder) -> Value | None:
     """TFLite divides in f64 before it takes the floor, so its 0.9 // 0.1 is 8 where TensorFlow's is 9. They differ when
