@@ -4,17 +4,8 @@ import tensorflow as tf
 from helpers import assert_close, codes, concrete, kinds, normal
 
 import tosa_explore as tx
-from tosa_explore.dialects import ROWS
 
 X = normal(4, 5)
-
-
-@pytest.fixture(autouse=True)
-def rows_as_they_were():
-    known = set(ROWS)
-    yield
-    for name in set(ROWS) - known:
-        del ROWS[name]
 
 
 def tangent(sine="sin"):
@@ -98,3 +89,20 @@ def test_a_bug_in_a_rule_is_raised_and_misuse_is_named():
 def test_a_notebook_report_names_the_rules_that_it_needs(tmp_path):
     tx.report(tx.legalize(concrete(tf.tan, X), rules=[tangent()]), tmp_path / "r.ipynb")
     assert "rules=[lower_tan]" in (tmp_path / "r.ipynb").read_text()
+
+
+def test_a_rule_can_wrap_its_own_op():
+    @tx.rule("Tanh")
+    def limited(op, b):
+        return b.tf("Tanh", b.apply("minimum", op.inputs[0], 20))
+
+    assert kinds(tx.legalize(concrete(tf.tanh, X), rules=[limited])) == ["minimum", "tanh"]
+
+
+@pytest.mark.parametrize(
+    "wrong", [lambda op, b: b.apply("mul", op.inputs[0], 0.9), lambda op, b: b.zeros(op.output.shape, "f32")]
+)
+def test_a_wrong_rule_is_blamed_and_shrunk_inside_a_loop(wrong):
+    function = concrete(lambda x: tf.scan(lambda state, row: tf.tanh(state * 3 + row), x) + 1, X)
+    check = tx.compare(tx.legalize(function, rules=[tx.rule("Tanh")(wrong)]), X)
+    assert check.blockers[0].op.kind == tx.shrink(check).graph.ops[0].kind == "Tanh"

@@ -285,3 +285,7 @@ def test_tosa_that_no_step_changed_is_not_compared_with_itself():
     text = (CASES / "remainder.mlir").read_text()
     text = text.replace("  return %0", f"  %1 = tosa.abs %0 : ({pooled}) -> {pooled}\n  return %1")
     assert [[op.kind for op in each.ops] for each in tx.compare(text).layers] == [["max_pool2d"]]
+
+
+def test_floats_that_are_cast_to_indices_get_valid_ones():
+    assert tx.compare(concrete(lambda ids: tf.gather(normal(9, 2), tf.cast(ids, tf.int32)), normal(50))).ok

@@ -30,10 +30,10 @@ def test_every_checked_tosa_row_has_a_kernel_and_every_kernel_a_row():
 
 
 def test_every_op_of_a_rule_has_a_pure_row():
-    """An assertion is the one op with a side effect that a rule takes."""
+    """An assertion and the write of a seed are the only ops with side effects that a rule takes."""
     named = {name for rule in RULES for name in rule.ops}
     assert named - ROWS.keys() == set()
-    assert {name for name in named if not ROWS[name].pure} == {"tf.Assert"}
+    assert {name for name in named if not ROWS[name].pure} == {"tf.Assert", "tf.AssignVariableOp"}
 
 
 def test_every_converted_op_has_a_known_error():
@@ -108,6 +108,7 @@ def kinds_with(traits):
 
 
 NEVER_RUN = {
+    "AssignVariableOp": ("f32", "side-effect", "has state"),
     "Const": ("!tf_type.string", "no-rule", "has no !tf_type.string"),
     "ReadVariableOp": ("f32", "variable", "does not hold this variable's value"),
     "VarHandleOp": ("!tf_type.resource", "no-rule", "has no !tf_type.resource"),

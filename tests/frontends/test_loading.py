@@ -60,7 +60,7 @@ def test_every_form_gives_the_same_model(form, model, tmp_path):
 
 def test_that_model_gives_what_keras_does(model):
     difference, pooled = tx.run(model, INPUTS)
-    assert_close(pooled, model(INPUTS)[1], roundings=16)
+    assert_close(pooled, model(INPUTS)[1], roundings=16, cancelling=1)  # the batch norm's offset cancels the sums
     np.testing.assert_array_equal(difference, pooled - INPUTS[1])
 
 

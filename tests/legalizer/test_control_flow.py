@@ -33,6 +33,40 @@ def test_a_recurrent_layer_is_unrolled_and_gives_what_keras_does(shape, make):
     assert check.ok and not check.diagnostics
 
 
+def test_dropout_in_a_recurrent_layer_is_no_side_effect(tmp_path):
+    model, x = (
+        keras.Sequential([keras.Input((3, 2)), layers.LSTM(2, dropout=0.2, recurrent_dropout=0.2)]),
+        normal(1, 3, 2),
+    )
+    model.export(tmp_path / "model", verbose=False)
+    for source in (model, tmp_path / "model"):
+        assert_close(tx.run(source, x)[0], model(x), roundings=64, cancelling=0.1)
+    assert max(len(step.layer) for step in tx.legalize(source).steps) < 50
+
+
+def test_a_pair_of_integers_that_an_output_reads_is_no_idle_seed():
+    pair = tf.Variable([1, 2])
+    assert codes(tx.legalize(concrete(lambda x: x + pair.assign(pair + 1), np.int32([0, 0])))) == ["side-effect"]
+
+
+@pytest.mark.parametrize("form", ["saved", "tflite"])
+def test_a_layer_of_many_ops_is_named_by_the_tensor_that_leaves_it(form, tmp_path):
+    start = keras.Input((4, 3), batch_size=1)
+    x = layers.GRU(6, return_sequences=True, name="gru")(start)
+    model, path = (
+        keras.Model(start, layers.Dense(2)(layers.MultiHeadAttention(2, 3, name="mha")(x, x))),
+        tmp_path / form,
+    )
+    if form == "saved":
+        model.export(path, verbose=False)
+    else:
+        path = path.with_suffix(".tflite")
+        path.write_bytes(tf.lite.TFLiteConverter.from_keras_model(model).convert())
+    for name in ("gru", "mha"):
+        expected = keras.Model(start, model.get_layer(name).output)(normal(1, 4, 3))
+        assert_close(tx.run(tx.legalize(path, outputs=[name]), normal(1, 4, 3))[0], expected, 64, cancelling=0.5)
+
+
 def test_a_mask_and_a_saved_models_variables_reach_the_loop(tmp_path):
     model = keras.Sequential([keras.Input((4,), dtype="int32"), layers.Embedding(9, 3, mask_zero=True), layers.LSTM(2)])
     model.export(tmp_path / "model", verbose=False)
@@ -54,7 +88,20 @@ def doubling_shape(x):
     return tf.while_loop(lambda x: tf.shape(x)[0] < 9, lambda x: [tf.concat([x, -x], 0)], [x], shapes)
 
 
+def written_in_a_branch(x):
+    items = tf.TensorArray(x.dtype, 2, element_shape=[2])
+    return tf.cond(x[0, 0] > 0, lambda: items.write(0, x[1]), lambda: items.write(0, x[2]).write(1, -x[0])).stack()
+
+
+def cases(x, place):
+    return tf.switch_case(place, [lambda: x, lambda: x * 2, lambda: -x])
+
+
 EXACT = {
+    "a list that is written in a branch": lambda x: (written_in_a_branch(x), written_in_a_branch(-x)),
+    "a list that is joined": lambda x: tf.TensorArray(x.dtype, 3).unstack(x).concat(),
+    "known cases": lambda x: [cases(x, tf.size(x) - offset) for offset in (5, 9)],
+    "computed cases": lambda x: [cases(x, tf.cast(x[0, 0] > 99, tf.int32) + offset) for offset in (-1, 0, 1, 2)],
     "nested map_fn": lambda x: tf.map_fn(lambda row: tf.map_fn(tf.abs, row) * 2, x),
     "scan": lambda x: tf.scan(tf.maximum, x, reverse=True),
     "no pass at all": lambda x: tf.while_loop(lambda i, x: i < 0, lambda i, x: (i + 1, x * 2), (0, -x))[1],

@@ -69,6 +69,14 @@ def test_a_scale_stays_where_folding_would_change_the_result(reason):
     assert "mul" in kinds(result)[kinds(result).index("conv2d") :] and tx.compare(result, X).ok
 
 
+@pytest.mark.parametrize("layer", [conv, lambda x: x @ KERNEL[0, 0]], ids=["conv", "dense"])
+def test_adding_and_subtracting_a_large_number_still_rounds(layer):
+    def rounded(x):
+        return layer(x) + 1.5 * 2**23 - 1.5 * 2**23
+
+    np.testing.assert_array_equal(tx.run(concrete(rounded, X), X)[0], rounded(tf.constant(X)))
+
+
 @pytest.mark.parametrize("name", ["batch norm", "every arithmetic", "dense"])
 def test_a_small_fault_in_folding_fails_the_comparison(name, monkeypatch):
     scaled = weights._scaled

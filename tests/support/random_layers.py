@@ -230,6 +230,12 @@ def moving(kind, operands, results=1, **attrs):
     return make
 
 
+def topk_v2(d):
+    x = d.data((d.size(), 40))
+    op = d.op("topk_v2", [x, constant(d.size(12), "i32")], x.type.quantization)
+    return replace(op, outputs=(op.output, Value(Type(None, "i32"))))
+
+
 def quantize(d):
     source = d.pick("f32", "f32", *ALL)
     return d.op("quantize", [Value(Type((9, 40), source, d.grid(3, source)))], d.grid(3))
@@ -277,6 +283,7 @@ LAYERS = {
     "tile": (moving("tile", lambda x: [x, ints(1, 2, 1, 2)]), BYTES),
     "pack": (moving("pack", lambda x: [x, x], values_count=2, axis=1), ALL),
     "arg_max": (lambda d: d.op("arg_max", [d.data((5, 30)), constant(1, "i32")], None, "i32"), BYTES),
+    "topk_v2": (topk_v2, ALL),
     "quantize": (quantize, ALL),
     "dequantize": (lambda d: d.op("dequantize", [d.data()], None, "f32"), ALL),
 }

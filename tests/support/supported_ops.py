@@ -17,7 +17,11 @@ def supported():
     """Each TensorFlow op that converts, with the names of its rules. A shape is always known, so it always folds."""
     ops = {name: ["fold_constant"] for name in names_with(Trait.READS_SHAPE, "tf")}
     for name in ROWS:
-        if name.startswith("tf.") and (rules := [rule.name for rule in RULES if name in rule.ops]):
+        if (
+            name.startswith("tf.")
+            and not ROWS[name].traits & Trait.STATE
+            and (rules := [rule.name for rule in RULES if name in rule.ops])
+        ):
             ops[name] = rules
     return {name.removeprefix("tf."): rules for name, rules in ops.items()}
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import reference
-from ..dialects import Trait, has, is_control_flow, row_of
+from ..dialects import Trait, branch_taken, has, is_control_flow, row_of
 from ..ir import Array, Graph, Op
 from ..limits import MAX_PASSES
 from ..reference.calls import call_raw
@@ -26,7 +26,7 @@ def _results(op: Op, tensors: Sequence[Any]) -> Sequence[Any]:
     if has(op, Trait.LOOP):
         return _loop(op, tensors)
     if has(op, Trait.BRANCH):
-        return _run(op.regions[0 if tensors[0] else 1], tensors[1:])
+        return _run(op.regions[branch_taken(op, tensors[0])], tensors[1:])
     if not row_of(op).pure and not (is_control_flow(op) and "TensorList" in op.kind):
         raise reference.Rejected(f"It has {op.kind}, which is never run.")
     if not is_control_flow(op) and all(value.type.static for value in (*op.inputs, *op.outputs)):

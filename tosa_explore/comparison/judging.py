@@ -10,6 +10,7 @@ from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
 from ..legalizer import Result, Step
 from ..runtime import Device, execute, feeds
+from ..runtime.feeds import sample_inputs
 from .check import Check, OutputCheck, Reference
 from .layers import by_layer
 from .lockstep import Lockstep
@@ -89,7 +90,7 @@ def compare(result: Result, given: Sequence[Any], device: Device, seed: int = 0,
     source = result.source
     found = Check(device.name, (), device_model=device.model)
     if all(value.type.static and dtypes.is_numeric(value.dtype) for value in source.inputs):
-        inputs = feeds(source.inputs, given, seed)
+        inputs = sample_inputs(source, given, seed)
         result.carried(inputs)  # refuses what the TOSA function cannot be given
         found = _compared(result, inputs, device, progress)
     diagnostics = result.diagnostics + result.model.claiming(found.diagnostics)

@@ -80,6 +80,7 @@ def by_layer(checks: Sequence[LayerCheck]) -> tuple[LayerCheck, ...]:
         exact = all(check.exact for check in group)
         isolated = replace(worst.isolated, excused=sum(check.isolated.excused for check in group))
         last = group[-1]
+        worst = replace(worst, operands=next((check.operands for check in group if check.operands), {}))
         rows.append(
             replace(worst, ops=ops, isolated=isolated, exact=exact, accumulated=last.accumulated, scale=last.scale)
         )

@@ -150,7 +150,8 @@ class Lockstep:
             text = f"{'The interpreter' if op.dialect == 'tfl' else 'TensorFlow'} ran this op {route}."
             self.findings.append(Diagnostic.at(op, "reference-route", text, severity="note"))
         points = [self.checkpoints.get(value) for value in op.outputs]
-        folded = all(point and point.target.data is not None for point in points)
+        by_user = not self.precision.allowances.keys().isdisjoint(op.outputs)
+        folded = not by_user and all(point and point.target.data is not None for point in points)
         limits: Sequence[Bound] = [None] * len(results)
         if not folded:
             limits = bounds(op, arrays, [self.errors.get(value) for value in op.inputs], results, self.precision)
@@ -164,7 +165,7 @@ class Lockstep:
         for value, point, result, limit in zip(op.outputs, points, results, limits):
             if not point:
                 self.errors[value], self.fused[value] = limit, group
-            elif point.target.data is None or value in self.source.outputs:
+            elif point.target.data is None or by_user or value in self.source.outputs:
                 self._check(value, point, group, result, limit, excuse)
 
     def _check(

@@ -1,5 +1,7 @@
 """Finds an op's row, and answers the questions that other layers ask of it."""
 
+from typing import Any
+
 from ..ir import Op, Value
 from . import ranges, tf
 from .rows import NO_ROW, Error, LastBit, Row, Trait
@@ -22,15 +24,17 @@ ROWS: dict[str, Row] = {
     UNSIGNED: Row(True, Error.EXACT, LastBit.PASSED_ON, ranges.anything, Trait.INVERTIBLE),
     WIDEN: Row(True, Error.EXACT, LastBit.PASSED_ON, ranges.widened, Trait.INVERTIBLE),
 }
+_DECLARED: dict[str, Row] = {}
+"""For the ops of users' rules."""
 
 
 def row_of(op: Op) -> Row:
-    return ROWS.get(op.name, NO_ROW)
+    return ROWS.get(op.name) or _DECLARED.get(op.name, NO_ROW)
 
 
 def declare_pure(name: str) -> None:
     """Lets an op that has no row be run, and claims nothing else of it."""
-    ROWS.setdefault(name, Row(True, Error.UNKNOWN, LastBit.MAGNIFIED, ranges.anything))
+    _DECLARED[name] = Row(True, Error.UNKNOWN, LastBit.MAGNIFIED, ranges.anything)
 
 
 def tosa_row(op: Op) -> TosaRow | None:
@@ -76,6 +80,13 @@ def is_tensor_list(value: Value) -> bool:
 def is_control_flow(op: Op) -> bool:
     """Whether it is a loop, a conditional, or an op on the lists of tensors that loops read and fill."""
     return has(op, Trait.LOOP | Trait.BRANCH) or any(map(is_tensor_list, (*op.inputs, *op.outputs)))
+
+
+def branch_taken(op: Op, chooser: Any) -> int:
+    """Which region a conditional runs, given its first operand."""
+    if not op.kind.endswith("Case"):
+        return 0 if chooser else 1
+    return int(chooser) if 0 <= int(chooser) < len(op.regions) else -1
 
 
 def last_bit(op: Op) -> LastBit:

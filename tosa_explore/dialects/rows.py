@@ -98,11 +98,13 @@ class Trait(Flag):
     LOOP = auto()
     """It runs its second region on its operands for as long as its first gives true."""
     BRANCH = auto()
-    """It runs its first region on its other operands if the first is true, and else its second."""
+    """Its first operand chooses the region that runs on the rest: by its place, or the first if it is true."""
     OLD_CONTROL_FLOW = auto()
     """It is one of the ops of which TensorFlow 1 made a loop or a conditional."""
     DATA_DEPENDENT_SIZE = auto()
     """How many elements it finds depends on the values of its operands."""
+    STATE = auto()
+    """It keeps something from one run to the next. TensorFlow says so of its own ops, too."""
     VARIABLE = auto()
     """It gives the value of a variable."""
     OPAQUE = auto()

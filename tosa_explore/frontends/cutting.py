@@ -1,6 +1,6 @@
 """Picks the part of a graph between the inputs and outputs that the user names."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,17 +11,34 @@ from .graphdef import RESOURCE
 from .model import suggestion
 
 
-def _find(graph: Graph, name: str) -> Value:
-    """An input or output by its name, a tensor by its node's name, or the last tensor of a layer."""
+def _scopes(layer: str) -> list[str]:
+    parts = layer.split("/")
+    return ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
+
+
+def _layer_results(graph: Graph) -> dict[str, Value]:
+    """For each layer, and each scope around one, the last tensor that leaves it."""
     ops = graph.needed_for(graph.outputs)
+    readers = defaultdict(set, {value: {""} for value in graph.outputs})
+    for op in ops:
+        for value in op.inputs:
+            readers[value].add(op.layer)
     found = {
-        "/".join(op.layer.split("/")[:depth]): op.output for op in ops for depth in range(1, op.layer.count("/") + 1)
+        scope: value
+        for op in ops
+        for value in reversed(op.outputs)
+        for scope in _scopes(op.layer)
+        if any(not f"{reader}/".startswith(f"{scope}/") for reader in readers[value])
     }
-    short = {op.layer: op.layer.rpartition("/")[2] for op in ops}  # the last part of a path will do, if it is unique
-    repeats = Counter(short.values())
-    found |= {short[op.layer]: op.output for op in ops if repeats[short[op.layer]] == 1}
-    found |= {op.layer: op.output for op in ops}
-    found |= {value.name: value for op in graph.ops for value in op.outputs}
+    by_last_part = defaultdict(set)  # which will do for a path, if it can mean only one tensor
+    for scope, value in found.items():
+        by_last_part[scope.rpartition("/")[2]].add(value)
+    return {name: values.pop() for name, values in by_last_part.items() if len(values) == 1} | found
+
+
+def _find(graph: Graph, name: str) -> Value:
+    """An input or output by its name, a tensor by its node's name, or the result of a layer."""
+    found = _layer_results(graph) | {value.name: value for op in graph.ops for value in op.outputs}
     found |= {value.name: value for value in graph.inputs} | dict(zip(graph.output_names, graph.outputs))
     value = found.get(str(name)) or found.get(str(name).removesuffix(":0"))
     if value is None:

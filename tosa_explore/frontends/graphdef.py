@@ -17,6 +17,7 @@ from ..ir import Array, Graph, Op, Type, TypeName, Value, constant, dtypes
 from ..limits import MAX_NESTING, MAX_OPS, MAX_TENSOR_BYTES
 from ..reference import internals
 from .layers import layer_from_scope
+from .seeds import with_idle_seeds_marked
 
 Callers = tuple[str, ...]
 """The functions that are being inlined, outermost first."""
@@ -26,6 +27,7 @@ _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _FUNCTIONS_RUN = {
     **dict.fromkeys(("While", "StatelessWhile"), ("cond", "body")),
     **dict.fromkeys(("If", "StatelessIf"), ("then_branch", "else_branch")),
+    **dict.fromkeys(("Case", "StatelessCase"), ("branches",)),
 }
 _NEVER_OUTPUTS = ("NoOp", "Const", "Placeholder", "Assign", "VarIsInitializedOp", "ScalarSummary", "MergeSummary")
 
@@ -185,7 +187,8 @@ class Importer:
         results = self._body(self._nodes, {}, "", list(outputs.values()), [*self._input_names, *effects], ())
         order = self._nodes if inputs is None else self._input_names
         placeholders = tuple(self._placeholders[name] for name in order if name in self._placeholders)
-        return Graph(placeholders, tuple(self.ops), tuple(results), tuple(outputs))
+        graph = Graph(placeholders, tuple(self.ops), tuple(results), tuple(outputs))
+        return with_idle_seeds_marked(graph, self._contents)
 
     def _body(
         self,
@@ -212,7 +215,9 @@ class Importer:
                 raise InputError(f"The graph has more than {MAX_OPS:,} nodes once its calls are inlined.")
             data = [name for name in operands[node.name] if not name.startswith("^")]
             with _reading(node):
-                groups = self._node(node, scope + node.name, [tensor(name) for name in data], callers)
+                groups = self._node(
+                    node, scope + node.name.removeprefix(scope), [tensor(name) for name in data], callers
+                )
             flat = [value for group in groups.values() for value in group]
             tensors.update(zip([node.name], flat))
             tensors.update({f"{node.name}:{index}": value for index, value in enumerate(flat)})
@@ -289,7 +294,8 @@ class Importer:
 
     def _control_flow(self, node: Any, name: str, inputs: list[Value], callers: Callers) -> list[Value]:
         is_loop = node.op.endswith("While")
-        callees = [node.attr[key].func.name for key in _FUNCTIONS_RUN[node.op]]
+        attrs = [node.attr[key] for key in _FUNCTIONS_RUN[node.op]]
+        callees = [function.name for attr in attrs for function in attr.list.func or [attr.func]]
         regions = tuple(self._region(name, each, inputs if is_loop else inputs[1:], callers) for each in callees)
         results = self._op(node, name, inputs)["output"]
         if is_loop:  # which hands each variable back

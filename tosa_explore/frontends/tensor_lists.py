@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from ..ir import Array, Op, Type, Value, constant, stand_in
+from ..ir import Array, Op, Type, Value, constant, dtypes, stand_in
 from ..limits import MAX_UNROLLED_OPS
 
 Items = tuple[Value | None, ...]
@@ -11,6 +11,12 @@ Items = tuple[Value | None, ...]
 
 class Stays(Exception):
     """Control flow cannot be written out as plain ops. The message says why."""
+
+
+def _zeros_like(value: Value) -> Value:
+    if not value.type.static or not dtypes.is_numeric(value.dtype):
+        raise Stays("It reads an element of a list that was never set, and whose shape is unknown.")
+    return constant(stand_in(value), value.dtype)
 
 
 class TensorLists:
@@ -36,11 +42,10 @@ class TensorLists:
     def _zeros(self, op: Op, items: Items) -> Value:
         """The op's last operand is the shape of an element, which may be known only in part."""
         like, shape = next(filter(None, items), None), self._known(op.inputs[-1])
-        if like and like.type.static:
-            return constant(stand_in(like), like.dtype)
-        if shape is None or (shape < 0).any():
-            raise Stays(f"{op.kind} reads an element that was never set, and whose shape is unknown.")
-        return constant(stand_in(Value(Type(tuple(shape.tolist()), op.output.dtype))), op.output.dtype)
+        if like:
+            return _zeros_like(like)
+        dims = None if shape is None or (shape < 0).any() else tuple(shape.tolist())
+        return _zeros_like(Value(Type(dims, op.output.dtype)))
 
     def _unstacked(self, op: Op) -> Sequence[Value]:
         x = op.inputs[0]
@@ -65,6 +70,25 @@ class TensorLists:
             return [items[place] or self._zeros(op, items)]
         return self._list(op, (*items[:place], op.inputs[2], *items[place + 1 :]))
 
+    def _joined(self, op: Op, items: Items) -> Sequence[Value]:
+        parts = [item for item in items if item and item.type.static and item.rank]
+        if not parts or len(parts) < len(items):
+            raise Stays(f"{op.kind} reads an element that was never set, or whose shape is unknown.")
+        joining = op.derived("tf.ConcatV2", [*parts, constant(0, "i32")], [Value(Type(None, op.output.dtype))])
+        return [*self._add(joining), constant([part.shape[0] for part in parts], "i64")]
+
+    def merged(self, first: Value, second: Value, choose: Callable[[Value, Value], Value]) -> Value:
+        """One list with `choose` of each pair of elements."""
+        pair = [self.items.get(each) for each in (first, second)]
+        if pair[0] is None or pair[1] is None or len(pair[0]) != len(pair[1]):
+            raise Stays("Its condition depends on the data, and its branches give lists of different lengths.")
+        handle = Value(first.type)
+        self.items[handle] = tuple(
+            choose(one or _zeros_like(like), other or _zeros_like(like)) if (like := one or other) else None
+            for one, other in zip(pair[0], pair[1])
+        )
+        return handle
+
     def results(self, op: Op) -> Sequence[Value]:
         items = self.items.get(op.inputs[0]) if op.inputs else None
         match op.kind, items:
@@ -85,4 +109,6 @@ class TensorLists:
                 return [constant(len(known), "i32")]
             case "TensorListStack", tuple(known):
                 return self._stacked(op, known)
+            case "TensorListConcatV2", tuple(known):
+                return self._joined(op, known)
         raise Stays(f"It uses {op.kind} on a list of tensors or a dataset, which is not supported.")

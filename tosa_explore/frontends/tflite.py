@@ -37,11 +37,13 @@ def short_names(names: Sequence[str]) -> list[str]:
     """A tensor is named after every op that went into it, the last one first. Its layer is that op's scope."""
     paths = [name.partition(";")[0].split("/") for name in names]
     scopes = [path[:-1] or path for path in paths]
-    while True:  # drop the model's own name, and any other that nearly all layers start with
-        first = Counter(scope[0] for scope in scopes if len(scope) > 1).most_common(1)
-        if not first or 2 * first[0][1] < len(scopes):
-            return ["/".join(scope)[-_LONGEST_NAME:] for scope in scopes]
-        scopes = [scope[1:] if len(scope) > 1 and scope[0] == first[0][0] else scope for scope in scopes]
+    starts = Counter(scope[0] for scope in scopes if len(scope) > 1).most_common(1)
+    if starts and 2 * starts[0][1] >= len(scopes):  # that is the model's own name
+        inside = [scope for scope in scopes if len(scope) > 1 and scope[0] == starts[0][0]]
+        while all(len(scope) > 1 and scope[0] == inside[0][0] for scope in inside):
+            for scope in inside:
+                del scope[0]
+    return ["/".join(scope)[-_LONGEST_NAME:] for scope in scopes]
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from .. import reference
-from ..dialects import Trait, has, is_control_flow, is_tensor_list, row_of
+from ..dialects import Trait, branch_taken, has, is_control_flow, is_tensor_list, row_of
 from ..ir import Diagnostic, Graph, Op, Type, Value, constant, dtypes
 from ..limits import MAX_PASSES, MAX_UNROLLED_OPS
 from .cutting import without_dead_ops
@@ -99,28 +99,39 @@ class Unroller:
             state = self._run(body, state)
         raise Stays(f"This loop makes more than the limit of {MAX_PASSES:,} passes.")
 
-    def _selected(self, op: Op, chosen: Value, other: Value) -> Value:
+    def _simple(self, op: Op, tf_kind: str, tfl_kind: str, operands: Sequence[Value], result: Type) -> Value:
+        name = f"tfl.{tfl_kind}" if op.dialect == "tfl" else f"tf.{tf_kind}"
+        return self._added(op.derived(name, operands, [Value(result)]))[0]
+
+    def _selected(self, op: Op, condition: Value, chosen: Value, other: Value) -> Value:
         if chosen is other:
             return chosen
-        if chosen.type != other.type or not chosen.type.static or is_tensor_list(chosen):
+        if is_tensor_list(chosen):
+            return self._lists.merged(chosen, other, lambda first, second: self._selected(op, condition, first, second))
+        if chosen.type != other.type or not chosen.type.static:
             raise Stays(f"Its condition depends on the data, and one branch gives {chosen.type} and one {other.type}.")
-        result, condition = Value(chosen.type), op.inputs[0]
         if condition.rank > chosen.rank:
-            name, flat = "tfl.reshape" if op.dialect == "tfl" else "tf.Reshape", Value(Type((), "i1"))
-            [condition] = self._added(op.derived(name, [condition, constant([], "i32")], [flat]))
-        name = "tfl.select_v2" if op.dialect == "tfl" else "tf.SelectV2"
-        return self._added(op.derived(name, [condition, chosen, other], [result]))[0]
+            condition = self._simple(op, "Reshape", "reshape", [condition, constant([], "i32")], Type((), "i1"))
+        return self._simple(op, "SelectV2", "select_v2", [condition, chosen, other], chosen.type)
 
-    def _branch(self, op: Op, if_true: Graph, if_false: Graph) -> Sequence[Value]:
-        holds, first_new = self._truth(op.inputs[0]), len(self._group.added)
-        if holds is not None:
-            self._group.sentences.append(f"The condition is always {str(holds).lower()}, so one branch is kept.")
-            return self._run(if_true if holds else if_false, op.inputs[1:])
-        chosen, other = self._run(if_true, op.inputs[1:]), self._run(if_false, op.inputs[1:])
+    def _branch(self, op: Op, *branches: Graph) -> Sequence[Value]:
+        """The last branch is taken if no other is."""
+        chooser, operands, first_new = op.inputs[0], op.inputs[1:], len(self._group.added)
+        by_place = op.kind.endswith("Case")
+        known = self._inference.data(chooser) if by_place else self._truth(chooser)
+        if known is not None:
+            self._group.sentences.append(f"The condition is always {str(known).lower()}, so one branch is kept.")
+            return self._run(branches[branch_taken(op, known)], operands)
+        *earlier, results = [self._run(branch, operands) for branch in branches]
         if risky := next(filter(_can_fail, self._group.added[first_new:]), None):
-            raise Stays(f"Its condition depends on the data, and its {risky.kind} is not safe to run in either case.")
-        self._group.sentences.append("The condition depends on the data, so both branches run and a select chooses.")
-        return [self._selected(op, *pair) for pair in zip(chosen, other)]
+            raise Stays(f"Its condition depends on the data, and its {risky.kind} is not safe to run in every case.")
+        self._group.sentences.append("The condition depends on the data, so every branch runs and a select chooses.")
+        for place, chosen in enumerate(earlier):
+            condition = chooser
+            if by_place:
+                condition = self._simple(op, "Equal", "equal", [chooser, constant(place, "i32")], Type((), "i1"))
+            results = [self._selected(op, condition, *pair) for pair in zip(chosen, results)]
+        return results
 
     def _results(self, op: Op) -> Sequence[Value]:
         if op.name == "tf.Identity":
@@ -129,9 +140,11 @@ class Unroller:
             return self._plain(op)
         if not has(op, Trait.LOOP | Trait.BRANCH):
             return self._lists.results(op)
-        if len(op.regions) != 2 or not op.inputs or not all(region.outputs for region in op.regions):
+        has_regions = len(op.regions) == 2 or (op.regions and op.kind.endswith("Case"))
+        if not has_regions or not op.inputs or not all(region.outputs for region in op.regions):
             raise Stays("The source does not hold the functions that it runs, or they give nothing.")
-        results = (self._loop if has(op, Trait.LOOP) else self._branch)(op, *map(without_dead_ops, op.regions))
+        regions = [without_dead_ops(region) for region in op.regions]
+        results = self._loop(op, *regions) if has(op, Trait.LOOP) else self._branch(op, *regions)
         if [value.dtype for value in results if not is_tensor_list(value)] != [
             value.dtype for value in op.outputs if not is_tensor_list(value)
         ]:

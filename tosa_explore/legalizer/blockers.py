@@ -51,15 +51,16 @@ def _blocker(op: Op, attempts: Attempts, explained: bool) -> Diagnostic | None:
     if has(op, Trait.VARIABLE):
         repair = "Pass the model itself, or a frozen graph."
         return Diagnostic.at(op, "variable", "The source does not hold this variable's value.", repair=repair)
-    if not any(op.name in rule.ops for rule in attempts.rules):
-        definition = reference.op_def(op.kind) if op.dialect == "tf" else None
+    has_rule = any(op.name in rule.ops for rule in attempts.rules)
+    definition = reference.op_def(op.kind) if op.dialect == "tf" and not has_rule else None
+    if has(op, Trait.STATE) or (definition is not None and definition.is_stateful):
+        text = f"{op.kind} has state or side effects. TOSA cannot express them, and it is never run."
+        return Diagnostic.at(op, "side-effect", text)
+    if not has_rule:
         if op.kind.startswith("custom."):
             code = op.kind.removeprefix("custom.")
             text = f"{code} is a custom op, and only the program that it was made for knows what it does."
             return Diagnostic.at(op, "no-rule", text, repair=_cut_before(op, attempts.source))
-        if definition is not None and definition.is_stateful:
-            text = f"{op.kind} has state or side effects. TOSA cannot express them, and it is never run."
-            return Diagnostic.at(op, "side-effect", text)
         return Diagnostic.at(op, "no-rule", f"No rule converts {op.name} to TOSA.", repair=_OWN_RULE)
     if all(value.type.static for value in op.inputs) or not explained:
         return Diagnostic.at(op, "dynamic-shape", "The shape of its result depends on the data, and TOSA's are static.")

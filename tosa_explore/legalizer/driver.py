@@ -32,6 +32,8 @@ class _Driver:
         self.steps: list[Step] = []
         self.reasons: dict[object, str] = {}
         self.allowances: dict[Value, float] = {}
+        self._made_by: dict[object, Rule] = {}
+        """A user's rule is not tried on the ops that it made itself, so that it can wrap an op."""
         self._rules = rules
         self._by_name: dict[str, list[Rule]] = {}
 
@@ -47,7 +49,10 @@ class _Driver:
         while pending:
             identity, rewrites = pending.pop()
             op = self.workspace.ops.get(identity)
-            if op is None or not _static(op) or rewrites > _LONGEST_CHAIN:
+            if op is None or not _static(op):
+                continue
+            if rewrites > _LONGEST_CHAIN:
+                self.reasons[op.identity] = f"Rules went on rewriting it, the last being {self.steps[-1].rule}."
                 continue
             huge = [value for value in (*op.inputs, *op.outputs) if value.too_large]
             if huge and not has(op, Trait.READS_SHAPE):
@@ -55,6 +60,8 @@ class _Driver:
                 continue
             broken = broken_codes(op)
             for rule in self.rules_for(op):
+                if self._made_by.get(identity) is rule:
+                    continue
                 if (rule.early or not early) and broken <= rule.repairs and (step := self._try(rule, op)):
                     self.steps.append(step)
                     pending += [(each.identity, rewrites + 1) for each in reversed(step.added)]
@@ -103,6 +110,7 @@ class _Driver:
         self.notes += builder.notes
         if rule.is_users:
             self.allowances |= dict.fromkeys(op.outputs, rule.tolerance)
+            self._made_by |= {each.identity: rule for each in added}
         unrunnable = "" if op.outputs else "It has no result to compare."
         return Step(
             rule.name, rule.topic, op, explanation, rule.lesson, removed, tuple(added), kept, replaced, unrunnable

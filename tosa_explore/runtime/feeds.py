@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from ..dialects import row_of
 from ..errors import InputError
-from ..ir import Array, Value, dtypes
+from ..ir import Array, Graph, Value, dtypes
 
 
 def random_array(value: Value, generator: np.random.Generator) -> Array:
@@ -45,3 +46,14 @@ def feeds(values: Sequence[Value], given: Sequence[Any], seed: int | None = None
         if array is None and seed is None:
             raise InputError(f"No array was given for the input {value.name!r}, which is {value.type}.")
     return [random_array(v, generator) if array is None else _checked(v, array) for v, array in zip(values, given)]
+
+
+def sample_inputs(graph: Graph, given: Sequence[Any], seed: int) -> list[Array]:
+    """As `feeds` gives them, but a random float that is only cast to an index is 0 or 1, as an integer would be."""
+    places = ((op, row_of(op).index_operand) for op in graph.ops)
+    indices = {op.inputs[at] for op, at in places if at is not None and at < len(op.inputs)}
+    identifiers = {op.inputs[0] for op in graph.ops if op.kind.lower() == "cast" and not indices.isdisjoint(op.outputs)}
+    return [
+        (array > 0).astype(array.dtype) if own is None and value in identifiers else array
+        for value, own, array in zip(graph.inputs, given, feeds(graph.inputs, given, seed))
+    ]

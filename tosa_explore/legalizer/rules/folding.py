@@ -4,6 +4,7 @@ import numpy as np
 
 from ... import reference
 from ...dialects import Trait, has, has_reference
+from ...frontends.seeds import IDLE_SEED
 from ...ir import Op, Value, constant, dtypes, stand_in
 from ..builder import FOLDED_FREELY, Builder
 from ..rule import Decline, rule
@@ -30,6 +31,15 @@ def drop_assert(op: Op, b: Builder) -> tuple[Value, ...]:
         return ()
     text = "This assertion is no longer checked. Where it fails, TensorFlow raises an error and the TOSA carries on."
     b.note("assertion-dropped", text)
+    return ()
+
+
+@rule("AssignVariableOp", "housekeeping", early=True)
+def drop_seed_update(op: Op, b: Builder) -> tuple[Value, ...] | None:
+    """A layer with dropout moves its random seed on at every call, even at inference, when it draws no numbers."""
+    if not op.attrs.get(IDLE_SEED) or op.inputs[0].data is None:
+        return None
+    b.say("No output depends on this seed, so nothing is lost if it stays as it is.")
     return ()
 
 

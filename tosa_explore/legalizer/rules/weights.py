@@ -10,6 +10,8 @@ from ..builder import Builder, ints
 from ..rule import rule
 
 _CONVOLUTIONS = window_names("tosa", "conv", "depthwise", "transposed")
+_DWARFS = 1024
+_MOST_BETWEEN = 6  # ops between a layer and its scale
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,21 @@ class _Affine:
     axis: int
     scale: Array
     offset: Array
+    largest_term: Array | float = 0
+    """Of the offsets that have been added together."""
+
+    def after(self, bias: Array) -> "_Affine":
+        """With the addition of a bias that came before it."""
+        term = bias * self.scale
+        return replace(self, offset=self.offset + term, largest_term=np.maximum(self.largest_term, np.abs(term)))
+
+    def drops_a_rounding(self, weight: Array, channel_axes: tuple[int, ...]) -> bool:
+        """Whether offsets cancel that dwarf the layer's sums. The source then rounds those sums, perhaps on purpose."""
+        cancels = self.largest_term > _DWARFS * np.abs(self.offset)
+        if not cancels.any():
+            return False
+        others = tuple(axis for axis in range(weight.ndim) if axis not in channel_axes)
+        return bool((cancels & (self.largest_term > _DWARFS * np.abs(weight).sum(others).ravel())).any())
 
 
 def _along(x: Value, axis: int, numbers: Value) -> Array | None:
@@ -50,12 +67,16 @@ def _in_convolution(b: Builder, conv: Op, change: _Affine) -> Value | None:
     per_weight = change.scale.reshape(weight.shape[2:] if is_depthwise else (-1, *[1] * (weight.rank - 1)))
     if bias.data is None or not (scaled := _scaled(weight, per_weight)):
         return None
-    moved = constant(bias.data * change.scale + change.offset, "f32")
+    change = change.after(bias.data)
+    if change.drops_a_rounding(np.asarray(scaled.data), (2, 3) if is_depthwise else (0,)):
+        return None
+    moved = constant(change.offset, "f32")
     return b.like(conv, (conv.inputs[0], scaled, moved, *conv.inputs[3:]), conv.output.shape)
 
 
 def _in_product(b: Builder, product: Op, change: _Affine) -> Value | None:
-    if not (scaled := _scaled(product.inputs[1], change.scale)):
+    scaled = _scaled(product.inputs[1], change.scale)
+    if not scaled or change.drops_a_rounding(np.asarray(scaled.data), (2,)):
         return None
     result = b.like(product, (product.inputs[0], scaled, *product.inputs[2:]), product.output.shape)
     return b.apply("add", result, change.offset) if change.offset.any() else result
@@ -64,14 +85,14 @@ def _in_product(b: Builder, product: Op, change: _Affine) -> Value | None:
 def _absorbed(b: Builder, x: Value, change: _Affine) -> Value | None:
     """The ops that lead to x, made again with the change inside them. None unless they start with constant weights."""
     names = ("tosa.add", "tosa.matmul", "tosa.reshape", "tosa.slice", "tosa.transpose", *_CONVOLUTIONS)
-    if not (op := b.source(x, *names, sole_user=True)):
+    if len(b.looked_at) > _MOST_BETWEEN or not (op := b.source(x, *names, sole_user=True)):
         return None
     inner, is_last = op.inputs[0], change.axis == x.rank - 1
     if op.kind == "add":
         bias = _along(x, change.axis, op.inputs[1])
         if bias is None or inner.type != x.type:
             return None
-        return _absorbed(b, inner, replace(change, offset=change.offset + bias * change.scale))
+        return _absorbed(b, inner, change.after(bias))
     if op.kind == "transpose":
         earlier = _absorbed(b, inner, replace(change, axis=op.attrs["perms"][change.axis]))
         return earlier and b.transpose(earlier, op.attrs["perms"])

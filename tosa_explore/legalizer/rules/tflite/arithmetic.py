@@ -106,7 +106,7 @@ def lower_quantized_comparison(op: Op, b: Builder) -> Value:
     """Codes with different scales cannot be compared. TFLite turns each into the number that it stands for, with 8 bits
     after the point."""
     operands = [_scaled(b, value, 8, float(Grid.of(value).scale)) for value in op.inputs]
-    return as_one_op(op, operands, "", b)[0]
+    return as_one_op(op, operands, b)[0]
 
 
 @quantized_rule("mean sum")

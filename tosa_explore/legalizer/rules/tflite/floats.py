@@ -63,9 +63,10 @@ def _tensorflow_form(op: Op, operands: Sequence[Value]) -> tuple[str, Sequence[V
     return lite_row(op).twin, operands, attrs
 
 
-def as_one_op(op: Op, operands: Sequence[Value], dtype: str, b: Builder) -> list[Value]:
+def as_one_op(op: Op, operands: Sequence[Value], b: Builder, codes: bool = False) -> list[Value]:
+    """With `codes`, a uint8 result is held as int8."""
     kind, inputs, attrs = _tensorflow_form(op, operands)
-    results = [Value(Type(value.shape, dtype or value.dtype)) for value in op.outputs]
+    results = [Value(Type(each.shape, "i8" if codes and each.dtype == "ui8" else each.dtype)) for each in op.outputs]
     b.ops.append(op.derived(f"tf.{kind}", inputs, results, attrs))
     return results
 
@@ -121,7 +122,7 @@ def floor_the_true_quotient(op: Op, b: Builder) -> Value | None:
 )
 def as_tensorflow(op: Op, b: Builder) -> list[Value]:
     """TFLite's op is one of TensorFlow's under another name, perhaps with an activation fused into it."""
-    return [_finished(b, result) for result in as_one_op(op, op.inputs, "", b)]
+    return [_finished(b, result) for result in as_one_op(op, op.inputs, b)]
 
 
 @float_rule(window_names("tfl"))

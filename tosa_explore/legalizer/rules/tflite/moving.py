@@ -15,6 +15,7 @@ from .fixed_point import ONE, rescale
 from .floats import as_one_op
 from .lookups import looked_up
 
+_CHOOSING = ("arg_max", "arg_min", "reduce_max", "reduce_min", "topk_v2")
 _SCALE_BLIND = ("cast", "scatter_nd")
 
 
@@ -34,7 +35,7 @@ def pad_with_zero_point(op: Op, b: Builder) -> Value:
     b.say(f"The code for 0 is {zero_point}.")
     if op.kind == "space_to_batch_nd":
         no_pads = constant(np.zeros(op.inputs[2].shape), "i32")
-        [codes] = as_one_op(op, [codes, op.inputs[1], no_pads], codes.dtype, b)
+        [codes] = as_one_op(op, [codes, op.inputs[1], no_pads], b, codes=True)
     return stored_as(b, codes, op.output)
 
 
@@ -70,14 +71,13 @@ def choose_code(op: Op, b: Builder) -> Value:
 @quantized_rule(_SCALE_BLIND, "housekeeping")
 def ignore_scale(op: Op, b: Builder) -> Value:
     """TFLite's kernel for this op takes no notice of a scale or a zero point. Its codes are plain integers."""
-    return as_one_op(op, op.inputs, "", b)[0]
+    return as_one_op(op, op.inputs, b)[0]
 
 
-@quantized_rule([*names_with(Trait.MOVES, "tfl"), "arg_max", "arg_min", "reduce_max", "reduce_min"], "housekeeping")
+@quantized_rule([*names_with(Trait.MOVES, "tfl"), *_CHOOSING], "housekeeping")
 def move_codes(op: Op, b: Builder) -> list[Value]:
     """An op that only moves or chooses elements does the same to codes as to the numbers that they stand for."""
-    unsigned = op.output.dtype == "ui8"
-    results = as_one_op(op, _signed_operands(op, b), "i8" if unsigned else "", b)
+    results = as_one_op(op, _signed_operands(op, b), b, codes=True)
     if op.kind == "concatenation":
         return [activated(b, op, results[0])]
     return [stored_as(b, codes, value) for codes, value in zip(results, op.outputs)]
