@@ -23,4 +23,5 @@ dependencies:
   - pip
   - pip:
       - ai-edge-litert>=2.4
+      - fast-sugiyama>=0.5
       - -e .

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from .dialects.tosa.target import EXTENSIONS, PROFILES, Target
 from .display import Findings, as_json, printable
 from .errors import ExploreError, InputError
 from .frontends.decoding import read_text
+from .frontends.typed_shapes import per_input, shape_from
 from .runtime import gpu_check, pick_device
 from .views.reports.report import Report
 
@@ -65,30 +65,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _shape(text: str) -> tuple[int, ...]:
-    sizes = [size for size in re.split(r"[x×,\s]+", text.strip("[]() ")) if size]
-    if not all(size.isascii() and size.isdigit() for size in sizes):
-        raise InputError(f"A shape is written like 1x224x224x3, not {text!r}.")
-    return tuple(map(int, sizes))
-
-
 def _array(path: str) -> Any:
     try:
         with open(path, "rb") as file:
             return np.lib.format.read_array(file, allow_pickle=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"Cannot read {path} as a .npy file: {getattr(error, 'strerror', None) or error}") from error
-
-
-def _per_input(items: Sequence[str] | None, parse: Any) -> Any:
-    pairs = [item.rpartition("=")[::2] for item in items or ()]
-    if len({bool(name) for name, _ in pairs}) > 1:
-        raise InputError("Give every input by name, or all of them in order without names.")
-    if pairs and pairs[0][0]:
-        if len(dict(pairs)) < len(pairs):
-            raise InputError(f"An input is named twice in {' '.join(items or ())}.")
-        return {name: parse(text) for name, text in pairs}
-    return [parse(text) for _, text in pairs] or None
 
 
 def _lab(folder: Path, served: Path | None, options: Sequence[str]) -> None:
@@ -120,8 +102,8 @@ def _kernels() -> int:
 
 
 def _answer(arguments: argparse.Namespace) -> Findings | Report:
-    shapes = _per_input(arguments.shape, _shape)
-    data = _per_input(getattr(arguments, "data", None), _array)
+    shapes = per_input(arguments.shape, shape_from)
+    data = per_input(getattr(arguments, "data", None), _array)
     source = read_text(sys.stdin.buffer, "The input") + "\n" if str(arguments.source) == "-" else arguments.source
     options = {
         "function": arguments.function,

@@ -32,6 +32,13 @@ class Lab:
         notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell) for cell in cells])
         notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python 3"}
         nbformat.write(notebook, self.folder / name)
+        page = self.reopen(name, dark, height)
+        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
+        errors = page.locator("[data-mime-type='application/vnd.jupyter.stderr']", has_text="Traceback")
+        assert not errors.count(), errors.first.inner_text()
+        return page
+
+    def reopen(self, name, dark=False, height=1000):
         page = self.browser.new_page(viewport={"width": 1280, "height": height})
         page.set_default_timeout(60_000)
         page.goto(f"{self.url}lab/workspaces/{name[:-6]}/tree/{name}?token={self.token}")
@@ -40,9 +47,6 @@ class Lab:
         )
         page.evaluate("jupyterapp.shell.collapseLeft()")
         set_theme(page, dark)
-        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells')")
-        errors = page.locator("[data-mime-type='application/vnd.jupyter.stderr']", has_text="Traceback")
-        assert not errors.count(), errors.first.inner_text()
         return page
 
     @staticmethod
@@ -62,6 +66,12 @@ def screenshot(element, name):
     """Saved only when TOSA_EXPLORE_SCREENSHOTS names a folder."""
     if folder := os.environ.get("TOSA_EXPLORE_SCREENSHOTS"):
         element.screenshot(path=Path(folder) / f"{name}.png")
+
+
+def both_themes(page, element, name):
+    for dark in (True, False) if os.environ.get("TOSA_EXPLORE_SCREENSHOTS") else ():
+        set_theme(page, dark)
+        screenshot(element, f"{name}-{'dark' if dark else 'light'}")
 
 
 @contextmanager

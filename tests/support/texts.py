@@ -1,5 +1,7 @@
 """MLIR and logs that several tests start from."""
 
+import json
+
 from helpers import CASES
 
 
@@ -27,3 +29,8 @@ POOLS_3D = ["reshape", "max_pool2d", "reshape", "max_pool2d", "reshape"]
 
 
 WINDOW = 'ksize = [1, 2, 2, 1], strides = [1, 2, 2, 1], padding = "VALID"'
+
+NAME = '</script><img src=x> "$a$" `b`\\'
+NAMED = (
+    (CASES / "remainder.mlir").read_text().replace("x5xf32>\n  return", f"x5xf32> loc({json.dumps(NAME)})\n  return")
+)

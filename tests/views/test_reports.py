@@ -8,40 +8,12 @@ import nbformat
 import numpy as np
 import pytest
 import tensorflow as tf
-import voxelmorph
 from helpers import CASES, concrete, normal
-from jupyter_lab import screenshot
 from notebook_runner import execute
-from playwright.sync_api import expect
+from texts import NAMED
 
 import tosa_explore as tx
 from tosa_explore.cli import main
-
-NAME = '</script><img src=x> "$a$" `b`\\'
-NAMED = (
-    (CASES / "remainder.mlir").read_text().replace("x5xf32>\n  return", f"x5xf32> loc({json.dumps(NAME)})\n  return")
-)
-
-
-def test_the_page_steps_without_a_script_and_prints_every_step(lab, tmp_path):
-    assert tx.report(voxelmorph.build(16), tmp_path / "r.html").ok
-    assert (tmp_path / "r.html").stat().st_size < 5e6
-    page = lab.browser.new_page(java_script_enabled=False, offline=True, viewport={"width": 1280, "height": 1400})
-    page.goto((tmp_path / "r.html").as_uri())
-    expect(page.locator("h1")).to_contain_text("agrees with TensorFlow")
-    for _ in range(4):
-        page.locator(".step:visible").get_by_text("Next").click()
-    expect(page.locator(".step:visible h3")).to_contain_text("split_pool3d")
-    screenshot(page, "report")
-    page.emulate_media(media="print")
-    assert page.locator(".step:visible").count() == page.locator(".step").count() > 30
-
-    tx.report(NAMED, tmp_path / "named.html")
-    page.goto((tmp_path / "named.html").as_uri())
-    expect(page.locator(".finding h3")).to_contain_text(NAME)
-    assert not page.locator("img").count() and page.locator(".finding svg").count() == 1
-    screenshot(page, "report-finding")
-    page.close()
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in CASES.iterdir()))

@@ -10,7 +10,7 @@ from typing import Any
 
 from .. import frontends, legalizer
 from ..comparison import Check
-from ..debugging import Case, Verdict, diagnose, shrink_finding, shrink_mismatch
+from ..debugging import Case, Verdict, diagnose, is_unconverted, shrink_finding, shrink_mismatch
 from ..errors import InputError
 from ..frontends import Model, Shapes, with_shapes
 from ..ir import Diagnostic
@@ -121,6 +121,8 @@ def _case_for_finding(finding: Diagnostic) -> Case:
 
 @case_for.register
 def _case_for_verdict(verdict: Verdict) -> Case:
+    if is_unconverted(verdict.model):
+        return case_for(result_for(verdict, Request()))
     return _shrunk(_first_on_an_op(verdict.blockers), verdict.target)
 
 

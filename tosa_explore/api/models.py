@@ -5,18 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from .. import comparison, files, runtime
+from .. import comparison, files, frontends, runtime
 from ..comparison import Check
 from ..comparison.pool_forms import PoolForms, timed_forms
-from ..debugging import Case, Verdict, diagnose
-from ..display import Findings
-from ..errors import InputError
+from ..comparison.progress import progress_bar
+from ..debugging import Case, Verdict
+from ..display import Findings, widget_of
 from ..files import REPORT_SUFFIXES, StrPath
 from ..frontends import Shapes, by_input
 from ..ir import Array, dtypes
 from ..legalizer import Result, Rule
+from ..runtime.feeds import as_arrays
 from ..verifier import Target
 from ..views import registered
 from ..views.reports.report import Report
@@ -62,9 +61,13 @@ def verify(source: Any, shapes: Shapes = None, *, function: str | None = None, t
     return verdict_for(source, Request(shapes, function=function, target=target))
 
 
-def debug(source: Any = None) -> Any:
-    """The debugger widget, with a box to paste a log or MLIR into, or open on a source."""
-    return registered.debugger(None if source is None else verify(source))
+def debug(source: Any = None, shapes: Shapes = None) -> Any:
+    """The workbench, open on a source, or else with a box for a log, MLIR or a path."""
+    if source is None:
+        return registered.workbench(None)
+    if isinstance(source, Findings):
+        return widget_of(source if shapes is None else legalize(source, shapes))
+    return widget_of(verify(source, shapes)).reading_with(lambda other: frontends.read(source, other or shapes))
 
 
 def shrink(failure: Any) -> Case:
@@ -72,21 +75,9 @@ def shrink(failure: Any) -> Case:
     return case_for(failure)
 
 
-def _arrays(inputs: Inputs) -> Any:
-    """Each input as an array, in the same list or mapping."""
-    try:
-        if isinstance(inputs, Mapping):
-            return {name: np.asarray(item) for name, item in inputs.items()}
-        if isinstance(inputs, list | tuple):
-            return [None if item is None else np.asarray(item) for item in inputs]
-    except ValueError as error:
-        raise InputError(f"An input is not a rectangular array: {error}") from error
-    return None if inputs is None else [np.asarray(inputs)]
-
-
 def _prepared(source: Any, inputs: Inputs, shapes: Shapes, outputs: Sequence[str] | None) -> tuple[Result, list[Any]]:
     """The legalized source, with its unknown dimensions taken from the arrays, and the arrays in input order."""
-    arrays = _arrays(inputs)
+    arrays = as_arrays(inputs)
     result = result_for(source, Request(shapes, outputs, arrays=arrays))
     return result, by_input(arrays, [value.name for value in result.graph.inputs])
 
@@ -124,7 +115,8 @@ def compare(
     """Compare a model's TOSA with TensorFlow, for the outputs and for each layer. Missing inputs are seeded random."""
     chosen = runtime.pick_device(device)
     result, given = _prepared(source, inputs, shapes, outputs)
-    return comparison.compare(result, given, chosen, seed, progress)
+    with progress_bar(progress) as shown:
+        return comparison.compare(result, given, chosen, seed, shown)
 
 
 def report(
@@ -149,7 +141,6 @@ def report(
     result, _ = _prepared(source, inputs, shapes, None)
     model = result.model
     files.destination(path, "A report", REPORT_SUFFIXES, model.path)  # so that it is refused before the long work
-    verdict = diagnose(model.as_read, result.target) if model.text and model.function and model.as_read else None
     if not result.ok:
         check = None
     elif earlier is None or inputs is not None:
@@ -158,4 +149,4 @@ def report(
         check = earlier
     else:
         check = compare(result, list(earlier.given), device, seed=seed)
-    return save_report(Report(result, verdict, check, seed), path, just_read=not isinstance(source, Findings))
+    return save_report(Report.of(result, check, seed), path, just_read=not isinstance(source, Findings))

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from ..display import Findings, Summary, Table, count, number, still_of, widget_of
+from ..display import Findings, Summary, Table, count, device_text, number, still_of, widget_of
 from ..ir import Array, Diagnostic, Type
 from ..legalizer import Result
 from .layers import LayerCheck
@@ -53,8 +53,12 @@ class Check(Findings):
     seed: int = 0
 
     def explore(self) -> Any:
-        """The comparison widget: each layer's error, a heat map, a histogram, and the worst element's window."""
+        """The workbench, with each layer's error. It opens on the layer that comes nearest to its bound."""
         return widget_of(self)
+
+    def map(self, colour: str = "error", folded: bool | None = None) -> Any:
+        """The network as a still, as for a result, but by default coloured by each layer's error."""
+        return still_of(self.result, colour, folded, self)
 
     def picture(self) -> Any:
         """The chart of errors, open at the worst layer, as a still that can be saved."""
@@ -62,7 +66,7 @@ class Check(Findings):
 
     @property
     def device_text(self) -> str:
-        return f"the GPU ({self.device_model})" if self.device == "cuda" else "the CPU"
+        return device_text(self.device, self.device_model)
 
     @property
     def headline(self) -> str:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import ConversionError
-from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
+from ..ir import Array, Diagnostic, Op, Value, dtypes
 from ..legalizer import Result, Step
-from ..runtime import Device, execute, feeds
+from ..runtime import Device
 from ..runtime.feeds import sample_inputs
 from .check import Check, OutputCheck, Reference
 from .layers import by_layer
 from .lockstep import Lockstep
 from .outputs import seek_evidence
+from .progress import Progress, ignored
 from .reruns import reruns
 from .whole_source import whole_source_findings
 
@@ -66,7 +66,7 @@ def _nothing_to_compare() -> Diagnostic:
     return Diagnostic("nothing-to-compare", text, repair=repair)
 
 
-def _compared(result: Result, inputs: Sequence[Array], device: Device, progress: bool) -> Check:
+def _compared(result: Result, inputs: Sequence[Array], device: Device, progress: Progress) -> Check:
     source = result.source
     own = sum(1 for op in source.ops if op.dialect not in ("tf", "tfl"))
     all_tosa = result.ok and own == len(source.ops)
@@ -85,7 +85,7 @@ def _compared(result: Result, inputs: Sequence[Array], device: Device, progress:
     return replace(found, diagnostics=(*notes, *found.diagnostics))
 
 
-def compare(result: Result, given: Sequence[Any], device: Device, seed: int = 0, progress: bool = True) -> Check:
+def compare(result: Result, given: Sequence[Any], device: Device, seed: int = 0, progress: Progress = ignored) -> Check:
     """Compare a legalization with its source, on the given arrays and on seeded random ones where none is given."""
     source = result.source
     found = Check(device.name, (), device_model=device.model)
@@ -97,17 +97,9 @@ def compare(result: Result, given: Sequence[Any], device: Device, seed: int = 0,
     return replace(found, diagnostics=diagnostics, result=result, given=tuple(given), seed=seed)
 
 
-def compare_step(result: Result, step: Step, device: Device, seed: int = 0) -> Check:
-    """Run a step's two sides on the same inputs: random floats, or the model's own values if it reads indices."""
-    if step.unrunnable:
-        raise ConversionError(f"This step cannot be run. {step.unrunnable}")
+def compare_step(result: Result, step: Step, inputs: Sequence[Array], device: Device) -> Check:
+    """Run a step's two sides on the same inputs."""
     before, after = step.sides()
-    given: Sequence[Array | None] = [None] * len(before.inputs)
-    if not all(dtypes.is_float(value.dtype) for value in before.inputs):
-        graph = result.graph_at(result.steps.index(step))
-        inputs = feeds(graph.inputs, [None] * len(graph.inputs), seed)
-        given = execute(Graph(graph.inputs, graph.needed_for(before.inputs), before.inputs), inputs, device)
-    inputs = feeds(before.inputs, given, seed)
     run = Lockstep(before, after, [step], inputs, device, result.precision)
-    run.to_the_end(progress=False)
+    run.to_the_end()
     return _judged(run, reruns(before, inputs, result.precision))

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..display import number
 from ..ir import Array, Op
-from .detail import Detail, WorstWindow
+from .detail import Detail
 from .measure import Difference
 
 
@@ -18,8 +18,10 @@ class LayerCheck:
     layer: str
     ops: tuple[Op, ...] = field(repr=False)
     """The source ops that were checked. The last is the one that `isolated` describes."""
+    error: float
+    """The largest absolute difference in the layer's result, when it is given TensorFlow's own inputs to the layer."""
     isolated: Difference
-    """Against TensorFlow on TensorFlow's own inputs to the layer. This decides the layer's verdict."""
+    """Of its ops, each on TensorFlow's own inputs to that op, the one nearest its bound. It decides the verdict."""
     exact: bool
     """Whether the values had to be equal."""
     accumulated: float
@@ -28,7 +30,6 @@ class LayerCheck:
     """The largest magnitude in TensorFlow's result."""
     detail: Detail | None = field(default=None, repr=False)
     """Where the isolated errors lie. None if there are none."""
-    window: WorstWindow | None = field(default=None, repr=False)
     operands: Mapping[Op, Sequence[Array]] = field(default_factory=dict, repr=False)
     """For the first layer that fails, what each of its ops read, so that it can be shrunk."""
 
@@ -48,7 +49,7 @@ class LayerCheck:
         return (
             self.layer,
             verdict if self.ok else "DIFFERS",
-            number(self.isolated.error),
+            number(self.error),
             "must be equal" if unbounded else f"{number(100 * self.isolated.share)}%",
             number(self.accumulated),
             number(self.scale),
@@ -60,7 +61,7 @@ class LayerCheck:
             "ops": list(dict.fromkeys(op.name for op in self.ops)),
             "ok": self.ok,
             "exact": self.exact,
-            "isolated_error": self.isolated.error,
+            "isolated_error": self.error,
             "share_of_bound": self.isolated.share,
             "mismatches": self.isolated.mismatches,
             "accumulated_error": self.accumulated,
@@ -69,19 +70,18 @@ class LayerCheck:
 
 
 def by_layer(checks: Sequence[LayerCheck]) -> tuple[LayerCheck, ...]:
-    """One row for each layer: its worst op in isolation, and what has accumulated by its last."""
+    """One row for each layer: its worst op in isolation, and the errors at its last."""
     groups: dict[str, list[LayerCheck]] = {}
     for check in checks:
         groups[check.layer] = [*groups.pop(check.layer, ()), check]  # a layer stands where it ends
     rows = []
     for group in groups.values():
-        worst = max(reversed(group), key=lambda check: (check.isolated.share, check.window is not None))
+        worst = max(reversed(group), key=lambda check: check.isolated.share)
         ops = tuple(op for check in group if check is not worst for op in check.ops) + worst.ops
         exact = all(check.exact for check in group)
         isolated = replace(worst.isolated, excused=sum(check.isolated.excused for check in group))
         last = group[-1]
         worst = replace(worst, operands=next((check.operands for check in group if check.operands), {}))
-        rows.append(
-            replace(worst, ops=ops, isolated=isolated, exact=exact, accumulated=last.accumulated, scale=last.scale)
-        )
+        at_the_end = replace(worst, error=last.error, accumulated=last.accumulated, scale=last.scale)
+        rows.append(replace(at_the_end, ops=ops, isolated=isolated, exact=exact))
     return tuple(rows)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import reference
-from ..dialects import UNSIGNED, WIDEN, Error, Trait, has, has_reference, is_window, row_of
+from ..dialects import UNSIGNED, WIDEN, has_reference
 from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
 from ..legalizer import Step
@@ -19,15 +19,15 @@ from ..runtime import Device, execute_op, last_uses, run_op
 from .alignment import Checkpoint, align
 from .bounds import Bound, bounds, undefined_maxima
 from .check import Reference
-from .detail import WorstWindow, detail, worst_window
+from .detail import detail
 from .layers import LayerCheck
 from .measure import Difference, measure, scale
 from .outputs import FarElements, far_elements, tolerance
+from .progress import Progress, ignored
 from .reruns import allowing_for_subnormals
 
 Group = dict[Op, Sequence[Array]]
 """Source ops that are checked as one, each with the arrays that it read."""
-_AFFINE = (Error.ONE_ROUNDING, Error.QUOTIENT, Error.BATCH_NORM)
 
 
 class _Run:
@@ -47,6 +47,10 @@ class _Run:
             return self.device.constant(value)
         self._reads[value] -= 1
         return self._tensors[value] if self._reads[value] else self._tensors.pop(value)
+
+    def held(self, values: Iterable[Value]) -> dict[Value, Any]:
+        """Those of these tensors that are still to be read."""
+        return {value: self._tensors[value] for value in values if value in self._tensors}
 
     def reach(self, ops: Sequence[Op], target: Value) -> Any:
         for op in ops:
@@ -96,6 +100,8 @@ class Lockstep:
         self.errors: dict[Value, Bound] = {}
         self.fused: dict[Value, Group] = {}
         """For a value with no checkpoint, the source ops since the last ones."""
+        self.within_layer: dict[str, dict[Value, Any]] = {}
+        """What the TOSA has made since the start of a layer, where that is not what the reference made."""
         self.checks: list[LayerCheck] = []
         self.outputs: dict[Value, tuple[float, float]] = {}
         """The largest error and the largest value of each output."""
@@ -113,22 +119,18 @@ class Lockstep:
     def _uploaded(self, array: Array, value: Value) -> Any:
         return self.device.upload(array.astype(dtypes.to_numpy(value.dtype), copy=False), value.dtype)
 
-    def to_the_end(self, progress: bool) -> None:
-        from tqdm.auto import tqdm
-
+    def to_the_end(self, progress: Progress = ignored) -> None:
         work = {op: sum(value.size for value in op.outputs if value.type.static) for op in self.ops}
-        style = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-        with tqdm(
-            total=sum(work.values()), desc="Comparing", bar_format=style, delay=1, leave=False, disable=not progress
-        ) as bar:
-            try:
-                for op, dying in last_uses(self.ops).items():
-                    self._advance(op, dying)
-                    bar.update(work[op])
-            except ConversionError as error:
-                repair = "If the inputs are the cause, give ones that suit the model."
-                text = f"The comparison stops here. {error}"
-                self.findings.append(Diagnostic.at(op, "not-compared", text, repair=repair))
+        done, total = 0, max(sum(work.values()), 1)
+        try:
+            for op, dying in last_uses(self.ops).items():
+                self._advance(op, dying)
+                done += work[op]
+                progress(done / total)
+        except ConversionError as error:
+            repair = "If the inputs are the cause, give ones that suit the model."
+            text = f"The comparison stops here. {error}"
+            self.findings.append(Diagnostic.at(op, "not-compared", text, repair=repair))
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:
@@ -178,9 +180,13 @@ class Lockstep:
         excuse: Array | None,
     ) -> None:
         device, dtype = self.device, point.target.dtype  # an output's may be a carrier of the source's type
-        alone = device.download(self.isolated.reach(point.isolated, point.target), dtype).astype(
-            expected.dtype, copy=False
-        )
+        layer = " + ".join(dict.fromkeys(op.layer or f"line {op.line}" for op in group if op.layer or op.line))
+
+        def downloaded(tensor: Any) -> Array:
+            return device.download(tensor, dtype).astype(expected.dtype, copy=False)
+
+        unbroken = self._without_restarts(layer, point)
+        alone = downloaded(self.isolated.reach(point.isolated, point.target))
         difference = measure(expected, alone, limit, excuse)
         if difference.mismatches:
             limit = allowing_for_subnormals(limit, group, value, expected, alone)
@@ -188,12 +194,14 @@ class Lockstep:
         channels_first = any(str(op.attrs.get("data_format")).startswith("NC") for op in group)
         spread = detail(expected, alone, difference.index, channels_first) if difference.error else None
         del alone
+        layer_error = measure(expected, downloaded(unbroken[point.target])).error if unbroken else difference.error
+        self._keep_within_layer(layer, point, unbroken, layer_error > 0)
+        del unbroken
         self._restart(point, self._uploaded(expected, point.target))
         with self._timed(device.name):
             tensor = self.whole.reach(point.accumulated, point.target)
-        got = device.download(tensor, dtype).astype(expected.dtype, copy=False)
+        got = downloaded(tensor)
         drift, size, last = measure(expected, got).error, scale(expected), [*group][-1]
-        layer = " + ".join(dict.fromkeys(op.layer or f"line {op.line}" for op in group if op.layer or op.line))
         self.findings += _findings(layer, last, difference, expected.size, self.reference)
         if value in self.source.outputs:
             self.outputs[value], self.references[value] = (drift, size), expected
@@ -205,12 +213,32 @@ class Lockstep:
                 self.findings.append(Diagnostic.at(last, "not-finite", text, repair=repair, severity="note"))
         against_itself = all(op.identity in self._unchanged for op in group)
         if (point.isolated and not against_itself) or difference.mismatches:
-            window = _window(group, int(np.ravel_multi_index(difference.index, expected.shape)) if expected.ndim else 0)
             first = difference.mismatches and all(each.ok for each in self.checks)
             failing = group if first else {}
             self.checks.append(
-                LayerCheck(layer, tuple(group), difference, limit is None, drift, size, spread, window, failing)
+                LayerCheck(layer, tuple(group), layer_error, difference, limit is None, drift, size, spread, failing)
             )
+
+    def _without_restarts(self, layer: str, point: Checkpoint) -> dict[Value, Any]:
+        """The checkpoint's ops, run on the layer's own earlier results. Nothing, if the reference's are the same."""
+        reads, own = [value for op in point.isolated for value in op.inputs], self.within_layer.get(layer, {})
+        if own.keys().isdisjoint(reads):
+            return {}
+        tensors = self.isolated.held(reads) | own
+        for op in point.isolated:
+            tensors.update(zip(op.outputs, run_op(op, tensors.__getitem__, self.device)))
+        return tensors
+
+    def _keep_within_layer(self, layer: str, point: Checkpoint, unbroken: dict[Value, Any], differs: bool) -> None:
+        """Keeps the checkpoint's results for the layer's later ops, and drops all that no op will read."""
+        made = self.isolated.held(value for op in point.isolated for value in op.outputs) if differs else {}
+        kept = self.within_layer.get(layer, {}) | {value: unbroken.get(value, made[value]) for value in made}
+        others = {name: tensors for name, tensors in self.within_layer.items() if name != layer}
+        still_read = (
+            (name, {value: tensors[value] for value in self.isolated.held(tensors)})
+            for name, tensors in (others | {layer: kept}).items()
+        )
+        self.within_layer = {name: tensors for name, tensors in still_read if tensors}
 
     def _restart(self, point: Checkpoint, tensor: Any) -> None:
         """Later layers start from TensorFlow's value, not from ours."""
@@ -225,16 +253,6 @@ class Lockstep:
             if op.name == UNSIGNED:
                 tensor = (tensor ^ np.uint8(128)).view(np.int8)
             self.isolated.put(op.inputs[0], tensor)
-
-
-def _window(group: Group, flat_index: int) -> WorstWindow | None:
-    """The window behind an element, if the group is one window op, with at most a scale and an offset after it."""
-    windows = [op for op in group if is_window(op) and op.dialect == "tf"]
-    others = [op for op in group if op not in windows and not has(op, Trait.KEEPS_LAYOUT)]
-    if len(windows) != 1 or not all(row_of(op).error in _AFFINE for op in others):
-        return None
-    bias = group[others[0]][1] if others and others[0].kind == "BiasAdd" else None
-    return worst_window(windows[0], group[windows[0]], flat_index, bias)
 
 
 def _findings(layer: str, op: Op, found: Difference, size: int, against: Reference) -> Iterator[Diagnostic]:

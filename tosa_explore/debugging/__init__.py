@@ -1,9 +1,18 @@
 """Diagnosing a source as it stands, and cutting a failure down to one small op."""
 
 from .case import Case
-from .diagnosis import diagnose
+from .diagnosis import diagnose, is_unconverted
 from .repairing import objections, repaired_text
 from .shrinking import shrink_finding, shrink_mismatch
 from .verdict import Verdict
 
-__all__ = ["Case", "Verdict", "diagnose", "objections", "repaired_text", "shrink_finding", "shrink_mismatch"]
+__all__ = [
+    "Case",
+    "Verdict",
+    "diagnose",
+    "is_unconverted",
+    "objections",
+    "repaired_text",
+    "shrink_finding",
+    "shrink_mismatch",
+]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from .. import verifier
 from ..dialects.spirv import is_spirv
+from ..display import count
 from ..frontends import Model, load
 from ..ir import Diagnostic, Graph, Op
 from ..ir.diagnostics import without_cascade
@@ -22,6 +23,8 @@ _REPAIRS = {
     "level": (repairs.move_huge_pad_out,),
 }
 """For a finding's code, the rules whose steps tell of its repair."""
+_CAUSES = ("dynamic-shape", "not-tosa", "unreadable")
+"""The findings that explain a log's message even when they are not about one op."""
 _DECIDE = "It cannot be repaired for you: decide which of the two is meant."
 
 
@@ -52,6 +55,13 @@ def _with_repair(finding: Diagnostic, results: dict[Op, Result]) -> Diagnostic:
     return replace(finding, repair=f"Repair: {steps}" if steps else None)
 
 
+def is_unconverted(model: Model) -> bool:
+    """Whether it is a whole model with no TOSA in it. The ops that a log quotes are what some converter left."""
+    ops = [op for op in model.graph.ops if op.name != "tosa.const"]
+    has_tosa = any(op.dialect in ("tosa", "spirv") for op in ops)
+    return bool(ops) and not has_tosa and not (model.text and (model.fragment or len(ops) == 1))
+
+
 def _findings(model: Model, target: Target) -> Iterator[Diagnostic]:
     model = load(model, for_conversion=False)
     graph, own = model.graph, list(model.diagnostics)
@@ -59,7 +69,12 @@ def _findings(model: Model, target: Target) -> Iterator[Diagnostic]:
         own = [each for each in own if each.code != "dynamic-shape"]
     yield from own
     faulted = {each.op.identity for each in own if each.op}
-    yield from (each for each in verifier.foreign_ops(graph) if each.op and each.op.identity not in faulted)
+    foreign = [each for each in verifier.foreign_ops(graph) if each.op and each.op.identity not in faulted]
+    if foreign and is_unconverted(model):
+        dialects = " and ".join(sorted({f"`{op.dialect}`" for op in graph.ops}))
+        text = f"It was never converted: it has {count(len(graph.ops), 'op')} of {dialects}, and none of TOSA."
+        foreign = [Diagnostic("not-tosa", text, line=model.line, repair=foreign[0].repair)]
+    yield from foreign
     results: dict[Op, Result] = {}
     seen = set()
     for each in without_cascade(verifier.check_graph(graph, target), own):
@@ -77,7 +92,7 @@ def diagnose(model: Model, target: Target) -> Verdict:
     models = (model, *model.others)
     found = list(dict.fromkeys(each for one in models for each in _findings(one, target)))
     found.sort(key=lambda each: (each.code == "old-spelling", each.line or 0))
-    explained = any(each.blocks and (each.op or each.code in ("dynamic-shape", "unreadable")) for each in found)
+    explained = any(each.blocks and (each.op or each.code in _CAUSES) for each in found)
     codes = {each.code for each in found} | ({"unrecognised"} if explained else set())
     hints = [replace(each, severity="note") if explained else each for each in model.hints if each.code not in codes]
     spirv = any(is_spirv(op) for one in models for op in one.graph.ops)

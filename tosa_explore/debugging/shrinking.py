@@ -215,7 +215,7 @@ def shrink_mismatch(operands: dict[Op, Sequence[Array]], rules: Sequence[Rule], 
         if not result.ok:
             return None
         given = [array for value, array in zip(trial.op.inputs, trial.arrays) if value.data is None]
-        found = compare(result, given, device, progress=False).diagnostics
+        found = compare(result, given, device).diagnostics
         return next((each for each in found if each.code == "mismatch"), None)
 
     for op, arrays in operands.items():

@@ -19,7 +19,7 @@ class Verdict(Findings):
     standard: str = "TOSA 1.0"
 
     def explore(self) -> Any:
-        """The debugger widget: each finding with its source line, its picture and its repair."""
+        """The workbench, open on the first finding, with its source line, its picture and its repair."""
         return widget_of(self)
 
     @property

@@ -3,7 +3,7 @@
 from .findings import Findings
 from .hooks import still_of, widget_of
 from .summary import Summary, Table
-from .text import as_json, code_html, count, number, printable, text_html
+from .text import as_json, code_html, count, device_text, error_html, number, printable, text_html
 
 __all__ = [
     "Findings",
@@ -12,6 +12,8 @@ __all__ = [
     "as_json",
     "code_html",
     "count",
+    "device_text",
+    "error_html",
     "number",
     "printable",
     "still_of",

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from html import escape
 from typing import Any
 
+from ..errors import ExploreError
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
@@ -12,6 +14,10 @@ def count(number: int, noun: str) -> str:
 
 def number(value: float) -> str:
     return f"{value:.2g}" if not 100 <= value < 1e5 else f"{value:.0f}"
+
+
+def device_text(name: str, model: str) -> str:
+    return f"the GPU ({model})" if name == "cuda" else "the CPU"
 
 
 def text_html(text: str) -> str:
@@ -28,6 +34,11 @@ def code_html(lines: Iterable[str], copyable: bool = False) -> str:
     rows = "".join(f"<div>{text_html(line)}</div>" for line in lines)
     classes = "tx-code tx-call" if copyable else "tx-code"
     return f'<div class="{classes}">{rows}</div>'
+
+
+def error_html(error: Exception) -> str:
+    text = str(error) if isinstance(error, ExploreError) else f"{type(error).__name__}: {error}"
+    return f'<p class="tx-bad" role="alert">✗ {text_html(text)}</p>'
 
 
 def as_json(data: Any) -> str:

@@ -2,5 +2,6 @@
 
 from .model import Model, Shapes, by_input, with_shapes
 from .sources import load, read
+from .text import is_text
 
-__all__ = ["Model", "Shapes", "by_input", "load", "read", "with_shapes"]
+__all__ = ["Model", "Shapes", "by_input", "is_text", "load", "read", "with_shapes"]

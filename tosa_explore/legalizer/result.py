@@ -86,7 +86,7 @@ class Result(Findings):
     def source(self) -> Graph:
         """The model's graph, with plain ops in the place of the control flow that could be unrolled."""
         unrollings = self.model.unrollings
-        return replay(self.model.graph, map(unrolled, unrollings)) if unrollings else self.model.graph
+        return replay(self.model.graph, [unrolled(each) for each in unrollings]) if unrollings else self.model.graph
 
     def graph_at(self, count: int) -> Graph:
         """The graph after the first `count` steps."""
@@ -126,9 +126,13 @@ class Result(Findings):
                 return still
         raise InputError("No such step is on a window op, so there is no picture.")
 
-    def explore(self, device: str = "auto") -> Any:
-        """The stepper widget. `device` is where its button runs a step."""
-        return widget_of(self, device)
+    def map(self, colour: str = "status", folded: bool | None = None) -> Any:
+        """The network as a still, coloured by status or by a cost. A large one has its repeated blocks `folded`."""
+        return still_of(self, colour, folded)
+
+    def explore(self, device: str = "auto", *, inputs: Any = None) -> Any:
+        """The workbench. It runs the TOSA on `device`, and shows the values that `inputs` give, or random ones do."""
+        return widget_of(self, device, inputs)
 
     @property
     def headline(self) -> str:

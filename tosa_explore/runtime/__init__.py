@@ -1,7 +1,7 @@
 """Runs graphs: `tosa` ops on NumPy or CuPy from one implementation, and `tf` ops by TensorFlow itself."""
 
 from .devices import Device, pick_device
-from .executor import execute, execute_op, last_uses, run_op
+from .executor import can_run, execute, execute_op, last_uses, run_op
 from .feeds import feeds, random_array
 
-__all__ = ["Device", "execute", "execute_op", "feeds", "last_uses", "pick_device", "random_array", "run_op"]
+__all__ = ["Device", "can_run", "execute", "execute_op", "feeds", "last_uses", "pick_device", "random_array", "run_op"]

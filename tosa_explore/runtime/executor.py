@@ -7,7 +7,7 @@ from weakref import WeakSet
 import numpy as np
 
 from .. import reference, verifier
-from ..dialects import UNSIGNED, WIDEN, Trait, as_current, constant_operands, has, window_kind
+from ..dialects import UNSIGNED, WIDEN, Trait, as_current, constant_operands, has, row_of, window_kind
 from ..errors import ConversionError, DeviceError
 from ..ir import Array, Graph, Op, Value, constant, dtypes
 from .devices import CPU, Device
@@ -44,6 +44,21 @@ def _check_runnable(op: Op) -> None:
         if not constraint.holds and constraint.code not in harmless:
             raise ConversionError(f"it is illegal. {constraint.text}")
     _RUNNABLE.add(op)
+
+
+def can_run(op: Op) -> bool:
+    """Whether the op has a kernel or a reference, and is whole enough for it. It may still fail on some values."""
+    values = (*op.inputs, *op.outputs)
+    if not all(value.type.static and dtypes.is_numeric(value.dtype) and not value.too_large for value in values):
+        return False
+    if op.dialect in ("tf", "tfl", "tx"):
+        return row_of(op).pure
+    try:
+        for each in as_current(op):
+            _check_runnable(each)
+    except ConversionError:
+        return False
+    return True
 
 
 def _compute(op: Op, tensors: Sequence[Any], device: Device) -> list[Any]:

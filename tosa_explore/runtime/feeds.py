@@ -1,6 +1,6 @@
 """The arrays that a graph is run on: the user's, checked against its inputs, or seeded random ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,3 +57,15 @@ def sample_inputs(graph: Graph, given: Sequence[Any], seed: int) -> list[Array]:
         (array > 0).astype(array.dtype) if own is None and value in identifiers else array
         for value, own, array in zip(graph.inputs, given, feeds(graph.inputs, given, seed))
     ]
+
+
+def as_arrays(inputs: Any) -> Any:
+    """Each input as an array, in the same list or mapping."""
+    try:
+        if isinstance(inputs, Mapping):
+            return {name: np.asarray(item) for name, item in inputs.items()}
+        if isinstance(inputs, list | tuple):
+            return [None if item is None else np.asarray(item) for item in inputs]
+    except ValueError as error:
+        raise InputError(f"An input is not a rectangular array: {error}") from error
+    return None if inputs is None else [np.asarray(inputs)]

@@ -14,7 +14,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from PIL import Image
 
-from .scenes.scene import LIGHT, STYLES, Box, Line, Scene, Style, drawable
+from .scenes.scene import LIGHT, STYLES, Box, Curve, Line, Raster, Scene, Style, Text, drawable
 
 _MARGIN = 8
 _PIXELS_PER_INCH = 96
@@ -32,10 +32,15 @@ def _glyphs(text: str, bold: bool) -> tuple[Path, float]:
 
 
 def figure(scene: Scene, size: tuple[float, float] | None = None) -> Figure:
-    paths, styles, opacities = [], [], []
+    paths, styles, opacities, rasters = [], [], [], []
     for left, top, shape in scene.flat():
         x, y = left + shape.x, top + shape.y
-        if isinstance(shape, Box):
+        if isinstance(shape, Raster):
+            rasters.append((shape.pixels, (x, x + shape.width, y + shape.height, y)))
+            continue
+        if isinstance(shape, Curve):
+            paths.append(Path(np.add([(0, 0), *shape.controls], (x, y)), [Path.MOVETO, *[Path.CURVE4] * 3]))
+        elif isinstance(shape, Box):
             paths.append(Path(_SQUARE * (shape.width, shape.height) + (x, y), closed=True))
         elif isinstance(shape, Line):
             paths.append(Path([(x, y), (x + shape.dx, y + shape.dy)]))
@@ -43,12 +48,14 @@ def figure(scene: Scene, size: tuple[float, float] | None = None) -> Figure:
             glyphs, width = _glyphs(drawable(shape.text), shape.bold)
             shift = (-width * {"start": 0, "middle": 0.5, "end": 1}[shape.anchor], 0.36)
             paths.append(Path((np.asarray(glyphs.vertices) + shift) * shape.size + (x, y), glyphs.codes))
-        styles.append(STYLES[shape.style] if isinstance(shape, Box | Line) else Style(shape.colour))
+        styles.append(Style(shape.colour) if isinstance(shape, Text) else STYLES[shape.style])
         opacities.append(shape.opacity if isinstance(shape, Box) else 1)
     width, height = (extent + 2 * _MARGIN for extent in size or (scene.width, scene.height))
     result = Figure((width / _PIXELS_PER_INCH, height / _PIXELS_PER_INCH), facecolor=LIGHT["paper"])
     axes = result.add_axes((0, 0, 1, 1), xlim=(-_MARGIN, width - _MARGIN), ylim=(height - _MARGIN, -_MARGIN))
     axes.set_axis_off()
+    for pixels, extent in rasters:
+        axes.imshow(pixels, extent=extent, aspect="auto", interpolation="nearest")
     clear = (0, 0, 0, 0)
     collection = PathCollection(
         paths,

@@ -1,36 +1,53 @@
 """Says which widget and which still belong to each kind of object. ipywidgets loads only when one is opened."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..comparison import Check
 from ..debugging import Verdict
 from ..display import still_of, widget_of
+from ..errors import InputError
+from ..frontends import by_input
+from ..ir import Array
 from ..legalizer import Result, Step
+from ..runtime import feeds
+from ..runtime.feeds import as_arrays
 from .drawing import Still
+from .network.layers import Network
+from .network.shading import COLOURS
 from .picture import Picture
+from .reports.report import Report
 from .scenes.comparison_chart import comparison_chart, worst_layer
+from .scenes.network_map import map_still
 from .scenes.steps import picture_of
+from .workbench.opening import opened_at_fault
+
+
+def workbench(report: Report | None, given: Sequence[Array | None] = (), device: str = "auto") -> Any:
+    from .widgets.workbench import Workbench
+
+    return Workbench(report, given, device)
 
 
 @widget_of.register
-def stepper(result: Result, device: str) -> Any:
-    from .widgets.stepper import Stepper
-
-    return Stepper(result, device)
-
-
-@widget_of.register(Verdict)
-def debugger(verdict: Verdict | None) -> Any:
-    from .widgets.debugger import Debugger
-
-    return Debugger(verdict)
+def workbench_on_result(result: Result, device: str = "auto", inputs: Any = None) -> Any:
+    values = result.source.inputs
+    given = by_input(as_arrays(inputs), [value.name for value in values])
+    for value, array in zip(values, given):
+        if array is not None and value.type.static:
+            feeds([value], [array])  # so that a wrong array is refused now
+    return workbench(Report.of(result), given, device)
 
 
 @widget_of.register
-def comparison_view(check: Check) -> Any:
-    from .widgets.comparison import ComparisonView
+def workbench_on_verdict(verdict: Verdict) -> Any:
+    return workbench(opened_at_fault(verdict))
 
-    return ComparisonView(check)
+
+@widget_of.register
+def workbench_on_check(check: Check) -> Any:
+    assert check.result
+    return workbench(Report.of(check.result, check, check.seed), check.given, check.device)
 
 
 @widget_of.register
@@ -49,3 +66,12 @@ def step_still(step: Step) -> Still | None:
 @still_of.register
 def comparison_still(check: Check) -> Still:
     return Still(comparison_chart(check, worst_layer(check)))
+
+
+@still_of.register
+def network_still(result: Result, colour: str, folded: bool | None, check: Check | None = None) -> Still:
+    if colour not in COLOURS:
+        raise InputError(f"`colour` must be one of {', '.join(map(repr, COLOURS))}, not {colour!r}.")
+    if colour == "error" and not check:
+        raise InputError("Only a comparison has errors. Call tx.compare(result).map().")
+    return Still(map_still(Network(Report(result, None, check, seed=0)), colour, folded))

@@ -1,8 +1,11 @@
 """Paints a scene as SVG, for the live widgets and for files."""
 
+from base64 import b64encode
 from html import escape
+from io import BytesIO
 
-from .scenes.scene import DARK, LIGHT, STYLES, Box, Line, Scene, drawable
+from ..ir import Array
+from .scenes.scene import DARK, LIGHT, STYLES, Box, Curve, Line, Raster, Scene, drawable
 
 _MARGIN = 4
 
@@ -11,7 +14,8 @@ def stylesheet(colours: dict[str, str]) -> str:
     rules = [
         ".tx-scene{font-family:'DejaVu Sans',Verdana,sans-serif}",
         ".tx-scene text{pointer-events:none;white-space:pre}",
-        ".tx-scene line{pointer-events:none}",
+        ".tx-scene line,.tx-scene path{pointer-events:none}",
+        ".tx-scene image{image-rendering:pixelated}",
         ".tx-scene [data-at]{pointer-events:all;cursor:pointer}",
     ]
     for name, style in STYLES.items():
@@ -23,16 +27,25 @@ def stylesheet(colours: dict[str, str]) -> str:
 
 
 def themed_stylesheet() -> str:
-    """Follows JupyterLab's or VS Code's theme."""
+    """Follows JupyterLab's or VS Code's theme, and in a report the system's."""
 
     def variables(colours: dict[str, str]) -> str:
         return "".join(f"--scene-{name}:{colour};" for name, colour in colours.items())
 
     return (
-        f".tx-scene{{max-width:100%;height:auto;display:block;{variables(LIGHT)}}}\n"
-        f"[data-jp-theme-light=false] .tx-scene,.vscode-dark .tx-scene{{{variables(DARK)}}}\n"
+        f".tx-scene{{max-width:100%;height:auto;display:block}}\n.tx-root{{{variables(LIGHT)}}}\n"
+        f"[data-jp-theme-light=false] .tx-root,.vscode-dark .tx-root{{{variables(DARK)}}}\n"
+        f"@media screen and (prefers-color-scheme:dark){{body.tx-root,body.tx-root .tx-root{{{variables(DARK)}}}}}\n"
         + stylesheet({name: f"var(--scene-{name})" for name in LIGHT})
     )
+
+
+def _data_url(pixels: Array) -> str:
+    from PIL import Image
+
+    data = BytesIO()
+    Image.fromarray(pixels).quantize(64, Image.Quantize.FASTOCTREE).save(data, "PNG")
+    return f"data:image/png;base64,{b64encode(data.getvalue()).decode()}"
 
 
 def _elements(scene: Scene) -> list[str]:
@@ -51,6 +64,14 @@ def _elements(scene: Scene) -> list[str]:
             elements.append(
                 f'<line class="{shape.style}" x1="{x:g}" y1="{y:g}" x2="{x + shape.dx:g}" y2="{y + shape.dy:g}"/>'
             )
+        elif isinstance(shape, Curve):
+            controls = " ".join(f"{x:g},{y:g}" for x, y in shape.controls)
+            elements.append(f'<path class="{shape.style}" d="M{shape.x:.1f},{shape.y:.1f}c{controls}"/>')
+        elif isinstance(shape, Raster):
+            elements.append(
+                f'<image x="{shape.x:g}" y="{shape.y:g}" width="{shape.width:g}" height="{shape.height:g}" '
+                f'preserveAspectRatio="none" href="{_data_url(shape.pixels)}"/>'
+            )
         else:
             extra = "" if shape.anchor == "start" else f' text-anchor="{shape.anchor}"'
             if shape.bold:
@@ -60,7 +81,8 @@ def _elements(scene: Scene) -> list[str]:
                 f'font-size="{shape.size:.3g}"{extra}>{escape(drawable(shape.text))}</text>'
             )
     for x, y, part in scene.parts:
-        elements += [f'<g transform="translate({x:g} {y:g})">', *_elements(part), "</g>"]
+        at = f' data-at="{part.at}"' if part.at else ""
+        elements += [f'<g transform="translate({x:.1f} {y:.1f})"{at}>', *_elements(part), "</g>"]
     return elements
 
 

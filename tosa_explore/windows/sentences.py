@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,19 @@ def of_output(study: Study, output: Index) -> str:
         reached = len(spans) == len(study.axes)
         return f"{output_place(study, output)} reads {', '.join(spans) if reached else 'no input'}."
     return f"{output_place(study, output)} = {(_pool if study.is_pool else _convolution)(study, output)}"
+
+
+def of_one_channel(study: Study, output: Index, channel: int) -> str:
+    """How an output comes about, with the terms of just one input channel written out."""
+    if study.channels == 1 or study.values is None or study.weight is None:
+        return of_output(study, output)
+    weight = study.weight[..., [channel]] if study.kind == "transposed" else study.weight[..., [channel], :]
+    alone = replace(study, values=study.values[..., [channel]], weight=weight, bias=0)
+    whole = f"With the other {study.channels - 1:,}{' and the bias' if study.bias else ''}"
+    return (
+        f"Input channel {channel + study.input_origin[-1]} gives {_convolution(alone, output)} "
+        f"{whole}, {output_place(study, output)} = {number(study.output[output])}."
+    )
 
 
 def of_input(study: Study, cell: Index) -> str:

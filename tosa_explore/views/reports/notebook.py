@@ -1,6 +1,7 @@
 """The report as a notebook with its outputs in place. The user's text appears only in outputs and string literals."""
 
 import base64
+from collections.abc import Callable
 from typing import Any
 
 import nbformat
@@ -11,7 +12,9 @@ from ...files import cells_digest
 from ...legalizer import Step
 from ...verifier import DEFAULT
 from .. import matplotlib_painter
+from ..network.layers import Network
 from ..scenes.comparison_chart import comparison_chart, worst_layer
+from ..scenes.network_map import map_still
 from ..scenes.scene import Scene
 from ..scenes.steps import picture_of
 from .companions import Again
@@ -51,8 +54,6 @@ def _options(report: Report) -> str:
 
 
 def _opening(report: Report, again: Again) -> str:
-    if not again.places:
-        return 'raise RuntimeError("The model could not be traced, so there is no graph to convert again.")'
     part = "".join(f", {name}={value!a}" for name, value in again.options.items())
     lines = []
     if len(again.places) > 1:
@@ -70,19 +71,10 @@ def _opening(report: Report, again: Again) -> str:
     return "\n".join([*lines, f"result = tx.legalize(source{_options(report)}{part})", "result"])
 
 
-def notebook(report: Report, again: Again) -> str:
-    cells: list[Any] = []
-
-    def heading(text: str) -> None:
-        cells.append(v4.new_markdown_cell(text))  # type: ignore[no-untyped-call]
-
-    def code(text: str, *shown: dict[str, str]) -> None:
-        outputs = [v4.new_output("display_data", data) for data in shown]  # type: ignore[no-untyped-call]
-        count = 1 + sum(cell.cell_type == "code" for cell in cells)
-        cells.append(v4.new_code_cell(text, outputs=outputs, execution_count=count))  # type: ignore[no-untyped-call]
-
-    heading(f"# TOSA conversion: {'passed' if report.ok else 'failed'}\n\nRun all cells to get the live widgets.")
+def _tell(report: Report, again: Again, heading: Callable[[str], None], code: Callable[..., None]) -> None:
+    heading("Run all cells to get the live workbench.")
     code(_opening(report, again), _text(report.result.summary()))
+    code("result.map()", _still(map_still(Network(Report(report.result, None, None, report.seed)))))
     if report.verdict:
         heading("## What was wrong with the source")
         code(f"tx.verify(source{_options(report)})", _text(report.verdict.summary()))
@@ -101,6 +93,26 @@ def notebook(report: Report, again: Again) -> str:
             chart,
         )
         code("check.explore()")
+
+
+def notebook(report: Report, again: Again) -> str:
+    cells: list[Any] = []
+
+    def heading(text: str) -> None:
+        cells.append(v4.new_markdown_cell(text))  # type: ignore[no-untyped-call]
+
+    def code(text: str, *shown: dict[str, str]) -> None:
+        outputs = [v4.new_output("display_data", data) for data in shown]  # type: ignore[no-untyped-call]
+        count = 1 + sum(cell.cell_type == "code" for cell in cells)
+        cells.append(v4.new_code_cell(text, outputs=outputs, execution_count=count))  # type: ignore[no-untyped-call]
+
+    heading(f"# TOSA conversion: {'passed' if report.ok else 'failed'}")
+    if again.places:
+        _tell(report, again, heading, code)
+    else:
+        heading("The model could not be traced, so there is no graph to convert again. This is what was found.")
+        text = report.result.summary().text()
+        code(f"print({text!a})", {"text/plain": text})
     heading(
         "## How this was made\n\n```\n"
         + "\n".join(Table(("", ""), list(report.setting.items())).lines(None)).strip()

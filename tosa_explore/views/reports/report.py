@@ -7,7 +7,7 @@ from importlib import metadata
 from typing import Any
 
 from ...comparison import Check
-from ...debugging import Verdict, objections
+from ...debugging import Verdict, diagnose, objections
 from ...display import count, printable
 from ...ir import Diagnostic
 from ...legalizer import Result
@@ -32,6 +32,12 @@ class Report:
     seed: int
     companions: tuple[str, ...] = ()
     """The files that a notebook needs beside it in order to run again."""
+
+    @classmethod
+    def of(cls, result: Result, check: Check | None = None, seed: int = 0) -> "Report":
+        model = result.model
+        verdict = diagnose(model.as_read, result.target) if model.text and model.function and model.as_read else None
+        return cls(result, verdict, check, seed)
 
     @property
     def compared(self) -> bool:

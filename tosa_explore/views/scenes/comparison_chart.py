@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from ...comparison import Check, LayerCheck, Reference
 from ...comparison.detail import Detail
 from ...display import count, number
-from ...views.scenes.scene import Part, Spot
 from .scene import Box, Line, Scene, Shape, Text, flow, stack, words
 
 _LEFT, _PLOT, _HEIGHT = 56, 920, 84
@@ -19,16 +18,15 @@ def _bars(title: str, found: Check, values: Sequence[float], ticks: dict[int, st
     shapes: list[Shape] = [Text(0, 8, title, 13, "muted")]
     for power, label in ticks.items():
         y = bottom - _HEIGHT * (power - low) / (high - low)
-        shapes += [Line(_LEFT, y, step * len(values), 0), Text(_LEFT - 5, y, label, 10, "muted", "end")]
+        shapes += [Line(_LEFT, y, step * len(values), 0), Text(_LEFT - 5, y, label, 11, "muted", "end")]
     for index, (check, value) in enumerate(zip(found.layers, values)):
         x, share = _LEFT + index * step, (math.log10(value) - low) / (high - low) if value else 0
         height = _HEIGHT * min(max(share, 0.02), 1) if value else 0
         shapes.append(Box(x + step * 0.1, bottom - height, step * 0.8, height, "bar" if check.ok else "bad-bar"))
         if not check.ok:
             shapes.append(Text(x + step / 2, bottom + 8, "✗", 12, "bad", "middle", True))
-        shapes.append(Box(x, 22, step, _HEIGHT + 4, "hit", Spot(Part.LAYER, (index,))))
     shapes.append(Text(_LEFT + (selected + 0.5) * step, 19, "▼", 11, "ink", "middle"))
-    shapes.append(Box(_LEFT + selected * step, 24, step, _HEIGHT, "pad", Spot(Part.LAYER, (selected,))))
+    shapes.append(Box(_LEFT + selected * step, 24, step, _HEIGHT, "pad"))
     return Scene(_LEFT + _PLOT, bottom + 14, shapes)
 
 
@@ -39,10 +37,10 @@ def _step(found: Check) -> float:
 def _layer_names(found: Check) -> Scene:
     """Under the bars, the names of as many layers as there is room for."""
     step = _step(found)
-    every, shapes = math.ceil(110 / step), list[Shape]()
+    every, shapes = math.ceil(125 / step), list[Shape]()
     for index, check in list(enumerate(found.layers))[::every]:
         name, x = check.layer if len(check.layer) <= 18 else f"…{check.layer[-17:]}", _LEFT + (index + 0.5) * step
-        shapes += [Line(x, -6, 0, 6), Text(x, 8, name, 10, "muted", "middle")]
+        shapes += [Line(x, -6, 0, 6), Text(x, 8, name, 11, "muted", "middle")]
     return Scene(_LEFT + _PLOT + 50, 18, shapes)
 
 
@@ -65,7 +63,6 @@ def _heat_map(detail: Detail) -> Scene:
             reach,
             reach,
             "ring",
-            Spot(Part.WORST_ELEMENT),
         )
     )
     return Scene(460, 28 + rows * side, shapes)
@@ -77,7 +74,7 @@ def _histogram(detail: Detail) -> Scene:
     shapes: list[Shape] = [Text(0, 8, "How many elements have each size of error (log scale)", 13, "muted")]
     for index, (label, times) in enumerate(counts.items()):
         x, height = index * step, 120 * math.log1p(times) / tallest
-        size = min(10, step / 4.6)
+        size = 11
         shapes.append(Box(x + 2, 160 - height, step - 4, height, "bar"))
         shapes.append(
             Text(x + step / 2, 152 - height, f"{times:,}" if times < 1e5 else f"{times:.1e}", size, "muted", "middle")

@@ -1,6 +1,6 @@
 """For each axis, a ruler that shows whether the stride divides; and a map of which sizes and strides do."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ...dialects import Window
 from ...dialects.windows import POOLS, Kind
@@ -27,7 +27,7 @@ _KEY: dict[Repair | None, tuple[Cell, str]] = {
 }
 
 
-def ruler(axis: Axis, kind: Kind) -> Scene:
+def ruler(axis: Axis, kind: Kind, font: float = 0) -> Scene:
     """The padded axis, the windows under it, and the remainder after the last one."""
     positions = range(min(-axis.before, 0), axis.size + max(axis.after, 0))
     shown = slots(positions, _SLOTS)
@@ -38,7 +38,7 @@ def ruler(axis: Axis, kind: Kind) -> Scene:
         style = "pad" if not 0 <= at < axis.size else "unread" if at in spare else "real"
         return Cell(style, crossed=at in spare)
 
-    scene = grid("", [0], shown, cell, _SIDE, labels=(False, True))
+    scene = grid("", [0], shown, cell, _SIDE, labels=(False, True), font=font)
     place = {at: index for index, at in enumerate(shown)}
     gap = place.get(None, len(shown))
     lanes = min(-(-axis.span // axis.stride), _LANES, max(axis.out, 1))
@@ -107,6 +107,16 @@ def rulers(window: Window, repair: bool, brief: bool = False) -> Scene:
             column.width = WIDTH
         columns.append(column)
     return flow(*columns)
+
+
+def repair_rulers(window: Window) -> Iterator[tuple[str, Scene]]:
+    """Each illegal axis, and then what the legalizer makes of it, under a line of words."""
+    for name, axis in window.named:
+        found = legality(window.kind, axis, name)
+        if found.broken:
+            yield f"{name.capitalize()}: {_formula(axis, window.kind)}", ruler(axis, window.kind, font=11)
+        if found.broken and found.repaired:
+            yield f"Repaired: {_formula(found.repaired, window.kind)}", ruler(found.repaired, window.kind, font=11)
 
 
 def size_map(settings: Settings, dimension: int) -> Scene:

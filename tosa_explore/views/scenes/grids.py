@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ...views.scenes.scene import Spot
-from .scene import Box, Line, Scene, Shape, Text, flow, text_width
+from .scene import WIDTH, Box, Line, Scene, Shape, Text, flow, text_width
 
 Slots = Sequence[int | None]
 """The positions shown along an axis. None is a gap."""
@@ -47,12 +47,12 @@ def cell_text(value: Any) -> str:
     return f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
-def draw_cell(shapes: list[Shape], x: float, y: float, side: float, cell: Cell) -> None:
+def draw_cell(shapes: list[Shape], x: float, y: float, side: float, cell: Cell, font: float = 0) -> None:
     shapes.append(Box(x + 1, y + 1, side - 2, side - 2, cell.style, cell.at))
     if cell.crossed:
         shapes.append(Line(x + 1, y + side - 1, side - 2, 2 - side, "cross"))
     if cell.text:
-        size = min(side * 0.47, (side - 5) / text_width(cell.text, 1.08))
+        size = font or min(side * 0.47, (side - 5) / text_width(cell.text, 1.08))
         colour = "muted" if cell.style == "pad" else "ink"
         shapes.append(Text(x + side / 2, y + side / 2, cell.text, size, colour, "middle", cell.style == "winner"))
     if cell.mark:
@@ -67,9 +67,10 @@ def grid(
     side: float = 30,
     origin: Sequence[int] = (0, 0),
     labels: tuple[bool, bool] = (True, True),
+    font: float = 0,
 ) -> Scene:
-    """`labels` says whether the rows and the columns are numbered."""
-    left = 4 + text_width(str(max(filter(None, rows), default=0) + origin[0]).zfill(2), 10) if labels[0] else 0
+    """`labels` says whether the rows and the columns are numbered. Without a `font` size, text fills its cell."""
+    left = 4 + text_width(str(max(filter(None, rows), default=0) + origin[0]).zfill(2), font or 10) if labels[0] else 0
     top = 18 if title else 0
     if labels[1]:
         top += 14
@@ -77,24 +78,24 @@ def grid(
     for x, column in enumerate(columns):
         label = "⋯" if column is None else str(column + origin[1])
         if labels[1]:
-            size = min(10, (side - 6) / text_width(label, 1))
+            size = font or min(10, (side - 6) / text_width(label, 1))
             shapes.append(Text(left + (x + 0.5) * side, top - 7, label, size, "muted", "middle"))
     for y, row in enumerate(rows):
         if labels[0] and row is not None:
-            shapes.append(Text(left - 3, top + (y + 0.5) * side, str(row + origin[0]), 10, "muted", "end"))
+            shapes.append(Text(left - 3, top + (y + 0.5) * side, str(row + origin[0]), font or 10, "muted", "end"))
         for x, column in enumerate(columns):
             if row is not None and column is not None:
-                draw_cell(shapes, left + x * side, top + y * side, side, cell(row, column))
+                draw_cell(shapes, left + x * side, top + y * side, side, cell(row, column), font)
             elif (row, column) != (None, None):
                 dots = "⋮" if row is None else "⋯"
                 shapes.append(Text(left + (x + 0.5) * side, top + (y + 0.5) * side, dots, 12, "muted", "middle"))
     return Scene(left + max(len(columns) * side, text_width(title, 13)), top + len(rows) * side, shapes)
 
 
-def legend(*entries: tuple[Cell, str]) -> Scene:
+def legend(*entries: tuple[Cell, str], width: float = WIDTH) -> Scene:
     parts = []
     for cell, label in entries:
         shapes: list[Shape] = [Text(28, 11, label, 12, "muted")]
         draw_cell(shapes, 0, 0, 22, cell)
         parts.append(Scene(28 + text_width(label, 12), 22, shapes))
-    return flow(*parts, gap=12)
+    return flow(*parts, gap=12, width=width)

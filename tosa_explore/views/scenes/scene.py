@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
+from ...ir import Array
+
 WIDTH = 1000
 LIGHT = {
     "ink": "#1f2328",
@@ -21,6 +23,11 @@ LIGHT = {
     "mint": "#d3f0dc",
     "bad": "#c62f1d",
     "rose": "#fbdcd7",
+    "sand": "#fff0c7",
+    "heat1": "#eaf3fd",
+    "heat2": "#c4defb",
+    "heat3": "#94c3f5",
+    "heat4": "#62a5ee",
 }
 DARK = {
     "ink": "#e8eaed",
@@ -35,6 +42,11 @@ DARK = {
     "mint": "#173d25",
     "bad": "#ff8a7a",
     "rose": "#55211b",
+    "sand": "#4a3808",
+    "heat1": "#16263a",
+    "heat2": "#1a3c64",
+    "heat3": "#1d5190",
+    "heat4": "#1f66bd",
 }
 
 
@@ -61,6 +73,14 @@ STYLES = {
     "bar": Style("accent"),
     "bad-bar": Style("bad"),
     "hit": Style(),
+    "mark": Style(None, "good", 2.5),
+    "link": Style(None, "edge", 1.5),
+    "end": Style("paper", "edge"),
+    "converted": Style("mint", "good"),
+    "repaired": Style("sand", "good", 2),
+    "blocked": Style("rose", "bad", 3),
+    "waiting": Style("cell", "edge", 1.5, dashed=True),
+    **{f"heat{level}": Style(f"heat{level}", "edge") for level in range(1, 5)},
 }
 
 
@@ -72,8 +92,7 @@ class Part(StrEnum):
     CONVENTION = "c"
     SIZE_AND_STRIDE = "m"
     LAYER = "l"
-    FINDING = "f"
-    WORST_ELEMENT = "w"
+    PLANE = "p"
 
 
 class Spot(NamedTuple):
@@ -109,6 +128,32 @@ class Line(NamedTuple):
     style: str = "rule"
 
 
+class Curve(NamedTuple):
+    """It leaves and arrives along one direction: downwards, or else to the right."""
+
+    x: float
+    y: float
+    dx: float
+    dy: float
+    downwards: bool
+    style: str = "link"
+
+    @property
+    def controls(self) -> tuple[tuple[float, float], ...]:
+        """The three further points of a cubic Bézier curve, relative to its start."""
+        dx, dy = self.dx, self.dy
+        return ((0, dy / 2), (dx, dy / 2), (dx, dy)) if self.downwards else ((dx / 2, 0), (dx / 2, dy), (dx, dy))
+
+
+class Raster(NamedTuple):
+    x: float
+    y: float
+    width: float
+    height: float
+    pixels: Array
+    """[rows, columns, 3] of uint8."""
+
+
 class Text(NamedTuple):
     x: float
     y: float
@@ -120,7 +165,7 @@ class Text(NamedTuple):
     bold: bool = False
 
 
-Shape = Box | Line | Text
+Shape = Box | Line | Curve | Raster | Text
 _UNDRAWABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -142,6 +187,8 @@ class Scene:
     parts: list[tuple[float, float, "Scene"]] = field(default_factory=list)
     description: str = ""
     """The scene in words, for screen readers and terminals."""
+    at: Spot | None = None
+    """What the pointer reports anywhere on it, when it is a part of another."""
 
     def place(self, part: "Scene", x: float, y: float) -> None:
         self.parts.append((x, y, part))

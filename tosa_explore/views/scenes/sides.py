@@ -56,6 +56,7 @@ class Side:
         self.name = "Output" if is_output else "Input"
         self.origin = study.output_origin if is_output else study.input_origin
         self.interactive = True
+        self.font = 0.0
         self.marked: Callable[[Index], bool] = lambda index: False
         self.winner = None if is_output or focus.input or study.problem else study.winner(focus.output)
 
@@ -121,7 +122,7 @@ class Side:
             return self._cell((*index, channel), [states[pair] for pair in enumerate(index)], channel_lit)
 
         origin = (0, *self.origin[:-1])[-2:]
-        return grid(title, rows, columns, cell, side, origin, (rank > 1, True))
+        return grid(title, rows, columns, cell, side, origin, (rank > 1, True), self.font)
 
     def depth_strip(self) -> Scene:
         """The depth axis on its own, since only a few planes are drawn."""
@@ -151,11 +152,13 @@ class Side:
                 if not self.is_output
                 else range(focus.selected[-1], focus.selected[-1] + 1)
             )
-        pairs = list(itertools.islice(itertools.product(shown, depths), PANELS + 1))
-        for channel, depth in pairs:
-            details = []
-            if len(study.axes) == 3:
-                details.append(f"plane {depth + self.origin[0]}")
-            if channels > 1 or study.origin:
-                details.append(f"channel {channel + self.origin[-1]}")
-            yield f"{self.name} {', '.join(details) or by(self.shape)}", depth, channel
+        for channel, depth in itertools.islice(itertools.product(shown, depths), PANELS + 1):
+            yield self.title(depth, channel), depth, channel
+
+    def title(self, depth: int, channel: int) -> str:
+        study, details = self.study, []
+        if len(study.axes) == 3:
+            details.append(f"plane {depth + self.origin[0]}")
+        if (study.out_shape[-1] if self.is_output else study.channels) > 1 or study.origin:
+            details.append(f"channel {channel + self.origin[-1]}")
+        return f"{self.name} {', '.join(details) or by(self.shape)}"

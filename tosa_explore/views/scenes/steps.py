@@ -32,10 +32,6 @@ def last_output(study: Study) -> Focus:
     return Focus(tuple(max(size - 1, 0) for size in study.out_shape))
 
 
-def finding_picture(study: Study) -> Scene:
-    return stack(rulers(study.window, repair=True, brief=True), windows(study, last_output(study)), gap=12)
-
-
 def _splits_into_planes(step: Step, study: Study) -> bool:
     is_3d_pool = study.is_pool and len(study.axes) == 3
     return is_3d_pool and any(row_of(op).window == WindowForm(study.kind, 2) for op in step.added)

@@ -8,7 +8,7 @@ import numpy as np
 from ...views.scenes.scene import Part, Spot
 from ...windows import Study, sentences
 from .grids import Cell, cell_text, grid, legend, slots
-from .scene import Scene, flow, stack, words
+from .scene import WIDTH, Scene, flow, stack, words
 from .sides import PANELS, Focus, Side, by
 
 TITLES = {
@@ -20,7 +20,7 @@ TITLES = {
 }
 
 
-def heading(study: Study) -> Scene:
+def title(study: Study) -> str:
     window = study.window
     parts = [f"kernel {by(window.each('kernel'))}", f"stride {by(window.each('stride'))}"]
     if max(window.each("dilation")) > 1:
@@ -29,11 +29,15 @@ def heading(study: Study) -> Scene:
     if not study.origin:  # a part of a tensor has only the pads that it touches
         pads = f"{'crops' if study.kind == 'transposed' else 'pads'} {pads}" if any(window.pads) else "no padding"
         parts.append(f"SAME ({pads})" if study.same else pads)
+    return f"{TITLES[study.kind]}: {', '.join(parts)}"
+
+
+def heading(study: Study) -> Scene:
     sums = (words(line, size=13, colour="muted") for line in sentences.of_same(study))
-    return stack(words(f"{TITLES[study.kind]}: {', '.join(parts)}", size=15, bold=True), *sums, gap=0)
+    return stack(words(title(study), size=15, bold=True), *sums, gap=0)
 
 
-def _weights(study: Study, focus: Focus, depth: int, channel: int, side: float) -> Iterator[Scene]:
+def _weights(study: Study, focus: Focus, depth: int, channel: int, side: float, font: float = 0) -> Iterator[Scene]:
     if study.weight is None:
         return
     reads = study.reads(focus.output)
@@ -49,10 +53,10 @@ def _weights(study: Study, focus: Focus, depth: int, channel: int, side: float) 
         return Cell("read" if lit else "real", cell_text(kernel[row, column]))
 
     rows, columns = (slots(range(size), 7) for size in kernel.shape)
-    yield grid("Weights", rows, columns, cell, side, labels=(False, True))
+    yield grid("Weights", rows, columns, cell, side, labels=(False, True), font=font)
 
 
-def _key(study: Study) -> Scene:
+def _key(study: Study, width: float = WIDTH) -> Scene:
     backwards = study.kind == "transposed"
     entries = [
         (Cell("real"), "real cell"),
@@ -62,7 +66,7 @@ def _key(study: Study) -> Scene:
     ]
     if study.kind == "max" and study.values is not None:
         entries.append((Cell("winner"), "the maximum"))
-    return legend(*entries)
+    return legend(*entries, width=width)
 
 
 def _sizes(study: Study, panels: int) -> tuple[int, float]:
@@ -94,14 +98,14 @@ def _compose(study: Study, focus: Focus, source: Side, target: Side, sentence: s
     most, side = _sizes(study, len(inputs) + len(outputs))
     planes = [
         flow(
-            source.plane(title, depth, channel, most, side),
+            source.plane(label, depth, channel, most, side),
             *_weights(study, focus, depth, channel, side),
             gap=10,
             width=2000,
         )
-        for title, depth, channel in inputs
+        for label, depth, channel in inputs
     ]
-    planes += [target.plane(title, depth, channel, most, side) for title, depth, channel in outputs]
+    planes += [target.plane(label, depth, channel, most, side) for label, depth, channel in outputs]
     strips = flow(source.depth_strip(), target.depth_strip()) if len(study.axes) == 3 else Scene()
     drawn = {(depth, channel) for _, depth, channel in inputs}
     needed = len(study.reads(focus.output)[0]) if len(study.axes) == 3 else 1
@@ -122,6 +126,21 @@ def windows(study: Study, focus: Focus) -> Scene:
         return _without_output(study)
     sentence = sentences.of_input(study, focus.input) if focus.input else sentences.of_output(study, focus.output)
     return _compose(study, focus, *_sides(study, focus), sentence)
+
+
+def window_grids(study: Study, focus: Focus, channel: int) -> Iterator[Scene]:
+    """One input channel with its weights, the output and the key, each on its own, for a narrow page to arrange."""
+    source, target = _sides(study, focus)
+    source.font = target.font = font = 11
+    most, side = 11, 24 if study.values is None else 40
+    depths = (list(study.reads(focus.output)[0]) or [0]) if len(study.axes) == 3 else [0]
+    source.interactive = False
+    for depth in depths[:PANELS]:
+        yield source.plane(source.title(depth, channel), depth, channel, most, side)
+        yield from _weights(study, focus, depth, channel, side, font)
+    depth = focus.output[0] if len(study.axes) == 3 else 0
+    yield target.plane(target.title(depth, 0), depth, 0, most, side)
+    yield _key(study, width=480)
 
 
 def gradient(study: Study, focus: Focus) -> Scene:

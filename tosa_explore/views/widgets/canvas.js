@@ -5,21 +5,12 @@ function render({ model, el }) {
   const listening = new AbortController();
   const options = { signal: listening.signal, capture: true };
   let hovered = null;
-  const paint = () => {
-    el.innerHTML = model.get("html");
-    const chosen = el.querySelector(".tx-chosen");
-    if (chosen) chosen.parentNode.scrollTop = chosen.offsetTop - chosen.parentNode.clientHeight / 2;
-  };
+  const paint = () => (el.innerHTML = model.get("html"));
   const at = (event) => event.target.closest("[data-at]")?.dataset.at ?? null;
 
   el.classList.add("tx-canvas");
   el.tabIndex = 0;
   model.on("change:html", paint);
-  model.on("msg:custom", ({ download }, buffers) => {
-    const href = URL.createObjectURL(new Blob(buffers));
-    Object.assign(document.createElement("a"), { href, download }).click();
-    URL.revokeObjectURL(href);
-  });
   paint();
 
   el.addEventListener("pointerdown", (event) => {

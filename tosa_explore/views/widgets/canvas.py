@@ -9,8 +9,7 @@ import anywidget
 import ipywidgets
 import traitlets
 
-from ...display import text_html
-from ...errors import ExploreError
+from ...display import error_html, text_html
 from ...views.scenes.scene import Spot
 from ..drawing import FORMATS, save_scene
 from ..scenes.scene import Scene
@@ -30,12 +29,6 @@ def show(visible: bool, *controls: Any) -> None:
         control.layout.display = None if visible else "none"
 
 
-def stepped(position: int, key: str, count: int) -> int:
-    """Where a key takes a position in a list."""
-    moves = {"ArrowLeft": -1, "ArrowUp": -1, "ArrowRight": 1, "ArrowDown": 1, "PageUp": -10, "PageDown": 10}
-    return max(min(position + (moves | {"Home": -count, "End": count})[key], count - 1), 0)
-
-
 class Panel(ipywidgets.VBox):  # type: ignore[misc]
     """A widget with a canvas and a status line. An error in any of its callbacks shows in that line."""
 
@@ -52,8 +45,7 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
             except KeyboardInterrupt:
                 self.status.html = '<p class="tx-muted">Interrupted.</p>'
             except Exception as error:  # JupyterLab would hide it in the log console
-                text = str(error) if isinstance(error, ExploreError) else f"{type(error).__name__}: {error}"
-                self.status.html = f'<p class="tx-bad" role="alert">{text_html(text)}</p>'
+                self.status.html = error_html(error)
 
         return call
 

@@ -1,0 +1,144 @@
+"""The map of a network: its layers, or its blocks, with the shapes that flow between them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from ...ir import Type
+from ..network.grouping import block_names, grouped
+from ..network.layers import Layer, Network
+from ..network.shading import Node, Shade, Shading, shading
+from .grids import Cell, legend
+from .layout import Layout, Place, laid_out, nearly_square
+from .scene import WIDTH, Box, Curve, Part, Scene, Shape, Spot, Text, stack, text_width, words
+
+_FOLDED_FROM = 40  # layers
+_MOST_LABELLED = 400  # nodes in a still
+
+
+class Sizes(NamedTuple):
+    width: float
+    height: float
+    lane: float
+    rank: float
+
+
+_LABELLED, _TINY = Sizes(176, 38, 188, 62), Sizes(14, 6, 17, 9)
+
+
+def shape_text(type_: Type | None) -> str:
+    """The sizes, and the type of the elements unless it is f32."""
+    if type_ is None:
+        return ""
+    sizes = "?" if type_.dims is None else "×".join("?" if size is None else str(size) for size in type_.dims)
+    return f"{sizes or 'scalar'} {'' if type_.dtype == 'f32' else type_.dtype}".strip()
+
+
+def label_width(text: str, size: float) -> float:
+    """For bold names and for shapes, which are wider than running text."""
+    return text_width(text, size * 1.2)
+
+
+def fitted(text: str, width: float, size: float) -> str:
+    """The end of a name says most, so it is the start that is cut."""
+    most = int(width / label_width("x", size))
+    return text if len(text) <= most else f"…{text[1 - most :]}"
+
+
+@dataclass(frozen=True)
+class Map:
+    """The nodes to draw, each with its name."""
+
+    nodes: Sequence[Node]
+    names: Sequence[str]
+
+    @classmethod
+    def of_layers(cls, layers: Sequence[Layer]) -> "Map":
+        return cls([[layer] for layer in layers], [layer.name for layer in layers])
+
+    @classmethod
+    def of_blocks(cls, layers: Sequence[Layer]) -> "Map | None":
+        """With repeated blocks folded, if there are any."""
+        blocks = block_names(["" if layer.end else layer.name for layer in layers])
+        keys = [block or layer for block, layer in zip(blocks, layers)]
+        sources = [[each.index for each in layer.sources if each.index < layer.index] for layer in layers]
+        groups = grouped(keys, sources)
+        names = [blocks[first] if rest else layers[first].name for first, *rest in groups]
+        return cls([[layers[index] for index in group] for group in groups], names) if any(blocks) else None
+
+    @cached_property
+    def node_of(self) -> dict[Layer, int]:
+        return {layer: index for index, node in enumerate(self.nodes) for layer in node}
+
+    @cached_property
+    def edges(self) -> list[tuple[int, int]]:
+        pairs = ((self.node_of[source], node) for layer, node in self.node_of.items() for source in layer.sources)
+        return [(start, end) for start, end in dict.fromkeys(pairs) if start != end]
+
+    def _node(self, index: int, shade: Shade) -> Scene:
+        """The page finds its box as the first shape, and its caption as the last."""
+        node, (width, height, *_) = self.nodes[index], _LABELLED
+        shapes: list[Shape] = [Box(0, 0, width, height, shade.style)]
+        if len(node) > 1:
+            shapes.append(Box(3, 3, width - 6, height - 6, "rule"))
+        if node[-1].end != "output":
+            shapes.append(Text(width / 2 + 6, height + 10, shape_text(node[-1].gives), 11, "muted"))
+        shapes.append(Text(width / 2, 12, fitted(self.names[index], width, 12), 12, "ink", "middle", True))
+        shapes.append(Text(width / 2, 27, fitted(shade.words, width + 16, 11), 11, "ink", "middle"))
+        return Scene(width, height + 16, shapes, at=Spot(Part.LAYER, (index,)))
+
+    def scene(self, shades: Shading, layout: Layout, sizes: Sizes = _LABELLED) -> Scene:
+        stub = sizes.rank / 2
+        top = stub if layout.arriving else 0
+
+        def point(place: Place, leaving: bool) -> tuple[float, float]:
+            below = sizes.height / 2 if place.node is None else sizes.height if leaving else 0
+            return place.lane * sizes.lane + sizes.width / 2, top + place.rank * sizes.rank + below
+
+        scene = Scene(description=f"A map of {len(self.node_of):,} layers.")
+        for start, end in layout.edges:
+            (x, y), (to_x, to_y) = point(start, leaving=True), point(end, leaving=False)
+            scene.shapes.append(Curve(x, y, round(to_x - x, 1), round(to_y - y, 1), downwards=True))
+            scene.width, scene.height = max(scene.width, to_x), max(scene.height, to_y)
+        for place in layout.leaving:
+            x, y = point(place, leaving=True)
+            scene.shapes.append(Curve(x, y, 0, stub, downwards=True, style="pad"))
+            scene.height = max(scene.height, y + stub)
+        for place in layout.arriving:
+            scene.shapes.append(Curve(*point(place, leaving=False), 0, -stub, downwards=True, style="pad"))
+        for index, (place, shade) in enumerate(zip(layout.nodes, shades.nodes)):
+            plain = Scene(sizes.width, sizes.height, [Box(0, 0, sizes.width, sizes.height, shade.style)])
+            node = self._node(index, shade) if sizes is _LABELLED else plain
+            scene.place(node, place.lane * sizes.lane, top + place.rank * sizes.rank)
+        scene.width += sizes.width / 4  # for the last shapes' labels
+        return scene
+
+    def live_scene(self) -> Scene:
+        layout = laid_out(len(self.nodes), self.edges, nearly_square(_LABELLED.lane / _LABELLED.rank, shortest=30))
+        return self.scene(shading(self.nodes, "status"), layout)
+
+    def page_scene(self, colour: str) -> Scene:
+        """About as wide as a page. A network that is too large to label shows only its colours."""
+        sizes = _LABELLED if len(self.nodes) <= _MOST_LABELLED else _TINY
+
+        def strip_length(lanes: float, ranks: int) -> int:
+            return math.ceil(ranks / max(WIDTH // ((lanes + 0.15) * sizes.lane), 1) * 1.1)
+
+        shades = shading(self.nodes, colour)
+        key = legend(*((Cell(shade.style), shade.words) for shade in shades.key))
+        return stack(key, self.scene(shades, laid_out(len(self.nodes), self.edges, strip_length), sizes), gap=12)
+
+
+def first_map(layers: Sequence[Layer], blocks: Map | None) -> Map:
+    """A large network opens with its blocks folded."""
+    return blocks if blocks and len(layers) > _FOLDED_FROM else Map.of_layers(layers)
+
+
+def map_still(network: Network, colour: str = "status", folded: bool | None = None, headed: bool = True) -> Scene:
+    blocks = None if folded is False else Map.of_blocks(network.layers)
+    shown = blocks if folded and blocks else first_map(network.layers, blocks)
+    report = network.report
+    headline = words(f"{'✓' if report.ok else '✗'} {report.headline}", colour="good" if report.ok else "bad", bold=True)
+    return stack(headline if headed else Scene(), shown.page_scene(colour), gap=8)

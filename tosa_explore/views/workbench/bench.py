@@ -1,0 +1,152 @@
+"""All that the script needs: the state of the page, and each part of it by its key."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from ...display import error_html, text_html
+from ...errors import ExploreError
+from ...ir import Array, Op
+from ...runtime import Device
+from ..network.layers import Layer, Network, Status
+from ..network.shading import COLOURS, shading
+from ..reports.report import Report
+from ..scenes.network_map import Map, first_map
+from ..svg_painter import svg
+from .panels import Panels
+from .values import Values, layer_window, step_window
+
+SLOW = ("window", "values", "run")
+"""The kinds of part for which the model has to be run."""
+
+
+def verdict_html(report: Report) -> str:
+    """The verdict on the source's text, if it was at fault, and then that on the conversion and the comparison."""
+    style, mark = ("good", "✓") if report.ok else ("bad", "✗")
+    html = f'<b class="tx-{style}">{mark} {text_html(report.headline)}</b>'
+    verdict = report.verdict
+    if verdict and any(each.code != "not-tosa" or each.op for each in verdict.blockers):
+        html += f' <span class="tx-muted">As it stood: {text_html(verdict.headline)}</span>'
+    return html
+
+
+def _map_state(shown: Map, layers: Sequence[Layer]) -> dict[str, Any]:
+    shadings = {colour: shading(shown.nodes, colour) for colour in COLOURS}
+    return {
+        "svg": svg(shown.live_scene()),
+        "nodeOf": [shown.node_of[layer] for layer in layers],
+        "names": list(shown.names),
+        "shades": {colour: {"nodes": each.nodes, "key": each.key} for colour, each in shadings.items()},
+    }
+
+
+class Bench:
+    """A part's key is its kind and a number, such as "step:12", and then any place that the user chose."""
+
+    def __init__(self, report: Report, given: Sequence[Array | None], device: Device, for_errors: bool) -> None:
+        """`for_errors` opens it on the comparison, even if that passed."""
+        self._for_errors = report.compared and (for_errors or not report.ok)
+        self.report, self.network = report, Network(report)
+        self.panels, self.values = Panels(self.network), Values(self.network, given, report.seed, device)
+        self._windows: dict[Op, int] = {}
+
+    def _window_key(self, op: Op | None) -> str | None:
+        return f"window:{self._windows.setdefault(op, len(self._windows))}" if op else None
+
+    def _layer_state(self, layer: Layer) -> dict[str, Any]:
+        kinds = dict.fromkeys(op.kind for op in (*layer.ops, *layer.final_ops))
+        first = self.panels.first_steps.get(layer, 0)
+        ranked = (("blocker",), ("repair",), ("window", "quantization", "own"), ("lowering",), ("housekeeping",))
+        opening = (index for topics in ranked for index, step in enumerate(layer.steps, first) if step.topic in topics)
+        tabs = {
+            "Window": self._window_key(layer_window(layer)),
+            "Values": f"values:{layer.index}" if self.values.has_sides(layer) else None,
+            "Step IR": None,
+            "Layer IR": None if layer.end else f"ops:{layer.index}",
+            "SPIR-V": f"spirv:{layer.index}" if self.panels.has_spirv(layer) else None,
+        }
+        return {
+            "name": layer.name,
+            "words": " ".join([layer.name, *kinds]).lower(),
+            "step": next(opening, None),
+            "tabs": tabs,
+            "faulty": layer.status in (Status.BLOCKED, Status.DIFFERS),
+        }
+
+    def _first_layer(self) -> int | None:
+        """Where the page opens. None is the overview, which has the findings that are about no one layer."""
+        layers = self.network.layers
+        faulty = [layer for layer in layers if layer.status in (Status.BLOCKED, Status.DIFFERS)]
+        if not all(value.type.static for value in self.report.result.source.inputs):
+            return None
+        if faulty or not self.report.ok:
+            return faulty[0].index if faulty else None
+        if self._for_errors and (
+            checked := [(each.check.isolated.share, -each.index) for each in layers if each.check]
+        ):
+            return -max(checked)[1]
+        telling = [layer for layer in layers if layer.repaired and layer.status is Status.REPAIRED]
+        if not telling and any(each.blocks for each in self.network.loose):
+            return None
+        telling += [layer for layer in layers if not layer.end and layer_window(layer)]
+        return next((layer.index for layer in (*telling, *(each for each in layers if not each.end))), None)
+
+    @cached_property
+    def state(self) -> dict[str, Any]:
+        layers, blocks = self.network.layers, Map.of_blocks(self.network.layers)
+        maps = {"layers": Map.of_layers(layers)} | ({"blocks": blocks} if blocks else {})
+        steps = [
+            {"layer": layer.index, "topic": step.topic, "window": self._window_key(step_window(step))}
+            for layer, step in self.network.steps
+        ]
+        return {
+            "verdict": verdict_html(self.report),
+            "maps": {name: _map_state(shown, layers) for name, shown in maps.items()},
+            "map": "blocks" if first_map(layers, blocks) is blocks else "layers",
+            "tab": "Values" if self._for_errors else "Window",
+            "compared": self.report.compared,
+            "colour": "error" if self._for_errors and self.report.ok else "status",
+            "layers": [self._layer_state(layer) for layer in layers],
+            "steps": steps,
+            "start": self._first_layer(),
+        }
+
+    def part(self, key: str) -> str:
+        """Raises what a run raises."""
+        kind, number, *chosen = key.replace(",", ":").split(":")
+        index, place, layers, panels = int(number), [int(at) for at in chosen], self.network.layers, self.panels
+        match kind:
+            case "layer":
+                return panels.layer(layers[index])
+            case "step":
+                return panels.step(index)
+            case "ir":
+                return panels.step_ir(index)
+            case "ops":
+                return panels.layer_ir(layers[index])
+            case "spirv":
+                return panels.spirv(layers[index])
+            case "window":
+                return self.values.window(list(self._windows)[index], place)
+            case "values":
+                return self.values.layer(layers[index], place) + panels.error(layers[index])
+            case "run":
+                return self.values.run(self.network.steps[index][1], place)
+        return panels.overview()
+
+    def shown_part(self, key: str) -> str:
+        """A run that the model's values stop is told in its place."""
+        try:
+            return self.part(key)
+        except ExploreError as error:
+            return error_html(error)
+
+    def every_key(self) -> Iterator[str]:
+        """Of the parts that need no choice of the user's. They are in network order, so that each run goes on."""
+        yield "overview:0"
+        for index, (layer, state) in enumerate(zip(self.network.layers, self.state["layers"])):
+            yield f"layer:{index}"
+            yield from filter(None, state["tabs"].values())
+            first = self.panels.first_steps.get(layer, 0)
+            for step in range(first, first + len(layer.steps)):
+                yield from filter(None, [f"step:{step}", f"ir:{step}", self.state["steps"][step]["window"]])

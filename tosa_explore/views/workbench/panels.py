@@ -1,0 +1,182 @@
+"""The parts of the page that need nothing to be run: the overview, a layer, a step, and their tabs."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+
+from ...comparison.probing import is_runnable
+from ...dialects import is_window
+from ...display import count, number, text_html
+from ...ir import Diagnostic
+from ...legalizer import Step
+from ...mlir import Names
+from ..network.layers import Layer, Network, Status
+from ..network.shading import COSTS, in_units, status_shade
+from ..scenes.comparison_chart import worst_sentence
+from ..scenes.network_map import shape_text
+from ..scenes.op_graph import op_graph
+from ..scenes.scene import Scene
+from ..svg_painter import svg
+from .diffs import diff_lines, source_lines, step_diff
+
+_CANNOT_SHRINK = ("output-differs", "not-compared")
+
+
+def figures(scenes: Iterable[Scene]) -> str:
+    return f'<div class="tx-figures">{"".join(map(svg, scenes))}</div>'
+
+
+def button(label: str, action: str, title: str = "") -> str:
+    """For what needs a kernel. A report hides it."""
+    return f'<button class="tx-live" data-do="{action}" title="{title}">{label}</button>'
+
+
+def is_minor(step: Step) -> bool:
+    return step.topic == "housekeeping"
+
+
+def finding_html(finding: Diagnostic, repaired: bool = False, more: str = "") -> str:
+    style, mark = ("blocked", "✗") if finding.blocks else ("end", "note:")
+    if repaired:
+        style, mark = "repaired", "◆ Repaired:"
+    advice = f"<p><b>What to do:</b> {text_html(finding.repair)}</p>" if finding.repair and not repaired else ""
+    return (
+        f'<div class="tx-finding tx-{style}"><p><b>{mark} {finding.code}</b> {text_html(finding.message)}</p>'
+        f"{advice}{more}</div>"
+    )
+
+
+class Panels:
+    def __init__(self, network: Network) -> None:
+        self.network, self.report, self.result = network, network.report, network.result
+        self._lines = self.result.model.text.split("\n") if self.result.model.text else []
+        self._guilty = {each.line for each in self.report.findings()}
+
+    @cached_property
+    def names(self) -> Names:
+        return Names(self.result.model.graph, (op for step in self.result.steps for op in step.added))
+
+    @cached_property
+    def first_steps(self) -> dict[Layer, int]:
+        """Where each layer's steps start among the network's."""
+        return {layer: index for index, (layer, _) in reversed(list(enumerate(self.network.steps)))}
+
+    def source(self, line: int | None) -> str:
+        return source_lines(self._lines, line, self._guilty)
+
+    def _loose_finding(self, finding: Diagnostic) -> str:
+        model, more = self.result.model, self.source(finding.line if finding.blocks else None)
+        if finding.line and model.function_at(finding.line) is not model:
+            more += button("Open its function", f"function:{finding.line}")
+        return finding_html(finding, finding.line in self.report.repaired_lines and finding.blocks, more)
+
+    def loose_findings(self) -> str:
+        return "".join(map(self._loose_finding, sorted(self.network.loose, key=lambda each: not each.blocks)))
+
+    def overview(self) -> str:
+        layers, result = self.network.layers, self.result
+        costs = [f"{in_units(sum(map(cost, layers)), unit)} of {name}" for name, (cost, unit) in COSTS.items()]
+        totals = [count(sum(1 for layer in layers if not layer.end), "layer"), count(len(result.steps), "step"), *costs]
+        html = f'<h3>{text_html(result.model.name)}</h3><p class="tx-muted">{", ".join(totals)}.</p>'
+        html += self.loose_findings()
+        for status in (Status.BLOCKED, Status.DIFFERS, Status.REPAIRED):
+            links = "".join(
+                f'<button data-layer="{layer.index}">{text_html(layer.name)}</button>'
+                for layer in layers
+                if layer.status is status
+            )
+            html += links and f'<h4>{status_shade(status).words}</h4><nav class="tx-chips">{links}</nav>'
+        others = "".join(button(text_html(each.function), f"function:{each.line}") for each in result.model.others)
+        return html + (others and f'<h4 class="tx-live">Other functions</h4><nav class="tx-chips">{others}</nav>')
+
+    def findings(self, layer: Layer) -> str:
+        """What is wrong with a layer, or was, with the lines of its source."""
+        html = ""
+        for finding in dict.fromkeys(layer.findings):
+            shrinks = finding.blocks and finding.op and finding.code not in _CANNOT_SHRINK
+            shrink = button("Download the smallest case", f"shrink:{layer.index}") if shrinks else ""
+            html += finding_html(finding, more=shrink)
+        was_repaired = layer.status in (Status.REPAIRED, Status.CONVERTED, Status.DIFFERS)
+        html += "".join(finding_html(each, was_repaired) for each in layer.repaired if each.code != "not-tosa")
+        line = next((each.line for each in (*layer.findings, *layer.repaired) if each.blocks), None)
+        return html + self.source(line)
+
+    def error(self, layer: Layer) -> str:
+        check, whole = layer.check, self.report.check
+        if not check or not whole:
+            return ""
+        name = "The layer" if check.layer == layer.name else text_html(check.layer)
+        text = f"{name} is off by at most {number(check.error)}, in values up to {number(check.scale)}. "
+        return f'<p class="tx-muted">{text if check.error else ""}{worst_sentence(check, whole.reference)}</p>'
+
+    def _step_chips(self, layer: Layer) -> str:
+        uses = Counter(step.rule for step in layer.steps)
+
+        def label(step: Step) -> str:
+            text = text_html(f"{step.rule}: {step.op.kind}" if uses[step.rule] > 1 else step.rule)
+            return f"◆ {text}" if step.topic == "repair" else text
+
+        chips = "".join(
+            f'<button data-step="{index}" class="{"tx-minor" if is_minor(step) else ""}">{label(step)}</button>'
+            for index, step in enumerate(layer.steps, self.first_steps.get(layer, 0))
+            if step.topic != "blocker"
+        )
+        if minor := sum(map(is_minor, layer.steps)):
+            chips += f'<button class="tx-more" data-do="minor">{count(minor, "trivial step")}</button>'
+        return f'<nav class="tx-chips tx-steps">{chips}</nav>' if chips else ""
+
+    def layer(self, layer: Layer) -> str:
+        shade = status_shade(layer.status)
+        badge = f'<span class="tx-badge tx-{shade.style}">{shade.words}</span>' if shade.words else ""
+        flow = shape_text(layer.gives)
+        if layer.sources and not layer.end:
+            flow = f"{', '.join(shape_text(each.gives) for each in layer.sources[:3])} → {flow}"
+        kind = f"{layer.kind} and {count(len(layer.ops) - 1, 'more op')}" if len(layer.ops) > 1 else layer.kind
+        waits = ""
+        if layer.status is Status.WAITING:
+            waits = '<p>It waits for an input or a layer before it. <button data-do="overview">See why</button></p>'
+        return (
+            f'<h3><span class="tx-name">{text_html(layer.name)}</span> {badge} '
+            f'<span class="tx-muted">{text_html(kind)}, {text_html(flow)}</span></h3>'
+            f"{waits}{self.findings(layer)}{self._step_chips(layer)}"
+        )
+
+    def step(self, index: int) -> str:
+        _, step = self.network.steps[index]
+        if step.topic == "blocker":
+            return ""
+        before = svg(op_graph(step.before, "waiting", step.kept)) if step.before else "nothing"
+        after = svg(op_graph(step.after, "heat2", step.kept)) if step.after else "nothing"
+        run = button("▶ Run this step", f"run:{index}", "Run both sides, and compare") if is_runnable(step) else ""
+        return (
+            f'<p>{text_html(step.explanation)}</p><div class="tx-why"><div class="tx-rewrite">'
+            f"<span>before</span><div>{before}</div><span>after</span><div>{after}</div></div>"
+            f'<p class="tx-muted">{text_html(step.lesson)}</p></div>{run}'
+        )
+
+    def step_ir(self, index: int) -> str:
+        return step_diff(self.network.steps[index][1], self.names)
+
+    def layer_ir(self, layer: Layer) -> str:
+        """All of its ops as they were, and as they are at the end."""
+        final = {op.identity for op in layer.final_ops}
+        if all(op.identity in final for op in layer.ops):
+            diff = diff_lines(layer.final_ops, (), self.names, " ", layer.final_ops)
+        else:
+            diff = diff_lines(layer.ops, layer.final_ops, self.names, "-")
+            diff += diff_lines(layer.final_ops, layer.ops, self.names, "+")
+        source = self.source(next((op.line for op in layer.ops if op.line), None))
+        return f'<div class="tx-code">{diff}</div>{source and f"<h4>Source</h4>{source}"}'
+
+    @cached_property
+    def _spirv_steps(self) -> dict[object, Step]:
+        return {step.op.identity: step for step in self.result.spirv_steps}
+
+    def has_spirv(self, layer: Layer) -> bool:
+        converted = layer.status not in (Status.BLOCKED, Status.WAITING)
+        return converted and any(op.dialect == "tosa" and is_window(op) for op in layer.final_ops)
+
+    def spirv(self, layer: Layer) -> str:
+        steps = [self._spirv_steps[op.identity] for op in layer.final_ops if op.identity in self._spirv_steps][:8]
+        shown = "".join(f"<p>{text_html(step.explanation)}</p>{step_diff(step, self.names)}" for step in steps)
+        return shown + "".join(f'<p class="tx-muted">{step.lesson}</p>' for step in steps[:1])
