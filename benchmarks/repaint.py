@@ -1,4 +1,4 @@
-"""Key press to repaint in JupyterLab in Chromium: the window explorer beside `interact` with pyplot."""
+"""Key press to repaint in JupyterLab in Chromium: the window explorer beside pyplot, and the workbench."""
 
 import statistics
 import sys
@@ -29,14 +29,17 @@ def draw(at):
     figure.suptitle(f"out[{row}, {column}] = {y[row, column]}")
     plt.show()
 """
-STEPPER = """
+NETWORK = """
 import tensorflow as tf, tosa_explore as tx
-def chain(x):
-    for _ in range({0}):
-        x = tf.nn.relu(tf.nn.max_pool2d(x, 3, 1, "SAME"))
+def network(x):
+    for block in range({0} // 5):
+        y = tf.nn.max_pool2d(x, 3, 1, "SAME", name=f"pool{{block}}")
+        y = tf.tanh(tf.nn.conv2d(y, KERNEL, 1, "SAME", name=f"conv{{block}}"), f"tanh{{block}}")
+        x = tf.nn.relu(tf.add(x, y, f"add{{block}}"), f"relu{{block}}")
     return x
-stepper = tx.legalize(tf.function(chain, autograph=False), [(1, 12, 12, 4)]).explore()
-stepper
+KERNEL = tf.random.normal((3, 3, 4, 4))
+result = tx.legalize(tf.function(network, autograph=False), [(1, 12, 12, 4)])
+print("converted")
 """
 
 # Resolves with the time from the key event to the frame after the new picture is in the page.
@@ -52,31 +55,63 @@ WATCH = """selector => {
       await picture.decode?.();
       requestAnimationFrame(() => setTimeout(() => resolve(performance.now() - pressed)));
     });
-    observer.observe(document.querySelector(".jp-OutputArea"), { childList: true, subtree: true });
+    observer.observe(old.closest(".jp-OutputArea"), { childList: true, subtree: true });
   });
 }"""
 
 
-def median_ms(lab, code, focus, picture, keys=("ArrowRight",)):
-    page = lab.open(code)
+# Runs `result.explore()` in a new cell, and resolves with the time until the frame after the map is in the page.
+FIRST_PAINT = """async () => {
+  await jupyterapp.commands.execute("notebook:insert-cell-below");
+  jupyterapp.shell.currentWidget.content.activeCell.model.sharedModel.setSource("result.explore()");
+  const start = performance.now();
+  jupyterapp.commands.execute("notebook:run-cell");
+  while (!document.querySelector(".tx-name")) await new Promise(requestAnimationFrame);
+  await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+  return performance.now() - start;
+}"""
+
+
+def median_ms(page, focus, picture, key="ArrowRight"):
     page.locator(picture).wait_for()
     page.locator(focus).focus()
     times = []
-    for press in range(PRESSES):
+    for _ in range(PRESSES):
         page.evaluate(WATCH, picture)
-        page.keyboard.press(keys[press % len(keys)])
+        page.keyboard.press(key)
         times.append(page.evaluate("window.repainted"))
         page.wait_for_timeout(100)
-    lab.close(page)
     return statistics.median(times[5:])
 
 
-with tempfile.TemporaryDirectory() as folder, open_lab(Path(folder)) as lab:
+def widget_ms(lab, code, focus, picture):
+    page = lab.open(code)
+    found = median_ms(page, focus, picture)
+    lab.close(page)
+    return found
+
+
+def explorer(lab):
     ours = (".tx-canvas:has(svg)", ".tx-scene")
-    peer = median_ms(lab, PYPLOT, ".noUi-handle", ".jp-OutputArea img")
-    small, large = (median_ms(lab, EXPLORER.format(size), *ours) for size in (12, 224))
+    peer = widget_ms(lab, PYPLOT, ".noUi-handle", ".jp-OutputArea img")
+    small, large = (widget_ms(lab, EXPLORER.format(size), *ours) for size in (12, 224))
     print(f"interact with pyplot, 12x12: {peer:.0f} ms")
     print(f"window explorer, 12x12: {small:.0f} ms, {peer / small:.1f}x faster")
     print(f"window explorer, 224x224: {large:.0f} ms, {large / small:.1f}x the 12x12")
-    few, many = (median_ms(lab, STEPPER.format(pairs), *ours, ("ArrowRight", "ArrowLeft")) for pairs in (5, 2300))
-    print(f"stepper, 10 ops: {few:.0f} ms; 4,600 ops: {many:.0f} ms, {many / few:.1f}x")
+
+
+def workbench(lab):
+    """Each op is a layer of its own, and no blocks fold, so the map draws them all."""
+    for ops in (2_000, 20_000):
+        page = lab.open(NETWORK.format(ops), height=720)
+        page.locator(".jp-OutputArea", has_text="converted").wait_for(timeout=600_000)
+        first = page.evaluate(FIRST_PAINT)
+        page.locator(".tx-figures").wait_for()
+        layer, step = (median_ms(page, ".tx-bench", ".tx-name", key) for key in ("ArrowDown", "ArrowRight"))
+        print(f"workbench, {ops:,} ops: first paint {first:.0f} ms; a layer {layer:.0f} ms; a step {step:.0f} ms")
+        lab.close(page)
+
+
+with tempfile.TemporaryDirectory() as folder, open_lab(Path(folder)) as lab:
+    for name in sys.argv[1:] or ("explorer", "workbench"):
+        {"explorer": explorer, "workbench": workbench}[name](lab)

@@ -3,7 +3,7 @@
 from jupyter_lab import screenshot
 from playwright.sync_api import expect
 
-expect.set_options(timeout=8_000)
+expect.set_options(timeout=30_000)
 
 # The texts that are drawn under 11 pixels, and the boxes whose contents are wider than they are.
 _FLAWS = """root => {

@@ -1,9 +1,12 @@
 """The workbench in a notebook. It answers the script's questions, and runs what takes long on other threads."""
 
+import gc
+import json
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
@@ -38,6 +41,18 @@ _LONGEST_PASTE = 200_000  # characters; a longer text would make the box crawl
 _BETWEEN_REPORTS = 0.1  # seconds
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Drawing a map makes many small objects. That sets off a garbage collection, which is slow beside TensorFlow."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class _Superseded(Exception):
     """The user has moved on, so the run that they were waiting for stops."""
 
@@ -46,7 +61,8 @@ class Workbench(anywidget.AnyWidget):
     """`report` has the `.result` and the `.check` that are on show."""
 
     _esm, _css = script(), stylesheet()
-    page = traitlets.Dict().tag(sync=True)
+    page = traitlets.Unicode().tag(sync=True)
+    """As JSON."""
 
     def __init__(self, report: Report | None, given: Sequence[Array | None] = (), device: str = "auto") -> None:
         super().__init__()
@@ -79,6 +95,7 @@ class Workbench(anywidget.AnyWidget):
         still = Still(map_still(self._bench.network) if self._bench else words("Run this cell to open the workbench."))
         display(still)  # type: ignore[no-untyped-call]
 
+    @_without_collecting()
     def _show(self, report: Report | None, same_subject: bool = False) -> None:
         if not same_subject:
             self._subjects += 1
@@ -92,7 +109,7 @@ class Workbench(anywidget.AnyWidget):
             page |= bench.state | {"parts": {key: bench.part(key) for key in keys}, "actions": _actions(report)}
             page["text"] = model.text if len(model.text) < _LONGEST_PASTE else ""
             page["needsShapes"] = not all(value.type.static for value in model.graph.inputs)
-        self.page = page
+        self.page, self._text = json.dumps(page), page.get("text")
 
     def _progress(self, doing: str, key: str = "") -> Progress:
         last = time.monotonic()
@@ -203,7 +220,7 @@ class Workbench(anywidget.AnyWidget):
     def _open(self, text: str, typed_shapes: str) -> None:
         """What is in the box, unless that is the text on show. Then only the shapes change."""
         shapes = per_input([each.strip() for each in typed_shapes.split(";") if each.strip()], shape_from)
-        if text.strip() and text != self.page.get("text"):
+        if text.strip() and text != self._text:
             source = text.strip() if not frontends.is_text(text.strip()) else text + "\n"
             self._read_again = lambda shapes: frontends.read(source, shapes)
         if self._read_again:

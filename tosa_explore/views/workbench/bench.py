@@ -12,10 +12,11 @@ from ..network.layers import Layer, Network, Status
 from ..network.shading import COLOURS, shading
 from ..reports.report import Report
 from ..scenes.network_map import Map, first_map
-from ..svg_painter import svg
+from ..svg_painter import tiles
 from .panels import Panels
 from .values import Values, layer_window, step_window
 
+_TILE = 500  # pixels
 SLOW = ("window", "values", "run")
 """The kinds of part for which the model has to be run."""
 
@@ -32,8 +33,11 @@ def verdict_html(report: Report) -> str:
 
 def _map_state(shown: Map, layers: Sequence[Layer]) -> dict[str, Any]:
     shadings = {colour: shading(shown.nodes, colour) for colour in COLOURS}
+    scene = shown.live_scene()
     return {
-        "svg": svg(shown.live_scene()),
+        "size": [scene.width, scene.height],
+        "tiles": tiles(scene, _TILE),
+        "boxes": [[x, y, node.width, node.height] for x, y, node in scene.parts],
         "nodeOf": [shown.node_of[layer] for layer in layers],
         "names": list(shown.names),
         "shades": {colour: {"nodes": each.nodes, "key": each.key} for colour, each in shadings.items()},

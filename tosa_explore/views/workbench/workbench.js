@@ -1,6 +1,7 @@
 // Steers the workbench: pans, zooms, searches and selects. Python has written every picture and sentence. They come
 // from the kernel in a notebook, and from data in the page in a report.
 const UPLOAD_PIECE = 4 << 20;
+const MARGIN = 100; // pixels of the map that are drawn beyond its view
 const SKELETON = `
 <header><div class="tx-verdict" data-do="overview" title="Show the overview"></div><nav class="tx-actions"></nav>
   <button class="tx-live" data-do="source" title="Open another model, or give shapes">Source</button></header>
@@ -48,7 +49,7 @@ function next(items, from, direction, wanted, around = false) {
 class MapView {
   constructor(view, signal, onPick) {
     [this.view, this.world, this.tip] = [view, view.querySelector(".tx-world"), view.querySelector(".tx-tip")];
-    [this.x, this.y, this.zoom, this.nodes, this.selected] = [0, 0, 1, [], null];
+    [this.x, this.y, this.zoom] = [0, 0, 1];
     const listen = (type, handler) => view.addEventListener(type, handler, { signal, passive: false });
     const nodeAt = (event) => event.target.closest("g[data-at]")?.dataset.at.slice(1);
     let drag = null;
@@ -80,20 +81,45 @@ class MapView {
   }
 
   show(map) {
-    this.map = map;
-    this.world.innerHTML = map.svg;
-    this.nodes = [...this.world.querySelectorAll("g[data-at]")];
-    [this.selected, this.colour] = [null, "status"];
+    const [width, height] = map.size;
+    this.world.innerHTML = `<svg class="tx-scene" role="img" aria-label="The network" width="${width}" height="${height}"></svg>`;
+    Object.assign(this, { map, drawn: new Map(), selected: null, found: null, colour: "status" });
     this.place(0, 0, 1);
   }
 
-  shade(colour) {
-    if (colour === this.colour) return;
-    this.colour = colour;
-    this.map.shades[colour].nodes.forEach(([style, words], index) => {
-      this.nodes[index].firstChild.setAttribute("class", style);
-      this.nodes[index].lastChild.textContent = words;
+  // Only the tiles in view are in the page, so a large network is as quick as a small one.
+  draw() {
+    const [left, top] = [-this.x / this.zoom - MARGIN, -this.y / this.zoom - MARGIN];
+    const [right, bottom] = [(this.view.clientWidth - this.x) / this.zoom + MARGIN, (this.view.clientHeight - this.y) / this.zoom + MARGIN];
+    this.map?.tiles.forEach(([[x1, y1, x2, y2], markup], index) => {
+      const inView = x2 > left && x1 < right && y2 > top && y1 < bottom;
+      if (inView && !this.drawn.has(index)) {
+        const tile = this.world.firstChild.appendChild(document.createElementNS(this.world.firstChild.namespaceURI, "g"));
+        tile.innerHTML = markup;
+        this.dress(tile);
+        this.drawn.set(index, tile);
+      } else if (!inView && this.drawn.has(index)) {
+        this.drawn.get(index).remove();
+        this.drawn.delete(index);
+      }
     });
+  }
+
+  // Gives the nodes in a part of the page their colours, captions and marks.
+  dress(part = this.world) {
+    for (const node of part.querySelectorAll("g[data-at]")) {
+      const index = Number(node.dataset.at.slice(1));
+      const [style, words] = this.map.shades[this.colour].nodes[index];
+      if (node.firstChild.getAttribute("class") !== style) node.firstChild.setAttribute("class", style);
+      if (node.lastChild.textContent !== words) node.lastChild.textContent = words;
+      node.classList.toggle("tx-selected", index === this.selected);
+      node.classList.toggle("tx-dimmed", this.found !== null && !this.found.has(index));
+    }
+  }
+
+  change(properties) {
+    Object.assign(this, properties);
+    this.dress();
   }
 
   hint(node) {
@@ -108,6 +134,7 @@ class MapView {
     }
     Object.assign(this, { x, y, zoom, fitted: false });
     this.world.style.transform = `translate(${Math.round(x)}px, ${Math.round(y)}px) scale(${zoom})`;
+    this.draw();
   }
 
   scale(factor, x = this.view.clientWidth / 2, y = this.view.clientHeight / 2) {
@@ -117,39 +144,30 @@ class MapView {
   }
 
   fit() {
-    const [width, height] = [this.world.offsetWidth, this.world.offsetHeight];
+    const [width, height] = this.map.size;
     const zoom = Math.min(this.view.clientWidth / width, this.view.clientHeight / height, 1);
     this.place((this.view.clientWidth - width * zoom) / 2, (this.view.clientHeight - height * zoom) / 2, zoom);
     this.fitted = true;
   }
 
   select(index) {
-    this.selected?.classList.remove("tx-selected");
-    this.selected = this.nodes[index] ?? null;
-    this.selected?.classList.add("tx-selected");
+    this.change({ selected: index ?? null });
     if (!this.fitted) this.reveal();
   }
 
   // Moves only if the selected node is not well in view, and never leaves more empty room than it must.
   reveal() {
-    const node = (this.selected ?? this.nodes[0])?.firstChild.getBoundingClientRect();
-    const view = this.view.getBoundingClientRect();
-    if (!node || !view.width) return;
-    const along = (at, start, end, low, high, size) => {
-      const room = high - low;
+    if (!this.map?.boxes.length || !this.view.clientWidth) return;
+    const [x, y, width, height] = this.map.boxes[this.selected ?? 0].map((each) => each * this.zoom);
+    const along = (at, start, length, room, size) => {
       if (size <= room) return (room - size) / 2;
-      const shift = start > low + 4 && end < high - room / 8 ? 0 : (low + high - start - end) / 2;
-      return Math.min(Math.max(at + shift, room - size - 8), 8);
+      const isInView = at + start > 4 && at + start + length < room - 4;
+      return Math.min(Math.max(isInView ? at : (room - length) / 2 - start, room - size - 8), 8);
     };
     this.place(
-      along(this.x, node.left, node.right, view.left, view.right, this.world.offsetWidth * this.zoom),
-      along(this.y, node.top, node.bottom, view.top, view.bottom, this.world.offsetHeight * this.zoom),
+      along(this.x, x, width, this.view.clientWidth, this.map.size[0] * this.zoom),
+      along(this.y, y, height, this.view.clientHeight, this.map.size[1] * this.zoom),
     );
-  }
-
-  mark(found) {
-    this.world.classList.toggle("tx-searching", found !== null);
-    this.nodes.forEach((node, index) => node.classList.toggle("tx-found", found?.has(index) ?? false));
   }
 }
 
@@ -248,7 +266,7 @@ class Workbench {
 
   paintColours() {
     const colour = this.$("select").value;
-    this.map.shade(colour);
+    this.map.change({ colour });
     const entries = this.map.map.shades[colour].key;
     this.$(".tx-key").replaceChildren(
       ...entries.map(([style, words]) => element("span", { className: `tx-badge tx-${style}`, textContent: words })),
@@ -394,7 +412,7 @@ class Workbench {
     const words = this.$("[type=search]").value.toLowerCase().split(/\s+/).filter(Boolean);
     const matches = (layer) => words.every((word) => layer.words.includes(word));
     const found = this.page.layers.flatMap((layer, index) => (matches(layer) ? [index] : []));
-    this.map.mark(words.length ? new Set(found.map((index) => this.map.map.nodeOf[index])) : null);
+    this.map.change({ found: words.length ? new Set(found.map((index) => this.map.map.nodeOf[index])) : null });
     if (words.length && found.length && direction !== null) {
       const exact = found.find((index) => this.page.layers[index].name.toLowerCase() === words[0]);
       this.select(direction ? next(this.page.layers, this.layer ?? -1, direction, matches, true) : (exact ?? found[0]));
@@ -501,9 +519,10 @@ function render({ model, el }) {
   const listening = new AbortController();
   const root = el.appendChild(element("div"));
   const bench = new Workbench(root, listening.signal, (message, buffers) => model.send(message, undefined, buffers));
-  model.on("change:page", () => bench.load(model.get("page")));
+  const load = () => bench.load(JSON.parse(model.get("page")));
+  model.on("change:page", load);
   model.on("msg:custom", (message, buffers) => bench.receive(message, buffers));
-  bench.load(model.get("page"));
+  load();
   return () => listening.abort();
 }
 
