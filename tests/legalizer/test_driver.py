@@ -10,7 +10,7 @@ import tensorflow as tf
 from helpers import assert_close, codes, concrete, kinds, normal
 
 import tosa_explore as tx
-from tosa_explore.comparison import compare_step
+from tosa_explore.comparison.probing import Probe, is_runnable
 from tosa_explore.legalizer import RULES
 from tosa_explore.runtime import execute
 from tosa_explore.runtime.devices import CPU
@@ -47,13 +47,13 @@ def test_a_float_network_runs_after_every_step_and_gives_the_same_answer(small):
 
 def test_every_step_explains_itself_and_agrees_with_itself(small):
     result = tx.legalize(small)
-    for step in result.steps:
-        assert step.explanation and step.lesson and step.before
-        if step.rule == "fix_batch":
-            with pytest.raises(tx.ConversionError, match="unknown batch cannot be run"):
-                compare_step(result, step, CPU)
-        else:
-            assert compare_step(result, step, CPU).ok, step
+    probe = Probe(result, (), 0, CPU)
+    assert all(step.explanation and step.lesson and step.before for step in result.steps)
+    runnable = [step for step in result.steps if is_runnable(step)]
+    assert {step.layer for step in runnable} >= {"conv", "grow", "pool", "head"}
+    assert "fix_batch" not in {step.rule for step in runnable}
+    for step in runnable:
+        assert probe.step(step)[0].ok, step
     assert {op.layer for op in result.graph.ops} == {"conv", "grow", "pool", "head"}
 
 

@@ -118,8 +118,8 @@ def test_a_step_with_a_complex_result_is_checked_in_both_parts():
     [step] = [each for each in result.steps if each.rule == "lower_real_transform"]
     *rest, join = step.added
     no_imaginary = replace(join, inputs=(join.inputs[0], constant(np.zeros(join.output.shape), "f32")))
-    assert compare_step(result, step, CPU).ok
-    assert not compare_step(result, replace(step, added=(*rest, no_imaginary)), CPU).ok
+    assert compare_step(result, step, [IMAGES], CPU).ok
+    assert not compare_step(result, replace(step, added=(*rest, no_imaginary)), [IMAGES], CPU).ok
 
 
 def test_a_box_that_would_crash_tensorflow_stops_the_comparison():

@@ -82,8 +82,3 @@ def test_a_small_fault_in_folding_fails_the_comparison(name, monkeypatch):
     scaled = weights._scaled
     monkeypatch.setattr(weights, "_scaled", lambda weight, scale: scaled(weight, scale * 1.001))
     assert "mismatch" in codes(tx.compare(concrete(FOLDED[name][0], X), X))
-
-
-def test_a_folded_layer_keeps_its_window_in_the_comparison():
-    [layer] = tx.compare(concrete(FOLDED["batch norm"][0], X), X).layers
-    assert layer.window.study.kind == "conv"

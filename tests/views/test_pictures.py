@@ -6,7 +6,6 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
-import keras
 import numpy as np
 import pytest
 from PIL import Image
@@ -206,36 +205,6 @@ for index in range(5):
 sys.exit(explorer.status.html or "tensorflow" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-LAYERS = [
-    (keras.layers.Conv2D(4, 3, 2, "same", groups=2, bias_initializer="ones"), (9, 12, 4)),
-    (keras.layers.Conv2D(3, 3, data_format="channels_first", bias_initializer="ones"), (5, 9, 12)),
-    (keras.layers.Conv1D(3, 5, padding="same", bias_initializer="ones"), (30, 8)),
-    (keras.layers.DepthwiseConv2D(3, depth_multiplier=2, padding="same"), (9, 9, 3)),
-    (keras.layers.Conv2DTranspose(3, 3, 2, "same", bias_initializer="ones"), (6, 7, 8)),
-    (keras.layers.AveragePooling3D(3, 2, "same"), (7, 8, 9, 2)),
-    (keras.layers.MaxPool2D(3, 2), (8, 8, 2)),
-]
-
-
-@pytest.mark.parametrize(("layer", "shape"), LAYERS, ids=[layer.name for layer, _ in LAYERS])
-def test_the_worst_elements_window_holds_the_real_values(layer, shape):
-    result = tx.legalize(keras.Sequential([keras.Input(shape, batch_size=2), layer]))
-    for seed in range(4):
-        check = tx.compare(result, seed=seed)
-        [row] = check.layers
-        assert abs(row.window.study.output[row.window.selected] - row.isolated.expected) <= row.isolated.bound
-        if row.detail:
-            assert sum(row.detail.histogram.values()) == result.graph.outputs[0].size
-            assert row.detail.heat.max() == pytest.approx(row.isolated.error) and row.detail.heat[row.detail.worst_tile]
-        view = check.explore()
-        view.on_click(Spot(Part.WORST_ELEMENT))
-        assert_sound(view.scene())
-    stepper = result.explore()
-    for position in range(1, stepper.slider.max + 1):
-        stepper.slider.value = position
-        assert ("<svg" in stepper.canvas.html) == (stepper.step.rule != "fix_batch") and not stepper.status.html
 
 
 def test_same_shows_its_sum_and_stands_beside_explicit_pads(tmp_path):

@@ -111,22 +111,32 @@ def test_a_report_answers_for_every_function_and_claims_no_comparison_that_it_di
     assert tx.report(tx.legalize(both, function="main"), tmp_path / "r.json").ok
 
 
-def test_a_report_shows_only_its_first_findings_in_full(tmp_path):
+def test_a_report_shows_every_finding(tmp_path):
     op = (CASES / "channels_change.mlir").read_text().splitlines()[1]
     log = "".join(f"error: number {n}\n{op.replace('<1x', f'<{n}x')}\n" for n in range(1, 151))
     tx.report(log, tmp_path / "r.html")
     page = (tmp_path / "r.html").read_text()
-    assert page.count('class="finding"') == 100 and "50 more findings" in page and "line 300 " in page
+    assert (
+        all(f"&lt;{n}x" in page for n in range(1, 151))
+        and page.count("<b>What to do:</b> It cannot be repaired") == 150
+    )
+
+
+def test_a_model_that_cannot_be_traced_has_a_report_in_every_format(tmp_path):
+    model = keras.Sequential([keras.Input((None, None, 3)), keras.layers.GroupNormalization(3)])
+    for name in ("r.html", "r.json", "r.ipynb"):
+        assert not tx.report(model, tmp_path / name).ok and "dynamic-shape" in (tmp_path / name).read_text()
+    assert "dynamic-shape" in json.dumps(execute(tmp_path / "r.ipynb").cells[2].outputs)
 
 
 def test_the_findings_follow_the_shapes_and_target_and_say_what_was_repaired(tmp_path):
     text = NAMED.replace("<1x", "<?x")
     story = tx.report(tx.legalize(text, [(2, 60, 59, 5)], target=tx.Target("pro_int")), tmp_path / "r.html")
     assert {each.code for each in story.verdict.diagnostics if each.blocks} == {"profile", "remainder"}
-    assert "Repaired:" not in (tmp_path / "r.html").read_text()
+    assert "◆ Repaired:" not in (tmp_path / "r.html").read_text()
     (tmp_path / "r.html").chmod(0o600)
     tx.report(text, tmp_path / "r.html")
-    assert (tmp_path / "r.html").read_text().count("Repaired:") == 2
+    assert (tmp_path / "r.html").read_text().count("◆ Repaired:") == 2
     assert (tmp_path / "r.html").stat().st_mode & 0o777 == 0o600
 
 

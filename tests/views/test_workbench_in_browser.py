@@ -83,6 +83,7 @@ def walks_the_network(view):
     expect(view.name).to_have_text("block7_relu")
     view.search("avg_pool2d")
     expect(view.name).to_have_text("last")
+    view.search("stem")
     view.search("")
     view.root.get_by_label("Colour by").select_option("multiply-adds")
     expect(view.node("stem")).to_contain_text("8.7 k")  # 9 x 9 x 4 outputs of 27 terms

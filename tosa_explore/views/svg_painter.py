@@ -90,7 +90,7 @@ def _elements(scene: Scene) -> list[str]:
 def tiles(scene: Scene, side: float) -> list[tuple[list[float], str]]:
     """The scene in pieces, each with its left, top, right and bottom, so that a page need hold only those in view."""
     pieces: defaultdict[tuple[float, float], Scene] = defaultdict(Scene)
-    corners = defaultdict(list)
+    corners: defaultdict[tuple[float, float], list[tuple[float, float]]] = defaultdict(list)
     for shape in scene.shapes:
         pieces[key := (shape.x // side, shape.y // side)].shapes.append(shape)
         corners[key] += [(shape.x, shape.y), (shape.x + getattr(shape, "dx", 0), shape.y + getattr(shape, "dy", 0))]

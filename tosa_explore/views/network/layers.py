@@ -181,9 +181,8 @@ class Network:
     def _add_findings(self) -> None:
         report = self.report
         by_line = {op.line: layer for layer in self.layers for op in layer.ops if op.line}
-        now = set(report.diagnostics)
-        earlier = [each for each in report.findings() if each not in now]
         standing = {(each.code, each.line) for each in report.diagnostics}
+        earlier = [each for each in report.findings() if (each.code, each.line) not in standing]
         for finding in (*earlier, *report.diagnostics):
             layer = (self._owners.get(finding.op.identity) if finding.op else None) or by_line.get(finding.line or 0)
             is_past = (finding.code, finding.line) not in standing

@@ -45,7 +45,9 @@ def _story(bench: Bench, parts: Mapping[str, str]) -> Iterator[str]:
     """For reading with scripts off, and for printing."""
     report, layers = bench.report, bench.network.layers
     yield f"<h1>{verdict_html(report)}</h1>"
-    yield replace(report.result.summary(), diagnostics=report.diagnostics).html(None, headed=False)
+    loose = set(bench.network.loose)
+    of_layers = [each for each in report.diagnostics if each not in loose]
+    yield replace(report.result.summary(), diagnostics=of_layers).html(None, headed=False)
     yield bench.panels.loose_findings()
     yield f"<h2>The network</h2>{svg(map_still(bench.network, headed=False))}"
     if report.check and report.compared:

@@ -57,7 +57,9 @@ class Report:
     @cached_property
     def diagnostics(self) -> tuple[Diagnostic, ...]:
         found = (self.check or self.result).diagnostics
-        own = (replace(each, severity="note") if each.code == "nothing-to-compare" else each for each in found)
+        advice = {(each.code, each.line): each.repair for each in self.verdict.blockers} if self.verdict else {}
+        advised = (replace(each, repair=each.repair or advice.get((each.code, each.line))) for each in found)
+        own = (replace(each, severity="note") if each.code == "nothing-to-compare" else each for each in advised)
         return (*own, *self.left_elsewhere)
 
     @property

@@ -27,6 +27,18 @@ class Layout:
     """Where an edge comes in at the start of the next."""
 
 
+def _apart(places: dict[int | str, Place]) -> dict[int | str, Place]:
+    """The library now and then sets two nodes of a rank too close together."""
+    free: dict[float, float] = {}
+    moved = {}
+    for key, place in sorted(places.items(), key=lambda entry: entry[1].lane):
+        if place.node is not None:
+            place = place._replace(lane=max(place.lane, free.get(place.rank, place.lane)))
+            free[place.rank] = place.lane + 1
+        moved[key] = place
+    return moved
+
+
 def _ranked(count: int, edges: Sequence[tuple[int, int]]) -> tuple[list[Place], list[tuple[Place, Place]]]:
     """Parts that are not connected follow one another."""
     from fast_sugiyama import from_edges
@@ -41,6 +53,7 @@ def _ranked(count: int, edges: Sequence[tuple[int, int]]) -> tuple[list[Place], 
             node: Place(x / 100, first_rank + round((top - y) / 100), node if node in linked else None)
             for node, (x, y) in points
         }
+        places = _apart(places)
         found |= {place.node: place for place in places.values() if place.node is not None}
         pieces += [(places[start], places[end]) for start, end in links or ()]
         first_rank += round(top / 100) + 1
