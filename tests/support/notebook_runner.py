@@ -7,6 +7,8 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
+from tosa_explore.views.workbench.assets import ONLY_ONE_SHOWS
+
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
@@ -21,8 +23,10 @@ def stills_only(notebook):
     for cell in notebook.cells:
         if cell.cell_type == "code":
             outputs = [each for each in cell.outputs if each.get("name") != "stderr"]
+            outputs = [each for each in outputs if each.get("data", {}).get("text/html") != ONLY_ONE_SHOWS]
             for output in outputs:
-                output.get("data", {}).pop(WIDGET, None) and output["data"].pop("text/plain", None)
+                if output.get("data", {}).pop(WIDGET, None):
+                    output["data"].pop("text/plain", None)
             cell.outputs = [each for each in outputs if each.get("data", True)]
     notebook.metadata = {"kernelspec": notebook.metadata.kernelspec, "language_info": {"name": "python"}}
     return notebook

@@ -115,9 +115,9 @@ class Map:
         scene.width += sizes.width / 4  # for the last shapes' labels
         return scene
 
-    def live_scene(self) -> Scene:
+    def live_scene(self, shades: Shading) -> Scene:
         layout = laid_out(len(self.nodes), self.edges, nearly_square(_LABELLED.lane / _LABELLED.rank, shortest=30))
-        return self.scene(shading(self.nodes, "status"), layout)
+        return self.scene(shades, layout)
 
     def page_scene(self, colour: str) -> Scene:
         """About as wide as a page. A network that is too large to label shows only its colours."""

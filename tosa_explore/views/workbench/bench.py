@@ -33,7 +33,7 @@ def verdict_html(report: Report) -> str:
 
 def _map_state(shown: Map, layers: Sequence[Layer]) -> dict[str, Any]:
     shadings = {colour: shading(shown.nodes, colour) for colour in COLOURS}
-    scene = shown.live_scene()
+    scene = shown.live_scene(shadings["status"])
     return {
         "size": [scene.width, scene.height],
         "tiles": tiles(scene, _TILE),
