@@ -61,7 +61,7 @@ def test_llvms_own_illegal_pools_are_rejected_for_their_stated_reasons():
     assert len(expected) == 8 and expected <= {(each.line, each.code) for each in tx.verify(text).diagnostics}
 
 
-def test_the_spirv_form_in_the_stepper_gets_llvms_verdict():
+def test_the_spirv_form_in_the_workbench_gets_llvms_verdict():
     results = [result for seed in range(250) if (result := tx.legalize(random_windows.text(seed, spirv=False))).ok]
     for step in (step for result in results for step in result.spirv_steps):
         op = to_spirv(step.op)

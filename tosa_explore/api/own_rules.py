@@ -31,7 +31,7 @@ def rule(ops: str | Iterable[str], tolerance: float = 0) -> Callable[[Rewrite], 
     """Make a rule for `tx.legalize(..., rules=[...])` from a function of an op and a builder.
 
     `ops` names the ops that it converts, such as "Atan" or "tfl.custom.MyOp". If the rule approximates, `tolerance` is
-    how far any element may be off, beyond rounding. The function's docstring is the lesson that the stepper shows.
+    how far any element may be off, beyond rounding. The function's docstring is the lesson that the workbench shows.
     """
     if callable(ops) or not ops:
         raise InputError('Name the ops that the rule converts, as in @tx.rule("Atan").')

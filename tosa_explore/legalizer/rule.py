@@ -1,4 +1,4 @@
-"""What a rule is: a named function whose docstring is the lesson that the stepper shows."""
+"""What a rule is: a named function whose docstring is the lesson that the workbench shows."""
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
