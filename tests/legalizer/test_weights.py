@@ -82,3 +82,9 @@ def test_a_small_fault_in_folding_fails_the_comparison(name, monkeypatch):
     scaled = weights._scaled
     monkeypatch.setattr(weights, "_scaled", lambda weight, scale: scaled(weight, scale * 1.001))
     assert "mismatch" in codes(tx.compare(concrete(FOLDED[name][0], X), X))
+
+
+def test_a_huge_scale_stays_out_of_the_weights_where_the_terms_would_overflow():
+    x = np.float32([[3e30, -2e30, -2e30]])
+    result = tx.run(concrete(lambda x: x @ np.ones((3, 2), np.float32) * 1e9, x), x)
+    assert result[0].tolist() == [[-np.inf, -np.inf]]

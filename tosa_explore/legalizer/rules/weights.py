@@ -11,6 +11,8 @@ from ..rule import rule
 
 _CONVOLUTIONS = window_names("tosa", "conv", "depthwise", "transposed")
 _DWARFS = 1024
+_LARGEST_SCALE = 2.0**20
+"""A larger one could make the terms of a sum overflow in both directions, where the source's sum does not."""
 _MOST_BETWEEN = 6  # ops between a layer and its scale
 
 
@@ -112,6 +114,7 @@ def _absorbed(b: Builder, x: Value, change: _Affine) -> Value | None:
 def _folded(b: Builder, x: Value, change: _Affine) -> Value | None:
     """Only in f32, where rounding each weight once more is lost in the rounding of the sum."""
     is_tame = np.abs([change.scale, change.offset]).max() < np.finfo(np.float32).max / 2
+    is_tame &= np.abs(change.scale).max() <= _LARGEST_SCALE
     if x.dtype != "f32" or b.must_be_exact or not is_tame or not (result := _absorbed(b, x, change)):
         return None
     layer, changes = next(op for op in b.ops if op.kind == "matmul" or op.name in _CONVOLUTIONS), []
