@@ -111,7 +111,8 @@ def rulers(window: Window, repair: bool, brief: bool = False) -> Scene:
 
 def repair_rulers(window: Window) -> Iterator[tuple[str, Scene]]:
     """Each illegal axis, and then what the legalizer makes of it, under a line of words."""
-    for name, axis in window.named:
+    for axis in dict.fromkeys(window.axes):
+        name = " and ".join(name for name, each in window.named if each == axis)
         found = legality(window.kind, axis, name)
         if found.broken:
             yield f"{name.capitalize()}: {_formula(axis, window.kind)}", ruler(axis, window.kind, font=11)

@@ -77,7 +77,8 @@ def grid(
     shapes: list[Shape] = [Text(left, 8, title, 13, "muted")] if title else []
     for x, column in enumerate(columns):
         label = "⋯" if column is None else str(column + origin[1])
-        if labels[1]:
+        is_crowded = text_width(label, font) > side - 4
+        if labels[1] and not (is_crowded and (len(columns) - 1 - x) % 2):
             size = font or min(10, (side - 6) / text_width(label, 1))
             shapes.append(Text(left + (x + 0.5) * side, top - 7, label, size, "muted", "middle"))
     for y, row in enumerate(rows):
