@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import supported_ops
 
-from tosa_explore.frontends import logs
+from tosa_explore.frontends.logs.known import KNOWN
 
 ROOT = Path(__file__).parents[1]
 SOURCE = "".join(path.read_text() for path in (ROOT / "tosa_explore").rglob("*.py"))
@@ -41,10 +41,13 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 def test_every_diagnostic_code_is_listed_and_no_other():
     used = set(
-        re.findall(r'(?:require|demand|Diagnostic|Constraint|note|Diagnostic\.at)\(\s*(?:\w+,\s*)?"([a-z-]+)"', SOURCE)
+        re.findall(
+            r'(?:require|demand|Diagnostic|Hint|Constraint|note|Diagnostic\.at)\(\s*(?:\w+,\s*)?"([a-z-]+)"', SOURCE
+        )
     )
-    listed = set(re.findall(r"^\| `([a-z-]+)`", (ROOT / "docs" / "diagnostics.md").read_text(), re.MULTILINE))
-    assert listed == used | {code for _, code, *_ in logs._MESSAGES}
+    pages = (ROOT / "docs" / "diagnostics.md").read_text() + (ROOT / "docs" / "logs.md").read_text()
+    listed = set(re.findall(r"^\| `([a-z-]+)`", pages, re.MULTILINE))
+    assert listed == used | {row.code for row in KNOWN}
 
 
 def test_the_list_of_ops_is_current():

@@ -1,5 +1,6 @@
-"""Findings that have no certain repair."""
+"""Findings that have no certain repair, and what a verdict's headline claims."""
 
+import arm
 import pytest
 from helpers import codes
 from texts import case
@@ -22,3 +23,21 @@ import tosa_explore as tx
 def test_what_is_uncertain_is_left_to_the_user(text, code, advice):
     [finding] = (each for each in tx.verify(text).diagnostics if each.code == code)
     assert advice in finding.repair and codes(tx.legalize(text)) == [code]
+
+
+def test_a_legal_verdict_names_the_extensions_that_it_needs():
+    exp = "%0 = tosa.exp %x : (tensor<2xT>) -> tensor<2xT>\n"
+    assert tx.verify(exp.replace("xT", "xf32")).headline == "The text is legal TOSA 1.0."
+    assert tx.verify(exp.replace("xT", "xbf16")).headline == "The text is legal TOSA 1.0. It needs the extension bf16."
+    negate = "%0 = tosa.negate %x, %a, %b : (tensor<2xi8>, tensor<1xi8>, tensor<1xi8>) -> tensor<2xi8>\n"
+    assert "dynamic" not in tx.verify(negate).headline and "dynamic" in tx.verify(tx.legalize(negate)).headline
+
+
+def test_a_legal_verdict_says_when_tosa_opt_would_reject_the_spelling():
+    old = (
+        'func.func @main(%x: tensor<2x2xf32>) -> tensor<2x2xf32> {\n%0 = "tosa.reverse"(%x) {axis = 1 : i64} '
+        ": (tensor<2x2xf32>) -> tensor<2x2xf32>\nreturn %0 : tensor<2x2xf32>\n}"
+    )
+    for text in (old, old.replace("i64", "i32")):
+        verdict = tx.verify(text)
+        assert verdict.ok and ("would reject" in verdict.headline) == bool(arm.tosa_opt(text).returncode)

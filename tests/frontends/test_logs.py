@@ -85,8 +85,8 @@ def test_prefixed_ops_with_no_function_around_them_stay_together(prefixes):
 
 def test_two_quoted_ops_of_the_same_types_are_both_checked():
     illegal = case("remainder.mlir").splitlines()[1]
-    legal = illegal.replace("kernel = [2, 2]", "kernel = [2, 3]")
-    assert codes(tx.verify(f"a: error: one\n{illegal}\nb: error: two\n{legal}\n")) == ["remainder"]
+    legal = case("remainder.mlir", "kernel = array<i64: 2, 2>", "kernel = array<i64: 2, 3>").splitlines()[1]
+    assert codes(tx.verify(f"a: error: one\n{illegal}\nb: error: two\n{legal}\n")) == ["remainder", "unrecognised"]
 
 
 def test_the_ops_in_a_tflite_logs_details_are_not_taken_for_one_chain():
@@ -102,8 +102,8 @@ def test_a_prompt_and_a_tools_chatter_are_skipped():
 
 def test_a_log_with_no_op_is_explained_or_plainly_not_recognised():
     known = tx.verify("m.mlir:4:10: error: failed to legalize operation 'tf.Conv3DBackpropInputV2'")
-    assert codes(known) == ["not-legalized", "no-op-quoted"]
-    assert codes(tx.verify("error: the flux capacitor is unplugged")) == ["unrecognised", "no-op-quoted"]
+    assert codes(known) == ["not-legalized"] and known.has("no-op-quoted")
+    assert codes(tx.verify("error: the flux capacitor is unplugged")) == ["unrecognised"]
     assert not tx.legalize("error: the flux capacitor is unplugged").ok
     legal = tx.verify("x.mlir:1: error: no idea\n  %0 = tosa.abs %1 : (tensor<2xf32>) -> tensor<2xf32>\n")
     assert codes(legal) == ["unrecognised"]

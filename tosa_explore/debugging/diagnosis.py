@@ -6,13 +6,14 @@ from dataclasses import replace
 from .. import verifier
 from ..dialects.spirv import is_spirv
 from ..display import count
-from ..frontends import Model, load
+from ..frontends import Model, load, torch_dialect
 from ..ir import Diagnostic, Graph, Op
 from ..ir.diagnostics import without_cascade
 from ..legalizer import Result, legalize
 from ..legalizer.rules import repairs, spellings
 from ..verifier import Target
 from .verdict import Verdict
+from .weighing import weighed
 
 _REPAIRS = {
     "outdated": (spellings.upgrade_syntax,),
@@ -23,8 +24,6 @@ _REPAIRS = {
     "level": (repairs.move_huge_pad_out,),
 }
 """For a finding's code, the rules whose steps tell of its repair."""
-_CAUSES = ("dynamic-shape", "not-tosa", "unreadable")
-"""The findings that explain a log's message even when they are not about one op."""
 _DECIDE = "It cannot be repaired for you: decide which of the two is meant."
 
 
@@ -35,7 +34,15 @@ def alone(op: Op) -> Model:
     return Model("The op", Graph(inputs, (op,), op.outputs, names))
 
 
+def _omits_stride(op: Op) -> bool:
+    return op.attrs.get("stride") == () and isinstance(op.attrs.get("kernel"), tuple)
+
+
 def _with_repair(finding: Diagnostic, results: dict[Op, Result]) -> Diagnostic:
+    if finding.code == "attribute" and finding.op and _omits_stride(finding.op):
+        kernel = list(finding.op.attrs["kernel"])
+        advice = f"In PyTorch a pool with no stride moves by its kernel, so give the pool the stride {kernel}."
+        return replace(finding, repair=advice)
     if finding.code in ("dimension-mismatch", "result-shape", "type-conflict", "bias"):
         return replace(finding, repair=_DECIDE)
     if finding.code == "dynamic-shape":
@@ -62,6 +69,12 @@ def is_unconverted(model: Model) -> bool:
     return bool(ops) and not has_tosa and not (model.text and (model.fragment or len(ops) == 1))
 
 
+def _for_torch_mlir(finding: Diagnostic) -> Diagnostic:
+    if finding.op and finding.op.dialect in ("torch", "torch_c"):
+        return replace(finding, repair=f"Only torch-mlir converts it, with {torch_dialect.TO_TOSA}.")
+    return finding
+
+
 def _findings(model: Model, target: Target) -> Iterator[Diagnostic]:
     model = load(model, for_conversion=False)
     graph, own = model.graph, list(model.diagnostics)
@@ -74,13 +87,16 @@ def _findings(model: Model, target: Target) -> Iterator[Diagnostic]:
         dialects = " and ".join(sorted({f"`{op.dialect}`" for op in graph.ops}))
         text = f"It was never converted: it has {count(len(graph.ops), 'op')} of {dialects}, and none of TOSA."
         foreign = [Diagnostic("not-tosa", text, line=model.line, repair=foreign[0].repair)]
-    yield from foreign
+    yield from map(_for_torch_mlir, foreign)
     results: dict[Op, Result] = {}
     seen = set()
+    in_doubt = {each.line for each in own if each.code == "not-shown"}
     for each in without_cascade(verifier.check_graph(graph, target), own):
         if model.fragment and each.code == "constant-operand":
             text = "It reads a constant that is not shown, so its shapes were not checked."
             yield replace(each, code="not-checked", message=text, severity="note")
+        elif each.line in in_doubt:
+            yield each
         elif (each.op, each.code) in seen:
             yield each  # the first of its kind tells of the repair for all
         else:
@@ -92,9 +108,7 @@ def diagnose(model: Model, target: Target) -> Verdict:
     models = (model, *model.others)
     found = list(dict.fromkeys(each for one in models for each in _findings(one, target)))
     found.sort(key=lambda each: (each.code == "old-spelling", each.line or 0))
-    explained = any(each.blocks and (each.op or each.code in _CAUSES) for each in found)
-    codes = {each.code for each in found} | ({"unrecognised"} if explained else set())
-    hints = [replace(each, severity="note") if explained else each for each in model.hints if each.code not in codes]
+    if model.hints:
+        found = weighed(found, model.log_errors)
     spirv = any(is_spirv(op) for one in models for op in one.graph.ops)
-    ordered = (*found, *hints) if explained else (*hints, *found)
-    return Verdict(model, model.claiming(ordered), target, "SPIR-V TOSA" if spirv else "TOSA 1.0")
+    return Verdict(model, model.claiming(found), target, "SPIR-V TOSA" if spirv else "TOSA 1.0")

@@ -1,10 +1,12 @@
 """The repair of a whole text, and the check of whether a part of it is repaired."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from .. import verifier
 from ..errors import ConversionError
 from ..frontends import Model, load
+from ..frontends.quoted_ops import needs_no_repair
 from ..ir import Op
 from ..legalizer import Result, legalize
 from ..mlir import functions_lines
@@ -18,10 +20,17 @@ def objections(ops: Iterable[Op], result: Result) -> list[str]:
 
 
 def repaired_text(model: Model, target: Target) -> str:
-    """Every function as legal TOSA, in its own place and under its own name. Calls are inlined."""
+    """Every function as legal TOSA, in its own place and under its own name. Calls are inlined.
+
+    Of the lone ops in a log, those that need no repair are left out.
+    """
+    if all(map(needs_no_repair, (model, *model.others))):
+        raise ConversionError(f"Nothing was written. {model.diagnostics[-1].message}")
     modules: list[dict[str, Result]] = [{}]
     for each in sorted((model, *model.others), key=lambda each: each.line or 0):
-        result = legalize(load(each), target=target)
+        if needs_no_repair(each) and each.fragment:
+            continue
+        result = legalize(load(replace(each, diagnostics=()) if needs_no_repair(each) else each), target=target)
         name = each.function if each.function and not each.fragment else "main"
         if not result.ok:
             where = f"The op on line {each.line}" if each.fragment else f"The function {name}"

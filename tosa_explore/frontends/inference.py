@@ -138,7 +138,7 @@ def _may_set_a_shape(op: Op) -> bool:
 
 def _check_fit(op: Op, window: Window) -> None:
     if problem := misfit(window):
-        repair = "Use a larger input or a smaller window, or pad the input."
+        repair = 'Use padding="SAME", a smaller window or a larger input.'
         raise _Invalid(Diagnostic.at(op, "window-too-large", problem, repair=repair))
 
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from ..errors import InputError
 from ..ir import Diagnostic, Graph, Op, Type, Value, dtypes
+from .logs import Hint
 
 Shapes = Sequence[Any] | Mapping[str, Any] | None
 """One entry for each input, in order or by name. An entry is a shape, or an array or TensorSpec that has one."""
@@ -65,6 +66,11 @@ class Model:
     @property
     def from_tflite(self) -> bool:
         return bool(self.flatbuffer)
+
+    @property
+    def log_errors(self) -> list[Hint]:
+        """The hints, with who failed and where."""
+        return [each for each in self.hints if isinstance(each, Hint)]
 
     @cached_property
     def _by_line(self) -> list["Model"]:

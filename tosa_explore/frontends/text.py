@@ -2,16 +2,19 @@
 
 import os
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from ..dialects import Operand, constant_operands
 from ..errors import InputError
-from ..ir import Diagnostic, Graph, Op, Value, constant, dtypes
+from ..ir import Diagnostic, Graph
 from ..mlir import reader
 from ..mlir.scanner import SyntaxFault
-from . import logs
+from . import logs, torch_dialect
 from .custom_ops import with_custom_ops_named
+from .logs import Hint
 from .model import Model, suggestion
+from .quoted_ops import filled_in, needs_no_repair, nothing_to_repair
 
 
 def is_text(source: str) -> bool:
@@ -24,68 +27,71 @@ def is_text(source: str) -> bool:
     )
 
 
-def _certain(op: Op, index: int) -> Value | None:
-    """The one value that an operand which the fragment does not show can have, if there is only one."""
-    value, role = op.inputs[index], constant_operands(op).get(index)
-    if role is Operand.RESULT_SHAPE and op.output.type.static and value.dtype == "index":
-        return constant(list(op.output.shape), "index")
-    if value.type.dims != (1,) or not dtypes.is_numeric(value.dtype):
-        return None
-    no_shift = role is Operand.SHIFT and op.inputs[0].dtype != "i32"
-    no_zero_point = role is Operand.ZERO_POINT and value.dtype not in ("i8", "index")
-    return constant([0], value.dtype) if no_shift or no_zero_point else None
-
-
-def _filled_in(graph: Graph) -> Graph:
-    free = set(graph.inputs)
-    known = {
-        value: certain
-        for op in graph.ops
-        for index, value in enumerate(op.inputs)
-        if op.outputs and value in free and (certain := _certain(op, index))
-    }
-    inputs = tuple(value for value in graph.inputs if value not in known)
-    return replace(graph, inputs=inputs).with_ops(graph.ops, lambda value: known.get(value, value))
-
-
-def _entry(found: list[reader.Function], wanted: str | None) -> reader.Function:
-    names = [function.name for function in found]
+def _entry(found: Sequence[Model], wanted: str | None) -> Model:
+    names = [each.function for each in found]
     if wanted is not None and wanted.removeprefix("@") not in names:
         raise InputError(f"There is no function named {wanted!r}.{suggestion(wanted, names)}")
     return found[names.index(name) if (name := (wanted or "main").removeprefix("@")) in names else 0]
 
 
-def _read_or_search(text: str, name: str, fenced: bool) -> tuple[list[reader.Function], list[Diagnostic]]:
-    """The functions in a text that may be a log, and what its messages mean."""
-    try:
-        return reader.read(text), []
-    except SyntaxFault as fault:
-        is_log = logs.looks_like_a_log(text)
-        found = logs.quoted(text) if is_log or fenced else []
-        if not is_log and not found:
-            raise InputError(f"{name}, {fault}") from None
-        return found, logs.explanations(text) if is_log else []
+def _is_torch(function: reader.Function) -> bool:
+    dialects = {op.dialect for op in function.graph.ops}
+    return "torch" in dialects and "tosa" not in dialects
+
+
+def _model(function: reader.Function, name: str, text: str, hints: Sequence[Hint]) -> Model:
+    graph, doubts = filled_in(function.graph, hints) if function.fragment else (function.graph, [])
+    graph = with_custom_ops_named(graph)
+    findings = [*(each for each in function.diagnostics if not torch_dialect.is_misread(each)), *doubts]
+    is_sound = not any(each.blocks for each in findings)
+    if hints and is_sound and (idle := nothing_to_repair(graph, function.graph, hints, function.line)):
+        findings.append(idle)
+    return Model(
+        name, graph, tuple(findings), text=text, function=function.name, fragment=function.fragment, line=function.line
+    )
+
+
+def _of_functions(
+    found: Sequence[reader.Function], name: str, text: str, wanted: str | None, hints: tuple[Hint, ...] = ()
+) -> Model:
+    if not found:
+        raise InputError(f"{name}, line 1, column 1: there is no function and no op.")
+    models = [_model(each, name, text, hints) for each in found]
+    at_fault = [each for each in models if not needs_no_repair(each)]
+    entry = _entry(models if wanted else at_fault or models, wanted)
+    return replace(entry, others=() if wanted else tuple(each for each in models if each is not entry), hints=hints)
+
+
+def _without_ops(finding: Diagnostic, name: str, text: str, hints: tuple[Hint, ...] = ()) -> Model:
+    return Model(name, Graph((), (), ()), (finding,), text=text, hints=hints)
+
+
+def _of_log(text: str, name: str, wanted: str | None, hints: tuple[Hint, ...]) -> Model:
+    found = [each for each in logs.quoted(logs.without_commands(text)) if not _is_torch(each)]
+    if found:
+        return _of_functions(found, name, text, wanted, hints)
+    why = "The log quotes no whole op, other than constants and PyTorch's, so there is nothing to check or to convert."
+    return _without_ops(Diagnostic("no-op-quoted", why), name, text, hints)
+
+
+def _of_mlir(text: str, name: str, wanted: str | None) -> Model:
+    """Raises SyntaxFault for a text that is not MLIR from end to end."""
+    torch = torch_dialect.as_a_whole(text)
+    if torch and not any(each.line for each in logs.explanations(text)):
+        return _without_ops(torch, name, text)
+    return _of_functions(reader.read(logs.without_commands(text)), name, text, wanted)
 
 
 def from_text(text: str, name: str, function: str | None) -> Model:
     fenced, text = "```" in text, logs.cleaned(text)
+    with suppress(SyntaxFault):
+        return _of_mlir(text, name, function)
+    text = logs.without_prefixes(text)
     try:
-        found, hints = reader.read(text), list[Diagnostic]()
-    except SyntaxFault:
-        text = logs.without_prefixes(text)
-        found, hints = _read_or_search(text, name, fenced)
-    if not found and not hints:
-        raise InputError(f"{name}, line 1, column 1: there is no function and no op.")
-    if not found:
-        none = Diagnostic("no-op-quoted", "The log quotes no whole op, so there is nothing to check or to convert.")
-        return Model(name, Graph((), (), ()), (none,), text=text, hints=tuple(hints))
-
-    def model(each: reader.Function) -> Model:
-        graph = with_custom_ops_named(_filled_in(each.graph) if each.fragment else each.graph)
-        return Model(
-            name, graph, each.diagnostics, text=text, function=each.name, fragment=each.fragment, line=each.line
-        )
-
-    entry = _entry(found, function)
-    others = () if function else tuple(model(each) for each in found if each is not entry)
-    return replace(model(entry), others=others, hints=tuple(hints))
+        return _of_mlir(text, name, function)
+    except SyntaxFault as fault:
+        if hints := logs.explanations(text):
+            return _of_log(text, name, function, hints)
+        if fenced and (found := logs.quoted(logs.without_commands(text))):
+            return _of_functions(found, name, text, function)
+        raise InputError(f"{name}, {fault}") from None
