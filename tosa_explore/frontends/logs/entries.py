@@ -11,7 +11,10 @@ _ERROR = (
     r"|Segmentation fault|Aborted \(core|PLEASE submit a bug report|Please report issues to"
     r"|INVALID_ARGUMENT;|NOT_FOUND;|UNIMPLEMENTED;|RESOURCE_EXHAUSTED;|INTERNAL;|Unknown command line argument"
 )
-_MAY_BE_AN_ERROR = r"failed|Failed|' op |Placing on CPU|Negative dimension|Computed output size|Dynamic shapes|Can't "
+_MAY_BE_AN_ERROR = (
+    r"' op |failed (?:to legalize|with the following)|Failed to (?:compile|allocate|load)|unregistered dialect"
+    r"|Placing on CPU|not supported on the NPU|Negative dimension|Computed output size|Dynamic shapes|Can't identify"
+)
 _SURELY, _PERHAPS = re.compile(_ERROR, re.MULTILINE), re.compile(f"{_ERROR}|{_MAY_BE_AN_ERROR}", re.MULTILINE)
 _NO_MESSAGE = re.compile(r"""[ \t]*(?://|\$ |%|"\w+\.[\w.]+"\(|raise |except |print\(|#\d+ +0x)""")
 """A comment, a command, an op, or a line of a traceback."""

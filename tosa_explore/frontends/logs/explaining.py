@@ -11,12 +11,14 @@ from typing import NamedTuple
 from ...ir import Diagnostic
 from .entries import Entry, entries
 from .known import KNOWN, Known, Weight
-from .tools import TOOL_BY_SIGN, Tool, blamed
+from .tools import ANY_CONVERTER, TOOL_BY_SIGN, Tool, blamed
 
 _SIGNS_OF_A_LOG = re.compile(
     r"^(?![ \t]*//).{0,400}?(?:\berror\b|\bnote:|Error\b|Exception\b|\bTraceback\b|\bfailed\b|ERROR)", re.MULTILINE
 )
 _TOOL_SIGN = re.compile("|".join(map(re.escape, TOOL_BY_SIGN)))
+_SOURCE_OP_BELOW = re.compile(r'.*\n[ \t]*%\S{1,99} = "?(?:tfl?|torch|onnx)\.')
+"""Below an error about an op that it has just made, a converter shows the op that it made it from."""
 _NEARBY = 3000  # characters
 _CODES_THAT_OLD_FORMS_CAUSE = ("outdated", "unrecognised", "no-cause", "tool-crash")
 
@@ -52,7 +54,10 @@ class _Log:
     def running(self, entry: Entry) -> Tool | None:
         """The tool that was named last, up to the end of the error's line, or else the first that is named after."""
         before = bisect.bisect(self._signs, entry.at + len(entry.message), key=lambda sign: sign[0])
-        return self._signs[max(before - 1, 0)][1] if self._signs else None
+        if self._signs:
+            return self._signs[max(before - 1, 0)][1]
+        is_converting = entry.op_name.startswith("tosa.") and _SOURCE_OP_BELOW.match(self.text, entry.at)
+        return ANY_CONVERTER if is_converting else None
 
     def meaning(self, entry: Entry, end: int) -> _Meaning | None:
         """`end` is where the next error starts."""

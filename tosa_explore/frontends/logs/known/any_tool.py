@@ -77,7 +77,7 @@ ROWS = (
         r"|illegal operations still remain|returned non-zero exit status|in user code:|encountered when calling"
         r"|failed while converting|Failed to compile network|Vgf compiler failed|failed to add `"
         r"|failed to run translation|conversion from source -> vm failed|failed to (?:serialize|translate) executable"
-        r"|Conversion failed: Could not|Process completed with exit code|subcommand failed",
+        r"|Conversion failed: Could not|Process completed with exit code",
         "no-cause",
         "This line only says that a step failed. The error that says why is not in the log.",
         "Paste the whole log, with what the tool wrote to its standard error.",

@@ -114,6 +114,15 @@ _MLIR = (
         about=r"tosa\.custom",
     ),
     Known(
+        ANY_BACK_END,
+        LEFT_OVER,
+        "not-lowered",
+        "tosa.apply_scale is not from the model. The back end made it from a rescale, and then did not lower it.",
+        "Run tosa-to-arith with include-apply-rescale after the lowering to linalg, or upgrade the back end.",
+        Weight.CAUSE,
+        about=r"tosa\.apply_scale",
+    ),
+    Known(
         LINALG,
         LEFT_OVER,
         "tool-usage",
@@ -159,7 +168,7 @@ _MLIR = (
     ),
     Known(
         ANY_BACK_END,
-        r"'!quant\.uniform<.{0,300}' is not legal|but got '.{0,99}!quant\.uniform",
+        r"'!quant\.uniform<.{0,300}' is not legal",
         "not-lowered",
         "The tool does not take quantized types, which TFLite's converters leave in the TOSA.",
         PLAIN_INTEGERS,
@@ -170,6 +179,14 @@ _MLIR = (
         "tool-usage",
         "TOSA's lowering passes work on functions, and the command runs one on a module.",
         'Nest them: --pass-pipeline="builtin.module(func.func(tosa-to-linalg-named,tosa-to-linalg))".',
+    ),
+    Known(
+        ANY_BACK_END,
+        r"inferred input/output operand #\d+ has shape's dimension",
+        "not-lowered",
+        "The sizes in {op} do not agree. The back end may have let illegal TOSA in, such as a grouped convolution.",
+        "Give tx.verify the TOSA. If it passes, the model is not at fault: report it to the back end's makers.",
+        about=r"linalg\.",
     ),
     Known(
         ANY_BACK_END,

@@ -66,7 +66,7 @@ _TENSORFLOW = (
     ),
     Known(
         ANY_CONVERTER,
-        LEFT_OVER,
+        rf"{LEFT_OVER}|dynamic|static",
         "dynamic-shape",
         "The converter left ops behind where the height and the width are unknown. TOSA 1.0 needs both fixed.",
         _SHAPES,
@@ -98,6 +98,24 @@ _TENSORFLOW = (
         "The converter has no pattern for {op}, or its pattern declined these operands, and it does not say which.",
         _TO_LEGALIZE,
         about=_TENSORFLOWS,
+    ),
+    Known(
+        ANY_CONVERTER,
+        r"' op (?:\w+Op: |(?=.{0,200}(?:not supported|[Uu]nsupported|only support)))(?P<why>.{1,200}?)\.?$",
+        "not-legalized",
+        "The converter's pattern for {op} declined it: {why}.",
+        _TO_LEGALIZE,
+        about=_TENSORFLOWS,
+    ),
+    Known(
+        ANY_CONVERTER,
+        r"but got 'tensor<(?:[\d?]+x)*0x|cannot reshape",
+        "dynamic-shape",
+        "The converter wrote a wrong size into {op}, while it converted a {source} that has an unknown dimension.",
+        _SHAPES,
+        Weight.CAUSE,
+        about=r"tosa\.",
+        nearby=r'\A.*\n[ \t]*%\S{1,99} = "?(?P<source>tfl?\.\w+).*tensor<(?:\d+x)*\?',
     ),
     Known(
         ANY_CONVERTER,
@@ -269,6 +287,13 @@ _EXECUTORCH = (
         "tool-usage",
         "One of Arm's tools is not installed in this Python environment.",
         "Install the one that the message names: tosa-tools, ethos-u-vela or ai-ml-sdk-model-converter.",
+    ),
+    Known(
+        EXECUTORCH,
+        r"Missing out variants: .{0,200}quantized_decomposed|Could not load this library: .{0,400}quantized_ops_aot",
+        "tool-usage",
+        "The ops that quantize and dequantize stay on the CPU, and ExecuTorch's kernels for them are not loaded.",
+        "Import executorch.kernels.quantized before exporting, or build libquantized_ops_aot_lib and load that.",
     ),
     Known(
         EXECUTORCH,

@@ -340,6 +340,13 @@ _FLATBUFFERS = (
     ),
     Known(
         None,
+        r"created with newer SerLib version|TOSA file requires unsupported compatibility feature",
+        "tool-version",
+        "The flatbuffer was written by another version of Arm's serializer than this tool can read.",
+        "Upgrade the tool that reads it, such as model-converter, or write it with the tosa-tools of the same release.",
+    ),
+    Known(
+        None,
         r"TOSA graph data is invalid",
         "tool-usage",
         "The file is not a TOSA flatbuffer.",
