@@ -220,3 +220,10 @@ def test_of_several_quoted_ops_only_those_at_fault_are_repaired():
     verdict = tx.verify(f"error: one\n{LEGAL}error: two\n{negate('f32')}")
     with pytest.raises(tx.ConversionError, match="would repair nothing"):
         repaired_text(verdict.model, verdict.target)
+
+
+def test_the_workbench_opens_on_the_advice_when_no_op_is_at_fault():
+    verdict = tx.verify(log("named_op_needs_linalg_named_pass"))
+    bench = Bench(opened_at_fault(verdict), (), pick_device("cpu"), for_errors=True)
+    assert bench.state["start"] is None and "✓" not in bench.state["verdict"]
+    assert "Run tosa-to-linalg-named first" in bench.part("overview:0")

@@ -61,4 +61,4 @@ def weighed(findings: Sequence[Diagnostic], hints: Sequence[Hint]) -> list[Diagn
         if not any(each.code == hint.code for each in related):
             kept.append(_note(hint) if related else hint)
     left = filter(None, (changed.get(each, each) for each in findings))
-    return sorted((*left, *kept), key=lambda each: (not each.blocks, _line(each)))
+    return sorted((*left, *kept), key=lambda each: (not each.blocks, each.line is None, _line(each)))

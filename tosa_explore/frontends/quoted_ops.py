@@ -14,6 +14,21 @@ _DISPUTED_BY = {"zero-point": Operand.ZERO_POINT, "shift": Operand.SHIFT, "resul
 _NAMES = {Operand.ZERO_POINT: "zero point", Operand.SHIFT: "shift", Operand.RESULT_SHAPE: "shape"}
 
 
+class Complaints:
+    """What a log's errors say of the ops that it quotes."""
+
+    def __init__(self, hints: Sequence[Hint]) -> None:
+        self.any = bool(hints)
+        self.mended_by_writing = any(each.mended_by_writing for each in hints)
+        self.accept_old_forms = accepts_old_forms(hints)
+        disputes = (each for each in hints if each.code in _DISPUTED_BY)
+        self._disputed = {(name, _DISPUTED_BY[each.code]) for each in disputes for name in each.op_names}
+
+    def disputed(self, op: Op) -> set[Operand]:
+        """An error that names no op may be about any."""
+        return {role for role in _NAMES if not self._disputed.isdisjoint([(op.name, role), ("", role)])}
+
+
 def _only_legal_value(op: Op, index: int) -> Value | None:
     value, role = op.inputs[index], constant_operands(op).get(index)
     if role is Operand.RESULT_SHAPE and op.output.type.static and value.dtype == "index":
@@ -23,11 +38,6 @@ def _only_legal_value(op: Op, index: int) -> Value | None:
     no_shift = role is Operand.SHIFT and op.inputs[0].dtype != "i32"
     no_zero_point = role is Operand.ZERO_POINT and value.dtype not in ("i8", "ui8", "index")
     return constant([0], value.dtype) if no_shift or no_zero_point else None
-
-
-def _disputed(op: Op, hints: Sequence[Hint]) -> set[Operand]:
-    about_it = (each for each in hints if each.code in _DISPUTED_BY and not each.op_names.isdisjoint((op.name, "")))
-    return {_DISPUTED_BY[each.code] for each in about_it}
 
 
 def _leaves_out_a_zero_point(op: Op, disputed: Collection[Operand]) -> bool:
@@ -44,11 +54,11 @@ def _not_shown(op: Op, role: Operand) -> Diagnostic:
     return Diagnostic("not-shown", text, line=op.line, repair="Paste the whole function, with its constants.")
 
 
-def filled_in(graph: Graph, hints: Sequence[Hint]) -> tuple[Graph, list[Diagnostic]]:
+def filled_in(graph: Graph, complaints: Complaints) -> tuple[Graph, list[Diagnostic]]:
     """An operand that is not shown gets the one value that is legal, unless the log says that it may have another."""
     free, known, doubts = set(graph.inputs), {}, []
     for op in (op for op in graph.ops if op.outputs):
-        disputed, roles = _disputed(op, hints), constant_operands(op)
+        disputed, roles = complaints.disputed(op), constant_operands(op)
         if _leaves_out_a_zero_point(op, disputed):
             doubts.append(_not_shown(op, Operand.ZERO_POINT))
         for index, value in enumerate(op.inputs):
@@ -68,21 +78,22 @@ def _unseen_parameters(graph: Graph) -> Iterator[Value]:
     )
 
 
-def nothing_to_repair(graph: Graph, as_quoted: Graph, hints: Sequence[Hint], line: int) -> Diagnostic | None:
+def nothing_to_repair(graph: Graph, as_quoted: Graph, complaints: Complaints, line: int) -> Diagnostic | None:
     """A finding for quoted ops that would come out of a conversion with the same fault as they went in."""
-    if any(each.mended_by_writing for each in hints) or any(op.dialect != "tosa" for op in graph.ops):
+    if not complaints.any or complaints.mended_by_writing or any(op.dialect != "tosa" for op in graph.ops):
         return None
     found = verifier.check_graph(graph)
     faults = {each.code for each in found if each.blocks}
-    if faults - {"outdated"} or (faults and not accepts_old_forms(hints)):
+    if faults - {"outdated"} or (faults and not complaints.accept_old_forms):
         return None
     if any(each.code == "not-checked" for each in found) or any(_unseen_parameters(as_quoted)):
-        verdict = "What the log quotes breaks no rule of TOSA that can be checked from it"
+        verdict = "breaks no rule of TOSA that can be checked from it"
     elif faults:
-        verdict = "What the log quotes is legal but for its form from before TOSA 1.0, which this tool accepts"
+        verdict = "is legal but for its form from before TOSA 1.0, which this tool accepts"
     else:
-        verdict = "What the log quotes is legal TOSA 1.0"
-    return Diagnostic("nothing-to-repair", f"{verdict}, so converting it would repair nothing.", line=line)
+        verdict = "is legal TOSA 1.0"
+    text = f"What is quoted at line {line} {verdict}, so converting it would repair nothing."
+    return Diagnostic("nothing-to-repair", text)  # with no line, since no op is at fault
 
 
 def needs_no_repair(model: Model) -> bool:

@@ -14,7 +14,7 @@ from . import logs, torch_dialect
 from .custom_ops import with_custom_ops_named
 from .logs import Hint
 from .model import Model, suggestion
-from .quoted_ops import filled_in, needs_no_repair, nothing_to_repair
+from .quoted_ops import Complaints, filled_in, needs_no_repair, nothing_to_repair
 
 
 def is_text(source: str) -> bool:
@@ -39,12 +39,12 @@ def _is_torch(function: reader.Function) -> bool:
     return "torch" in dialects and "tosa" not in dialects
 
 
-def _model(function: reader.Function, name: str, text: str, hints: Sequence[Hint]) -> Model:
-    graph, doubts = filled_in(function.graph, hints) if function.fragment else (function.graph, [])
+def _model(function: reader.Function, name: str, text: str, complaints: Complaints) -> Model:
+    graph, doubts = filled_in(function.graph, complaints) if function.fragment else (function.graph, [])
     graph = with_custom_ops_named(graph)
     findings = [*(each for each in function.diagnostics if not torch_dialect.is_misread(each)), *doubts]
     is_sound = not any(each.blocks for each in findings)
-    if hints and is_sound and (idle := nothing_to_repair(graph, function.graph, hints, function.line)):
+    if is_sound and (idle := nothing_to_repair(graph, function.graph, complaints, function.line)):
         findings.append(idle)
     return Model(
         name, graph, tuple(findings), text=text, function=function.name, fragment=function.fragment, line=function.line
@@ -56,7 +56,8 @@ def _of_functions(
 ) -> Model:
     if not found:
         raise InputError(f"{name}, line 1, column 1: there is no function and no op.")
-    models = [_model(each, name, text, hints) for each in found]
+    complaints = Complaints(hints)
+    models = [_model(each, name, text, complaints) for each in found]
     at_fault = [each for each in models if not needs_no_repair(each)]
     entry = _entry(models if wanted else at_fault or models, wanted)
     return replace(entry, others=() if wanted else tuple(each for each in models if each is not entry), hints=hints)
