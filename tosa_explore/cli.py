@@ -6,16 +6,14 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
-
-import numpy as np
 
 from .api import models as api
 from .dialects.tosa.target import EXTENSIONS, PROFILES, Target
 from .display import Findings, as_json, printable
 from .errors import ExploreError, InputError
 from .frontends.decoding import read_text
+from .frontends.dumps import read_array
 from .frontends.typed_shapes import per_input, shape_from
 from .runtime import gpu_check, pick_device
 from .views.reports.report import Report
@@ -56,6 +54,9 @@ def _parser() -> argparse.ArgumentParser:
     story = command("report", "convert, compare, and write the whole story")
     story.add_argument("-o", "--out", type=Path, required=True, help="a .html, .ipynb or .json file")
     for sub in (compare, story):
+        sub.add_argument(
+            "--against", type=Path, metavar="OTHER", help="another tool's TOSA, or its tensors: .npz, .npy or a folder"
+        )
         sub.add_argument("--data", action="append", metavar="[NAME=]FILE.npy", help="an input's values; repeatable")
         sub.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
         sub.add_argument("--seed", type=int, default=0, help="for random inputs (0)")
@@ -63,14 +64,6 @@ def _parser() -> argparse.ArgumentParser:
         sub.add_argument("--input", action="append", metavar="NAME", help="start at this tensor or layer; repeatable")
         sub.add_argument("--output", action="append", metavar="NAME", help="stop at this tensor or layer; repeatable")
     return parser
-
-
-def _array(path: str) -> Any:
-    try:
-        with open(path, "rb") as file:
-            return np.lib.format.read_array(file, allow_pickle=False)  # type: ignore[no-untyped-call]
-    except (OSError, ValueError, EOFError) as error:
-        raise InputError(f"Cannot read {path} as a .npy file: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _lab(folder: Path, served: Path | None, options: Sequence[str]) -> None:
@@ -103,7 +96,7 @@ def _kernels() -> int:
 
 def _answer(arguments: argparse.Namespace) -> Findings | Report:
     shapes = per_input(arguments.shape, shape_from)
-    data = per_input(getattr(arguments, "data", None), _array)
+    data = per_input(getattr(arguments, "data", None), lambda path: read_array(Path(path)))
     source = read_text(sys.stdin.buffer, "The input") + "\n" if str(arguments.source) == "-" else arguments.source
     options = {
         "function": arguments.function,
@@ -118,9 +111,11 @@ def _answer(arguments: argparse.Namespace) -> Findings | Report:
         return verdict
     result = api.legalize(source, shapes or data, arguments.output, inputs=arguments.input, **options)
     if arguments.command == "report":
-        return api.report(result, arguments.out, inputs=data, device=arguments.device, seed=arguments.seed)
+        return api.report(
+            result, arguments.out, against=arguments.against, inputs=data, device=arguments.device, seed=arguments.seed
+        )
     if arguments.command == "compare":
-        return api.compare(result, data, arguments.device, seed=arguments.seed)
+        return api.compare(result, data, arguments.device, against=arguments.against, seed=arguments.seed)
     if arguments.out and (result.ok or arguments.partial):
         result.save(arguments.out, arguments.partial)
     elif arguments.out:

@@ -10,7 +10,8 @@ from typing import Any
 
 from .. import frontends, legalizer
 from ..comparison import Check
-from ..debugging import Case, Verdict, diagnose, is_unconverted, shrink_finding, shrink_mismatch
+from ..comparison.against import TheirCheck
+from ..debugging import Case, Verdict, diagnose, is_unconverted, shrink_finding, shrink_mismatch, their_case
 from ..errors import InputError
 from ..frontends import Model, Shapes, with_shapes
 from ..ir import Diagnostic
@@ -129,6 +130,11 @@ def _case_for_verdict(verdict: Verdict) -> Case:
 @case_for.register
 def _case_for_result(result: Result) -> Case:
     return _shrunk(_first_on_an_op(result.blockers), result.target, result.rules)
+
+
+@case_for.register
+def _case_for_their_check(check: TheirCheck) -> Case:
+    return their_case(check)
 
 
 @case_for.register

@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import comparison, files, frontends, runtime
 from ..comparison import Check
+from ..comparison.against import TheirCheck, compare_against, read_theirs
 from ..comparison.pool_forms import PoolForms, timed_forms
 from ..comparison.progress import progress_bar
 from ..debugging import Case, Verdict
@@ -107,15 +108,21 @@ def compare(
     inputs: Inputs = None,
     device: str = "auto",
     *,
+    against: Any = None,
     shapes: Shapes = None,
     outputs: Sequence[str] | None = None,
     seed: int = 0,
     progress: bool = True,
 ) -> Check:
-    """Compare a model's TOSA with TensorFlow, for the outputs and for each layer. Missing inputs are seeded random."""
+    """Compare a model's TOSA with TensorFlow, for the outputs and for each layer. Missing inputs are seeded random.
+
+    `against` takes the place of our own conversion. It is another tool's TOSA, or the tensors that a back end dumped.
+    """
     chosen = runtime.pick_device(device)
     result, given = _prepared(source, inputs, shapes, outputs)
     with progress_bar(progress) as shown:
+        if against is not None:
+            return compare_against(result, read_theirs(against, result.source), given, chosen, seed, shown)
         return comparison.compare(result, given, chosen, seed, shown)
 
 
@@ -123,6 +130,7 @@ def report(
     source: Any,
     path: StrPath,
     *,
+    against: Any = None,
     inputs: Inputs = None,
     shapes: Shapes = None,
     device: str | None = None,
@@ -130,8 +138,8 @@ def report(
 ) -> Report:
     """Convert and compare, and write the story as .html, .ipynb or .json. It works for a failed conversion too.
 
-    `inputs`, `device` and `seed` are as for tx.compare. An earlier comparison supplies those that are not given, and
-    is run again only if one of them changes.
+    `against`, `inputs`, `device` and `seed` are as for tx.compare. An earlier comparison supplies those that are not
+    given, and is run again only if one of them changes.
     """
     path = Path(os.path.expanduser(path))
     earlier = source if isinstance(source, Check) else None
@@ -141,12 +149,13 @@ def report(
     result, _ = _prepared(source, inputs, shapes, None)
     model = result.model
     files.destination(path, "A report", REPORT_SUFFIXES, model.path)  # so that it is refused before the long work
-    if not result.ok:
-        check = None
-    elif earlier is None or inputs is not None:
-        check = compare(result, inputs, device, seed=seed)
-    elif (device, seed) == (earlier.device, earlier.seed):
-        check = earlier
+    if earlier and inputs is None and against is None and (device, seed) == (earlier.device, earlier.seed):
+        check = earlier if result.ok or isinstance(earlier, TheirCheck) else None
     else:
-        check = compare(result, list(earlier.given), device, seed=seed)
+        if earlier and inputs is None:
+            inputs = list(earlier.given)
+        if against is None and isinstance(earlier, TheirCheck):
+            against = earlier.theirs
+        can_compare = result.ok or against is not None
+        check = compare(result, inputs, device, against=against, seed=seed) if can_compare else None
     return save_report(Report.of(result, check, seed), path, just_read=not isinstance(source, Findings))

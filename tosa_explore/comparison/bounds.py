@@ -74,10 +74,12 @@ def _sizes(op: Op, arrays: Sequence[Array]) -> list[Array | None]:
 
 
 def _multiplied_errors(op: Op, arrays: Sequence[Array], errors: Sequence[Bound]) -> Iterator[Array]:
-    """What the error of each operand becomes in an op that is linear in it."""
+    """What the error of each operand becomes in an op that is linear in it. A bias multiplies nothing."""
+    floats = [index for index, value in enumerate(op.inputs) if dtypes.is_float(value.dtype)]
     for index, error in enumerate(errors):
         if error is not None:
-            sizes = _sizes(op, arrays)
+            factors = floats[:2] if index in floats[:2] else []
+            sizes = [size if place in factors else None for place, size in enumerate(_sizes(op, arrays))]
             yield _on(op, arrays, [*sizes[:index], error, *sizes[index + 1 :]])[0]
 
 

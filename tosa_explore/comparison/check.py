@@ -1,11 +1,12 @@
 """What `tx.compare` returns."""
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
 from ..display import Findings, Summary, Table, count, device_text, number, still_of, widget_of
-from ..ir import Array, Diagnostic, Type
+from ..ir import Array, Diagnostic, Op, Type
 from ..legalizer import Result
 from .layers import LayerCheck
 
@@ -17,6 +18,13 @@ class Reference(StrEnum):
     TFLITE = "the TFLite interpreter"
     SOURCE = "the source"
     """Some of the source's ops were TOSA already, and ran in this runtime."""
+
+    @classmethod
+    def of(cls, ops: Iterable[Op]) -> "Reference":
+        dialects = {op.dialect for op in ops}
+        if dialects - {"tf", "tfl"}:
+            return cls.SOURCE
+        return cls.TFLITE if "tfl" in dialects else cls.TENSORFLOW
 
 
 @dataclass(frozen=True)
@@ -69,10 +77,18 @@ class Check(Findings):
         return device_text(self.device, self.device_model)
 
     @property
+    def subject(self) -> str:
+        return f"TOSA on {self.device_text}"
+
+    @property
+    def checked(self) -> str:
+        return count(len(self.layers), "layer")
+
+    @property
     def headline(self) -> str:
         """It says "agrees" alone only if every layer and every output does."""
-        differs = f"TOSA on {self.device_text} differs from {self.reference} in"
-        layers = count(len(self.layers), "layer")
+        differs = f"{self.subject} differs from {self.reference} in"
+        layers = self.checked
         outputs = count(sum(1 for each in self.outputs if each.differing), "output")
         if self.has("nothing-to-compare"):
             return "There was nothing to compare, because no step changed what is computed."
@@ -85,7 +101,7 @@ class Check(Findings):
         if self.has("drift"):
             excuse = "but no more than the source itself moves under rounding. No layer is past its bound."
             return f"{differs} {outputs}, {excuse}"
-        agrees = f"TOSA on {self.device_text} agrees with {self.reference} in {layers}"
+        agrees = f"{self.subject} agrees with {self.reference} in {layers}"
         if self.has("nan-differs"):
             return f"{agrees}, except in max pool windows that hold NaN or -inf."
         return f"{agrees}."

@@ -1,9 +1,9 @@
 """What a comparison finds in one layer."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from ..display import number
 from ..ir import Array, Op
@@ -69,9 +69,16 @@ class LayerCheck:
         }
 
 
-def by_layer(checks: Sequence[LayerCheck]) -> tuple[LayerCheck, ...]:
+def name_of_layers(ops: Iterable[Op]) -> str:
+    return " + ".join(dict.fromkeys(op.layer or f"line {op.line}" for op in ops if op.layer or op.line))
+
+
+Row = TypeVar("Row", bound=LayerCheck)
+
+
+def by_layer(checks: Sequence[Row]) -> tuple[Row, ...]:
     """One row for each layer: its worst op in isolation, and the errors at its last."""
-    groups: dict[str, list[LayerCheck]] = {}
+    groups: dict[str, list[Row]] = {}
     for check in checks:
         groups[check.layer] = [*groups.pop(check.layer, ()), check]  # a layer stands where it ends
     rows = []

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import reference
-from ..dialects import UNSIGNED, WIDEN, has_reference
+from ..dialects import UNSIGNED, WIDEN, has_reference, is_channels_first
 from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
 from ..legalizer import Step
@@ -20,7 +20,7 @@ from .alignment import Checkpoint, align
 from .bounds import Bound, bounds, undefined_maxima
 from .check import Reference
 from .detail import detail
-from .layers import LayerCheck
+from .layers import LayerCheck, name_of_layers
 from .measure import Difference, measure, scale
 from .outputs import FarElements, far_elements, tolerance
 from .progress import Progress, ignored
@@ -73,6 +73,11 @@ def _ops_to_run(source: Graph) -> list[Op]:
     return [*source.needed_for([*source.outputs, *conditions]), *assertions]
 
 
+def stopped_at(op: Op, error: ConversionError) -> Diagnostic:
+    repair = "If the inputs are the cause, give ones that suit the model."
+    return Diagnostic.at(op, "not-compared", f"The comparison stops here. {error}", repair=repair)
+
+
 class Lockstep:
     def __init__(
         self,
@@ -85,12 +90,9 @@ class Lockstep:
     ) -> None:
         self.source, self.device, self.precision = source, device, precision
         self.ops = _ops_to_run(source)
-        dialects = {op.dialect for op in self.ops}
-        self.reference = Reference.TFLITE if "tfl" in dialects else Reference.TENSORFLOW
-        if dialects - {"tf", "tfl"}:
-            self.reference = Reference.SOURCE
+        self.reference = Reference.of(self.ops)
         self.expected = dict(zip(source.inputs, inputs))
-        if "tf" in dialects:
+        if any(op.dialect == "tf" for op in self.ops):
             reference.tensorflow()  # so that importing it is not timed
         needed = replace(source, ops=source.needed_for(source.outputs))
         self.checkpoints = align(needed, final, steps, skipped=precision.narrowed)
@@ -128,9 +130,7 @@ class Lockstep:
                 done += work[op]
                 progress(done / total)
         except ConversionError as error:
-            repair = "If the inputs are the cause, give ones that suit the model."
-            text = f"The comparison stops here. {error}"
-            self.findings.append(Diagnostic.at(op, "not-compared", text, repair=repair))
+            self.findings.append(stopped_at(op, error))
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:
@@ -141,7 +141,7 @@ class Lockstep:
         self.seconds[name] += time.perf_counter() - start
 
     def _advance(self, op: Op, dying: Sequence[Value]) -> None:
-        arrays = [self.expected[value] if value.data is None else value.data for value in op.inputs]
+        arrays = op.operands(self.expected)
         if op.name == "tf.Assert":
             if not all(condition.all() for condition in arrays):
                 raise ConversionError("This assertion fails, so TensorFlow raises an error and the TOSA does not.")
@@ -180,7 +180,7 @@ class Lockstep:
         excuse: Array | None,
     ) -> None:
         device, dtype = self.device, point.target.dtype  # an output's may be a carrier of the source's type
-        layer = " + ".join(dict.fromkeys(op.layer or f"line {op.line}" for op in group if op.layer or op.line))
+        layer = name_of_layers(group)
 
         def downloaded(tensor: Any) -> Array:
             return device.download(tensor, dtype).astype(expected.dtype, copy=False)
@@ -191,8 +191,7 @@ class Lockstep:
         if difference.mismatches:
             limit = allowing_for_subnormals(limit, group, value, expected, alone)
             difference = measure(expected, alone, limit, excuse)
-        channels_first = any(str(op.attrs.get("data_format")).startswith("NC") for op in group)
-        spread = detail(expected, alone, difference.index, channels_first) if difference.error else None
+        spread = detail(expected, alone, difference.index, is_channels_first(group)) if difference.error else None
         del alone
         layer_error = measure(expected, downloaded(unbroken[point.target])).error if unbroken else difference.error
         self._keep_within_layer(layer, point, unbroken, layer_error > 0)
@@ -257,12 +256,7 @@ class Lockstep:
 
 def _findings(layer: str, op: Op, found: Difference, size: int, against: Reference) -> Iterator[Diagnostic]:
     if found.mismatches:
-        allowed = f"may differ by {found.bound:.3g}" if found.bound else "must be equal"
-        text = (
-            f"{found.mismatches:,} of {size:,} elements differ. At {list(found.index)} {against} has "
-            f"{found.expected:.9g} and TOSA has {found.got:.9g}; they {allowed}."
-        )
-        yield Diagnostic("mismatch", text, op, layer, op.line)
+        yield Diagnostic("mismatch", found.in_words(size, against, "TOSA"), op, layer, op.line)
     if found.excused:
         text = (
             f"Windows that hold NaN, or only -inf, differ: {found.excused:,} of {size:,}. TOSA's closest mode, IGNORE, "

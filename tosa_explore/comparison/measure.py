@@ -24,6 +24,13 @@ class Difference:
     got: float = 0.0
     bound: float = 0.0
 
+    def in_words(self, size: int, reference: str, other: str) -> str:
+        allowed = f"may differ by {self.bound:.3g}" if self.bound else "must be equal"
+        return (
+            f"{self.mismatches:,} of {size:,} elements differ. At {list(self.index)} {reference} has "
+            f"{self.expected:.9g} and {other} has {self.got:.9g}; they {allowed}."
+        )
+
 
 def gaps(expected: Array, got: Array) -> Array:
     """Absolute differences, with equal infinities and NaN against NaN counting as none."""

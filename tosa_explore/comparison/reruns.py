@@ -108,7 +108,7 @@ def reruns(source: Graph, inputs: Sequence[Array], precision: Precision) -> Iter
         live = dict(zip(source.inputs, inputs))
         try:
             for op, dying in last_uses(source.needed_for(source.outputs), source.outputs).items():
-                arrays = [live[value] if value.data is None else value.data for value in op.inputs]
+                arrays = op.operands(live)
                 with np.errstate(all="ignore"):
                     live.update(zip(op.outputs, _rounded_otherwise(op, arrays, precision, nudges)))
                 for value in dying:

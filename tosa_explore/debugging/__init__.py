@@ -4,6 +4,7 @@ from .case import Case
 from .diagnosis import diagnose, is_unconverted
 from .repairing import objections, repaired_text
 from .shrinking import shrink_finding, shrink_mismatch
+from .their_case import their_case
 from .verdict import Verdict
 
 __all__ = [
@@ -15,4 +16,5 @@ __all__ = [
     "repaired_text",
     "shrink_finding",
     "shrink_mismatch",
+    "their_case",
 ]

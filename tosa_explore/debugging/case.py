@@ -1,6 +1,6 @@
 """What `tx.shrink` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from .. import files
@@ -20,6 +20,9 @@ class Case:
     finding: Diagnostic
     source: Path | None = None
     """The file that it was cut from."""
+    results: dict[str, Array] = field(default_factory=dict)
+    """For another tool's layer: what the source gives, as "expected", and what theirs gave, as "got"."""
+    theirs: Path | None = None
 
     def to_mlir(self) -> str:
         """The failing op in a function of its own, under a comment that says how it fails."""
@@ -29,8 +32,9 @@ class Case:
 
     def save(self, path: StrPath) -> Path:
         """Write the MLIR, and the inputs beside it as a .npz file."""
-        files.destination(path, "MLIR", MLIR_SUFFIXES, self.source)
-        inputs = files.arrays_output(Path(path).with_suffix(".npz"), self.inputs)
+        for read in (self.source, self.theirs):
+            files.destination(path, "MLIR", MLIR_SUFFIXES, read)
+        inputs = files.arrays_output(Path(path).with_suffix(".npz"), self.inputs | self.results)
         return files.save(files.text_output(path, [self.to_mlir()]), "MLIR", MLIR_SUFFIXES, self.source, [inputs])
 
     def __repr__(self) -> str:

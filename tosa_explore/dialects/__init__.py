@@ -27,7 +27,7 @@ from .lookup import (
 from .rows import Error, LastBit, Trait
 from .spellings import as_current
 from .tosa.row import Operand
-from .windows import MalformedWindow, Window
+from .windows import MalformedWindow, Window, is_channels_first
 
 __all__ = [
     "ROWS",
@@ -46,6 +46,7 @@ __all__ = [
     "declare_pure",
     "has",
     "has_reference",
+    "is_channels_first",
     "is_control_flow",
     "is_pure_tf",
     "is_tensor_list",

@@ -1,6 +1,6 @@
 """Reads the geometry of a pool or convolution, in either dialect, from its attributes and shapes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -56,6 +56,10 @@ class Window:
             return {"out_pad": tuple(out_pad), "stride": self.each("stride")}
         own = "kernel" if self.kind in POOLS else "dilation"
         return {own: self.each(own), "pad": self.pads, "stride": self.each("stride")}
+
+
+def is_channels_first(ops: Iterable[Op]) -> bool:
+    return any(str(op.attrs.get("data_format")).startswith("NC") for op in ops)
 
 
 def pools_channels(op: Op) -> bool:

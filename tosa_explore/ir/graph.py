@@ -163,6 +163,10 @@ class Op:
         """Another op that does part of this one's work, and so has the same origin."""
         return Op(name, tuple(inputs), tuple(outputs), attrs or {}, self.layer, self.line, self.from_text)
 
+    def operands(self, arrays: Mapping[Value, Array]) -> list[Array]:
+        """An array for each input: a constant's own, and else the one given."""
+        return [arrays[value] if value.data is None else value.data for value in self.inputs]
+
     def reading(self, lookup: Callable[[Value], Value]) -> Self:
         """This op with each input swapped for `lookup(input)`."""
         inputs = tuple(map(lookup, self.inputs))

@@ -7,11 +7,13 @@ from enum import StrEnum
 from functools import cached_property
 
 from ...comparison import LayerCheck
+from ...comparison.against.structure import is_main
 from ...dialects import LastBit, Trait, has, is_window, row_of
 from ...ir import Diagnostic, Graph, Op, Type, Value
 from ...legalizer import Step
 from ..reports.report import Report
 from .grouping import grouped
+from .their_steps import as_result
 
 _OUTPUT_COPY = re.compile(r"Identity(_\d+)?")
 """The layer of the op with which TensorFlow hands back an output."""
@@ -28,6 +30,8 @@ class Status(StrEnum):
     UNCHECKED = "not checked"
     REPAIRED = "repaired"
     CONVERTED = "converted"
+    AGREES = "agrees"
+    """Another tool's conversion of it does."""
     LEGAL = "legal"
     """It was TOSA already, and no step changed it."""
     END = ""
@@ -54,6 +58,8 @@ class Layer:
     repaired: list[Diagnostic] = field(default_factory=list)
     """What was wrong with its text, and no longer is."""
     check: LayerCheck | None = None
+    is_theirs: bool = False
+    """Whether another tool converted it."""
 
     @cached_property
     def kind(self) -> str:
@@ -77,6 +83,8 @@ class Layer:
             return Status.DIFFERS
         if self.end:
             return Status.END if self.gives and self.gives.static else Status.WAITING
+        if self.is_theirs:
+            return Status.AGREES if self.check else Status.UNCHECKED
         values = (value for op in self.final_ops for value in (*op.inputs, *op.outputs))
         if any(op.dialect not in ("tosa", "tx") for op in self.final_ops) or not all(v.type.static for v in values):
             return Status.WAITING
@@ -125,7 +133,7 @@ class Network:
     """`layers` are in the order in which they run, from the inputs to the outputs."""
 
     def __init__(self, report: Report) -> None:
-        self.report, self.result = report, report.result
+        self.report, self.result = report, as_result(report.against) if report.against else report.result
         self.layers: list[Layer] = []
         self.loose: list[Diagnostic] = []
         """The findings that are about no one layer."""
@@ -139,12 +147,13 @@ class Network:
             self._owners[op.identity].final_ops.append(op)
         self._add_findings()
         for check in report.check.layers if report.check else ():
-            for layer in {self._owners[op.identity] for op in check.ops}:
+            only_at_its_end = report.against and check.ok and len({op.layer for op in check.ops if is_main(op)}) > 1
+            for layer in {self._owners[op.identity] for op in (check.ops[-1:] if only_at_its_end else check.ops)}:
                 if not layer.check or check.isolated.share >= layer.check.isolated.share:
                     layer.check = check
 
     def _layer(self, name: str, gives: Type | None, end: str = "") -> Layer:
-        self.layers.append(Layer(name, len(self.layers), gives, end))
+        self.layers.append(Layer(name, len(self.layers), gives, end, is_theirs=self.report.against is not None))
         return self.layers[-1]
 
     def _add_layers(self, graph: Graph) -> None:

@@ -22,6 +22,7 @@ _STATUS = {
     Status.UNCHECKED: ("waiting", "?"),
     Status.REPAIRED: ("repaired", "◆"),
     Status.CONVERTED: ("converted", "✓"),
+    Status.AGREES: ("converted", "✓"),
     Status.LEGAL: ("converted", "✓"),
     Status.END: ("end", ""),
 }

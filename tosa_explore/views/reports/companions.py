@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import files
+from ...comparison.against import Theirs
 from ...files import Output, whole_model
 from ...frontends import Model
 from ...mlir import module_lines
@@ -25,10 +26,22 @@ class Again:
     """The file that holds the user's inputs, if there were any."""
     options: Mapping[str, Any] = field(default_factory=dict)
     """Which part of the file to read."""
+    against: str = ""
+    """The Python for another tool's TOSA or tensors."""
 
 
 def _is_as_it_was_read(model: Model) -> bool:
     return model.path is not None and model.path.is_file() and model.path.read_bytes() == model.flatbuffer
+
+
+def _theirs(theirs: Theirs, path: Path) -> tuple[Output, str]:
+    """A copy of what was compared with the source, and the Python that reads it."""
+    if theirs.model:
+        copy = path.with_suffix(".against.mlir")
+        return files.text_output(copy, [theirs.model.text, "\n"]), ascii(copy.name)
+    copy = path.with_suffix(".against.npz")
+    code = f"list(np.load({copy.name!a}).values())" if theirs.graph.outputs else ascii(copy.name)
+    return files.arrays_output(copy, {value.name: array for value, array in theirs.dumped.items()}), code
 
 
 def for_running_again(report: Report, path: Path, just_read: bool) -> tuple[Again, list[Output]]:
@@ -56,4 +69,8 @@ def for_running_again(report: Report, path: Path, just_read: bool) -> tuple[Agai
         data = path.with_suffix(".inputs.npz")
         companions.append(files.arrays_output(data, arrays))
         again = replace(again, files=(*again.files, data.name), inputs=data.name)
+    if report.against:
+        copy_of_theirs, code = _theirs(report.against.theirs, path)
+        companions.append(copy_of_theirs)
+        again = replace(again, files=(*again.files, copy_of_theirs.path.name), against=code)
     return again, companions

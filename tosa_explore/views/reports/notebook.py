@@ -68,12 +68,10 @@ def _opening(report: Report, again: Again) -> str:
     if own := [rule.name for rule in report.result.rules if rule.is_users]:
         lines.append("# Define your own rules above, or import them.")
         part += f", rules=[{', '.join(name if name.isidentifier() else 'your_rule' for name in own)}]"
-    return "\n".join([*lines, f"result = tx.legalize(source{_options(report)}{part})", "result"])
+    return "\n".join([*lines, f"result = tx.legalize(source{_options(report)}{part})"])
 
 
-def _tell(report: Report, again: Again, heading: Callable[[str], None], code: Callable[..., None]) -> None:
-    heading("Run all cells to get the live workbench.")
-    code(_opening(report, again), _text(report.result.summary()))
+def _tell_our_steps(report: Report, heading: Callable[[str], None], code: Callable[..., None]) -> None:
     code("result.map()", _still(map_still(Network(Report(report.result, None, None, report.seed)))))
     if report.verdict:
         heading("## What was wrong with the source")
@@ -83,12 +81,22 @@ def _tell(report: Report, again: Again, heading: Callable[[str], None], code: Ca
         layer = f", layer={step.layer!a}" if step.layer else ""
         code(f"result.picture(rule={step.rule!a}{layer})", _still(scene))
     code("result.explore()")
+
+
+def _tell(report: Report, again: Again, heading: Callable[[str], None], code: Callable[..., None]) -> None:
+    heading("Run all cells to get the live workbench.")
+    if report.against:
+        code(_opening(report, again))
+    else:
+        code(f"{_opening(report, again)}\nresult", _text(report.result.summary()))
+        _tell_our_steps(report, heading, code)
     if report.check and report.compared:
         heading("## Comparison")
         chart = _still(comparison_chart(report.check, worst_layer(report.check)))
         inputs = f"dict(np.load({again.inputs!a})), " if again.inputs else ""
+        against = f"against={again.against}, " if again.against else ""
         code(
-            f"check = tx.compare(result, {inputs}seed={report.seed})\ndisplay(check, check.picture())",
+            f"check = tx.compare(result, {inputs}{against}seed={report.seed})\ndisplay(check, check.picture())",
             _text(report.check.summary()),
             chart,
         )

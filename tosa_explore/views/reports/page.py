@@ -9,7 +9,7 @@ from hashlib import sha256
 from html import escape
 from urllib.parse import quote
 
-from ...display import Table, text_html
+from ...display import Summary, Table, text_html
 from ...runtime import pick_device
 from ..network.layers import Layer, Status
 from ..network.shading import status_shade
@@ -32,7 +32,7 @@ def _layer(bench: Bench, layer: Layer, parts: Mapping[str, str]) -> str:
     window = ""
     if layer.status in (Status.BLOCKED, Status.DIFFERS, Status.REPAIRED):
         key = bench.state["steps"][state["step"]]["window"] if state["step"] is not None else None
-        window = parts.get(key or state["tabs"]["Window"], "")
+        window = parts.get(state["tabs"]["Both windows"] or key or state["tabs"]["Window"], "")
     anchor = f"layer={quote(layer.name, errors='replace')}"
     return (
         f'<section id="{anchor}"><h3><a href="#{anchor}">{text_html(layer.name)}</a> '
@@ -47,7 +47,8 @@ def _story(bench: Bench, parts: Mapping[str, str]) -> Iterator[str]:
     yield f"<h1>{verdict_html(report)}</h1>"
     loose = set(bench.network.loose)
     of_layers = [each for each in report.diagnostics if each not in loose]
-    yield replace(report.result.summary(), diagnostics=of_layers).html(None, headed=False)
+    summary = Summary(report.ok, report.headline, ()) if report.against else report.result.summary()
+    yield replace(summary, diagnostics=of_layers).html(None, headed=False)
     yield bench.panels.loose_findings()
     yield f"<h2>The network</h2>{svg(map_still(bench.network, headed=False))}"
     if report.check and report.compared:

@@ -7,6 +7,7 @@ from importlib import metadata
 from typing import Any
 
 from ...comparison import Check
+from ...comparison.against import TheirCheck
 from ...debugging import Verdict, diagnose, objections
 from ...display import count, printable
 from ...ir import Diagnostic
@@ -35,9 +36,16 @@ class Report:
 
     @classmethod
     def of(cls, result: Result, check: Check | None = None, seed: int = 0) -> "Report":
+        if isinstance(check, TheirCheck):
+            return cls(result, None, check, seed)
         model = result.model
         verdict = diagnose(model.as_read, result.target) if model.text and model.function and model.as_read else None
         return cls(result, verdict, check, seed)
+
+    @property
+    def against(self) -> TheirCheck | None:
+        """The comparison, if it is of another tool's conversion. Ours is then not on show."""
+        return self.check if isinstance(self.check, TheirCheck) else None
 
     @property
     def compared(self) -> bool:
@@ -68,6 +76,8 @@ class Report:
 
     @property
     def headline(self) -> str:
+        if self.against:
+            return self.against.headline
         sentences = [self.result.headline]
         if self.check:
             sentences.append(self.check.headline)

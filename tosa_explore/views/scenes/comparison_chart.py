@@ -1,12 +1,14 @@
 """The chart of a comparison: the error of each layer, and for one layer where its errors lie and how large they are."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from ...comparison import Check, LayerCheck, Reference
+from ...comparison.against import TheirLayer
 from ...comparison.detail import Detail
 from ...display import count, number
 from .scene import Box, Line, Scene, Shape, Text, flow, stack, words
+from .two_windows import two_windows
 
 _LEFT, _PLOT, _HEIGHT = 56, 920, 84
 
@@ -84,7 +86,9 @@ def _histogram(detail: Detail) -> Scene:
 
 
 def worst_layer(found: Check) -> int:
-    return max(range(len(found.layers)), key=lambda index: found.layers[index].isolated.share, default=0)
+    """The first that differs, or else the one that is nearest to its bound."""
+    shares = [each.isolated.share if each.ok else math.inf for each in found.layers]
+    return shares.index(max(shares)) if shares else 0
 
 
 def worst_sentence(check: LayerCheck, reference: str) -> str:
@@ -100,6 +104,12 @@ def worst_sentence(check: LayerCheck, reference: str) -> str:
     return f"{apart}Worst element{inner}, {list(worst.index)}: {values}; {allowed}."
 
 
+def _cause(check: LayerCheck) -> Iterator[Scene]:
+    if isinstance(check, TheirLayer) and check.fault:
+        yield words(check.fault.sentence, bold=True)
+        yield from (stack(words(title, size=13), flow(*grids)) for title, grids in two_windows(check.fault))
+
+
 def comparison_chart(found: Check, selected: int) -> Scene:
     headline = words(found.headline, size=15, bold=True, colour="good" if found.ok else "bad")
     if not found.layers:
@@ -112,7 +122,7 @@ def comparison_chart(found: Check, selected: int) -> Scene:
     drifts = [each.accumulated / (each.scale or 1) for each in found.layers]
     return stack(
         headline,
-        words(f"One run: {times}.", size=13, colour="muted"),
+        words(f"One run: {times}." if times else "", size=13, colour="muted"),
         _bars(
             "Isolated error of each layer, as a share of its bound",
             found,
@@ -130,5 +140,6 @@ def comparison_chart(found: Check, selected: int) -> Scene:
         _layer_names(found),
         words(check.label, size=14, bold=True),
         words(worst_sentence(check, found.reference)),
+        *_cause(check),
         flow(_heat_map(check.detail), _histogram(check.detail)) if check.detail else Scene(),
     )

@@ -19,7 +19,7 @@ from IPython.display import display
 
 from ... import comparison, frontends
 from ...comparison.progress import Progress
-from ...debugging import diagnose, repaired_text, shrink_finding, shrink_mismatch
+from ...debugging import diagnose, repaired_text, shrink_finding, shrink_mismatch, their_case
 from ...display import code_html, error_html
 from ...errors import InputError
 from ...frontends import Model, Shapes, with_shapes
@@ -187,7 +187,9 @@ class Workbench(anywidget.AnyWidget):
         assert self._bench
         layer, result = self._bench.network.layers[index], self._bench.report.result
         finding = next(each for each in layer.findings if each.blocks and each.op)
-        if finding.code != "mismatch":
+        if against := self._bench.report.against:
+            case = their_case(against, layer.plain_ops)
+        elif finding.code != "mismatch":
             case = shrink_finding(finding, result.target, result.rules)
         elif layer.check and layer.check.operands:
             case = shrink_mismatch(dict(layer.check.operands), result.rules, self._device)
@@ -244,6 +246,6 @@ def _actions(report: Report) -> list[tuple[str, str]]:
     """The buttons of the header."""
     result = report.result
     actions = [("compare", "Compare")] if result.ok and not report.check else []
-    if result.graph.outputs:
+    if result.graph.outputs and not report.against:
         actions.append(("download", "Download the TOSA" if result.ok else "Download the partial graph"))
     return actions

@@ -13,7 +13,7 @@ from ..network.shading import COLOURS, shading
 from ..reports.report import Report
 from ..scenes.network_map import Map, first_map
 from ..svg_painter import tiles
-from .panels import Panels
+from .panels import Panels, fault_in
 from .values import Values, layer_window, step_window
 
 _TILE = 500  # pixels
@@ -62,7 +62,9 @@ class Bench:
         first = self.panels.first_steps.get(layer, 0)
         ranked = (("blocker",), ("repair",), ("window", "quantization", "own"), ("lowering",), ("housekeeping",))
         opening = (index for topics in ranked for index, step in enumerate(layer.steps, first) if step.topic in topics)
+        fault = fault_in(layer)
         tabs = {
+            "Both windows": f"both:{layer.index}" if fault and fault.windows else None,
             "Window": self._window_key(layer_window(layer)),
             "Values": f"values:{layer.index}" if self.values.has_sides(layer) else None,
             "Step IR": None,
@@ -95,6 +97,12 @@ class Bench:
         telling += [layer for layer in layers if not layer.end and layer_window(layer)]
         return next((layer.index for layer in (*telling, *(each for each in layers if not each.end))), None)
 
+    def _first_tab(self) -> str:
+        start = self._first_layer()
+        if start is not None and (fault := fault_in(self.network.layers[start])) and fault.windows:
+            return "Both windows"
+        return "Values" if self._for_errors else "Window"
+
     @cached_property
     def state(self) -> dict[str, Any]:
         layers, blocks = self.network.layers, Map.of_blocks(self.network.layers)
@@ -107,7 +115,7 @@ class Bench:
             "verdict": verdict_html(self.report),
             "maps": {name: _map_state(shown, layers) for name, shown in maps.items()},
             "map": "blocks" if first_map(layers, blocks) is blocks else "layers",
-            "tab": "Values" if self._for_errors else "Window",
+            "tab": self._first_tab(),
             "compared": self.report.compared,
             "colour": "error" if self._for_errors and self.report.ok else "status",
             "layers": [self._layer_state(layer) for layer in layers],
@@ -130,6 +138,8 @@ class Bench:
                 return panels.layer_ir(layers[index])
             case "spirv":
                 return panels.spirv(layers[index])
+            case "both":
+                return panels.both_windows(layers[index])
             case "window":
                 return self.values.window(list(self._windows)[index], place)
             case "values":

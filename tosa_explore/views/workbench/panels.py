@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
+from ...comparison.against import Fault, TheirLayer
 from ...comparison.probing import is_runnable
 from ...dialects import is_window
 from ...display import count, number, text_html
@@ -16,6 +17,7 @@ from ..scenes.comparison_chart import worst_sentence
 from ..scenes.network_map import shape_text
 from ..scenes.op_graph import op_graph
 from ..scenes.scene import Scene
+from ..scenes.two_windows import two_windows
 from ..svg_painter import svg
 from .diffs import diff_lines, source_lines, step_diff
 
@@ -29,6 +31,10 @@ def figures(scenes: Iterable[Scene]) -> str:
 def button(label: str, action: str, title: str = "") -> str:
     """For what needs a kernel. A report hides it."""
     return f'<button class="tx-live" data-do="{action}" title="{title}">{label}</button>'
+
+
+def fault_in(layer: Layer) -> Fault | None:
+    return layer.check.fault if isinstance(layer.check, TheirLayer) else None
 
 
 def is_minor(step: Step) -> bool:
@@ -60,6 +66,11 @@ class Panels:
     def first_steps(self) -> dict[Layer, int]:
         """Where each layer's steps start among the network's."""
         return {layer: index for index, (layer, _) in reversed(list(enumerate(self.network.steps)))}
+
+    @cached_property
+    def _their_lines(self) -> list[str]:
+        model = self.report.against and self.report.against.theirs.model
+        return model.text.split("\n") if model else []
 
     def source(self, line: int | None) -> str:
         return source_lines(self._lines, line, self._guilty)
@@ -99,6 +110,8 @@ class Panels:
         was_repaired = layer.status in (Status.REPAIRED, Status.CONVERTED, Status.DIFFERS)
         html += "".join(finding_html(each, was_repaired) for each in layer.repaired if each.code != "not-tosa")
         line = next((each.line for each in (*layer.findings, *layer.repaired) if each.blocks), None)
+        if (fault := fault_in(layer)) and fault.op:
+            html += source_lines(self._their_lines, fault.op.line, [fault.op.line])
         return html + self.source(line)
 
     def error(self, layer: Layer) -> str:
@@ -152,6 +165,15 @@ class Panels:
             f'<p>{text_html(step.explanation)}</p><div class="tx-why"><div class="tx-rewrite">'
             f"<span>before</span><div>{before}</div><span>after</span><div>{after}</div></div>"
             f'<p class="tx-muted">{text_html(step.lesson)}</p></div>{run}'
+        )
+
+    @staticmethod
+    def both_windows(layer: Layer) -> str:
+        fault = fault_in(layer)
+        return (
+            "".join(f"<h4>{text_html(words)}</h4>{figures(grids)}" for words, grids in two_windows(fault))
+            if fault
+            else ""
         )
 
     def step_ir(self, index: int) -> str:

@@ -6,9 +6,11 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ...comparison import Check, Probe, Reference
+from ...comparison.against import TheirCheck
+from ...comparison.layers import name_of_layers
 from ...comparison.measure import gaps
 from ...comparison.probing import Sides
-from ...dialects import as_current, is_window, window_of
+from ...dialects import as_current, is_channels_first, is_window, window_of
 from ...display import device_text, number, text_html
 from ...errors import ExploreError
 from ...geometry import axis_names
@@ -27,6 +29,10 @@ from ..svg_painter import svg
 from .panels import figures, is_minor
 
 _REFERENCES = {"tf": "TensorFlow", "tfl": "LiteRT"}
+
+
+def _reference_of(op: Op) -> str:
+    return _REFERENCES.get(op.dialect, Reference.SOURCE.value.capitalize())
 
 
 def _within(chosen: Sequence[int], default: Sequence[int], shape: Sequence[int]) -> Index:
@@ -65,7 +71,7 @@ def _sides_html(titles: tuple[str, str], sides: Sides, ops: Sequence[Op], chosen
     expected, got = (np.atleast_2d(each) for each in sides)
     if not expected.size:
         return ""
-    names, axes = _axis_names(expected.ndim, any(str(op.attrs.get("data_format")).startswith("NC") for op in ops))
+    names, axes = _axis_names(expected.ndim, is_channels_first(ops))
     index = _within(chosen or _most_telling(expected, got), [0] * expected.ndim, expected.shape)
     values = (f"{title} has {array[index].item():.9g}" for title, array in zip(titles, (expected, got)))
     return (
@@ -107,7 +113,7 @@ def layer_window(layer: Layer) -> Op | None:
 
 class Values:
     def __init__(self, network: Network, given: Sequence[Array | None], seed: int, device: Device) -> None:
-        self.network, self.probe = network, Probe(network.result, given, seed, device)
+        self.network, self.probe = network, Probe(network.report.result, given, seed, device)
         self._inputs = "your inputs" if any(each is not None for each in given) else "a random input"
         self._layer_sides = lru_cache(1)(self.probe.layer)
         self._step_sides = lru_cache(1)(self.probe.step)
@@ -159,7 +165,7 @@ class Values:
     @cached_property
     def _leaving(self) -> set[Value]:
         """The values that another layer reads, or that the model gives."""
-        found = set(self.network.result.source.outputs)
+        found = set(self.network.report.result.source.outputs)
         for layer in self.network.layers:
             made = {value for op in layer.plain_ops for value in op.outputs}
             found.update(value for op in layer.plain_ops for value in op.inputs if value not in made)
@@ -178,14 +184,27 @@ class Values:
 
     @staticmethod
     def has_sides(layer: Layer) -> bool:
-        return layer.status in (Status.CONVERTED, Status.REPAIRED, Status.DIFFERS) and not layer.end
+        return layer.status in (Status.CONVERTED, Status.REPAIRED, Status.DIFFERS, Status.AGREES) and not layer.end
+
+    def _their_layer(self, check: TheirCheck, layer: Layer, chosen: Sequence[int]) -> str:
+        if not (match := check.match_of(layer.plain_ops)):
+            return "<p>No tensor of theirs was matched with this layer.</p>"
+        sides = check.sides(match, self.probe.values, self.probe.device)
+        reference, last = _reference_of(match.ops[-1]), text_html(name_of_layers(match.ops[-1:]))
+        return (
+            f"{_sides_html((reference, 'Theirs'), sides, match.ops, chosen)}"
+            f'<p class="tx-muted">This is the result of {last}, on {self._inputs}. '
+            "Both sides started from the same values of the layers before it.</p>"
+        )
 
     def layer(self, layer: Layer, chosen: Sequence[int] = ()) -> str:
+        if against := self.network.report.against:
+            return self._their_layer(against, layer, chosen)
         last, values = self._checked_values(layer)
         if not values:
             return "<p>This layer leaves nothing for the TOSA to compute.</p>"
         sides = self._layer_sides(tuple(values))
-        reference = _REFERENCES.get(last.plain_ops[-1].dialect, Reference.SOURCE.value.capitalize())
+        reference = _reference_of(last.plain_ops[-1])
         device = device_text(self.probe.device.name, self.probe.device.model)
         merged = f" It was merged with {text_html(last.name)}, whose result this is." if last is not layer else ""
         return (

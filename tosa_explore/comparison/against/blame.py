@@ -1,0 +1,135 @@
+"""For a layer of theirs that differs: the op at fault, the cause, and the two windows."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...dialects import is_window, window_of
+from ...display import count
+from ...errors import ExploreError
+from ...frontends import Model, load
+from ...ir import Array, Graph, Op, Value
+from ...legalizer import Rule, legalize
+from ...runtime import Device, execute
+from ...windows.excerpts import Excerpt, excerpt, output_shape
+from .agreement import Standard, difference
+from .ledger import Match
+from .structure import main_op, read_from_outside
+from .suspects import Suspect, culprits, mendings, usual_suspects, with_faults
+from .theirs import Theirs
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Where a layer of another tool's went wrong."""
+
+    op: Op | None
+    """Theirs. It is the one before the layer if they have no op for it, and None if only their tensors are known."""
+    place: str
+    """In words."""
+    cause: str = ""
+    """A few words, such as "rounding". It is empty unless the fault was reproduced."""
+    sentence: str = ""
+    layer: str = ""
+    """Where the cause lies, among several layers."""
+    windows: tuple[Excerpt, ...] = field(default=(), repr=False)
+    """The source's and theirs, at the worst element."""
+
+    def to_dict(self) -> dict[str, Any]:
+        op, line = (self.op.name, self.op.line) if self.op else (None, None)
+        return {"op": op, "line": line, "cause": self.cause or None}
+
+
+def _place(op: Op | None, match: Match, theirs: Theirs) -> str:
+    if theirs.dumped:
+        return f"the tensor {match.form.theirs.name!r}"
+    if op:
+        return f"its {op.name} on line {op.line}"
+    maker = theirs.producers.get(match.form.theirs)
+    return f"the result of its {maker.name} on line {maker.line}" if maker else "its input"
+
+
+def _counterpart(suspect: Suspect, ours: Sequence[Op], theirs: Sequence[Op]) -> Op | None:
+    own, twins = ([op for op in ops if op.name == suspect.op.name] for ops in (ours, theirs))
+    if len(own) == len(twins):
+        return twins[own.index(suspect.op)]
+    return twins[-1] if twins and suspect.cause != "missing activation" else main_op(theirs)
+
+
+def _window(ops: Sequence[Op], arrays: Mapping[Value, Array], match: Match) -> Excerpt | None:
+    """That of the one window op among these, if it gives the layer's shape."""
+    windows, value, index = [*filter(is_window, ops)], match.form.source, match.difference.index
+    if len(windows) != 1 or windows[0].output.shape != value.shape:
+        return None
+    [op] = windows
+    if output_shape(op) != value.shape or window_of(op).channels_first:
+        index = (index[0], *index[2:], index[1])
+    return excerpt(op, op.operands(arrays), index)
+
+
+def _windows(match: Match, their_ops: Sequence[Op], arrays: Mapping[Value, Array]) -> tuple[Excerpt, ...]:
+    both = (_window(match.ops, arrays, match), _window(their_ops, arrays, match))
+    return (both[0], both[1]) if both[0] and both[1] else ()
+
+
+def _mended(match: Match, standard: Standard, device: Device) -> list[Suspect]:
+    form, ops = match.form, match.their_ops
+
+    def mends(graph: Graph) -> bool:
+        got = form.decoded(execute(graph, [match.arrays[value] for value in graph.inputs], device)[0])
+        return not difference(standard, match.ops, match.arrays, form, got).mismatches
+
+    suspects = [suspect for op in ops for suspect in mendings(op)]
+    return culprits(Graph(read_from_outside(ops), ops, (form.theirs,)), suspects, mends)
+
+
+class _Reproduction:
+    """Our own conversion of their layer, in which their fault is planted."""
+
+    def __init__(self, match: Match, standard: Standard, rules: Sequence[Rule], device: Device) -> None:
+        self.match, self.standard, self.device = match, standard, device
+        source = Graph(read_from_outside(match.ops), match.ops, (match.form.source,), ("output",))
+        self.ours = legalize(load(Model("The layer", source)), rules)
+        self.arrays = [match.arrays[value] for value in source.inputs]
+
+    def run(self, graph: Graph) -> list[Array]:
+        return execute(graph, self.ours.carried(self.arrays), self.device)
+
+    def gives_theirs(self, graph: Graph) -> bool:
+        match, form = self.match, self.match.form
+        theirs = form.decoded(match.arrays[form.theirs])
+        live = {**match.arrays, form.source: self.run(graph)[0].astype(theirs.dtype)}
+        return not difference(self.standard, match.ops, live, form, theirs).mismatches
+
+    def culprits(self) -> list[Suspect]:
+        graph = self.ours.graph
+        with suppress(ExploreError):  # our conversion cannot be run on these values either
+            if self.ours.ok and not self.gives_theirs(graph):
+                return culprits(graph, usual_suspects(graph.ops, self.match.their_ops), self.gives_theirs)
+        return []
+
+    def windows(self, found: Sequence[Suspect]) -> tuple[Excerpt, ...]:
+        wrong = with_faults(self.ours.graph, found)
+        read = tuple(op.inputs[0] for op in wrong.ops if is_window(op))
+        arrays = dict(zip(read, self.run(replace(wrong, outputs=read))))
+        return _windows(self.match, wrong.ops, {**self.match.arrays, **arrays})
+
+
+def fault_of(match: Match, theirs: Theirs, standard: Standard, rules: Sequence[Rule], device: Device) -> Fault:
+    windows = _windows(match, match.their_ops, match.arrays)
+    op = main_op(match.their_ops)
+    if found := _mended(match, standard, device):
+        op = found[0].op
+    elif found := (reproduction := _Reproduction(match, standard, rules, device)).culprits():
+        op = _counterpart(found[0], reproduction.ours.graph.ops, match.their_ops)
+        windows = windows or reproduction.windows(found)
+    fault = Fault(op or theirs.producers.get(match.form.theirs), _place(op, match, theirs), windows=windows)
+    if not found:
+        return fault
+    first, *others = found
+    if others:
+        return replace(
+            fault, cause=first.cause, sentence=f"{first.sentence} So it is in {count(len(others), 'more op')}."
+        )
+    return replace(fault, cause=first.cause, sentence=first.sentence, layer=first.op.layer)

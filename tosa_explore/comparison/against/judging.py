@@ -1,0 +1,236 @@
+"""Compares another tool's conversion with its source, and says what the outcome means."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ... import verifier
+from ...dialects import is_channels_first
+from ...display import count, number
+from ...errors import ConversionError, InputError
+from ...ir import Array, Diagnostic, Graph, Op, Value, dtypes
+from ...legalizer import Result
+from ...legalizer.precision import Precision
+from ...runtime import Device, last_uses
+from ...runtime.feeds import sample_inputs
+from ..check import OutputCheck, Reference
+from ..detail import detail
+from ..layers import by_layer, name_of_layers
+from ..measure import measure, scale
+from ..outputs import FarElements, far_elements, seek_evidence
+from ..progress import Progress, ignored
+from ..reruns import reruns
+from .agreement import Standard
+from .blame import fault_of
+from .check import TheirCheck, TheirLayer
+from .feeding import as_they_read_it, dumped_inputs, ways_to_feed
+from .forms import Form
+from .ledger import Ledger, Match, run_into
+from .matching import match_all
+from .structure import is_heavy, main_op, read_from_outside
+from .tensors import Tensors
+from .theirs import Theirs, folded
+
+_MOST_NAMED = 4  # layers
+_DRIFT = 0.05  # of an output's elements; if more are far, rounding is not tried as the excuse
+
+
+def _short_name(ops: Sequence[Op]) -> str:
+    """TensorFlow hands back an output through an op of its own, which is no layer of the user's."""
+    named = [op for op in ops if op.name != "tf.Identity"] or ops
+    if len({op.layer or op.line for op in named}) > _MOST_NAMED:
+        return f"{name_of_layers(named[:1])} to {name_of_layers(named[-1:])}"
+    return name_of_layers(named)
+
+
+class _Attempt:
+    """The matches when their inputs are fed in one way."""
+
+    def __init__(
+        self,
+        source: Graph,
+        theirs: Theirs,
+        arrays: Sequence[Array],
+        fed: Sequence[Form],
+        device: Device,
+        progress: Progress,
+    ) -> None:
+        inputs, standard = dict(zip(source.inputs, arrays)), Standard.of(source, theirs)
+        tensors = Tensors(theirs, {form.theirs: form.encoded(inputs[form.source]) for form in fed}, device)
+        if standard.quantized:
+            fed = [as_they_read_it(form, inputs[form.source], tensors) for form in fed]
+        self.order = [form.source.name for form in fed]
+        self.inputs = inputs | {form.source: form.decoded(tensors.arrays[form.theirs]) for form in fed}
+        """Rounded as they round them."""
+        self.ledger = Ledger(source, tensors, standard, self.inputs, fed)
+        self.stops = match_all(self.ledger, progress)
+
+    @property
+    def faults(self) -> int:
+        matches = self.ledger.matches
+        unmatched = [value for value in self.ledger.source.outputs if value not in matches and value.data is None]
+        return len(unmatched) + sum(1 for match in matches.values() if match.difference.mismatches)
+
+
+def _end_to_end(source: Graph, inputs: Mapping[Value, Array]) -> Iterator[tuple[Value, Array]]:
+    live = dict(inputs)
+    yield from live.items()
+    yield from ((value, value.data) for value in source.outputs if value.data is not None)
+    try:
+        for op, dying in last_uses(source.ops).items():
+            run_into(live, op)
+            yield from ((value, live[value]) for value in op.outputs)
+            for value in dying:
+                del live[value]
+    except ConversionError:
+        return  # the walk has met it too, and says so
+
+
+def _is_explained(graph: Graph, inputs: Sequence[Array], far: Mapping[Value, FarElements]) -> bool:
+    if any(elements.places.size > max(_DRIFT * value.size, 1) for value, elements in far.items()):
+        return False
+    seek_evidence(far, reruns(graph, inputs, Precision()))
+    return not any(elements.unexplained.size for elements in far.values())
+
+
+def _excused_if_it_drifts(match: Match, standard: Standard) -> None:
+    """Over several float layers with no match between them, rounding can grow."""
+    value, heavy = match.form.source, [op for op in match.ops if is_heavy(op)]
+    if len(heavy) > 1 and not standard.quantized and any(dtypes.is_float(op.output.dtype) for op in heavy):
+        graph = Graph(read_from_outside(match.ops), match.ops, (value,))
+        got = match.form.decoded(match.arrays[match.form.theirs])
+        far = far_elements(value, match.arrays[value], got, standard.deep_share)
+        if not far or _is_explained(graph, [match.arrays[each] for each in graph.inputs], {value: far}):
+            match.difference, match.arrays = replace(match.difference, mismatches=0, share=1), {}
+
+
+class _Judge:
+    def __init__(self, result: Result, attempt: _Attempt, device: Device) -> None:
+        self.result, self.ledger, self.inputs, self.device = result, attempt.ledger, attempt.inputs, device
+        self.theirs, self.source, self.stops = self.ledger.theirs, self.ledger.source, attempt.stops
+        self.reference = Reference.of(self.source.ops)
+        self.findings: list[Diagnostic] = []
+        self.layers: list[TheirLayer] = []
+        self.outputs: dict[Value, OutputCheck] = {}
+        self.far: dict[Value, FarElements] = {}
+
+    def note(self, code: str, text: str) -> None:
+        self.findings.append(Diagnostic(code, text, severity="note"))
+
+    def _layer(self, match: Match, drift: float, size: float) -> TheirLayer:
+        form, found, ops = match.form, match.difference, match.ops
+        is_exact = not dtypes.is_float(form.source.dtype)
+        row = TheirLayer(_short_name(ops), ops, found.error, found, is_exact, drift, size)
+        if not found.mismatches:
+            return row
+        fault = fault_of(match, self.theirs, self.ledger.standard, self.result.rules, self.device)
+        if sum(map(is_heavy, ops)) > 1 and (own := tuple(op for op in ops if fault.layer and op.layer == fault.layer)):
+            row = replace(row, layer=fault.layer, ops=own)
+        numbers = found.in_words(form.source.size, self.reference, "theirs")
+        text = f"{self.theirs.name} goes wrong at {fault.place}. {fault.sentence} {numbers}".replace("  ", " ")
+        main = main_op(row.ops) or ops[-1]
+        self.findings.append(Diagnostic("mismatch", text, main, row.layer, main.line))
+        got = form.decoded(match.arrays[form.theirs])
+        return replace(
+            row, detail=detail(match.arrays[form.source], got, found.index, is_channels_first(ops)), fault=fault
+        )
+
+    def measure_layers(self) -> None:
+        ledger, names = self.ledger, dict(zip(self.source.outputs, self.source.output_names))
+        for value, expected in _end_to_end(self.source, self.inputs):
+            if not (match := ledger.matches.get(value)) or not match.ops:
+                continue
+            got = match.form.decoded(ledger.tensors.end_to_end[match.form.theirs])
+            drift, size = measure(expected, got).error, scale(expected)
+            if match.difference.mismatches:
+                _excused_if_it_drifts(match, ledger.standard)
+            self.layers.append(self._layer(match, drift, size))
+            if value in names:
+                if drift and (far := far_elements(value, expected, got, ledger.standard.deep_share)):
+                    self.far[value] = far
+                differing = self.far[value].places.size if value in self.far else 0
+                self.outputs[value] = OutputCheck(names[value], value.type, drift, size, differing)
+
+    def judge_outputs(self) -> None:
+        """When every layer is right alone, outputs that are far apart have only their roundings to blame."""
+        if not self.far or any(each.blocks for each in self.findings):
+            return
+        errors = (f"{self.outputs[value].name!r} by up to {number(self.outputs[value].error)}" for value in self.far)
+        text = f"End to end, the outputs differ: {', '.join(errors)}."
+        if self.ledger.standard.quantized:
+            self.note("quantized", f"{text} The errors of quantizing add up, and no one layer is past its bound.")
+        elif _is_explained(self.source, [self.inputs[value] for value in self.source.inputs], self.far):
+            self.note("drift", f"{text} The source moves as much when it is run again with other rounding.")
+        else:
+            text += " No layer is past its bound, but other rounding does not move the source that far."
+            self.findings.append(Diagnostic("output-differs", text))
+
+    def _unmatched_output(self, value: Value, name: str) -> None:
+        ledger, theirs = self.ledger, self.theirs
+        if not theirs.dumped or theirs.graph.outputs:
+            types = ", ".join(str(each.type) for each in theirs.graph.outputs)
+            text = f"The source's output {name!r} is {value.type}, and none of theirs can be that: {types}."
+            self.findings.append(Diagnostic("not-compared", text))
+            return
+        left = [op for op in self.source.needed_for([value]) if op not in ledger.settled]
+        sizes = {each.size for op in left for each in op.outputs}
+        strays = [each.name for each in theirs.dumped if each not in ledger.claimed and each.size in sizes]
+        text = f"Nothing in the dump matches the output {name!r}, nor any layer from {name_of_layers(left[:1])} on."
+        if strays or not self.layers:
+            text += f" These tensors could be theirs, and are far off: {', '.join(strays[:5])}." if strays else ""
+            repair = "Check that the inputs are those of the dump, and name each tensor after its layer."
+            self.findings.append(Diagnostic("not-compared", text, repair=repair))
+        else:
+            self.note("not-dumped", text)
+
+    def tell_what_was_left(self) -> None:
+        ledger = self.ledger
+        for op, error in ledger.tensors.stopped.items():
+            self.findings.append(Diagnostic("not-compared", f"Their TOSA stops on line {op.line}. {error}"))
+        self.findings += self.stops
+        if not self.stops and not ledger.tensors.stopped:
+            for value, name in dict(zip(self.source.outputs, self.source.output_names)).items():
+                if value not in self.outputs:
+                    self._unmatched_output(value, name)
+        if broken := [each for each in verifier.check_graph(self.theirs.graph) if each.blocks]:
+            text = f"Their TOSA breaks {count(len(broken), 'rule')} of TOSA 1.0, which tx.verify lists."
+            self.note("not-legal", f"{text} The first is on line {broken[0].line}: {broken[0].message}")
+
+
+def compare_against(
+    result: Result, theirs: Theirs, given: Sequence[Any], device: Device, seed: int = 0, progress: Progress = ignored
+) -> TheirCheck:
+    """`result` gives only the source and the user's rules. It need not have converted."""
+    if faults := [each for each in result.model.diagnostics if each.blocks]:
+        raise InputError(f"{result.model.name} cannot be run, so nothing can be compared with it. {faults[0]}")
+    source = folded(result.source)
+    if theirs.dumped:
+        given = dumped_inputs(source, theirs, given)
+    arrays = sample_inputs(result.source, given, seed)
+    attempts = (_Attempt(source, theirs, arrays, way, device, progress) for way in ways_to_feed(source, theirs))
+    best = first = next(attempts)
+    while best.faults and (other := next(attempts, None)):
+        best = min(best, other, key=lambda attempt: attempt.faults)
+    judge = _Judge(result, best, device)
+    judge.measure_layers()
+    judge.tell_what_was_left()
+    judge.judge_outputs()
+    if best.order != first.order:
+        names = ", ".join(map(repr, best.order))
+        judge.note(
+            "input-order", f"Their inputs were given {names}, in that order, because more layers agree that way."
+        )
+    places = {value: place for place, op in enumerate(source.ops) for value in op.outputs}
+    return TheirCheck(
+        device.name,
+        result.model.claiming(judge.findings),
+        layers=by_layer(judge.layers),
+        outputs=tuple(judge.outputs.values()),
+        device_model=device.model,
+        reference=judge.reference,
+        result=result,
+        given=tuple(given),
+        seed=seed,
+        theirs=theirs,
+        matches=tuple(sorted(best.ledger.matches.values(), key=lambda match: places.get(match.form.source, -1))),
+    )

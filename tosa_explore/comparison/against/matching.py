@@ -1,0 +1,143 @@
+"""Walks through the source, and finds the tensor of theirs that goes with each of its values."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from ...dialects import Trait, has
+from ...errors import ConversionError
+from ...ir import Diagnostic, Op, Value, dtypes
+from ..lockstep import stopped_at
+from ..measure import Difference
+from ..progress import Progress
+from .forms import Form
+from .ledger import NEAR_CODES, Ledger, only_rounds_otherwise
+from .structure import is_heavy, is_main, variables
+from .tensors import RELATED, Likeness, is_telling
+from .theirs import plain_name
+from .wrong_tensors import WrongTensors
+
+_STUCK_AFTER, _GUESSING_AFTER = 3, 5  # heavy ops in a row with no match
+_STUCK_AFTER_ANY = 40  # ops of any kind
+_MOST_JUDGED = 6  # of their tensors, for one of the source's
+
+
+class _Gap(NamedTuple):
+    """The longest way back from a value to a match."""
+
+    heavy_ops: int = 0
+    ops: int = 0
+
+
+class _Walk:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger, self.wrong = ledger, WrongTensors(ledger)
+        self.gaps: dict[Value, _Gap] = {}
+        """For each value that has been sought."""
+
+    def _belongs_later(self, likeness: Likeness) -> bool:
+        """Whether a bias, a scale or an activation after the value makes it at least as like their tensor."""
+        ledger, (distance, form) = self.ledger, likeness
+        later = (each for each in ledger.tail(form.source) if each.dtype == form.source.dtype)
+        return any(ledger.tensors.distance(ledger.array(each), form) <= 1.1 * distance for each in later)
+
+    def _candidates(self, value: Value, ops: Sequence[Op]) -> Iterator[Form]:
+        """A tensor with few distinct numbers could equal another by chance, so it must stand in the right place too."""
+        ledger, array = self.ledger, self.ledger.array(value)
+        only_rearranges = has(ops[-1], Trait.MOVES) and value.size == variables(ops[-1])[0].size
+        allowed = None if is_telling(array) else ledger.nearby(ops)
+        found = ledger.like(value, array, ops)
+        for likeness in sorted(found, key=lambda each: (each.distance, each.form.theirs in ledger.claimed)):
+            form = likeness.form
+            is_in_place = allowed is None or form.theirs in allowed
+            if is_in_place and (form.moves_nothing or not only_rearranges) and not self._belongs_later(likeness):
+                yield form
+
+    def _agrees(self, form: Form, ops: Sequence[Op], found: Difference) -> None:
+        if sum(map(is_main, ops)) < 2 or not self.wrong.blame_one_of(ops, agreed=form):
+            self.ledger.record(form, ops, found)
+
+    def _seek(self, value: Value) -> bool:
+        """A tensor that agrees, or else one whose codes are only rounded in another way."""
+        ledger, ops, near = self.ledger, self.ledger.since_matches(value), None
+        for form in islice(self._candidates(value, ops), _MOST_JUDGED):
+            found = ledger.judged(form, ops)
+            if not found.mismatches:
+                self._agrees(form, ops, found)
+                return True
+            if not near and only_rounds_otherwise(value, found) and form.theirs not in ledger.claimed:
+                near = form
+        if near and np.ptp(ledger.array(value).astype(int)) > 16 * NEAR_CODES:
+            self.wrong.blame(near)
+            return True
+        return False
+
+    def _output_forms(self, value: Value) -> list[Form]:
+        """Their outputs that could be this one, the likeliest first. An output's layout is that of its shape."""
+        ledger, graph = self.ledger, self.ledger.theirs.graph
+        place, tensors = ledger.source.outputs.index(value), graph.outputs or ledger.tensors.of_size(value.size)
+        names = dict(zip(tensors, graph.output_names or [each.name for each in tensors]))
+        forms = ledger.forms(value, tensors)
+        orders = {form.theirs: form.order for form in reversed(forms)}
+
+        def is_named(form: Form) -> bool:
+            wanted = plain_name(ledger.source.output_names[place])
+            return plain_name(names[form.theirs]) == wanted or ledger.has_its_name(form)
+
+        def rank(form: Form) -> tuple[bool, float, bool, bool, int]:
+            unlikeness, moved = min(ledger.unlikeness(form), RELATED), abs(tensors.index(form.theirs) - place)
+            return form.theirs in ledger.claimed, unlikeness, not is_named(form), not form.shape_fits, moved
+
+        forms = [form for form in forms if form.order == orders[form.theirs]]
+        return sorted((form for form in forms if graph.outputs or is_named(form) or rank(form)[1] < RELATED), key=rank)
+
+    def _settle_output(self, value: Value) -> None:
+        """An output is held against one of theirs, whatever agrees with it on the way there."""
+        ops, forms = self.ledger.since_matches(value), self._output_forms(value)
+        for form in forms:
+            if not (found := self.ledger.judged(form, ops)).mismatches:
+                self._agrees(form, ops, found)
+                return
+        if not self.wrong.blame_one_of(ops) and forms:
+            self.wrong.blame(forms[0])
+
+    def visit(self, op: Op, value: Value) -> None:
+        ledger = self.ledger
+        before = [_Gap(), *(self.gaps[each] for each in op.inputs if each in self.gaps and each not in ledger.matches)]
+        heavy_ops, ops = (max(counts) for counts in zip(*before))
+        gap = self.gaps[value] = _Gap(heavy_ops + 1 if is_heavy(op) else heavy_ops, ops + 1)
+        if not ledger.array(value).size or value.dtype in dtypes.PARTS:
+            return
+        if value in ledger.source.outputs:
+            self._settle_output(value)
+            return
+        if ledger.tensors.of_size(value.size) and self._seek(value):
+            return
+        if (is_heavy(op) and gap.heavy_ops >= _STUCK_AFTER) or not gap.ops % _STUCK_AFTER_ANY:
+            open_ops = ledger.since_matches(value)
+            may_guess = gap.heavy_ops >= _GUESSING_AFTER and ledger.theirs.model
+            if not self.wrong.blame_one_of(open_ops) and may_guess and (form := self.wrong.in_its_place(open_ops)):
+                self.wrong.blame(form)
+
+
+def match_all(ledger: Ledger, progress: Progress) -> list[Diagnostic]:
+    """Fills the ledger. There is a finding if the source cannot be run to its end."""
+    values = [(op, value) for op in ledger.source.ops for value in op.outputs]
+    places = {value: place for place, (_, value) in enumerate(values)}
+    walk, place, furthest = _Walk(ledger), 0, 0
+    while place < len(values):
+        op, value = values[place]
+        try:
+            if value not in ledger.matches and value not in walk.gaps:
+                walk.visit(op, value)
+        except ConversionError as error:
+            return [stopped_at(op, error)]
+        for outdated in ledger.outdated:
+            walk.gaps.pop(outdated, None)
+        place = min([place + 1, *(places[each] for each in ledger.outdated)])
+        ledger.outdated.clear()
+        furthest = max(furthest, place)
+        progress(furthest / len(values))
+    return []

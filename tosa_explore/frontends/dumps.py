@@ -1,0 +1,73 @@
+"""Tensors that a back end dumped: a mapping, a list, a .npz or .npy file, or a folder of .npy files."""
+
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import InputError
+from ..ir import Array, dtypes
+from ..limits import MAX_FILE_BYTES
+from .model import naturally
+from .text import is_text
+
+
+class Dump(NamedTuple):
+    arrays: dict[str, Array]
+    only_outputs: bool = False
+    path: Path | None = None
+
+
+def read_array(path: Path | zipfile.Path) -> Array:
+    try:
+        with path.open("rb") as file:
+            return np.asarray(np.lib.format.read_array(file, allow_pickle=False))  # type: ignore[no-untyped-call]
+    except (OSError, ValueError, EOFError, MemoryError) as error:
+        raise InputError(f"Cannot read {path} as a .npy file: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _read_archive(path: Path) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
+                raise InputError(f"{path} holds more than the limit of {MAX_FILE_BYTES >> 30} GiB.")
+            return {name.removesuffix(".npy"): read_array(zipfile.Path(archive, name)) for name in archive.namelist()}
+    except (OSError, zipfile.BadZipFile) as error:
+        raise InputError(f"Cannot read {path} as a .npz file: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _from_path(path: Path) -> Dump | None:
+    if path.suffix.lower() == ".npz":
+        return Dump(_read_archive(path), path=path.resolve())
+    if path.suffix.lower() == ".npy":
+        return Dump({path.stem: read_array(path)}, True, path.resolve())
+    files = sorted(path.glob("[!.]*.npy"), key=lambda file: naturally(file.name)) if path.is_dir() else []
+    return Dump({file.stem: read_array(file) for file in files}, path=path.resolve()) if files else None
+
+
+def _numbers(name: str, tensor: Any) -> Array:
+    try:
+        array = np.asarray(tensor)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"The dumped tensor {name!r} is not an array: {error}") from error
+    if array.dtype.kind == "c" or not dtypes.is_numeric(dtypes.from_name(array.dtype.name)):
+        raise InputError(f"The dumped tensor {name!r} must hold real numbers, not {array.dtype}.")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def read_dump(source: Any) -> Dump | None:
+    """None if the source is something else."""
+    found = None
+    if isinstance(source, Mapping):
+        found = Dump({str(name): tensor for name, tensor in source.items()})
+    elif isinstance(source, list | tuple) or hasattr(source, "__array__"):
+        tensors = source if isinstance(source, list | tuple) else [source]
+        found = Dump({f"output {index}": tensor for index, tensor in enumerate(tensors)}, only_outputs=True)
+    elif isinstance(source, os.PathLike) or (isinstance(source, str) and not is_text(source)):
+        found = _from_path(Path(os.path.expanduser(source)))
+    if found and not found.arrays:
+        raise InputError("There is no tensor in what `against` gives.")
+    return found and found._replace(arrays={name: _numbers(name, each) for name, each in found.arrays.items()})
