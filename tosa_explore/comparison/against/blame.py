@@ -5,17 +5,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...dialects import is_window, window_of
+from ...dialects import is_channels_first, is_window
 from ...display import count
 from ...errors import ExploreError
 from ...frontends import Model, load
 from ...ir import Array, Graph, Op, Value
 from ...legalizer import Rule, legalize
 from ...runtime import Device, execute
-from ...windows.excerpts import Excerpt, excerpt, output_shape
+from ...windows.excerpts import Excerpt, excerpt
 from .agreement import Standard, difference
 from .ledger import Match
-from .structure import main_op, read_from_outside
+from .structure import main_op, read_from_outside, variables
 from .suspects import Suspect, culprits, mendings, usual_suspects, with_faults
 from .theirs import Theirs
 
@@ -60,17 +60,14 @@ def _counterpart(suspect: Suspect, ours: Sequence[Op], theirs: Sequence[Op]) -> 
 def _window(ops: Sequence[Op], arrays: Mapping[Value, Array], match: Match) -> Excerpt | None:
     """That of the one window op among these, if it gives the layer's shape."""
     windows, value, index = [*filter(is_window, ops)], match.form.source, match.difference.index
-    if len(windows) != 1 or windows[0].output.shape != value.shape:
+    is_first = is_channels_first(match.ops) and value.rank > 2
+    shape = (value.shape[0], *value.shape[2:], value.shape[1]) if is_first else value.shape
+    if len(windows) != 1 or windows[0].output.shape != shape:
         return None
     [op] = windows
-    if output_shape(op) != value.shape or window_of(op).channels_first:
+    if is_first:
         index = (index[0], *index[2:], index[1])
     return excerpt(op, op.operands(arrays), index)
-
-
-def _windows(match: Match, their_ops: Sequence[Op], arrays: Mapping[Value, Array]) -> tuple[Excerpt, ...]:
-    both = (_window(match.ops, arrays, match), _window(their_ops, arrays, match))
-    return (both[0], both[1]) if both[0] and both[1] else ()
 
 
 def _mended(match: Match, standard: Standard, device: Device) -> list[Suspect]:
@@ -90,11 +87,11 @@ class _Reproduction:
     def __init__(self, match: Match, standard: Standard, rules: Sequence[Rule], device: Device) -> None:
         self.match, self.standard, self.device = match, standard, device
         source = Graph(read_from_outside(match.ops), match.ops, (match.form.source,), ("output",))
-        self.ours = legalize(load(Model("The layer", source)), rules)
+        self.result = legalize(load(Model("The layer", source)), rules)
         self.arrays = [match.arrays[value] for value in source.inputs]
 
     def run(self, graph: Graph) -> list[Array]:
-        return execute(graph, self.ours.carried(self.arrays), self.device)
+        return execute(graph, self.result.carried(self.arrays), self.device)
 
     def gives_theirs(self, graph: Graph) -> bool:
         match, form = self.match, self.match.form
@@ -103,27 +100,31 @@ class _Reproduction:
         return not difference(self.standard, match.ops, live, form, theirs).mismatches
 
     def culprits(self) -> list[Suspect]:
-        graph = self.ours.graph
+        graph = self.result.graph
         with suppress(ExploreError):  # our conversion cannot be run on these values either
-            if self.ours.ok and not self.gives_theirs(graph):
+            if self.result.ok and not self.gives_theirs(graph):
                 return culprits(graph, usual_suspects(graph.ops, self.match.their_ops), self.gives_theirs)
         return []
 
-    def windows(self, found: Sequence[Suspect]) -> tuple[Excerpt, ...]:
-        wrong = with_faults(self.ours.graph, found)
-        read = tuple(op.inputs[0] for op in wrong.ops if is_window(op))
-        arrays = dict(zip(read, self.run(replace(wrong, outputs=read))))
-        return _windows(self.match, wrong.ops, {**self.match.arrays, **arrays})
+    def window(self, planted: Sequence[Suspect] = ()) -> Excerpt | None:
+        """With no fault planted it is the source's window, in the numbers that TOSA has for it."""
+        graph = with_faults(self.result.graph, planted)
+        read = tuple(value for op in graph.ops if is_window(op) for value in variables(op))
+        with suppress(ExploreError):
+            return _window(graph.ops, dict(zip(read, self.run(replace(graph, outputs=read)))), self.match)
+        return None
 
 
 def fault_of(match: Match, theirs: Theirs, standard: Standard, rules: Sequence[Rule], device: Device) -> Fault:
-    windows = _windows(match, match.their_ops, match.arrays)
-    op = main_op(match.their_ops)
+    op, ours = main_op(match.their_ops), _Reproduction(match, standard, rules, device)
+    their_window = _window(match.their_ops, match.arrays, match)
     if found := _mended(match, standard, device):
         op = found[0].op
-    elif found := (reproduction := _Reproduction(match, standard, rules, device)).culprits():
-        op = _counterpart(found[0], reproduction.ours.graph.ops, match.their_ops)
-        windows = windows or reproduction.windows(found)
+    elif found := ours.culprits():
+        op = _counterpart(found[0], ours.result.graph.ops, match.their_ops)
+        their_window = their_window or ours.window(found)
+    right_window = ours.window() if their_window and ours.result.ok else None
+    windows = (right_window, their_window) if right_window and their_window else ()
     fault = Fault(op or theirs.producers.get(match.form.theirs), _place(op, match, theirs), windows=windows)
     if not found:
         return fault

@@ -1,7 +1,9 @@
 """The matches that have been made so far, and the source's values as they follow from those."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from ...errors import ConversionError
 from ...ir import Array, Graph, Op, Value, dtypes, in_order
@@ -136,7 +138,21 @@ class Ledger:
                     self.outdated.append(each)
                     pending.append(each)
 
+    def _past_idle_ops(self, form: Form) -> Form:
+        """Their layer ends after any op that changes nothing, such as a reshape back or a clamp to the whole range."""
+        arrays, first = self.tensors.arrays, form.theirs
+        for later in structure.tail(first, self.theirs.readers, self.theirs.graph.outputs, reshaping=True):
+            is_same = later.dtype == first.dtype and np.array_equal(
+                arrays.get(later, ()), arrays[first].reshape(later.shape)
+            )
+            if later in self.claimed or first in self.claimed or not is_same:
+                break
+            if later.shape in (form.source.shape, form.theirs.shape):
+                form = replace(form, theirs=later)
+        return form
+
     def record(self, form: Form, ops: Sequence[Op], found: Difference) -> None:
+        form = self._past_idle_ops(form)
         is_shared = form.theirs in self.claimed and form.theirs not in self.partners(ops)
         their_ops = self.theirs.ops_between(self.claimed - {form.theirs} if is_shared else self.claimed, form.theirs)
         match = self.matches[form.source] = Match(form, tuple(ops), their_ops, found)

@@ -107,7 +107,7 @@ def worst_sentence(check: LayerCheck, reference: str) -> str:
 def _cause(check: LayerCheck) -> Iterator[Scene]:
     if isinstance(check, TheirLayer) and check.fault:
         yield words(check.fault.sentence, bold=True)
-        yield from (stack(words(title, size=13), flow(*grids)) for title, grids in two_windows(check.fault))
+        yield flow(*two_windows(check.fault))
 
 
 def comparison_chart(found: Check, selected: int) -> Scene:

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...comparison.against import Fault
-from ...windows import sentences
-from .scene import Scene
+from .scene import Scene, flow, stack, words
 from .sides import Focus
 from .windows import window_grids
+
+_COLUMN = 300  # pixels
 
 
 def _most_telling_channel(fault: Fault) -> int:
@@ -21,9 +22,11 @@ def _most_telling_channel(fault: Fault) -> int:
     return int(sizes.argmax())
 
 
-def two_windows(fault: Fault) -> Iterator[tuple[str, list[Scene]]]:
-    """For each side, its title and its grids. They share the last one's key."""
-    for side, (study, selected) in zip(("The source", "Theirs"), fault.windows):
-        *grids, key = window_grids(study, Focus(selected), _most_telling_channel(fault))
-        sentence = sentences.of_one_channel(study, selected, _most_telling_channel(fault))
-        yield f"{side}: {sentence}", [*grids, key] if side == "Theirs" else grids
+def two_windows(fault: Fault) -> Iterator[Scene]:
+    """Each side in a column of its own, and then the key."""
+    channel, key = _most_telling_channel(fault) if fault.windows else 0, None
+    for title, (study, selected) in zip(("As the source has it", "As they have it"), fault.windows):
+        *grids, key = window_grids(study, Focus(selected), channel)
+        yield stack(words(title, _COLUMN, 13, bold=True), flow(*grids, width=_COLUMN), gap=2)
+    if key:
+        yield key

@@ -12,7 +12,7 @@ from ...mlir.brief import operand_text
 from ...verifier import Constraint
 
 _MOST_LINES = 200
-_CONTEXT, _LONGEST_LINE = 2, 420
+_LONGEST_LINE = 420
 
 
 def _marked(line: str, other: str | None) -> str:
@@ -65,12 +65,12 @@ def step_diff(step: Step, names: Names) -> str:
     )
 
 
-def source_lines(lines: Sequence[str], chosen: int | None, guilty: Collection[int | None]) -> str:
+def source_lines(lines: Sequence[str], chosen: int | None, guilty: Collection[int | None], context: int = 2) -> str:
     """The lines around one, with every guilty line marked."""
     if not chosen or not lines:
         return ""
     shown = []
-    for number in range(max(chosen - _CONTEXT, 1), min(chosen + _CONTEXT, len(lines)) + 1):
+    for number in range(max(chosen - context, 1), min(chosen + context, len(lines)) + 1):
         line = lines[number - 1].strip()
         line = line if len(line) <= _LONGEST_LINE else f"{line[: _LONGEST_LINE // 2]} … {line[-_LONGEST_LINE // 2 :]}"
         mark = "▶" if number == chosen else "✗" if number in guilty else " "

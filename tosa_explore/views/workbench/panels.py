@@ -111,7 +111,7 @@ class Panels:
         html += "".join(finding_html(each, was_repaired) for each in layer.repaired if each.code != "not-tosa")
         line = next((each.line for each in (*layer.findings, *layer.repaired) if each.blocks), None)
         if (fault := fault_in(layer)) and fault.op:
-            html += source_lines(self._their_lines, fault.op.line, [fault.op.line])
+            html += source_lines(self._their_lines, fault.op.line, [fault.op.line], context=0)
         return html + self.source(line)
 
     def error(self, layer: Layer) -> str:
@@ -170,11 +170,7 @@ class Panels:
     @staticmethod
     def both_windows(layer: Layer) -> str:
         fault = fault_in(layer)
-        return (
-            "".join(f"<h4>{text_html(words)}</h4>{figures(grids)}" for words, grids in two_windows(fault))
-            if fault
-            else ""
-        )
+        return figures(two_windows(fault)) if fault else ""
 
     def step_ir(self, index: int) -> str:
         return step_diff(self.network.steps[index][1], self.names)
