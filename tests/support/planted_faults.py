@@ -76,7 +76,7 @@ def as_tflite(build, int8, float_interface=False):
         )
         if not float_interface:
             converter.inference_input_type = converter.inference_output_type = tf.int8
-    path = Path(FOLDER.name) / f"{build.__name__}_{int8}_{float_interface}.tflite"
+    path = Path(FOLDER.name) / f"{build.__name__.strip('<>')}_{int8}_{float_interface}.tflite"
     path.write_bytes(converter.convert())
     return path
 

@@ -109,6 +109,6 @@ def diagnose(model: Model, target: Target) -> Verdict:
     found = list(dict.fromkeys(each for one in models for each in _findings(one, target)))
     found.sort(key=lambda each: (each.code == "old-spelling", each.line or 0))
     if model.hints:
-        found = weighed(found, model.log_errors)
+        found = weighed(found, model.hints)
     spirv = any(is_spirv(op) for one in models for op in one.graph.ops)
     return Verdict(model, model.claiming(found), target, "SPIR-V TOSA" if spirv else "TOSA 1.0")

@@ -24,7 +24,7 @@ class Verdict(Findings):
 
     def _who_failed(self) -> list[str]:
         """A sentence for each role in which a tool of the log failed."""
-        tools = dict.fromkeys(each.tool for each in self.model.log_errors if each.tool)
+        tools = dict.fromkeys(each.tool for each in self.model.hints if each.tool)
         sentences = []
         for role in dict.fromkeys(tool.role for tool in tools):
             names = " and ".join(tool.name for tool in tools if tool.role is role and tool.name)

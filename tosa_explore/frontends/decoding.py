@@ -12,7 +12,7 @@ _HEAD = 4096
 _FROM_PYTORCH = "a PyTorch file. Convert the model with torch-mlir's TOSA pipeline, and pass the MLIR"
 WEIGHTS_ALONE = "a file of weights, with no graph. Load them into their model, and pass the model"
 _PICKLE = "a pickle, and opening a file never runs its code. If you trust it, load it yourself and pass the model"
-_ARRAYS = "a file of NumPy arrays. Pass the model, with the arrays as its inputs"
+_ARRAYS = "a file of NumPy arrays. Pass the model, with the arrays as its inputs or as `against`"
 _ARCHIVE = "an archive. Unpack it, and pass the model inside"
 _BY_SUFFIX = {
     ".onnx": "an ONNX model. Convert it to TensorFlow first, with a tool such as onnx2tf",

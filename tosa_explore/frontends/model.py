@@ -60,17 +60,12 @@ class Model:
     """Whether it is ops with no function around them."""
     others: tuple["Model", ...] = field(default=(), repr=False)
     """The text's other functions, or the other ops that a log quotes."""
-    hints: tuple[Diagnostic, ...] = ()
+    hints: tuple[Hint, ...] = ()
     """What a log's messages mean."""
 
     @property
     def from_tflite(self) -> bool:
         return bool(self.flatbuffer)
-
-    @property
-    def log_errors(self) -> list[Hint]:
-        """The hints, with who failed and where."""
-        return [each for each in self.hints if isinstance(each, Hint)]
 
     @cached_property
     def _by_line(self) -> list["Model"]:

@@ -13,6 +13,7 @@ from ..mlir.scanner import SyntaxFault
 from . import logs, torch_dialect
 from .custom_ops import with_custom_ops_named
 from .logs import Hint
+from .logs.cleaning import mentions
 from .model import Model, suggestion
 from .quoted_ops import Complaints, filled_in, needs_no_repair, nothing_to_repair
 
@@ -84,7 +85,7 @@ def _of_mlir(text: str, name: str, wanted: str | None) -> Model:
 
 
 def from_text(text: str, name: str, function: str | None) -> Model:
-    fenced, text = "```" in text, logs.cleaned(text)
+    fenced, text = mentions(text, "```"), logs.cleaned(text)
     with suppress(SyntaxFault):
         return _of_mlir(text, name, function)
     text = logs.without_prefixes(text)

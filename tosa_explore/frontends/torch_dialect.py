@@ -5,6 +5,7 @@ from collections import Counter
 
 from ..display import count
 from ..ir import Diagnostic
+from .logs.cleaning import mentions
 
 TO_TOSA = "torch-mlir-opt --torch-backend-to-tosa-backend-pipeline"
 _OP = re.compile(
@@ -21,7 +22,7 @@ _BOOKKEEPING = ("torch.constant.", "torch.prim.", "torch.vtensor.literal")
 
 def as_a_whole(text: str) -> Diagnostic | None:
     """The one finding on MLIR that has PyTorch's ops and none of TOSA's. Its syntax is its own, so it is not parsed."""
-    ops = list(_OP.finditer(text)) if "torch." in text else []
+    ops = list(_OP.finditer(text)) if mentions(text, "torch.") else []
     if not ops or any(op["dialect"] == "tosa" for op in ops):
         return None
     names = Counter(op["onnx"] or op["name"] for op in ops if not op["name"].startswith(_BOOKKEEPING))

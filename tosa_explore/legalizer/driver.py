@@ -146,7 +146,7 @@ def _summary(op: Op, added: Sequence[Op]) -> str:
 
 
 def _notes(model: Model) -> list[Diagnostic]:
-    notes = [replace(each, severity="note") for each in model.hints]
+    notes: list[Diagnostic] = [replace(each, severity="note") for each in model.hints]
     if model.others:
         names = ", ".join(other.function for other in model.others[:5])
         if len(model.others) > 5:

@@ -14,6 +14,7 @@ from ...legalizer import Rule, legalize
 from ...runtime import Device, execute
 from ...windows.excerpts import Excerpt, excerpt
 from .agreement import Standard, difference
+from .forms import holds_codes, with_grid
 from .ledger import Match
 from .structure import main_op, read_from_outside, variables
 from .suspects import Suspect, culprits, mendings, usual_suspects, with_faults
@@ -95,9 +96,11 @@ class _Reproduction:
 
     def gives_theirs(self, graph: Graph) -> bool:
         match, form = self.match, self.match.form
-        theirs = form.decoded(match.arrays[form.theirs])
-        live = {**match.arrays, form.source: self.run(graph)[0].astype(theirs.dtype)}
-        return not difference(self.standard, match.ops, live, form, theirs).mismatches
+        got, tensor = self.run(graph)[0].astype(match.arrays[form.source].dtype), match.arrays[form.theirs]
+        if holds_codes(form.source, form.theirs.dtype):
+            form = with_grid(form, got, tensor) or form
+        live = {**match.arrays, form.source: got}
+        return not difference(self.standard, match.ops, live, form, form.decoded(tensor)).mismatches
 
     def culprits(self) -> list[Suspect]:
         graph = self.result.graph

@@ -11,6 +11,7 @@ from ...ir import Array, Value, dtypes
 Order = tuple[int, ...]
 _MOST_AXES = 4  # that are not of size 1, for which every order is tried
 _CODES = ("i8", "ui8", "i16")
+_SAME_TENSOR = 0.99  # the least correlation
 _FITTED = 1 << 14  # elements
 
 
@@ -94,10 +95,13 @@ def with_grid(form: Form, array: Array | None, tensor: Array | None) -> Form | N
     numbers, codes = array.transpose(form.order).flat[places].astype(np.float64), tensor.flat[places]
     limits = np.iinfo(codes.dtype)
     inside = (codes > limits.min) & (codes < limits.max) & np.isfinite(numbers)
-    if len(np.unique(codes[inside])) < 2:
+    if len(np.unique(codes[inside])) < 2 or not numbers[inside].std():
         return None
-    scale, offset = np.polyfit(codes[inside].astype(np.float64), numbers[inside], 1)
-    return replace(form, scale=float(scale), offset=round(offset / scale) * float(scale)) if scale > 0 else None
+    if np.corrcoef(codes[inside], numbers[inside])[0, 1] < _SAME_TENSOR:  # only their spreads can be set side by side
+        inside = np.isfinite(numbers)
+    scale = float(numbers[inside].std() / codes[inside].std())
+    zero_point = round(codes[inside].mean() - numbers[inside].mean() / scale)
+    return replace(form, scale=scale, offset=-zero_point * scale)
 
 
 def forms_by_shape(source: Value, theirs: Value, array: Array | None, tensor: Array | None) -> Iterator[Form]:

@@ -134,7 +134,7 @@ class WrongTensors:
             likeliest = (form for value in values for form in self._suspects(value)[:1])
             forms = [form for form in likeliest if ledger.has_its_name(form) or ledger.unlikeness(form) < RELATED]
         fitting = (form for form in forms if form.shape_fits and form.theirs not in ledger.claimed)
-        return min(fitting, key=ledger.unlikeness, default=None)
+        return min(fitting, key=lambda form: min(ledger.unlikeness(form), RELATED), default=None)
 
     def _spoiled_on_the_way(self, form: Form, ops: Sequence[Op]) -> Form | None:
         """An earlier layer may have agreed one op too soon, such as before a clamp that should have done nothing."""

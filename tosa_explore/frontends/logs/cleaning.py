@@ -8,24 +8,37 @@ from .quotes import DIAGNOSTIC, LONGEST_PREFIX, OP_START
 
 _COLOUR = re.compile(r"(?:\x1b|␛|\\x1b|\\033)?\[[0-9;]{1,20}m|\x1b\[[0-9;?]{0,20}[A-Za-z]")
 _FENCE = re.compile(r"^[ \t>]*(```|~~~)[\w+-]*[ \t]*$", re.MULTILINE)
-_CHATTER = re.compile(  # what Arm's tools print among the MLIR
-    r"\n(?:WARNING: Different TOSA|\[INFO\] |VGF \[|Successfully saved|Warning: will overwr).*"
-)
+_CHATTER = ("WARNING: Different TOSA", "[INFO] ", "VGF [", "Successfully saved", "Warning: will overwr")
+"""How the lines start that Arm's tools print among the MLIR."""
+_CHATTER_LINE = re.compile(f"^(?:{'|'.join(map(re.escape, _CHATTER))}).*", re.MULTILINE)
 _COMMAND = re.compile(r"^\$ .*", re.MULTILINE)
 _QUOTE = re.compile(r"^(?:> ?)+", re.MULTILINE)
 _KNOWN_PREFIX = r"(?:\[?\d{4}-\d\d-\d\d[T ][\d:.,]{5,20}Z?\]? ?|E(?: {3}|$))+"  # a timestamp, or pytest's mark
 _NO_PREFIX = re.compile(rf"//|{DIAGNOSTIC}|%\w|\{{")
 
 
+def mentions(text: str, *words: str) -> bool:
+    """`in` is slow on hexadecimal weights. A search for one character is not, so this looks for a word's first."""
+    for word in words:
+        at = -1
+        while (at := text.find(word[0], at + 1)) >= 0:
+            if text.startswith(word, at):
+                return True
+    return False
+
+
 def cleaned(text: str) -> str:
     """Without colours, fences, quote marks, and the chatter of tools."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
-    if "\x1b" in text or "[0m" in text:
+    text = text.removeprefix("\ufeff").replace("\xa0", " ")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if mentions(text, "\x1b", "[0m"):
         text = _COLOUR.sub("", text)
-    if "```" in text or "~~~" in text:
+    if mentions(text, "```", "~~~"):
         text = _FENCE.sub("", text)
-    text = _CHATTER.sub("\n", "\n" + text)[1:]
-    return _QUOTE.sub("", text) if text.startswith(">") or "\n> " in text else text
+    if mentions(text, *_CHATTER):
+        text = _CHATTER_LINE.sub("", text)
+    return _QUOTE.sub("", text) if text.startswith(">") or mentions(text, "\n> ") else text
 
 
 def _prefix_pattern(line: str) -> str | None:
@@ -50,4 +63,4 @@ def without_prefixes(text: str) -> str:
 
 def without_commands(text: str) -> str:
     """Without the lines that were typed at a shell's prompt."""
-    return _COMMAND.sub("", text) if "$ " in text else text
+    return _COMMAND.sub("", text) if mentions(text, "$ ") else text
