@@ -32,7 +32,7 @@ from .tensors import Tensors
 from .theirs import Theirs, folded
 
 _MOST_NAMED = 4  # layers
-_DRIFT = 0.05  # of an output's elements; if more are far, rounding is not tried as the excuse
+_SLIGHT = 0.02  # of a tensor's largest value, or of its elements. Rounding is tried as the excuse for no more
 
 
 def _short_name(ops: Sequence[Op]) -> str:
@@ -87,8 +87,6 @@ def _end_to_end(source: Graph, inputs: Mapping[Value, Array]) -> Iterator[tuple[
 
 
 def _is_explained(graph: Graph, inputs: Sequence[Array], far: Mapping[Value, FarElements]) -> bool:
-    if any(elements.places.size > max(_DRIFT * value.size, 1) for value, elements in far.items()):
-        return False
     seek_evidence(far, reruns(graph, inputs, Precision()))
     return not any(elements.unexplained.size for elements in far.values())
 
@@ -100,7 +98,11 @@ def _excused_if_it_drifts(match: Match, standard: Standard) -> None:
         graph = Graph(read_from_outside(match.ops), match.ops, (value,))
         got = match.form.decoded(match.arrays[match.form.theirs])
         far = far_elements(value, match.arrays[value], got, standard.deep_share)
-        if not far or _is_explained(graph, [match.arrays[each] for each in graph.inputs], {value: far}):
+        is_slight = match.difference.error < _SLIGHT * scale(match.arrays[value])
+        may_be_drift = far and (is_slight or far.places.size <= max(_SLIGHT * value.size, 1))
+        if not far or (
+            may_be_drift and _is_explained(graph, [match.arrays[each] for each in graph.inputs], {value: far})
+        ):
             match.difference, match.arrays = replace(match.difference, mismatches=0, share=1), {}
 
 
@@ -185,7 +187,8 @@ class _Judge:
 
     def tell_what_was_left(self) -> None:
         ledger = self.ledger
-        for op, error in ledger.tensors.stopped.items():
+        first_of_each_kind = {op.name: (op, error) for op, error in reversed(ledger.tensors.stopped.items())}
+        for op, error in reversed(first_of_each_kind.values()):
             self.findings.append(Diagnostic("not-compared", f"Their TOSA stops on line {op.line}. {error}"))
         self.findings += self.stops
         if not self.stops and not ledger.tensors.stopped:

@@ -60,15 +60,16 @@ class _Walk:
             self.ledger.record(form, ops, found)
 
     def _seek(self, value: Value) -> bool:
-        """A tensor that agrees, or else one whose codes are only rounded in another way."""
+        """A tensor that agrees, or else one of codes that is plainly meant to. Those are never merged away."""
         ledger, ops, near = self.ledger, self.ledger.since_matches(value), None
         for form in islice(self._candidates(value, ops), _MOST_JUDGED):
             found = ledger.judged(form, ops)
             if not found.mismatches:
                 self._agrees(form, ops, found)
                 return True
-            if not near and only_rounds_otherwise(value, found) and form.theirs not in ledger.claimed:
-                near = form
+            if not near and value.type.quantization and form.theirs not in ledger.claimed:
+                is_in_its_place = len(ops) == 1 and is_heavy(ops[0]) and ledger.nearby(ops).get(form.theirs) == 1
+                near = form if is_in_its_place or only_rounds_otherwise(value, found) else None
         if near and np.ptp(ledger.array(value).astype(int)) > 16 * NEAR_CODES:
             self.wrong.blame(near)
             return True
