@@ -6,7 +6,8 @@ from pathlib import Path
 from random_layers import LAYERS
 
 from tosa_explore.dialects import ROWS, Trait, names_with
-from tosa_explore.dialects.tosa.row import TosaRow, UncheckedRow
+from tosa_explore.dialects.tosa import newer
+from tosa_explore.dialects.tosa.row import ControlRow, TosaRow, UncheckedRow
 from tosa_explore.legalizer import RULES
 
 PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
@@ -39,6 +40,14 @@ def tosa_ops(row_class):
     return [name.removeprefix("tosa.") for name, row in ROWS.items() if isinstance(row, row_class)]
 
 
+def kinds_with_state():
+    return [name.removeprefix("tosa.") for name in names_with(Trait.STATE, "tosa")]
+
+
+def runnable_tosa_ops():
+    return [kind for kind in tosa_ops(TosaRow | ControlRow) if kind not in kinds_with_state()]
+
+
 def paragraph(opening, kinds):
     return "\n" + textwrap.fill(f"{opening} {', '.join(kinds)}.", 120) + "\n"
 
@@ -58,8 +67,10 @@ def page():
         paragraph("These TFLite ops convert in floats:", lite_ops()),
         "\n| Codes | TFLite ops that are tested to give LiteRT's very bits on them |\n|---|---|\n",
         *(f"| {', '.join(types)} | {', '.join(kinds)} |\n" for types, kinds in by_codes.items()),
-        paragraph("These TOSA ops are checked and can be run:", tosa_ops(TosaRow)),
+        paragraph("These TOSA ops are checked and can be run:", runnable_tosa_ops()),
+        paragraph("These TOSA ops are checked, but are neither converted nor run:", kinds_with_state()),
         paragraph("These TOSA ops are recognised, but are neither checked nor run:", tosa_ops(UncheckedRow)),
+        paragraph("These ops are named as those of TOSA 1.1:", sorted(newer.OPS)),
     ]
     return "".join(parts)
 

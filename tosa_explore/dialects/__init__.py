@@ -13,6 +13,7 @@ from .lookup import (
     is_control_flow,
     is_pure_tf,
     is_tensor_list,
+    is_tosa_control_flow,
     is_window,
     last_bit,
     lite_row,
@@ -23,6 +24,7 @@ from .lookup import (
     window_kind,
     window_names,
     window_of,
+    with_inner_ops,
 )
 from .rows import Error, LastBit, Trait
 from .spellings import as_current
@@ -49,6 +51,7 @@ __all__ = [
     "is_control_flow",
     "is_pure_tf",
     "is_tensor_list",
+    "is_tosa_control_flow",
     "is_window",
     "last_bit",
     "lite_row",
@@ -59,4 +62,5 @@ __all__ = [
     "window_kind",
     "window_names",
     "window_of",
+    "with_inner_ops",
 ]

@@ -1,5 +1,6 @@
 """Finds an op's row, and answers the questions that other layers ask of it."""
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..ir import Op, Value
@@ -8,7 +9,7 @@ from .rows import NO_ROW, Error, LastBit, Row, Trait
 from .tfl import table as tfl
 from .tfl.row import LiteRow
 from .tosa import table
-from .tosa.row import Operand, TosaRow
+from .tosa.row import ControlRow, Operand, TosaRow
 from .windows import Kind, MalformedWindow, Window, pools_channels, read_window
 
 WIDEN = "tx.widen"
@@ -38,7 +39,7 @@ def declare_pure(name: str) -> None:
 
 
 def tosa_row(op: Op) -> TosaRow | None:
-    """None for any op but those of TOSA 1.0 that are checked and run here."""
+    """None for any op but those of TOSA 1.0 that have set operands and types."""
     row = ROWS.get(op.name)
     return row if isinstance(row, TosaRow) else None
 
@@ -77,8 +78,24 @@ def is_tensor_list(value: Value) -> bool:
     return value.dtype.startswith("!tf_type.variant")
 
 
+def is_tosa_control_flow(op: Op) -> bool:
+    """Whether it is one of TOSA's own loops and conditionals, which stay as they are."""
+    return isinstance(ROWS.get(op.name), ControlRow)
+
+
+def with_inner_ops(ops: Iterable[Op]) -> Iterator[Op]:
+    """The ops, with those in the regions of TOSA's control flow after the op that holds them."""
+    for op in ops:
+        yield op
+        if op.regions and is_tosa_control_flow(op):
+            for region in op.regions:
+                yield from with_inner_ops(region.ops)
+
+
 def is_control_flow(op: Op) -> bool:
-    """Whether it is a loop, a conditional, or an op on the lists of tensors that loops read and fill."""
+    """Whether it is a source's loop or conditional, or an op on the lists of tensors that loops read and fill."""
+    if is_tosa_control_flow(op):
+        return False
     return has(op, Trait.LOOP | Trait.BRANCH) or any(map(is_tensor_list, (*op.inputs, *op.outputs)))
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..ir import Op
 from .spirv import from_spirv, is_spirv
-from .tosa.row import TosaRow
+from .tosa.row import ControlRow, TosaRow
 from .tosa.table import ROWS
 from .tosa.upgrades import Ambiguous, Draft, Upgrade
 
@@ -16,7 +16,7 @@ _GONE = ("quantization_info", "out_shape", "input_zp", "output_zp", "weight_zp",
 def _upgrades() -> Iterator[tuple[str, tuple[str, Upgrade]]]:
     """Each old op's name, with its kind in TOSA 1.0 and its rewrite."""
     for kind, row in ROWS.items():
-        if row.upgrade:
+        if not isinstance(row, ControlRow) and row.upgrade:
             yield f"tosa.{kind}", (kind, row.upgrade)
         if isinstance(row, TosaRow):
             yield from ((f"tosa.{old}", (kind, upgrade)) for old, upgrade in row.formerly.items())

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from .. import reference, verifier
-from ..dialects import Trait, Window, has, has_reference, is_pure_tf, window_kind, window_of
+from ..dialects import Trait, Window, has, has_reference, is_pure_tf, is_tosa_control_flow, window_kind, window_of
 from ..dialects.windows import POOLS, MalformedWindow, misfit
-from ..ir import Array, Diagnostic, Op, Type, Value, dtypes, stand_in
+from ..ir import Array, Diagnostic, Graph, Op, Type, Value, dtypes, stand_in
 from ..reference import litert
 
 _SMALL = 32  # elements; shapes, axes and pads are computed from tensors no larger
@@ -78,6 +78,9 @@ class Inference:
 
     def typed(self, op: Op) -> Op:
         """The op with its results' types worked out. An invalid op gets a fault, and results of unknown shape."""
+        if is_tosa_control_flow(op):
+            operands = op.inputs if has(op, Trait.LOOP) else op.inputs[1:]
+            op = replace(op, regions=tuple(self._typed_region(region, operands) for region in op.regions))
         try:
             if op.dialect == "tfl":
                 types = self._tfl_types(op)
@@ -98,6 +101,20 @@ class Inference:
             )
         self.faults.append(fault)
         return replace(op, outputs=tuple(Value(old.type.with_dims(None), old.name) for old in op.outputs))
+
+    def _typed_region(self, region: Graph, operands: Sequence[Value]) -> Graph:
+        """Its arguments take the sizes that they leave unknown from the operands."""
+        new = {
+            argument: Value(argument.type.with_dims(operand.type.dims), argument.name)
+            for argument, operand in zip(region.inputs, operands)
+            if operand.type.static and argument.type.admits(operand.type.dims)
+        }
+        ops = []
+        for op in region.ops:
+            ops.append(self.typed(op.reading(lambda value: new.get(value, value))))
+            new.update(zip(op.outputs, ops[-1].outputs))
+        inputs, outputs = (tuple(new.get(value, value) for value in side) for side in (region.inputs, region.outputs))
+        return Graph(inputs, tuple(ops), outputs)
 
     def _tfl_types(self, op: Op) -> list[Type]:
         """The interpreter is asked only about shapes that are open. The rules check those that are declared."""

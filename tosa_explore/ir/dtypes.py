@@ -23,6 +23,8 @@ CARRIERS = {"i64": "i32", "ui8": "i8", "ui16": "i16"}
 """Integer types that TOSA 1.0 does not have, and the ones that stand in for them."""
 PARTS = {"complex<f32>": "f32", "complex<f64>": "f64"}
 """The complex types, and the type of their real and imaginary parts."""
+PACKED_BYTES = {"i48": 6}
+"""The size of an element, where TOSA's and MLIR's is not NumPy's."""
 HALVES = ("f16", "bf16")
 FRACTION_BITS = {"f64": 52, "f32": 23, "f16": 10, "bf16": 7, "f8E4M3FN": 3, "f8E5M2": 2}
 SMALLEST_NORMAL = 2.0**-126

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from .. import reference, verifier
-from ..dialects import Trait, has, is_control_flow, row_of
-from ..dialects.tosa.row import UncheckedRow
+from ..dialects import Trait, has, is_control_flow, with_inner_ops
 from ..ir import Diagnostic, Graph, Op
 from ..ir.diagnostics import without_cascade
 from ..verifier import Target
@@ -40,7 +39,8 @@ def _blocker(op: Op, attempts: Attempts, explained: bool) -> Diagnostic | None:
     if op.identity in attempts.reasons:
         return Diagnostic.at(op, "declined", attempts.reasons[op.identity])
     if op.dialect == "tosa":
-        return Diagnostic.at(op, "declined", "Control flow and variables are read, but cannot be converted or written.")
+        repair = "Pass the state in as an input, and return it as an output."
+        return Diagnostic.at(op, "declined", "Variables are checked, but cannot be converted or run.", repair=repair)
     if op.dialect == "tx":
         return None  # an op that did not convert still reads it
     if has(op, Trait.OPAQUE):
@@ -68,8 +68,7 @@ def _blocker(op: Op, attempts: Attempts, explained: bool) -> Diagnostic | None:
 
 
 def _is_writable_tosa(op: Op) -> bool:
-    row = row_of(op)
-    return row.writable if isinstance(row, UncheckedRow) else op.dialect == "tosa"
+    return op.dialect == "tosa" and not has(op, Trait.STATE)
 
 
 def _belongs_to_control_flow(op: Op) -> bool:
@@ -79,8 +78,9 @@ def _belongs_to_control_flow(op: Op) -> bool:
 
 def blockers(graph: Graph, attempts: Attempts, known: Sequence[Diagnostic]) -> list[Diagnostic]:
     faulted = {each.op.identity for each in known if each.op}
-    left = [op for op in graph.ops if not _is_writable_tosa(op)]
-    left = [op for op in left if op.identity not in faulted and not _belongs_to_control_flow(op)]
+    accounted_for = {op for op in graph.ops if _belongs_to_control_flow(op)}  # not those inside TOSA's regions
+    left = [op for op in with_inner_ops(graph.ops) if not _is_writable_tosa(op)]
+    left = [op for op in left if op.identity not in faulted and op not in accounted_for]
     found = [each for op in left if (each := _blocker(op, attempts, explained=True))]
     if left and not found and not any(each.blocks for each in known):
         found = [each for op in left[:1] if (each := _blocker(op, attempts, explained=False))]
@@ -91,4 +91,6 @@ def violations(graph: Graph, attempts: Attempts, target: Target, known: Sequence
     """What the verifier still finds, each with the reason why it was not repaired."""
     found = [each for each in verifier.check_graph(graph, target) if each.op is None or each.op.dialect == "tosa"]
     found = without_cascade(found, known)
-    return [replace(each, repair=attempts.reasons.get(each.op.identity)) if each.op else each for each in found]
+    return [
+        replace(each, repair=attempts.reasons.get(each.op.identity, each.repair)) if each.op else each for each in found
+    ]

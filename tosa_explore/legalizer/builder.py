@@ -31,7 +31,7 @@ def broken_codes(op: Op) -> set[str]:
     """What is wrong with a TOSA op that was read from text, limits apart. Rules take their operands' form on trust."""
     if op.dialect != "tosa" or not op.from_text:
         return set()
-    codes = {each.code for each in verifier.constraints(op) if not each.holds} - {"level"}
+    codes = {each.code for each in verifier.own_constraints(op) if not each.holds} - {"level"}
     return {"outdated"} if "outdated" in codes else codes
 
 

@@ -1,7 +1,15 @@
-"""The step that swaps a loop or a conditional for plain ops. `frontends/unrolling.py` has worked them out."""
+"""The steps on control flow.
+
+A source's loop or conditional is swapped for plain ops, which `frontends/unrolling.py` has worked out. TOSA's own stay.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 from ..dialects import Trait, has
 from ..frontends.model import Unrolling
+from ..ir import Graph, Op
+from .rule import Topic
 from .trace import Step
 
 _LOOP = (
@@ -12,6 +20,21 @@ _BRANCH = (
     "TOSA's own conditionals are an extension that few back ends have. A known condition leaves one branch. Otherwise "
     "both are computed, which is harmless if they only map numbers to numbers."
 )
+_REGIONS = (
+    "TOSA's own loops and conditionals stay. The ops in their regions are converted and repaired like any others."
+)
+_STEPS_TOLD = 8
+
+
+def with_regions(op: Op, regions: Sequence[Graph], inner: Sequence[Step]) -> Step:
+    """The op with its rewritten regions. `inner` are the steps that were taken in them."""
+    told = [f"In {step.place}: {step.explanation}" for step in inner[:_STEPS_TOLD]]
+    if len(inner) > _STEPS_TOLD:
+        told.append(f"In all, its regions take {len(inner):,} steps.")
+    explanation = " ".join(told) or "Its regions lose the ops whose results nothing reads."
+    added = replace(op, regions=tuple(regions), identity=object())
+    topic: Topic = "repair" if any(step.notable for step in inner) else "lowering"
+    return Step("rewrite_regions", topic, op, explanation, _REGIONS, (op,), (added,))
 
 
 def unrolled(found: Unrolling) -> Step:

@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .. import verifier
-from ..dialects import Trait, has
+from ..dialects import Trait, has, is_tosa_control_flow
 from ..frontends import Model
+from ..frontends.cutting import without_dead_ops
 from ..ir import Diagnostic, Graph, Op, Value, constant
 from ..verifier import Target
 from .blockers import Attempts, blockers, violations
 from .builder import Builder, broken_codes
-from .control_flow import unrolled
+from .constants import redeclared_constants
+from .control_flow import unrolled, with_regions
 from .interface import carried_inputs, carried_outputs, fixed_batch
 from .result import Result
 from .rule import Decline, Rule
@@ -42,6 +44,26 @@ class _Driver:
             self._by_name[op.name] = [rule for rule in self._rules if op.name in rule.ops or not rule.ops]
         return self._by_name[op.name]
 
+    def rewritten(self, graph: Graph) -> Graph:
+        self.sweep(graph, early=True)
+        self.sweep(replay(graph, self.steps), early=False)
+        return replay(graph, self.steps)
+
+    def _rewrite_regions(self, op: Op) -> Op:
+        """Each region is a graph of its own. All that changes in them is one step on the op."""
+        regions, steps = [], []
+        for region in op.regions:
+            inner = _Driver(self._rules)
+            regions.append(inner.rewritten(without_dead_ops(region)))
+            steps += inner.steps
+            self.notes += inner.notes
+            self.reasons |= inner.reasons
+        if steps or any(len(new.ops) != len(old.ops) for new, old in zip(regions, op.regions)):
+            self.steps.append(with_regions(op, regions, steps))
+            self.workspace.rewrite(op, self.steps[-1].added, {})
+            return self.steps[-1].added[0]
+        return op
+
     def sweep(self, graph: Graph, early: bool) -> None:
         """Visit the ops in order. The ops that a step adds come next, so each op's story is told in one piece."""
         self.workspace = Workspace(graph)
@@ -51,6 +73,8 @@ class _Driver:
             op = self.workspace.ops.get(identity)
             if op is None or not _static(op):
                 continue
+            if not early and not rewrites and is_tosa_control_flow(op):
+                op = self._rewrite_regions(op)
             if rewrites > _LONGEST_CHAIN:
                 self.reasons[op.identity] = f"Rules went on rewriting it, the last being {self.steps[-1].rule}."
                 continue
@@ -158,18 +182,17 @@ def _notes(model: Model) -> list[Diagnostic]:
 
 def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verifier.DEFAULT) -> Result:
     opening = [*(fixed_batch(*pair) for pair in model.batches), *carried_inputs(model.graph)]
-    first_steps = [*(step for step, _ in opening), *map(unrolled, model.unrollings)]
+    redeclared = redeclared_constants(model)
+    first_steps = [*(step for step, _ in opening), *redeclared.values(), *map(unrolled, model.unrollings)]
     start = replay(model.graph, first_steps)
     driver = _Driver(rules)
-    driver.sweep(start, early=True)
-    driver.sweep(replay(start, driver.steps), early=False)
-    graph = replay(start, driver.steps)
+    graph = driver.rewritten(start)
     closing = list(carried_outputs(graph))
     graph = replay(graph, (step for step, _ in closing)) if closing else graph
 
     attempts = Attempts(model.graph, rules, driver.reasons)
     findings = [
-        *(each for each in model.diagnostics if each.code != "old-spelling"),
+        *(each for each in model.diagnostics if each.code != "old-spelling" and each not in redeclared),
         *blockers(graph, attempts, model.diagnostics),
         *violations(graph, attempts, target, model.diagnostics),
     ]

@@ -89,10 +89,15 @@ class AttributeReader(Scanner):
         self.need("@")
         return self.string() if self.sees('"') else (self.match(_SYMBOL) or self.expected("a name"))[0]
 
-    def dictionary(self) -> dict[str, Any]:
+    def dictionary(self, starts: dict[str, int] | None = None) -> dict[str, Any]:
+        """`starts` is told where in the text each value begins."""
+
         def entry() -> tuple[str, Any]:
             key = self.string() if self.sees('"') else (self.match(NAME) or self.expected("an attribute's name"))[0]
-            return key, self.attribute() if self.take("=") else True
+            has_value = self.take("=")
+            if starts is not None:
+                starts[key] = self.at
+            return key, self.attribute() if has_value else True
 
         return dict(self.listed("{", "}", entry))
 

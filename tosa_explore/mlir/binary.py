@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import zip_longest
 
+from ..dialects import with_inner_ops
 from ..dialects.tosa.target import Target
 from ..errors import ConversionError, InputError
 from ..files import is_tosa_flatbuffer
@@ -86,7 +87,7 @@ def _with_distinct_names(graph: Graph) -> Graph:
 
 def to_flatbuffer(graph: Graph, target: Target) -> bytes:
     """A graph of legal TOSA, as a flatbuffer of TOSA 1.0."""
-    if any(op.name == "tosa.const" for op in graph.ops):  # a constant with contents has no op
+    if any(op.name == "tosa.const" for op in with_inner_ops(graph.ops)):  # a constant with contents has no op
         raise ConversionError("A .tosa file must hold every constant, and the source leaves the contents of one out.")
     lines = module_lines(_with_distinct_names(_with_outputs_of_their_own(graph)))
     text = b"".join(line.replace(_OUR_NAME_KEY, _ARMS_NAME_KEY).encode() for line in lines)

@@ -10,7 +10,6 @@ import numpy as np
 from ..ir import Array, Type, dtypes
 
 _BOOLEANS = {"false": 0, "true": 1}
-_PACKED = {"i48": 6}  # bytes, where MLIR's width is not NumPy's
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,8 +45,8 @@ def from_bytes(raw: bytes | memoryview, type_: Type) -> Array:
         bits = np.frombuffer(raw, np.uint8)
         packed = len(raw) == -(-count // 8) != count
         return _shaped(np.unpackbits(bits, count=count, bitorder="little") != 0 if packed else bits != 0, type_)
-    if dtype in _PACKED:
-        wide = np.pad(np.frombuffer(raw, np.uint8).reshape(-1, _PACKED[dtype]), ((0, 0), (0, 8 - _PACKED[dtype])))
+    if width := dtypes.PACKED_BYTES.get(dtype):
+        wide = np.pad(np.frombuffer(raw, np.uint8).reshape(-1, width), ((0, 0), (0, 8 - width)))
         return _shaped(_signed(wide.view(np.int64).ravel(), dtype), type_)
     flat = np.frombuffer(raw, dtypes.to_numpy(dtype))
     return _shaped(_signed(flat, dtype) if dtype == "i4" else flat, type_)

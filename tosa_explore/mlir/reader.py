@@ -1,19 +1,23 @@
 """Turns parsed MLIR into graphs: islands are flattened, calls inlined, and constants become values with data."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..dialects import ROWS, Trait, has
+from ..dialects import ROWS, Trait, has, tosa_row
 from ..dialects.tfl.row import ABSENT
+from ..dialects.tosa.mistyped import mistyped
 from ..dialects.tosa.row import TosaRow
 from ..ir import Diagnostic, Graph, Op, Type, Value, constant
 from ..limits import MAX_NESTING, MAX_OPS
+from . import spelling
 from .dense import Dense, from_bytes
-from .syntax import FUNCTIONS, Block, Parser, RawOp
+from .syntax import FUNCTIONS, UNREADABLE, Block, Parser, RawOp, all_ops
+from .variables import DECLARATION, Variables, is_on_a_variable
 
 CONSTANTS = (
     "tosa.const",
@@ -37,13 +41,14 @@ _RETURNS = (
     "tf_executor.yield",
     "util.return",
 )
+_TOSA_YIELD = ("tosa.yield",)
 _CALLS = ("call", "func.call", "std.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall")
 _FUNCTIONS_RUN = ("cond", "body", "then_branch", "else_branch")
 _NONE = Type((), "none")
 _CONTROL = Value(Type((), "!tf_executor.control"))
 _LOCATION_PART = re.compile(r'#[\w$.-]+|"((?:[^"\\]|\\.)*)"(:\d)?')
-_OLD_SPELLING = re.compile(r'tosa\.const"\(\) <?\{value =|\b(?:kernel|stride|pad) = \[|\baxis = \d+ : i64|mode = "')
 _NAME_KEYS = ("tosa_explore.name", "tf_saved_model.index_path", "tf._user_specified_name", "ml_program.identifier")
+_Scope = MutableMapping[str, Value]
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,15 @@ class _Builder:
         self.free: list[Value] = []
         self.findings: list[Diagnostic] = []
         self.old_lines: list[int] = []
+        self.variables = Variables(parser.text)
+        self._gap_names: set[str] = set()
+        """What the lines that could not be read define."""
+        self._has_blind_gap = False
+        """Whether such a line, as "..." does, may stand for any definition."""
+        self._misdeclared: dict[Value, Op] = {}
+        """The constants whose contents contradict their declared type, each with the op as it is declared."""
+        self._disputed: set[Value] = set()
+        """The values that an op reads as another type."""
         self._visited = 0
         self._callers: list[RawOp] = []
         """The functions that are being inlined, outermost first."""
@@ -100,14 +114,14 @@ class _Builder:
                 return name
         return ""
 
-    def _operand(self, raw: RawOp, index: int, values: dict[str, Value]) -> Value:
+    def _operand(self, raw: RawOp, index: int, values: _Scope) -> Value:
         name, stated = raw.operands[index], raw.operand_types[index : index + 1]
         if name not in values:
             if stated == [_NONE]:
                 return ABSENT
             values[name] = Value(stated[0] if stated else Type(None, "none"), name[1:])
             self.free.append(values[name])
-            if not self.fragment:
+            if not (self.fragment or self._has_blind_gap or name in self._gap_names):
                 self.findings.append(
                     Diagnostic("undefined-value", f"{name} is read before anything defines it.", line=raw.line)
                 )
@@ -118,10 +132,18 @@ class _Builder:
             and not raw.name.startswith("tf_exec")
         ):
             text = f"{name} is {values[name].type}, but {raw.name} reads it as {stated[0]}."
+            self._disputed.add(values[name])
             self.findings.append(Diagnostic("type-conflict", text, line=raw.line))
         return values[name]
 
-    def block(self, block: Block, values: dict[str, Value], depth: int = 0) -> list[Value] | None:
+    def _gap(self, raw: RawOp) -> None:
+        text = f"This line cannot be read, so only the rest is checked. At {raw.attrs['why']}"
+        self.findings.append(Diagnostic("unreadable", text, line=raw.line))
+        self._gap_names.update(name for names in raw.results for name in names)
+        if not raw.results:
+            self._has_blind_gap = True
+
+    def block(self, block: Block, values: _Scope, depth: int = 0, ends: Sequence[str] = _RETURNS) -> list[Value] | None:
         """Add a block's ops, and return what it returns, if it does."""
         defined = {name for name, _, _ in block.arguments}
         for raw in block.ops:
@@ -130,9 +152,12 @@ class _Builder:
                 self.parser.fail(f"calls expand to more than {MAX_OPS:,} ops", raw.at)
             if depth > MAX_NESTING:
                 self.parser.fail(f"calls nest deeper than the limit of {MAX_NESTING}", raw.at)
+            if raw.name == UNREADABLE:
+                self._gap(raw)
+                continue
             operands = [self._operand(raw, index, values) for index in range(len(raw.operands))]
             operands = [value for value in operands if value is not _CONTROL]
-            if raw.name in _RETURNS:
+            if raw.name in ends or (self.fragment and raw.name in _TOSA_YIELD):
                 return operands
             results = self._results(raw, operands, values, depth)
             for names, value in zip(raw.results, [*results, *[_CONTROL] * len(raw.results)]):
@@ -142,7 +167,7 @@ class _Builder:
                 values.update(dict.fromkeys(names, value))
         return None
 
-    def _results(self, raw: RawOp, operands: list[Value], values: dict[str, Value], depth: int) -> list[Value]:
+    def _results(self, raw: RawOp, operands: list[Value], values: _Scope, depth: int) -> list[Value]:
         if raw.name in ("tf_executor.graph", "tf_executor.island") and raw.regions:
             inner = raw.regions[0].ops
             if len(inner) == 1 and not inner[0].results and inner[0].name not in _RETURNS:  # an island that `wraps`
@@ -163,7 +188,9 @@ class _Builder:
             return []
         if raw.result_types == [_NONE] and not operands:
             return [ABSENT]
-        if raw.name.startswith("tosa.") and _OLD_SPELLING.search(self.parser.line_from(raw.at)):
+        if is_on_a_variable(raw):
+            raw = self._on_a_variable(raw)
+        elif spelling.is_old(raw, self.parser.text):
             self.old_lines.append(raw.line)
         self._check_quantization(raw)
         layer = self.layer(raw.location)
@@ -178,32 +205,57 @@ class _Builder:
         if raw.name in (*CONSTANTS, "spirv.ARM.GraphConstant") and len(outputs) == 1:
             self.ops.append(Op("tosa.const", (), tuple(outputs), {}, layer, raw.line, from_text=True))  # it is elided
         else:
-            self._note_regions(raw)
             op = Op(_printable(raw.name), tuple(operands), tuple(outputs), attrs, layer, raw.line, from_text=True)
             op = self._with_regions(op, raw, values, depth) if has(op, Trait.LOOP | Trait.BRANCH) else op
-            self.ops.append(op)
+            self.ops.append(self._with_number_types(op, raw))
         return outputs
 
-    def _region(self, block: Block, values: dict[str, Value], depth: int) -> Graph:
-        arguments = {name: Value(type_) for name, type_, _ in block.arguments}
-        outer, self.ops = self.ops, []
-        results = self.block(block, values | arguments, depth + 1) or []
-        ops, self.ops = tuple(self.ops), outer
-        return Graph(tuple(arguments.values()), ops, tuple(results))
+    def _on_a_variable(self, raw: RawOp) -> RawOp:
+        self.findings += self.variables.findings(raw)
+        if self.variables.is_old(raw):
+            self.old_lines.append(raw.line)
+        return self.variables.normalized(raw)
 
-    def _with_regions(self, op: Op, raw: RawOp, values: dict[str, Value], depth: int) -> Op:
+    def _with_number_types(self, op: Op, raw: RawOp) -> Op:
+        """Marks the attributes that should have the type of the op's data, and have another."""
+        row = tosa_row(op)
+        for key in row.typed_like_data if row and op.inputs else ():
+            written = spelling.number_type(raw, key, self.parser.text)
+            if written and written.removeprefix("u") != op.inputs[0].dtype.removeprefix("u"):
+                op = replace(op, attrs={**op.attrs, key: mistyped(op.attrs[key], written)})
+        return op
+
+    def _region(self, block: Block, values: _Scope, depth: int, owner: Op) -> Graph:
+        arguments = {name: Value(type_) for name, type_, _ in block.arguments}
+        outer, self.ops, free = self.ops, [], len(self.free)
+        is_tosa = owner.dialect == "tosa"
+        results = self.block(block, ChainMap(dict(arguments), values), depth + 1, _TOSA_YIELD if is_tosa else _RETURNS)
+        values.update((f"%{value.name}", value) for value in self.free[free:])
+        ops, self.ops = tuple(self.ops), outer
+        if is_tosa and results is None and not _ends_in_a_gap(block):
+            text = f"A region of {owner.name} does not end in tosa.yield."
+            self.findings.append(Diagnostic("no-return", text, line=owner.line))
+        if is_tosa and (name := spelling.read_from_outside(block)):
+            text = f"A region of {owner.name} reads {name} from outside. Today's tosa-opt rejects that when strict."
+            repair = "tx.legalize passes it in."
+            self.findings.append(Diagnostic("old-spelling", text, line=owner.line, repair=repair, severity="note"))
+        return Graph(tuple(arguments.values()), ops, tuple(results or ()))
+
+    def _with_regions(self, op: Op, raw: RawOp, values: _Scope, depth: int) -> Op:
         """They stand in the op, or are functions that it names. What they read from outside becomes an operand."""
+        passed = op.inputs[len(op.inputs) - len(raw.region_arguments) :]
+        arguments = [(name, value.type, dict[str, Any]()) for name, value in zip(raw.region_arguments, passed)]
         named = (self.functions.get(str(raw.attrs.get(key))) for key in _FUNCTIONS_RUN)
-        regions = [self._region(block, values, depth) for block in raw.regions]
-        regions += [self._region(function.regions[0], {}, depth) for function in named if function]
+        blocks = [Block(block.arguments or arguments, block.ops) for block in raw.regions]
+        regions = [self._region(block, values, depth, op) for block in blocks]
+        regions += [self._region(function.regions[0], {}, depth, op) for function in named if function]
         outside = tuple(dict.fromkeys(value for region in regions for value in _read_from_outside(region)))
-        handed_back = outside if has(op, Trait.LOOP) else ()
-        return replace(
-            op,
-            inputs=op.inputs + outside,
-            outputs=op.outputs + tuple(Value(value.type) for value in handed_back),
-            regions=tuple(Graph(each.inputs + outside, each.ops, each.outputs + handed_back) for each in regions),
-        )
+        regions = [replace(each, inputs=each.inputs + outside) for each in regions]
+        outputs = op.outputs
+        if has(op, Trait.LOOP):  # its body hands them back
+            regions[1:] = [replace(body, outputs=body.outputs + outside) for body in regions[1:]]
+            outputs += tuple(Value(value.type) for value in outside)
+        return replace(op, inputs=op.inputs + outside, outputs=outputs, regions=tuple(regions))
 
     def _check_quantization(self, raw: RawOp) -> None:
         """Quantized types are read as their storage, so an op that changes what a code means would pass unseen."""
@@ -216,15 +268,6 @@ class _Builder:
             first, second = grids[:2]
             text = f"{raw.name} leaves each code as it is, but one of its types has {first} and another {second}."
             self.findings.append(Diagnostic("type-conflict", f"{text} That takes a rescale.", line=raw.line))
-
-    def _note_regions(self, raw: RawOp) -> None:
-        for inner in list(_all([raw]))[1:] if raw.name.startswith("tosa.") else ():
-            if inner.name.startswith("tosa."):
-                text = f"{inner.name} lies inside {raw.name}, whose regions are not checked."
-                self.findings.append(Diagnostic("not-checked", text, line=inner.line, severity="note"))
-            else:
-                text = f"{inner.name}, inside {raw.name}, is not a TOSA op: it was never converted."
-                self.findings.append(Diagnostic("not-tosa", text, line=inner.line))
 
     def _constant(self, raw: RawOp, result: Value) -> Value | None:
         dense = raw.attrs.get("values", raw.attrs.get("value"))
@@ -244,22 +287,29 @@ class _Builder:
         if data is None:
             return None
         if not result.type.admits(dense.type.dims) or dense.type.dtype.lstrip("u") != result.dtype.lstrip("u"):
-            text = f"This constant holds {dense.type}, but is declared as {result.type}."
-            self.findings.append(Diagnostic("type-conflict", text, line=raw.line))
-            return constant(data, dense.type.dtype, result.name)
+            held = constant(data, dense.type.dtype, result.name)
+            self._misdeclared[held] = Op("tosa.const", (held,), (result,), line=raw.line, from_text=True)
+            return held
         return constant(data, result.dtype, result.name, result.type.quantization)
 
     def diagnostics(self) -> Iterator[Diagnostic]:
+        for held, op in self._misdeclared.items():
+            text = f"This constant holds {held.type}, but is declared as {op.output.type}."
+            repair = f"Declare the result as tensor<{held.type}>."
+            if held in self._disputed:
+                repair = f"Give it contents of the type that its users read, or change them to tensor<{held.type}>."
+            yield Diagnostic.at(op, "type-conflict", text, repair=repair)
         yield from self.findings
         if self.old_lines:
             more = f", and on {len(self.old_lines) - 1} more," if len(self.old_lines) > 1 else ""
-            text = f"The attributes on this line{more} are spelled as older tools wrote them. Today's reject that."
+            text = f"The TOSA on this line{more} is spelled as older tools wrote it. Today's tosa-opt rejects that."
             repair = "tx.legalize writes today's spelling."
             yield Diagnostic("old-spelling", text, line=self.old_lines[0], repair=repair, severity="note")
 
     def unread(self) -> list[Value]:
         read = {value for op in self.ops for value in op.inputs}
-        return [value for op in self.ops if op.name != "tosa.const" for value in op.outputs if value not in read]
+        computing = [op for op in self.ops if op.name not in ("tosa.const", DECLARATION)]
+        return [value for op in computing for value in op.outputs if value not in read]
 
 
 def _names(raw: RawOp, side: str, fallbacks: Sequence[str]) -> list[str]:
@@ -277,12 +327,21 @@ def _names(raw: RawOp, side: str, fallbacks: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def _function(parser: Parser, raw: RawOp, functions: Mapping[str, RawOp]) -> Function:
+def _ends_in_a_gap(block: Block) -> bool:
+    return bool(block.ops) and block.ops[-1].name == UNREADABLE
+
+
+def _function(
+    parser: Parser, raw: RawOp, functions: Mapping[str, RawOp], variables: Variables, preamble: list[RawOp]
+) -> Function:
+    """`preamble` is what stands outside every function, and is checked with this one."""
     builder, body = _Builder(parser, functions, fragment=False), raw.regions[0]
+    builder.variables = variables
+    builder.block(Block(ops=preamble), {})
     labels = _names(raw, "arg", [name[1:] for name, _, _ in body.arguments])
     arguments = {name: Value(type_, label) for (name, type_, _), label in zip(body.arguments, labels)}
     outputs = builder.block(body, dict(arguments))
-    if outputs is None:
+    if outputs is None and not _ends_in_a_gap(body):
         text = "The function does not end in a return. It is cut short, or it branches."
         builder.findings.append(Diagnostic("no-return", text, line=raw.line))
     declared = raw.attrs.get("function_type")
@@ -292,6 +351,8 @@ def _function(parser: Parser, raw: RawOp, functions: Mapping[str, RawOp]) -> Fun
             stated, given = (", ".join(map(str, side)) for side in (types, [value.type for value in outputs]))
             text = f"The function is declared to return ({stated}), but it returns ({given})."
             builder.findings.append(Diagnostic("type-conflict", text, line=raw.line))
+    if raw.name in ("func", "builtin.func") and any(op.dialect == "tosa" for op in builder.ops):
+        builder.old_lines.insert(0, raw.line)
     outputs = outputs or builder.unread()
     names = _names(raw, "res", [f"output_{index}" for index in range(len(outputs))])
     graph = Graph((*arguments.values(), *builder.free), tuple(builder.ops), tuple(outputs), tuple(names))
@@ -306,31 +367,36 @@ def fragment(parser: Parser, ops: list[RawOp]) -> Function:
     return Function(f"line {ops[0].line}", graph, tuple(builder.diagnostics()), ops[0].line, fragment=True)
 
 
-def _all(ops: Sequence[RawOp]) -> Iterator[RawOp]:
+def _outside_functions(ops: Sequence[RawOp]) -> Iterator[RawOp]:
     for op in ops:
-        yield op
-        for block in op.regions:
-            yield from _all(block.ops)
+        if op.name.endswith("module") and op.regions:
+            yield from _outside_functions(op.regions[0].ops)
+        else:
+            yield op
 
 
 def functions(parser: Parser, ops: Sequence[RawOp]) -> list[Function]:
     """Each function that no other calls, and the ops that stand outside any as a fragment."""
-    everything = list(_all(ops))
+    everything = list(all_ops(ops))
     defined = [op for op in everything if op.name in FUNCTIONS and op.regions]
     by_name = {str(op.attrs.get("sym_name")): op for op in defined}
     called = {str(op.attrs.get("callee") or op.attrs.get("f")) for op in everything if op.name in _CALLS}
     called |= {str(op.attrs[key]) for op in everything for key in _FUNCTIONS_RUN if key in op.attrs}
     roots = [op for op in defined if str(op.attrs.get("sym_name")) not in called] or defined
-    found = [_function(parser, op, by_name) for op in roots]
+    variables = Variables(parser.text, everything)
+    preamble = [op for op in _outside_functions(ops) if op.name in (DECLARATION, UNREADABLE)] if roots else []
+    found = [_function(parser, op, by_name, variables, preamble if op is roots[0] else []) for op in roots]
     loose = [
         op
         for op in ops
-        if op.name not in FUNCTIONS and not any(inner.name in FUNCTIONS and inner.regions for inner in _all([op]))
+        if op.name not in FUNCTIONS and not any(inner.name in FUNCTIONS and inner.regions for inner in all_ops([op]))
     ]
     loose = [
         inner for op in loose for inner in (op.regions[0].ops if op.name.endswith("module") and op.regions else [op])
     ]
     loose = [op for op in loose if op.name not in FUNCTIONS and not op.name.endswith("module")]
+    if roots:
+        loose = [op for op in loose if op.name not in (DECLARATION, UNREADABLE)]
     return [*found, fragment(parser, loose)] if loose else found
 
 

@@ -33,10 +33,6 @@ class Scanner:
         self._counted = (at, line + self.text.count("\n", start, at))
         return self._counted[1]
 
-    def line_from(self, at: int) -> str:
-        """The rest of a line, short of any weights."""
-        return self.text[at : at + 500].partition("\n")[0]
-
     def fail(self, problem: str, at: int | None = None) -> NoReturn:
         at = self.next() if at is None else at
         column = at - self.text.rfind("\n", 0, at)

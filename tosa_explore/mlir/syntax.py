@@ -5,16 +5,20 @@ grammar for any one op: an op is a name and then, in any order, values, attribut
 """
 
 import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..ir import Type
+from ..limits import MAX_UNREADABLE_LINES
 from .attributes import AttributeReader
 from .dense import Dense
 from .scanner import NAME, SyntaxFault
 
 FUNCTIONS = ("func.func", "func", "builtin.func", "spirv.ARM.Graph", "spirv.func", "util.func")
+UNREADABLE = "unreadable"
+"""The name of what stands in for a line that cannot be read. Its attribute `why` says what is wrong."""
 _KNOWN = ("tosa.", "tf.", "tf_executor.", "spirv.Tosa.", "spirv.Constant", "func.", "return", "module")
 _LONGEST_FOREIGN_LINE = 10_000
 _UNDOTTED = ("module", "func", "return", "call", "constant")
@@ -22,14 +26,17 @@ _VALUE = re.compile(r"%[\w$.-]+(?:#\d{1,6})?", re.ASCII)
 _RESULT = re.compile(r"(%[\w$.-]+)(?::(\d{1,4}))?", re.ASCII)
 _LABEL = re.compile(r"\^[\w$.-]+", re.ASCII)
 _ALIAS = re.compile(r"([#!][\w$.-]+)\s*=", re.ASCII)
-_DICTIONARY = re.compile(r'\{\s*(?:\}|(?!return\b|tf_executor\.)(?:[\w$.]+|"[^"\n]*")\s*[=,}])', re.ASCII)
+_DICTIONARY = re.compile(r'\{\s*(?:\}|(?!return\b|tf_executor\.|tosa\.yield\b)(?:[\w$.]+|"[^"\n]*")\s*[=,}])', re.ASCII)
 _SIGNATURE = re.compile(r"@[\w$.]+\(\s*%[\w$.-]+\s*:", re.ASCII)
 _REGIONS = re.compile(r"\(\s*\{")
 _LOCATION = re.compile(r"loc(?=\()")
 _KEYED = re.compile(r"([A-Za-z_]\w*)(\s*=(?!\s*%)|\((?![%)])|(?=<))", re.ASCII)
 _BARE_ATTRIBUTE = re.compile(r'(?:dense|dense_resource|opaque|sparse)\s*<|[-\d\["#]', re.ASCII)
 _RESOURCE = re.compile(r'([\w$.-]+|"[^"\n]*")\s*:\s*(?="0x)', re.ASCII)
-_MORE_ON_NEXT_LINE = (":", "->", ",", "<{", "{", "(", "attributes ")
+_MORE_ON_NEXT_LINE = (":", "->", ",", "<{", "{", "(", "attributes ", "else {", "do {")
+_OP_OR_GAP = ("%", "...", "…")
+_FRESH_LINE = re.compile(r'%[^=\n:]*(?::\d+\s*)?=|["}^]|(?:return\b|[a-z_]\w*\.[\w.]+)(?![\w.]*\s*=)', re.ASCII)
+_OPENS_A_REGION = re.compile(r"\{[ \t]*(?://.*)?$")
 
 
 @dataclass(eq=False)
@@ -51,15 +58,47 @@ class RawOp:
     operand_types: list[Type] = field(default_factory=list)
     result_types: list[Type] = field(default_factory=list)
     location: str = ""
+    quoted: bool = False
+    """Whether it is in MLIR's generic form."""
+    in_braces: dict[str, int] = field(default_factory=dict)
+    """Where the value of each attribute in a dictionary begins."""
+    by_keyword: dict[str, int] = field(default_factory=dict)
+    """The same for the other attributes."""
+    has_function_type: bool = False
+    """Whether its types are written in full, as `: operands -> results`."""
+    region_arguments: list[str] = field(default_factory=list)
+    """The names under which its regions know its last operands, if it gives them as `(%name = %operand)`."""
+
+
+def all_ops(ops: Sequence[RawOp]) -> Iterator[RawOp]:
+    """The ops, each followed by those in its regions."""
+    for op in ops:
+        yield op
+        for block in op.regions:
+            yield from all_ops(block.ops)
 
 
 class Parser(AttributeReader):
     def __init__(self, text: str, first_line: int = 1) -> None:
         super().__init__(text, first_line)
+        self._skipped: list[SyntaxFault] | None = None
+        """The faults of the lines that were passed over. None unless a whole text is being read."""
+        self._in_function = False
         self.locations: dict[str, str] = {}
         self.resources: dict[str, str] = {}
 
     def top_level(self) -> list[RawOp]:
+        """An op that cannot be read is passed over, as long as the text around it can be."""
+        self._skipped = []
+        try:
+            ops = self._top_level()
+        except SyntaxFault as fault:
+            raise next(iter(self._skipped), fault) from None
+        if self._skipped and all(op.name == UNREADABLE for op in ops):
+            raise self._skipped[0]
+        return ops
+
+    def _top_level(self) -> list[RawOp]:
         ops = []
         while not self.ended():
             if alias := self.match(_ALIAS):
@@ -70,8 +109,39 @@ class Parser(AttributeReader):
             elif self.take("{-#"):
                 self._resources()
             else:
-                ops.append(self.op())
+                ops.append(self._op_or_gap())
         return ops
+
+    def _op_or_gap(self) -> RawOp:
+        """Outside a function, a line that is not like an op may be a log's, so it is not passed over."""
+        start = self.next()
+        try:
+            return self.op()
+        except SyntaxFault as fault:
+            among_ops = self._in_function or self.text.startswith(_OP_OR_GAP, start)
+            if self._skipped is None or not among_ops or len(self._skipped) >= MAX_UNREADABLE_LINES:
+                raise
+            self._skipped.append(fault)
+            self.at = start
+            gap = RawOp(UNREADABLE, self.line(start), start, attrs={"why": str(fault)})
+            with suppress(SyntaxFault):
+                self._result_names(gap)
+            self.at = start
+            self._skip_op()
+            return gap
+
+    def _skip_op(self) -> None:
+        """Passes over a line, those that carry it on, and the regions that they open."""
+        depth = 0
+        while not self.ended():
+            start = self.next()
+            self.at = self.text.find("\n", start) % (len(self.text) + 1)
+            if self.text.startswith("}", start):
+                depth -= 1
+            if _OPENS_A_REGION.search(self.text, max(start, self.at - 200), self.at):
+                depth += 1
+            if depth <= 0 and self.peek(_FRESH_LINE):
+                return
 
     def _resources(self) -> None:
         while not self.take("#-}"):
@@ -84,8 +154,7 @@ class Parser(AttributeReader):
             elif not self.match(NAME):
                 self.at = self.next() + 1
 
-    def op(self) -> RawOp:
-        op = RawOp("", self.line(self.next()), self.next())
+    def _result_names(self, op: RawOp) -> None:
         while result := self.match(_RESULT):
             names = [[f"{result[1]}#{index}"] for index in range(int(result[2] or 1))]
             if names:
@@ -94,8 +163,12 @@ class Parser(AttributeReader):
             if not self.take(","):
                 self.need("=")
                 break
+
+    def op(self) -> RawOp:
+        op = RawOp("", self.line(self.next()), self.next())
+        self._result_names(op)
         if quoted := self.sees('"'):
-            op.name = self.string()
+            op.name, op.quoted = self.string(), True
         elif (name := self.peek(NAME)) and ("." in name[0][:-1] or name[0] in _UNDOTTED):
             op.name, self.at = name[0], name.end()
         else:
@@ -137,10 +210,18 @@ class Parser(AttributeReader):
         if self.take("attributes"):
             op.attrs |= self.dictionary()
         if self.sees("{"):
-            op.regions = self._region()
+            op.regions = self._region(op)
             op.regions[0].arguments = op.regions[0].arguments or arguments
 
-    def _region(self) -> list[Block]:
+    def _region(self, owner: RawOp) -> list[Block]:
+        outer = self._in_function
+        self._in_function = outer or owner.name in FUNCTIONS
+        try:
+            return self._blocks()
+        finally:
+            self._in_function = outer
+
+    def _blocks(self) -> list[Block]:
         self.need("{")
         blocks = [Block()]
         while not self.take("}"):
@@ -152,7 +233,7 @@ class Parser(AttributeReader):
             elif self.ended():
                 self.expected("'}'")
             else:
-                blocks[-1].ops.append(self.op())
+                blocks[-1].ops.append(self._op_or_gap())
         return blocks
 
     def _tail(self, op: RawOp) -> None:
@@ -162,11 +243,10 @@ class Parser(AttributeReader):
                 break
             continued = False
             if value := self.match(_VALUE):
-                names_an_argument = depth and self.sees("=")  # as a loop does
-                if not names_an_argument:
-                    op.operands.append(value[0])
+                names = op.region_arguments if depth and self.sees("=") else op.operands
+                names.append(value[0])
             elif self.peek(_REGIONS):
-                op.regions += [block for blocks in self.listed("(", ")", self._region) for block in blocks]
+                op.regions += [block for blocks in self.listed("(", ")", lambda: self._region(op)) for block in blocks]
             elif self.take("("):
                 depth += 1
             elif depth and self.take(")"):
@@ -175,12 +255,12 @@ class Parser(AttributeReader):
                 continued = True
             elif self.take("<{"):
                 self.at -= 1
-                op.attrs |= self.dictionary()
+                op.attrs |= self.dictionary(op.in_braces)
                 self.need(">")
             elif self.peek(_DICTIONARY):
-                op.attrs |= self.dictionary()
+                op.attrs |= self.dictionary(op.in_braces)
             elif self.sees("{"):
-                op.regions += self._region()
+                op.regions += self._region(op)
             elif self.sees(":", "->"):
                 self._signature(op)
                 if not depth and (self.on_new_line() or not self.sees("{", "attributes", "to ")):
@@ -208,8 +288,12 @@ class Parser(AttributeReader):
             self.at = start + len(line)
 
     def _signature(self, op: RawOp) -> None:
-        types = self.types() if self.take(":") else []
+        has_colon = self.take(":")
+        types = self.types() if has_colon and not self.sees("}") else []
+        if op.region_arguments and self.sees("("):  # a conditional lists its other operands after its condition
+            types += self.types()
         if self.take("->"):
+            op.has_function_type = has_colon
             op.operand_types, op.result_types = types, self.types()
         elif op.results:
             op.operand_types, op.result_types = types[-1:] * len(op.operands), types[-1:] * len(op.results)
@@ -223,6 +307,7 @@ class Parser(AttributeReader):
         elif self.peek(_BARE_ATTRIBUTE):
             op.attrs["value"] = self.attribute()
         elif keyed := self.match(_KEYED):
+            op.by_keyword[keyed[1]] = self.at
             op.attrs[keyed[1]] = self.attribute()
             if keyed[2] == "(":
                 while self.take(","):

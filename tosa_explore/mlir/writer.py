@@ -1,13 +1,16 @@
 """Writes a graph in the generic form of TOSA 1.0, the one spelling that every current tool reads."""
 
+import itertools
 import math
 import re
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ..dialects import is_tosa_control_flow, with_inner_ops
+from ..dialects.tosa.mistyped import Mistyped
 from ..ir import Array, Graph, Op, Type, TypeName, Value, dtypes, unbroadcast
 
 _ENUMS = {"nan_mode": "nan_mode", "mode": "resize_mode", "rounding_mode": "rounding_mode"}
@@ -91,6 +94,8 @@ def _tf_attr(value: Any) -> str:
 def _tosa_attr(op: Op, key: str, value: Any) -> str:
     if key in _ENUMS:
         return f"#tosa.{_ENUMS[key]}<{value}>"
+    if isinstance(value, Mistyped) and dtypes.is_numeric(value.dtype):  # in a partial or shrunk graph
+        return f"{number_text(value, value.dtype)} : {value.dtype}"
     if key in ("min_val", "max_val") and isinstance(value, int | float) and dtypes.is_numeric(op.output.dtype):
         return f"{number_text(value, op.output.dtype)} : {op.output.dtype}"
     if key == "quantization_info" and isinstance(value, tuple):  # from before 1.0, in a partial or shrunk graph
@@ -129,50 +134,85 @@ def functions_lines(functions: Mapping[str, Graph]) -> Iterator[str]:
     yield "}\n"
 
 
-def _function_lines(symbol: str, graph: Graph) -> Iterator[str]:
-    """Each distinct constant stands once, before its first use. Types are quantized only for `tfl` ops to read."""
-    names = {value: f"%arg{index}" for index, value in enumerate(graph.inputs)}
-    written: dict[tuple[str, int], tuple[Array, str]] = {}
-    numbers = (f"%{number}" for number in range(1 << 62))
+class _BlockWriter:
+    """Each distinct constant stands once, before its first use. A region sees nothing outside, so it has its own."""
 
-    type_text = _quantized_type if any(op.dialect == "tfl" for op in graph.ops) else _stored_type
+    def __init__(self, type_text: Callable[[Type], str], numbers: Iterator[int], indent: str) -> None:
+        self._type_text, self._numbers, self._indent = type_text, numbers, indent
+        self.names: dict[Value, str] = {}
+        self._written: dict[tuple[str, int], tuple[Array, str]] = {}
 
-    def types(values: Sequence[Value], bare_if_one: bool = False) -> str:
-        text = ", ".join(type_text(value.type) for value in values)
-        return text if bare_if_one and len(values) == 1 else f"({text})"
+    def _define(self, values: Sequence[Value]) -> None:
+        self.names.update((value, f"%{next(self._numbers)}") for value in values)
 
-    def define_constants(values: Sequence[Value]) -> Iterator[str]:
+    def _listed(self, values: Sequence[Value]) -> str:
+        return ", ".join(self.names[value] for value in values)
+
+    def _types(self, values: Sequence[Value]) -> str:
+        return ", ".join(self._type_text(value.type) for value in values)
+
+    def _constants(self, values: Sequence[Value]) -> Iterator[str]:
         for value in values:
-            if value.data is None or value in names:
+            if value.data is None or value in self.names:
                 continue
-            dense = dense_text(value.data, value.dtype)
-            key = (type_text(value.type), zlib.crc32((dense[:4096] + dense[-4096:]).encode()))
-            if key in written and dense_text(written[key][0], value.dtype) == dense:
-                names[value] = written[key][1]
+            dense, type_text = dense_text(value.data, value.dtype), self._type_text(value.type)
+            key = (type_text, zlib.crc32((dense[:4096] + dense[-4096:]).encode()))
+            if key in self._written and dense_text(self._written[key][0], value.dtype) == dense:
+                self.names[value] = self._written[key][1]
                 continue
-            names[value] = next(numbers)
-            written[key] = (value.data, names[value])
+            self._define([value])
+            self._written[key] = (value.data, self.names[value])
             kind = "const_shape" if value.dtype == "index" else "const"
-            yield f'    {names[value]} = "tosa.{kind}"() <{{values = dense<'
+            yield f'{self._indent}{self.names[value]} = "tosa.{kind}"() <{{values = dense<'
             yield dense  # on its own, since every copy of the weights' text counts
-            yield f"> : tensor<{value.type}>}}> : () -> {type_text(value.type)}\n"
+            yield f"> : tensor<{value.type}>}}> : () -> {type_text}\n"
+
+    def _region(self, region: Graph) -> Iterator[str]:
+        inner = _BlockWriter(self._type_text, self._numbers, self._indent + "  ")
+        inner.names = {value: f"%{next(self._numbers)}" for value in region.inputs}
+        arguments = ", ".join(f"{name}: {self._type_text(value.type)}" for value, name in inner.names.items())
+        yield f"{{\n{self._indent}^bb0({arguments}):\n"
+        yield from inner.ops([*region.ops, Op("tosa.yield", region.outputs, ())])
+        yield f"{self._indent}}}"
+
+    def _regions(self, op: Op) -> Iterator[str]:
+        for index, region in enumerate(op.regions):
+            yield ", " if index else " ("
+            yield from self._region(region)
+        yield ")"
+
+    def ops(self, ops: Sequence[Op]) -> Iterator[str]:
+        for op in ops:
+            yield from self._constants(op.inputs)
+            self._define(op.outputs)
+            left = self._listed(op.outputs)
+            head = f"{self._indent}{left and left + ' = '}{quote(op.name)}({self._listed(op.inputs)}){_attrs_text(op)}"
+            results = self._types(op.outputs) if len(op.outputs) == 1 else f"({self._types(op.outputs)})"
+            tail = f" : ({self._types(op.inputs)}) -> {results}{op.layer and f' loc({quote(op.layer)})'}\n"
+            if op.regions and is_tosa_control_flow(op):
+                yield from (head, *self._regions(op), tail)
+            else:
+                yield head + tail
+
+    def returning(self, values: Sequence[Value]) -> Iterator[str]:
+        yield from self._constants(values)
+        returned = self._listed(values)
+        yield f"{self._indent}return{returned and f' {returned} : {self._types(values)}'}\n"
+
+
+def _function_lines(symbol: str, graph: Graph) -> Iterator[str]:
+    """Types are quantized only for `tfl` ops to read."""
+    type_text = _quantized_type if any(op.dialect == "tfl" for op in with_inner_ops(graph.ops)) else _stored_type
+    body = _BlockWriter(type_text, itertools.count(), "    ")
+    body.names = {value: f"%arg{index}" for index, value in enumerate(graph.inputs)}
 
     def named(text: str, name: str) -> str:
         return f"{text} {{tosa_explore.name = {quote(name)}}}" if name else text
 
-    arguments = ", ".join(named(f"{names[value]}: {type_text(value.type)}", value.name) for value in graph.inputs)
+    arguments = ", ".join(named(f"{body.names[value]}: {type_text(value.type)}", value.name) for value in graph.inputs)
     labels = graph.output_names or ("",) * len(graph.outputs)
     results = ", ".join(named(type_text(value.type), name) for value, name in zip(graph.outputs, labels))
     yield f"  func.func @{symbol}({arguments}) -> ({results}) {{\n"
-    for op in graph.ops:
-        yield from define_constants(op.inputs)
-        names.update((value, next(numbers)) for value in op.outputs)
-        left = ", ".join(names[value] for value in op.outputs)
-        yield (
-            f"    {left and left + ' = '}{quote(op.name)}({', '.join(names[value] for value in op.inputs)})"
-            f"{_attrs_text(op)} : {types(op.inputs)} -> {types(op.outputs, bare_if_one=True)}"
-            f"{op.layer and f' loc({quote(op.layer)})'}\n"
-        )
-    yield from define_constants(graph.outputs)
-    returned = ", ".join(names[value] for value in graph.outputs)
-    yield f"    return{returned and f' {returned} : {types(graph.outputs)[1:-1]}'}\n  }}\n"
+    yield from body.ops(graph.ops)
+    yield from body.returning(graph.outputs)
+    yield "  }\n"

@@ -7,9 +7,21 @@ from weakref import WeakSet
 import numpy as np
 
 from .. import reference, verifier
-from ..dialects import UNSIGNED, WIDEN, Trait, as_current, constant_operands, has, row_of, window_kind
+from ..dialects import (
+    UNSIGNED,
+    WIDEN,
+    Trait,
+    as_current,
+    constant_operands,
+    has,
+    is_tosa_control_flow,
+    row_of,
+    window_kind,
+)
+from ..dialects.tosa.shapes import LIMIT_TYPES
 from ..errors import ConversionError, DeviceError
 from ..ir import Array, Graph, Op, Value, constant, dtypes
+from .control_flow import Passes, run_control_flow
 from .devices import CPU, Device
 from .kernels import KERNELS
 
@@ -37,11 +49,11 @@ def _harmless_codes(op: Op) -> list[str]:
 def _check_runnable(op: Op) -> None:
     if op.kind == "const":
         raise ConversionError("its contents are elided from the text")
-    if op.dialect != "tosa" or op.kind not in KERNELS:
+    if op.dialect != "tosa" or not (op.kind in KERNELS or is_tosa_control_flow(op)):
         raise ConversionError("the runtime has no kernel for it")
     harmless = _harmless_codes(op)
-    for constraint in verifier.constraints(op):
-        if not constraint.holds and constraint.code not in harmless:
+    for constraint in verifier.own_constraints(op):
+        if not constraint.holds and constraint.code not in harmless and constraint.subject != LIMIT_TYPES:
             raise ConversionError(f"it is illegal. {constraint.text}")
     _RUNNABLE.add(op)
 
@@ -58,10 +70,22 @@ def can_run(op: Op) -> bool:
             _check_runnable(each)
     except ConversionError:
         return False
-    return True
+    return all(can_run(inner) for region in op.regions for inner in region.ops)
 
 
-def _compute(op: Op, tensors: Sequence[Any], device: Device) -> list[Any]:
+def _control_flow(op: Op, tensors: Sequence[Any], device: Device, passes: Passes) -> list[Any]:
+    def run_region(region: Graph, arguments: Sequence[Any]) -> list[Any]:
+        live = _run_ops(region, dict(zip(region.inputs, arguments)), device, passes)
+        return [live[value] if value.data is None else device.constant(value) for value in region.outputs]
+
+    if op not in _RUNNABLE:
+        _check_runnable(op)
+    return run_control_flow(op, tensors, run_region, passes)
+
+
+def _compute(op: Op, tensors: Sequence[Any], device: Device, passes: Passes | None) -> list[Any]:
+    if is_tosa_control_flow(op):
+        return _control_flow(op, tensors, device, passes or Passes())
     if op.dialect in ("tf", "tfl"):
         arrays = [device.download(tensor, value.dtype) for tensor, value in zip(tensors, op.inputs)]
         return [device.upload(array, value.dtype) for array, value in zip(reference.evaluate(op, arrays), op.outputs)]
@@ -89,12 +113,17 @@ def _compute(op: Op, tensors: Sequence[Any], device: Device) -> list[Any]:
 
 def run_op(op: Op, lookup: Callable[[Value], Any], device: Device) -> list[Any]:
     """Run an op on device tensors. `lookup` gives each input that is not a constant."""
+    return _run_op(op, lookup, device, None)
+
+
+def _run_op(op: Op, lookup: Callable[[Value], Any], device: Device, passes: Passes | None) -> list[Any]:
+    """`passes` is the count of the control flow around the op, if there is any."""
     where = f"{op.name} in {op.layer}" if op.layer else op.name
     try:
         if any(value.too_large for value in (*op.inputs, *op.outputs)):
             raise ConversionError("one of its tensors exceeds the limit of 2 GiB")
         tensors = [lookup(value) if value.data is None else _constant(value, device) for value in op.inputs]
-        return _compute(op, tensors, device)
+        return _compute(op, tensors, device, passes)
     except (ConversionError, reference.Rejected) as error:
         raise ConversionError(f"Cannot run {where}: {str(error).rstrip('.')}.") from error
     except MemoryError as error:  # CuPy's OutOfMemoryError is one too
@@ -125,13 +154,19 @@ def last_uses(ops: Sequence[Op], kept: Sequence[Value] = ()) -> dict[Op, list[Va
     return dying
 
 
+def _run_ops(graph: Graph, live: dict[Value, Any], device: Device, passes: Passes | None) -> dict[Value, Any]:
+    """`live` holds the inputs, and ends up holding the outputs that are not constants."""
+    for op, dying in last_uses(graph.ops, graph.outputs).items():
+        live.update(zip(op.outputs, _run_op(op, live.__getitem__, device, passes)))
+        for value in dying:
+            del live[value]
+    return live
+
+
 def execute(graph: Graph, inputs: Sequence[Array], device: Device) -> list[Array]:
     """The graph's outputs, as arrays that share no memory with the inputs, the weights or each other."""
     live = {value: device.upload(array, value.dtype) for value, array in zip(graph.inputs, inputs)}
-    for op, dying in last_uses(graph.ops, graph.outputs).items():
-        live.update(zip(op.outputs, run_op(op, live.__getitem__, device)))
-        for value in dying:
-            del live[value]
+    _run_ops(graph, live, device, None)
     results: list[Array] = []
     for value in graph.outputs:
         array = device.download(live[value], value.dtype) if value.data is None else value.data

@@ -3,7 +3,7 @@
 from ..dialects.tosa.checks import Constraint
 from ..dialects.tosa.target import DEFAULT, Target
 from .graphs import check_graph, foreign_ops, needed_extensions
-from .ops import constraints, ignored_attributes, result_types
+from .ops import constraints, ignored_attributes, own_constraints, result_types
 
 __all__ = [
     "DEFAULT",
@@ -14,5 +14,6 @@ __all__ = [
     "foreign_ops",
     "ignored_attributes",
     "needed_extensions",
+    "own_constraints",
     "result_types",
 ]

@@ -2,19 +2,20 @@
 
 from collections.abc import Iterator
 
-from ..dialects import tosa_row
+from ..dialects import is_tosa_control_flow, with_inner_ops
 from ..dialects.spirv import is_spirv
 from ..dialects.tosa.checks import Checks
-from ..dialects.tosa.level import tensor_limits
+from ..dialects.tosa.level import MAX_NESTED_CONTROL_FLOW, limit, tensor_limits
 from ..dialects.tosa.target import DEFAULT, EXTENSIONS, Target
 from ..ir import Diagnostic, Graph, Op, Value
-from .ops import all_checks, checked, ignored_attributes
+from .element_types import check_handed_on
+from .ops import all_checks, ignored_attributes
 
 
 def _findings(op: Op, target: Target) -> Iterator[Diagnostic]:
     for checks in all_checks(op, target):
         broken = [each for each in checks.found if not each.holds]
-        yield from (Diagnostic.at(op, each.code, each.text) for each in broken)
+        yield from (Diagnostic.at(op, each.code, each.text, repair=each.advice or None) for each in broken)
         if checks.skipped and not broken:
             yield Diagnostic.at(op, "not-checked", checks.skipped, severity="note")
     if not broken and not checks.spirv:
@@ -23,37 +24,51 @@ def _findings(op: Op, target: Target) -> Iterator[Diagnostic]:
             yield Diagnostic.at(op, "ignored-attribute", text, severity="note")
 
 
-def _findings_on_tensor(value: Value, target: Target) -> list[Diagnostic]:
-    """TOSA can hold a tensor if its identity op takes it."""
-    checks = Checks(Op("tosa.identity", (value,), ()), target)
-    row = tosa_row(checks.op)
-    held = row and any(each.operands == (value.dtype,) for each in row.signatures)
-    checks.require("type", held, f"TOSA 1.0 has no {value.dtype} tensors.")
-    tensor_limits(checks)
-    return [
-        Diagnostic(each.code, f"{value.name or 'An output'}: {each.text}") for each in checks.found if not each.holds
-    ]
+def _findings_within(graph: Graph, target: Target, depth: int) -> Iterator[Diagnostic]:
+    """`depth` counts the loops and conditionals around the graph."""
+    for op in graph.ops:
+        if op.dialect == "tosa" or is_spirv(op):
+            yield from _findings(op, target)
+        if op.regions and is_tosa_control_flow(op):
+            nesting = Checks(op, target)
+            limit(nesting, "a depth of loops and conditionals", depth + 1, MAX_NESTED_CONTROL_FLOW)
+            yield from (Diagnostic.at(op, each.code, each.text) for each in nesting.found)
+            for region in op.regions:
+                yield from _findings_within(region, target, depth + 1)
+
+
+def _untouched_ends(graph: Graph, target: Target) -> Iterator[tuple[Value, Checks]]:
+    """The inputs and outputs that are checked with no op."""
+    touched = {value for op in graph.ops for value in (*op.inputs, *op.outputs)}
+    for value in dict.fromkeys((*graph.inputs, *graph.outputs)):
+        if value not in touched and not any(map(is_spirv, graph.ops[:1])):
+            checks = Checks(Op("tosa.identity", (value,), ()), target)
+            check_handed_on(checks, [value])
+            tensor_limits(checks)
+            yield value, checks
 
 
 def check_graph(graph: Graph, target: Target = DEFAULT) -> list[Diagnostic]:
     """A diagnostic for each broken constraint of each TOSA op, and for each input or output that TOSA cannot hold."""
-    found = [each for op in graph.ops if op.dialect == "tosa" or is_spirv(op) for each in _findings(op, target)]
-    touched = {value for op in graph.ops for value in (*op.inputs, *op.outputs)}
-    for value in dict.fromkeys((*graph.inputs, *graph.outputs)):
-        if value not in touched and value.type.static and not any(map(is_spirv, graph.ops[:1])):
-            found += _findings_on_tensor(value, target)
+    found = list(_findings_within(graph, target, 0))
+    for value, checks in _untouched_ends(graph, target):
+        broken = (each for each in checks.found if not each.holds)
+        found += [Diagnostic(each.code, f"{value.name or 'An output'}: {each.text}") for each in broken]
     return found
 
 
 def needed_extensions(graph: Graph) -> list[str]:
-    needs = {need for op in graph.ops if op.dialect == "tosa" for need in checked(op, DEFAULT).needs}
-    return sorted(needs & set(EXTENSIONS))
+    """An op from before 1.0 needs what it would need today."""
+    ops = (op for op in with_inner_ops(graph.ops) if op.dialect == "tosa")
+    made = [checks for op in ops for checks in all_checks(op, DEFAULT)]
+    made += [checks for _, checks in _untouched_ends(graph, DEFAULT)]
+    return sorted({need for checks in made for need in checks.needs} & set(EXTENSIONS))
 
 
 def foreign_ops(graph: Graph) -> list[Diagnostic]:
     """A diagnostic for each op of another dialect."""
     found = []
-    for op in graph.ops:
+    for op in with_inner_ops(graph.ops):
         if op.dialect == "tosa" or is_spirv(op):
             continue
         if op.dialect == "spirv":

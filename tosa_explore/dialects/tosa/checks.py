@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ...ir import Op
+from ...ir import Array, Dims, Op, unbroadcast
 from .target import DEFAULT, Target
 
 
@@ -15,10 +15,12 @@ class Constraint:
     holds: bool
     text: str
     subject: str = ""
+    advice: str = ""
+    """What to do if it does not hold."""
 
 
 class Unfit(Exception):
-    """A constraint failed that the remaining ones take for granted."""
+    """The remaining constraints take something for granted that is false, or is not known."""
 
 
 class Checks:
@@ -45,8 +47,8 @@ class Checks:
             kind = "profile" if name.startswith("pro_") else "extension"
             self.require("profile", False, f"{what} needs the {kind} {name}, which the target does not have.", name)
 
-    def require(self, code: str, holds: Any, text: str, subject: str = "") -> bool:
-        self.found.append(Constraint(code, bool(holds), text, subject))
+    def require(self, code: str, holds: Any, text: str, subject: str = "", advice: str = "") -> bool:
+        self.found.append(Constraint(code, bool(holds), text, subject, advice))
         return bool(holds)
 
     def demand(self, code: str, holds: Any, text: str, subject: str = "") -> None:
@@ -58,14 +60,34 @@ class Checks:
     def ints(self, key: str, count: int) -> tuple[int, ...]:
         value: Any = self.op.attrs.get(key)
         whole = isinstance(value, tuple) and len(value) == count and all(type(item) is int for item in value)
-        self.demand("attribute", whole, f"`{key}` must be {count} whole numbers; it is {_shown(value)}.", key)
+        self.demand("attribute", whole, f"`{key}` must be {count} whole numbers; it is {shown(value)}.", key)
         return tuple(value)
 
+    def dims(self, index: int) -> Dims:
+        """An operand's dimensions. Nothing more is checked if its rank is unknown."""
+        dims = self.op.inputs[index].type.dims
+        if dims is None:
+            raise Unfit
+        return dims
+
     def axis(self) -> int:
-        value, rank = self.op.attrs.get("axis"), self.op.inputs[0].rank
-        within = type(value) is int and 0 <= value < rank
-        self.demand("axis", within, f"`axis` must name one of the input's {rank} dimensions; it is {_shown(value)}.")
-        return int(self.op.attrs["axis"])
+        value = self.op.attrs.get("axis")
+        self.demand("axis", type(value) is int and value >= 0, f"`axis` must be 0 or more; it is {shown(value)}.")
+        axis, rank = int(self.op.attrs["axis"]), len(self.dims(0))
+        self.demand("axis", axis < rank, f"`axis` must name one of the input's {rank} dimensions; it is {axis}.")
+        return axis
+
+    def integers(self, index: int) -> Array | None:
+        """What an operand holds, less its repeats in memory, if it is a constant of whole numbers."""
+        data = self.op.inputs[index].data
+        return unbroadcast(data) if data is not None and data.size and data.dtype.kind == "i" else None
+
+    def within(self, code: str, index: int, label: str, least: int, most: int) -> None:
+        """The numbers in an operand, if it is a constant. Outside this range TOSA defines no result."""
+        if (data := self.integers(index)) is not None:
+            worst = data.min() if data.min() < least else data.max()
+            text = f"Each {label} must be from {least} to {most}; one is {worst}."
+            self.require(code, least <= worst <= most, text, label)
 
     def numbers(self, index: int, label: str, count: int | None = None) -> tuple[Any, ...]:
         """The contents of a shape operand, which must be a constant."""
@@ -78,27 +100,28 @@ class Checks:
         assert value.data is not None
         return tuple(value.data.ravel().tolist())
 
-    def parameter(self, index: int, label: str, count: int = 1) -> Any:
+    def parameter(self, index: int, label: str, count: int | None = 1) -> Any:
         """The first element of an operand that is normally a constant. None if it is not, which takes an extension."""
         value = self.op.inputs[index]
-        self.demand(
-            "shape",
-            value.type.dims == (count,) or (not self.spirv and value.type.admits([count])),
-            f"The {label} must have shape [{count}]; it is {value.type}.",
-        )
+        fits = value.type.dims == (count,) or (not self.spirv and value.type.admits([count]))
+        if not fits:
+            self.require("shape", False, f"The {label} must have shape {shown([count])}; it is {value.type}.", label)
         if value.data is None:
             self.need("dynamic", f"A {label} that is not a constant")
-        return None if value.data is None or self.spirv or not count else value.data.flat[0].item()
+        return value.data.flat[0].item() if value.data is not None and value.data.size and not self.spirv else None
 
-    def rank(self, index: int, label: str, rank: int) -> None:
-        dims = (*self.op.inputs, *self.op.outputs)[index].type.dims
-        self.demand(
-            "rank", dims is not None or not self.spirv, f"The {label} must have rank {rank}; it has none.", label
-        )
-        if dims is not None:
-            self.demand(
-                "rank", len(dims) == rank, f"The {label} must have rank {rank}; it has rank {len(dims)}.", label
-            )
+    def ranks(self, *wanted: tuple[int, str, int]) -> list[Dims]:
+        """The dimensions of some tensors, each given by its place among operands and results, a label and its rank."""
+        tensors, faults = (*self.op.inputs, *self.op.outputs), len(self.found)
+        for index, label, rank in wanted:
+            dims = tensors[index].type.dims
+            if dims is None and self.spirv:
+                self.require("rank", False, f"The {label} must have rank {rank}; it has none.", label)
+            elif dims is not None and len(dims) != rank:
+                self.require("rank", False, f"The {label} must have rank {rank}; it has rank {len(dims)}.", label)
+        if len(self.found) > faults:
+            raise Unfit
+        return [tensors[index].type.dims or (None,) * rank for index, _, rank in wanted]
 
     def same(self, what: str, first: tuple[str, int | None], *others: tuple[str, int | None]) -> None:
         """Sizes that must agree wherever they are known."""
@@ -110,10 +133,13 @@ class Checks:
     def zero_point(self, index: int, label: str, allowed: tuple[int, ...] = (0,)) -> None:
         dtype, zero = self.op.inputs[index].dtype, self.parameter(index, f"{label} zero point")
         if zero is not None and dtype not in ("i8", "ui8"):
-            shown = " or ".join(str(abs(each)) for each in allowed[:2])
-            text = f"The {label} zero point must be {shown} for {dtype} data; it is {zero}."
+            choices = " or ".join(str(abs(each)) for each in allowed[:2])
+            text = f"The {label} zero point must be {choices} for {dtype} data; it is {zero}."
             self.require("zero-point", zero in allowed, text, label)
 
 
-def _shown(value: Any) -> str:
-    return "missing" if value is None else str(list(value) if isinstance(value, tuple) else value)
+def shown(value: Any) -> str:
+    """An attribute or a shape, for a message."""
+    if isinstance(value, tuple | list):
+        return str(list(value)).replace("None", "?")
+    return "missing" if value is None else str(value)

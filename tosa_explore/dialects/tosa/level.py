@@ -10,6 +10,7 @@ MAX_RANK = 6
 MAX_WINDOW = 8192
 MAX_SCALE = 256
 MAX_LIST = 64
+MAX_NESTED_CONTROL_FLOW = 6
 
 
 def _limited(checks: Checks) -> bool:
@@ -19,6 +20,10 @@ def _limited(checks: Checks) -> bool:
 def limit(checks: Checks, what: str, value: int, most: int) -> None:
     if value > most and _limited(checks):
         checks.require("level", False, f"Level 8K allows {what} up to {most}; it is {value}.", what)
+
+
+def _element_bytes(dtype: str) -> int:
+    return dtypes.PACKED_BYTES.get(dtype) or dtypes.to_numpy(dtype).itemsize
 
 
 def tensor_limits(checks: Checks) -> None:
@@ -32,8 +37,8 @@ def tensor_limits(checks: Checks) -> None:
             checks.require(
                 "dynamic-shape", False, f"Level 8K needs every dimension to be known; one tensor is {type_}."
             )
-        elif type_.static and type_.dtype != "index":
-            limit(checks, "a rank", len(type_.shape), MAX_RANK)
+        if type_.dims and type_.dtype != "index":
+            limit(checks, "a rank", len(type_.dims), MAX_RANK)
             if dtypes.is_numeric(type_.dtype):
-                size = math.prod(type_.shape) * dtypes.to_numpy(type_.dtype).itemsize
+                size = math.prod(filter(None, type_.dims)) * _element_bytes(type_.dtype)  # an unknown size is 1 or more
                 limit(checks, "a tensor's size in bytes", size, MAX_TENSOR_BYTES)

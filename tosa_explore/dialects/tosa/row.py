@@ -29,7 +29,7 @@ class Operand(Enum):
     """Any other small tensor, such as a table or the value to pad with."""
 
 
-ShapeRule = Callable[[Checks], Sequence[Dims]]
+ShapeRule = Callable[[Checks], Sequence[Dims | None]]
 """Records the op's constraints, and returns the shape that each of its results must have."""
 
 
@@ -40,6 +40,14 @@ class TosaRow(Row):
     """Lines in the notation of `signatures.py`."""
     shapes: ShapeRule
     attributes: tuple[str, ...] = ()
+    typed_like_data: tuple[str, ...] = ()
+    """The attributes that are numbers of the same type as its data."""
+    extension: str = ""
+    """One that it needs whatever its types are."""
+    newer_types: Sequence[str] = ()
+    """The lines that TOSA 1.1 adds with the element types of 1.0."""
+    disputed_types: Sequence[str] = ()
+    """The lines that the specification of TOSA 1.0 has, but that tosa-opt takes only as 1.1."""
     spirv_types: Sequence[str] = ()
     """SPIR-V TOSA's lines, if they differ."""
     main_operand: int = 0
@@ -75,12 +83,18 @@ class TosaRow(Row):
 
 
 @dataclass(frozen=True, kw_only=True)
-class UncheckedRow(Row):
-    """The row of an op that TOSA 1.0 has, but that is neither checked nor run here."""
+class ControlRow(Row):
+    """The row of a conditional or a loop, which takes and gives any tensors."""
 
-    extension: str
-    strings: tuple[str, ...] = ()
-    """The attributes that it must have, as strings."""
-    writable: bool = True
-    """False if a graph does not hold all of the op, such as the body of a loop, so that it cannot be written again."""
+    shapes: ShapeRule
+    extension: str = "controlflow"
+    attributes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class UncheckedRow(Row):
+    """The row of an op whose meaning TOSA 1.0 leaves to others, so that it is neither checked nor run here."""
+
+    attributes: tuple[str, ...]
+    """It must have them all, as strings."""
     upgrade: Upgrade | None = None

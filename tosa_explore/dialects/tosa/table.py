@@ -6,8 +6,8 @@ from typing import Any
 from .. import ranges, sums
 from ..rows import Error, LastBit, Trait, magnified_unless_float
 from ..windows import WindowForm
-from . import shapes, upgrades
-from .row import Operand, ShapeRule, TosaRow, UncheckedRow
+from . import control_flow, shapes, upgrades
+from .row import ControlRow, Operand, ShapeRule, TosaRow, UncheckedRow
 from .upgrades import Upgrade
 from .window_shapes import window_shapes
 
@@ -41,7 +41,7 @@ _CASTS = [
 _RESCALES = [f"T {scale} i8 T {out} -> {out} : INT i48" for scale in ("i16", "i32") for out in ("i8", "i16", "i32")]
 
 _row = partial(TosaRow, True)
-_unchecked = partial(UncheckedRow, False, Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything)
+_control = partial(ControlRow, False, Error.UNKNOWN, LastBit.MAGNIFIED, ranges.anything)
 
 
 def _unary(error: Error, last_bit: LastBit, types: str) -> TosaRow:
@@ -50,9 +50,28 @@ def _unary(error: Error, last_bit: LastBit, types: str) -> TosaRow:
     )
 
 
-def _binary(error: Error, last_bit: LastBit, types: str, traits: Trait = Trait.NONE, **more: Any) -> TosaRow:
+def _binary(
+    error: Error,
+    last_bit: LastBit,
+    types: str,
+    traits: Trait = Trait.NONE,
+    shape_rule: ShapeRule = shapes.broadcast,
+    **more: Any,
+) -> TosaRow:
     facts = (error, last_bit, ranges.anything, traits | Trait.ELEMENTWISE)
-    return _row(*facts, operands=(DATA, DATA), types=[types], shapes=shapes.broadcast, **more)
+    return _row(*facts, operands=(DATA, DATA), types=[types], shapes=shape_rule, **more)
+
+
+def _shift(types: str, **more: Any) -> TosaRow:
+    return _binary(Error.EXACT, LastBit.PASSED_ON, types, shape_rule=shapes.shift, **more)
+
+
+def _on_a_variable(operands: tuple[Operand, ...], pattern: str, pure: bool = False) -> TosaRow:
+    facts = (pure, Error.UNKNOWN, LastBit.MAGNIFIED, ranges.anything, Trait.STATE)
+    types = [f"{pattern} : i8 f16 f32"]
+    return TosaRow(
+        *facts, operands=operands, types=types, shapes=shapes.declared, attributes=("name",), extension="variable"
+    )
 
 
 def _reduction(error: Error, types: str, attributes: tuple[str, ...] = ("axis",), **more: Any) -> TosaRow:
@@ -92,7 +111,7 @@ def _convolution(
     )
 
 
-ROWS: dict[str, TosaRow | UncheckedRow] = {
+ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
     "abs": _unary(Error.EXACT, LastBit.PASSED_ON, "T -> T : i32 FLOAT"),
     "add": _binary(Error.ONE_ROUNDING, LastBit.PASSED_ON, "T T -> T : i32@any FLOAT"),
     "argmax": _row(
@@ -104,7 +123,7 @@ ROWS: dict[str, TosaRow | UncheckedRow] = {
         shapes=shapes.argmax,
         attributes=("axis", "nan_mode"),
     ),
-    "arithmetic_right_shift": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : INT", attributes=("round",)),
+    "arithmetic_right_shift": _shift("T T -> T : INT", attributes=("round",)),
     "avg_pool2d": _window(
         WindowForm("avg", 2),
         Error.SUM,
@@ -137,15 +156,20 @@ ROWS: dict[str, TosaRow | UncheckedRow] = {
         types=["T -> T : i8 i16@int16 FLOAT"],
         shapes=shapes.clamp,
         attributes=("nan_mode", "min_val", "max_val"),
+        typed_like_data=("min_val", "max_val"),
         upgrade=upgrades.clamp,
         formerly={"reluN": upgrades.relu_n},
     ),
     "clz": _unary(Error.EXACT, LastBit.PASSED_ON, "T -> T : i32"),
-    # tosa-opt takes i16 only from version 1.1.
     "concat": _moving(
-        (LIST,), "T -> T : i1 i8 i32 FLOAT FP8", shapes.concat, Trait.ALONG_AN_AXIS, attributes=("axis",)
+        (LIST,),
+        "T -> T : i1 i8 i32 FLOAT FP8",
+        shapes.concat,
+        Trait.ALONG_AN_AXIS,
+        attributes=("axis",),
+        disputed_types=["T -> T : i16@int16"],
     ),
-    "cond_if": _unchecked(extension="controlflow", writable=False),
+    "cond_if": _control(Trait.BRANCH, shapes=control_flow.cond_if),
     # A constant is a value and no op, unless its contents are elided from the text.
     "const": _row(
         Error.EXACT,
@@ -158,8 +182,13 @@ ROWS: dict[str, TosaRow | UncheckedRow] = {
     "conv2d": _convolution(WindowForm("conv", 2), formerly={"fully_connected": upgrades.fully_connected}),
     "conv3d": _convolution(WindowForm("conv", 3)),
     "cos": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
-    "custom": _unchecked(
-        extension="any", strings=("operator_name", "domain_name", "implementation_attrs"), upgrade=upgrades.custom
+    "custom": UncheckedRow(
+        False,
+        Error.UNKNOWN,
+        LastBit.PASSED_ON,
+        ranges.anything,
+        attributes=("operator_name", "domain_name", "implementation_attrs"),
+        upgrade=upgrades.custom,
     ),
     "depthwise_conv2d": _convolution(WindowForm("depthwise", 2)),
     "equal": _binary(Error.EXACT, LastBit.MAGNIFIED, "T T -> i1 : i32 FLOAT", traits=Trait.COMPARES),
@@ -183,14 +212,15 @@ ROWS: dict[str, TosaRow | UncheckedRow] = {
         Error.EXACT,
         LastBit.PASSED_ON,
         "T T -> T : i32@any",
+        shape_rule=shapes.intdiv,
         formerly={"div": upgrades.renamed, "int_div": upgrades.renamed},
     ),
     "log": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
     "logical_and": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : i1"),
-    "logical_left_shift": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : i8@any i16@any i32@any"),
+    "logical_left_shift": _shift("T T -> T : i8@any i16@any i32@any"),
     "logical_not": _unary(Error.EXACT, LastBit.PASSED_ON, "T -> T : i1"),
     "logical_or": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : i1"),
-    "logical_right_shift": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : i8@any i16@any i32@any"),
+    "logical_right_shift": _shift("T T -> T : i8@any i16@any i32@any"),
     "logical_xor": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : i1"),
     "matmul": _row(
         Error.SUM,
@@ -326,9 +356,9 @@ ROWS: dict[str, TosaRow | UncheckedRow] = {
         upgrade=upgrades.transpose,
     ),
     "transpose_conv2d": _convolution(WindowForm("transposed", 2), ("out_pad",), upgrades.transposed_convolution),
-    "variable": _unchecked(extension="variable", writable=False),
-    "variable_read": _unchecked(extension="variable", writable=False),
-    "variable_write": _unchecked(extension="variable", writable=False),
-    "while_loop": _unchecked(extension="controlflow", writable=False),
-    "yield": _unchecked(extension="controlflow", writable=False),
+    # A declaration's one result stands for the variable. Nothing reads it, so a conversion drops the declaration.
+    "variable": _on_a_variable((), "-> T", pure=True),
+    "variable_read": _on_a_variable((), "-> T"),
+    "variable_write": _on_a_variable((DATA,), "T ->"),
+    "while_loop": _control(Trait.LOOP, shapes=control_flow.while_loop),
 }

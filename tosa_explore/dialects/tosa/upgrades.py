@@ -103,6 +103,8 @@ def transposed_convolution(draft: Draft) -> None:
 
 
 def fully_connected(draft: Draft) -> None:
+    if not all(value.type.static for value in draft.inputs[:2]):
+        raise Ambiguous("fully_connected is gone. It is a 1x1 conv2d between reshapes, once its shapes are known.")
     (rows, inputs), (outputs, _) = (value.shape for value in draft.inputs[:2])
     draft.inputs[:2] = (
         draft.reshaped(draft.inputs[0], (rows, 1, 1, inputs)),

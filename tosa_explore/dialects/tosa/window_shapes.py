@@ -5,7 +5,7 @@ from typing import Any
 from ...geometry import Axis, axis_names
 from ...ir import Dims
 from ..windows import POOLS, WindowForm, tosa_axis, tosa_kernel
-from .checks import Checks
+from .checks import Checks, Unfit, shown
 from .level import MAX_WINDOW, limit
 
 
@@ -65,15 +65,32 @@ def _bias(checks: Checks, channels: int | None) -> None:
         checks.require("bias", bias[0] in (1, channels), text)
 
 
+def _batch(checks: Checks, count: int) -> None:
+    """One finding for an op whose input and output both lack an axis, as PyTorch allows."""
+    if len(checks.op.inputs[0].type.dims or ()) == len(checks.op.output.type.dims or ()) == count + 1:
+        text = (
+            f"The input and the output must have rank {count + 2}; they have rank {count + 1}. "
+            "If the batch is what they lack, add a batch of 1 before the op, and drop it after."
+        )
+        checks.demand("rank", False, text, "input")
+
+
+def _empty_stride(checks: Checks) -> None:
+    kernel = checks.op.attrs.get("kernel")
+    if kernel and checks.op.attrs.get("stride") == ():
+        advice = f"In PyTorch an omitted stride means the kernel. If that is meant, write {shown(kernel)}."
+        checks.require("attribute", False, "`stride` must be 2 whole numbers; it is empty.", "stride", advice)
+        raise Unfit
+
+
 def window_shapes(form: WindowForm, checks: Checks) -> list[Dims]:
     """Checks a window op, with unknown dimensions allowed, and returns the shape that its result must have."""
     op, (kind, count) = checks.op, form
-    checks.rank(0, "input", count + 2)
-    checks.rank(-1, "output", count + 2)
-    if kind not in POOLS:
-        checks.rank(1, "weight", count + 2)
-        checks.rank(2, "bias", 1)
+    _batch(checks, count)
+    weights = [] if kind in POOLS else [(1, "weight", count + 2), (2, "bias", 1)]
+    checks.ranks((0, "input", count + 2), (-1, "output", count + 2), *weights)
     checks.ints("out_pad" if kind == "transposed" else "pad", 2 * count)
+    _empty_stride(checks)
     positive = ["stride"] + ([] if kind == "transposed" else ["kernel" if kind in POOLS else "dilation"])
     sound = [
         checks.require(

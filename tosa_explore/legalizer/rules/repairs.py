@@ -4,9 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from ... import verifier
 from ...dialects import Trait, data_operands, names_with, window_names, window_of
 from ...dialects.tosa.level import MAX_WINDOW
-from ...ir import Op, Value, constant, dtypes
+from ...dialects.tosa.mistyped import Mistyped
+from ...dialects.tosa.shapes import LIMIT_TYPES
+from ...ir import Op, Shape, Type, Value, constant, dtypes
 from ..builder import Builder
 from ..rule import Decline, rule
 
@@ -104,3 +107,51 @@ def equalize_ranks(op: Op, b: Builder) -> Value | None:
     raised = [b.reshape(x, (1,) * (rank - x.rank) + x.shape) for x in data]
     b.say(" ".join(f"{old.type} becomes {new.type}." for old, new in zip(data, raised) if old is not new))
     return b.like(op, (*raised, *op.inputs[len(data) :]), op.output.shape)
+
+
+def _fits_as(op: Op, data: Shape, result: Shape) -> bool:
+    """Whether a window op would have no fault with these shapes, but for those that other rules repair."""
+    x, y = Value(Type(data, op.inputs[0].dtype)), Value(Type(result, op.output.dtype))
+    found = verifier.constraints(replace(op, inputs=(x, *op.inputs[1:]), outputs=(y,)))
+    return {each.code for each in found if not each.holds} <= {"remainder", "pad-too-large", "crop-too-deep", "level"}
+
+
+@rule(window_names("tosa"), "repair", repairs="rank")
+def add_batch(op: Op, b: Builder) -> Value | None:
+    """PyTorch lets a pool or a convolution go without a batch, and TOSA does not. A batch of 1 holds the same numbers,
+    so a reshape on each side is enough."""
+    x, result = op.inputs[0], op.output
+    if not op.from_text or not _fits_as(op, (1, *x.shape), (1, *result.shape)):
+        return None
+    if _fits_as(op, (*x.shape, 1), (*result.shape, 1)):
+        raise Decline(
+            f"Its shapes do not show whether the channels of {x.type} come last or first. If last, reshape it to "
+            f"{[1, *x.shape]}, and if first, to {[*x.shape, 1]}. Reshape the result back."
+        )
+    batched = b.like(op, (b.reshape(x, (1, *x.shape)), *op.inputs[1:]), (1, *result.shape))
+    b.say(f"{x.type} gains a batch of 1, and {batched.type} loses it again.")
+    return b.reshape(batched, result.shape)
+
+
+@rule("tosa.clamp", "repair", repairs="attribute")
+def retype_limits(op: Op, b: Builder) -> Value | None:
+    """A clamp's limits must have the type of its data. A result at a limit is rounded to that type in any case, so
+    rounding the limit first changes nothing."""
+    dtype, limits = op.output.dtype, {key: op.attrs.get(key) for key in ("min_val", "max_val")}
+    if not any(isinstance(each, Mistyped) for each in limits.values()):
+        return None
+    if any(not each.holds and each.subject != LIMIT_TYPES for each in verifier.constraints(op) if each.code != "level"):
+        return None
+    with np.errstate(over="ignore"):
+        retyped = {key: np.asarray(limit).astype(dtypes.to_numpy(dtype)).item() for key, limit in limits.items()}
+    b.say(f"As {dtype}, the limits are {retyped['min_val']} and {retyped['max_val']}.")
+    return b.like(op, op.inputs, op.output.shape, **retyped)
+
+
+@rule("tosa.concat", "repair", repairs="type")
+def concatenate_as_i32(op: Op, b: Builder) -> Value | None:
+    """Today's tosa-opt takes a concat of i16 only as TOSA 1.1. Every i16 is an i32 too, so casts lose nothing."""
+    if {value.dtype for value in (*op.inputs, *op.outputs)} != {"i16"}:
+        return None
+    b.say(f"Its {len(op.inputs)} operands are cast to i32, and its result back to i16.")
+    return b.concat(op.inputs, op.attrs["axis"])

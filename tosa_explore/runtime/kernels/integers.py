@@ -54,8 +54,6 @@ def _range(dtype: str, unsigned: bool) -> tuple[int, int]:
 @arithmetic("rescale")
 def _rescale(xp: Any, op: Op, x: Any, multiplier: Any, shift: Any, *_: Any) -> Any:
     [input_zp], [output_zp] = numbers(op, 3), numbers(op, 4)
-    if not 2 <= min(numbers(op, 2)) <= max(numbers(op, 2)) <= 62 or min(numbers(op, 1)) < 0:
-        raise ConversionError("a shift lies outside 2 to 62 or a multiplier is negative, so TOSA defines no result")
     value, shift, multiplier = (each.astype(np.int64) for each in (x, shift, multiplier))
     low, high = _range(op.output.dtype, op.attrs["output_unsigned"])
     if op.attrs["input_unsigned"]:
