@@ -12,7 +12,7 @@ import tosa_explore as tx
 from tosa_explore import reference
 from tosa_explore.dialects import ROWS, Error, Trait, names_with, row_of
 from tosa_explore.dialects.ranges import anything
-from tosa_explore.dialects.tosa.row import TosaRow, UncheckedRow
+from tosa_explore.dialects.tosa.row import ControlRow, UncheckedRow
 from tosa_explore.frontends import Model, load
 from tosa_explore.ir import Graph, Op, Type, Value
 from tosa_explore.legalizer import RULES, legalize
@@ -26,7 +26,7 @@ TF_ROWS = {name.removeprefix("tf."): row for name, row in ROWS.items() if name.s
 
 def test_every_checked_tosa_row_has_a_kernel_and_every_kernel_a_row():
     """A constant is a value, so it needs no kernel. tests/runtime/test_arm_generator.py has a case for each kernel."""
-    assert set(supported_ops.tosa_ops(TosaRow)) - {"const"} == KERNELS.keys()
+    assert set(supported_ops.runnable_tosa_ops()) - {"const", *supported_ops.tosa_ops(ControlRow)} == KERNELS.keys()
 
 
 def test_every_op_of_a_rule_has_a_pure_row():
@@ -133,9 +133,9 @@ def test_an_impure_op_blocks_with_its_own_reason(kind):
 @pytest.mark.parametrize("kind", supported_ops.tosa_ops(UncheckedRow))
 def test_an_unchecked_tosa_op_says_so_and_is_never_run(kind):
     row = ROWS[f"tosa.{kind}"]
-    attrs = ", ".join(f'{key} = "a"' for key in row.strings)
+    attrs = ", ".join(f'{key} = "a"' for key in row.attributes)
     text = f'%0 = "tosa.{kind}"(%x) {{{attrs}}} : (tensor<2xf32>) -> tensor<2xf32>'
     assert [each.code for each in tx.verify(text).diagnostics] == ["not-checked"]
-    assert tx.legalize(text).ok == row.writable
+    assert tx.legalize(text).ok
     with pytest.raises(tx.ConversionError):
         tx.run(text, [normal(2)])

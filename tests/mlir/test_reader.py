@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 from helpers import CASES, assert_close, codes, kinds, normal
 from old_ops import OLD
+from tosa_texts import LEGAL, REPORTED, STATEFUL
 
 import tosa_explore as tx
 
@@ -118,7 +119,7 @@ def test_sections_and_functions_are_all_verified_and_one_is_converted():
     text = "// -----\n".join(
         (CASES / name).read_text() for name in ("remainder.mlir", "surplus_pad.mlir", "channels_change.mlir")
     )
-    assert [(each.line, each.code) for each in tx.verify(text).diagnostics] == [
+    assert [(each.line, each.code) for each in tx.verify(text).blockers] == [
         (2, "remainder"),
         (8, "remainder"),
         (8, "remainder"),
@@ -142,7 +143,6 @@ def test_unknown_and_unchecked_ops_are_kept_and_reported():
         (2, "not-tosa"),
         (3, "unknown-op"),
         (4, "not-checked"),
-        (5, "not-checked"),
     ]
     custom = f'%0 = tosa.custom %x {{domain_name = "a", operator_name = "b", implementation_attrs = ""}} : ({T}) -> {T}'
     assert "could not be checked" in repr(tx.verify(custom))
@@ -157,22 +157,6 @@ def test_ir_that_mlir_would_refuse_to_parse_gets_findings():
 
 def function(*lines):
     return "\n".join([f"func.func @main(%x: {T}) -> {T} {{", *lines, f"return %0 : {T}", "}"])
-
-
-@pytest.mark.parametrize(
-    "body",
-    [
-        f'%c = "tosa.const"() <{{values = dense<true> : tensor<i1>}}> : () -> tensor<i1>\n%0 = "tosa.cond_if"(%c, %x) ({{\n^bb0(%a: {T}):\n'
-        f'"tosa.yield"(%a) : ({T}) -> ()\n}}, {{\n^bb0(%a: {T}):\n"tosa.yield"(%a) : ({T}) -> ()\n}}) : (tensor<i1>, {T}) -> {T}',
-        f"%0 = tosa.while_loop (%a = %x) : ({T}) -> {T} {{\ntosa.yield %a : {T}\n}} do {{\n^bb0(%a: {T}):\ntosa.yield %a : {T}\n}}",
-        f'%0 = "tosa.variable_read"() {{name = "s"}} : () -> {T}',
-    ],
-    ids=["cond_if", "while_loop", "variable"],
-)
-def test_control_flow_and_variables_are_never_written_without_their_bodies(body):
-    assert tx.verify(function(body)).ok and codes(tx.legalize(function(body))) == ["declined"]
-    inside = body.replace("tosa.yield", "tf.Yield", 1)
-    assert codes(tx.verify(function(inside))) == ["not-tosa"] * (inside != body)
 
 
 def test_an_attribute_that_is_not_the_ops_own_is_noted_and_not_written():
@@ -193,15 +177,6 @@ def test_an_attribute_that_is_not_the_ops_own_is_noted_and_not_written():
 )
 def test_attributes_that_cannot_be_written_block(op):
     assert set(codes(tx.legalize(op))) == {"attribute"}
-
-
-def test_a_spelling_that_tosa_opt_rejects_is_noted():
-    for pool in (0, 1):
-        text = SURROUNDINGS[2].replace("OP", POOLS[pool])
-        notes = [each.code for each in tx.verify(text).diagnostics]
-        assert notes == ["old-spelling"] * (not pool) and not tx.legalize(text).diagnostics
-        whole = f"func.func @main(%x: {T}) -> {HALF} {{\n{POOLS[pool]}\nreturn %0 : {HALF}\n}}"
-        assert bool(arm.tosa_opt(whole).returncode) == bool(notes)
 
 
 def test_a_name_defined_twice_and_a_misshapen_literal():
@@ -258,6 +233,7 @@ def mutated(rng, corpus):
 
 def fuzz(seeds):
     corpus = [path.read_text() for path in sorted(CASES.glob("*.[ml]*"))]
+    corpus += [path.read_text() for path in sorted(REPORTED.iterdir())] + [*LEGAL.values(), STATEFUL]
     corpus += [around.replace("OP", pool) for around, pool in zip(SURROUNDINGS, POOLS)] + [
         old for old, *_ in OLD.values()
     ]

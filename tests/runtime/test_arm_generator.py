@@ -1,34 +1,66 @@
-"""A seeded sample of Arm's generated tests: every window op, and every other op that the runtime has."""
+"""A seeded sample of Arm's generated tests, for every op that it has. `.ci/run` takes a wider one."""
 
-import re
+from collections import Counter
 
+import arm_flatbuffers
 import arm_generator as arms
 import pytest
 
-from tosa_explore.runtime.kernels import KERNELS
+import tosa_explore as tx
+from tosa_explore import verifier
+from tosa_explore.ir import Value
+from tosa_explore.mlir import reader
 
-SAMPLE = ("--test-selection-criteria", "default", "--maximum-tests")
+OPS = arms.WINDOWS + arms.OTHERS
 SMALL = ("--conv-kernel", "2,3", "1,2,2", "--max-pooling-kernel", "2", "--max-pooling-stride", "2")
+SMALL += ("--max-resize-output-dim", "40")
+WHATEVER_THE_SIZES = {"axis", "clamp-range", "negative-pad", "not-positive", "permutation", "rank", "rescale-mode"}
+WHATEVER_THE_SIZES |= {"operand-count", "zero-point"}
+
+
+@pytest.fixture(scope="module")
+def faulty(tmp_path_factory):
+    return arms.generate(tmp_path_factory.mktemp("faulty"), OPS, "negative", *SMALL, sample=1)
 
 
 def with_ordinary_values(tests):
-    """A test of NaN and other special values alone would pass a kernel with any sign and any scale."""
     return {arms.op_of(test) for test in tests if "_fs" not in test.name}
 
 
-def test_every_error_if_case_is_flagged_for_its_reason(tmp_path):
-    tests = arms.generate(tmp_path, [*arms.WINDOWS, "fft2d", "rfft2d"], "negative", *SAMPLE, "1", *SMALL)
-    assert {reason for reason in arms.REASONS if any(reason in test.name for test in tests)} == set(arms.REASONS)
-    assert [test.name for test in tests if not arms.is_flagged(test)] == []
+def last_ops(tests):
+    texts = filter(None, arm_flatbuffers.as_mlir([test / "test.tosa" for test in tests]))
+    return [op for text in texts for op in reader.read(text)[0].graph.ops[-1:]]
 
 
-@pytest.mark.parametrize("ops", [arms.WINDOWS, sorted(set(KERNELS) - set(arms.WINDOWS))], ids=["windows", "others"])
-def test_arms_checker_accepts_our_results(ops, tmp_path):
-    options = SMALL if ops == arms.WINDOWS else ("--target-rank", "2", "3", "4", "--max-resize-output-dim", "40")
-    tests = arms.generate(tmp_path, ops, "positive", *SAMPLE, "2" if ops == arms.WINDOWS else "1", *options)
-    if too_small := sorted(set(ops) - with_ordinary_values(tests)):  # it wants 1,000 results of a float sum
-        tests += arms.generate(tmp_path / "larger", too_small, "positive", "--target-shape", "2,16,32")
-    later = re.compile(r"concat_\w+_i16|(gather|scatter)_\w+_b_")  # tosa-opt takes these only from version 1.1
-    tests = [test for test in tests if not later.match(test.name)]
-    assert with_ordinary_values(tests) == set(ops)
-    assert [test.name for test in tests if not arms.complies(test, arms.translated(test))] == []
+def broken_codes(ops, dims_of):
+    """What is wrong with each op once each operand that is no constant has these dimensions."""
+    for op in ops:
+        op = op.reading(lambda x: x if x.data is not None else Value(x.type.with_dims(dims_of(x.type.dims))))
+        yield {each.code for each in verifier.own_constraints(op, tx.Target(level="none")) if not each.holds}
+
+
+def unknown_sizes(dims):
+    return (None,) * len(dims)
+
+
+def test_every_error_if_case_is_flagged_for_its_reason(faulty):
+    assert set(map(arms.fault_of, faulty)) == arms.REASONS.keys()
+    assert arms.negative_failures(faulty, Counter()) == []
+
+
+def test_unknown_sizes_hide_no_fault_that_does_not_depend_on_them(faulty):
+    ops = last_ops(faulty)
+    known = [codes & WHATEVER_THE_SIZES for codes in broken_codes(ops, tuple)]
+    assert [codes & WHATEVER_THE_SIZES for codes in broken_codes(ops, unknown_sizes)] == known
+    assert set().union(*known) == WHATEVER_THE_SIZES
+
+
+def test_arms_checker_accepts_our_results(tmp_path):
+    tests = arms.generate(tmp_path, OPS, "positive", *SMALL, sample=1, by=arms.by_kind_of_values)
+    if too_small := sorted(set(OPS) - with_ordinary_values(tests)):  # it wants 1,000 results of a float sum
+        tests += arms.generate(tmp_path / "larger", too_small, "positive", "--target-shape", "2,16,32", sample=1)
+    assert with_ordinary_values(tests) == set(OPS)
+    assert arms.positive_failures(tests, Counter()) == []
+    ops = last_ops(tests)
+    for dims_of in (unknown_sizes, lambda dims: None):  # which must bring no false finding
+        assert set().union(*broken_codes(ops, dims_of)) <= {"type"}

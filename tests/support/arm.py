@@ -25,17 +25,17 @@ def script(name):
     return need(shutil.which(name, path=Path(sys.executable).parent), name)
 
 
-def tosa_opt(text, extensions=(), profiles="pro_int,pro_fp", option="--emit-bytecode"):
-    target = f"specification_version=1.0 profiles={profiles} level=8k"
+def tosa_opt(text, extensions=(), profiles="pro_int,pro_fp", option="--emit-bytecode", version="1.0"):
+    target = f"specification_version={version} profiles={profiles} level=8k"
     target += f" extensions={','.join(extensions)}" if extensions else ""
     command = [tool("tosa-opt"), f"--tosa-attach-target={target}", "--tosa-validate=strict-op-spec-alignment", option]
     return subprocess.run(command, input=text.encode(), capture_output=True)
 
 
-def objections(texts, extensions, profiles="pro_int,pro_fp"):
+def objections(texts, extensions, profiles="pro_int,pro_fp", version="1.0"):
     """For each module, tosa-opt's first error or None, all from one run."""
     starts = list(itertools.accumulate((text.count("\n") + 1 for text in texts), initial=0))
-    done = tosa_opt("// -----\n".join(texts), extensions, profiles, "--split-input-file")
+    done = tosa_opt("// -----\n".join(texts), extensions, profiles, "--split-input-file", version)
     assert done.returncode in (0, 1), done.stderr.decode()[-2000:]
     found = [None] * len(texts)
     for line, message in reversed(

@@ -1,94 +1,98 @@
-"""Tests from Arm's own generator. As a script, it runs every test that the generator has for the six window ops."""
+"""Tests from Arm's own generator, for every op of TOSA 1.0 that it has: all but `custom` and those on variables.
 
+As a script, it runs all that the generator makes for the ops named, or for every op. `--sample N` keeps a seeded N for
+each op and fault, or for each op and type.
+"""
+
+import argparse
 import json
+import random
 import re
 import subprocess
 import sys
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import arm
+import arm_flatbuffers
 import numpy as np
 
 import tosa_explore as tx
 from tosa_explore.dialects.tosa.target import EXTENSIONS
 from tosa_explore.ir import dtypes
+from tosa_explore.runtime.kernels import KERNELS
 
 WINDOWS = ["max_pool2d", "avg_pool2d", "conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d"]
+OTHERS = sorted({*KERNELS, "cond_if", "const", "while_loop"} - set(WINDOWS))
 AS_ARM_HOLDS = {"bfloat16": "V2", "float8_e4m3fn": "V1", "float8_e5m2": "uint8"}
-TYPES = {"BOOL": "i1", "BF16": "bf16", "FP16": "f16", "FP32": "f32", "FP8E4M3": "f8E4M3FN", "FP8E5M2": "f8E5M2"}
-TYPES |= {f"INT{bits}": f"i{bits}" for bits in (4, 8, 16, 32, 48)}
+NEWER = re.compile(r"(gather|scatter)_\w+_b_")
+"""The generator makes these for TOSA 1.0, which has them only from version 1.1."""
+EXPECTED = re.compile(r"cast has no `input_unsigned`, so|takes a concat of \(i16\)")
+"""The findings on legal tests. Arm's translator writes that attribute of TOSA 1.1, and tosa-opt refuses that concat."""
 
 
-def _can_be_stated(path):
-    """In MLIR, which has no negative sizes, and in TOSA 1.0, although the generator also makes later types."""
-    description = json.loads(path.read_text())
-    extensions = {
-        name.removeprefix("tosa-ext-") for name in description["test_requirements"].get("extensions_required", [])
-    }
-    sizes = [size for shape in description["test_details"]["output_shapes"] for size in shape]
-    return extensions <= set(EXTENSIONS) and min(sizes, default=0) >= 0
+def _by_fault(planned):
+    return planned.errorName
 
 
-def generate(folder, ops, kind, *options):
+def _by_type(planned):
+    return str(planned.dtypeOrListOnCreation), by_kind_of_values(planned)
+
+
+def by_kind_of_values(planned):
+    """A test of NaN and other special values alone would pass a kernel with any sign and any scale."""
+    return "_fs" in planned.name()
+
+
+def _generator(folder, options):
     library = arm.tool("..") / "tosa_reference_model" / "libtosa_reference_generate_lib.so"
-    command = [
-        arm.script("tosa_verif_build_tests"),
-        "-o",
-        folder,
-        "--filter",
-        f"^({'|'.join(ops)})$",
-        "--test-type",
-        kind,
+    from tosa_tools.generator import tosa_verif_build_tests as command
+
+    words = ["-o", folder, "--seed", "1", "--generate-lib-path", library]
+    words += ["--extension", *(f"tosa-ext-{name}" for name in EXTENSIONS), *options]
+    return command.TosaTestGen(command.parseArgs(list(map(str, words))), command._get_tosa_version("1.0.2"))
+
+
+def _planned(generator, op, kind):
+    from tosa_tools.generator.tosa_test_select import TosaTestSelect
+
+    given = generator.args
+    return [
+        planned
+        for entry in generator.TOSA_OP_LIST
+        if generator.getOperatorNameStr(entry) == op
+        for planned in generator.genOpTestList(entry, given.target_shapes, given.target_ranks, testType=kind)
+        if TosaTestSelect(planned).isSupported(given.profile, given.extension) and not NEWER.match(planned.name())
     ]
-    command += ["--tosa-version", "1.0.2", "--seed", "1", "--generate-lib-path", library, "--tensor-dim-range", "1,12"]
-    subprocess.run([*command, *options], check=True, capture_output=True)
-    return sorted(path.parent for path in Path(folder).glob("*/*/desc.json") if _can_be_stated(path))
+
+
+def generate(folder, ops, kind, *options, sample=None, by=None):
+    """The folders of all the tests, or of a seeded `sample` of those that are alike `by` some key."""
+    by = by or (_by_fault if kind == "negative" else _by_type)
+    generator = _generator(folder, options)
+    for op in ops:
+        halves_a_size = (op, kind) == ("concat", "negative")  # thrice, and the generator fails if that makes it 0
+        generator.args.tensor_shape_range = [8, 12] if halves_a_size else [1, 12]
+        alike = defaultdict(list)
+        for planned in _planned(generator, op, kind):
+            alike[by(planned)].append(planned)
+        for group in alike.values():
+            for planned in random.Random(op).sample(group, min(sample or len(group), len(group))):
+                assert generator.serializeTest(planned), planned.name()
+    return sorted(path.parent for path in Path(folder).glob("*/*/desc.json"))
+
+
+def description_of(test):
+    return json.loads((test / "desc.json").read_text())
 
 
 def op_of(test):
-    return re.sub(r"_[\dx]+$", "", test.parent.name)  # a convolution's folder ends in its kernel
+    return re.sub(r"_([\dx]+|const|binary)$", "", test.parent.name)  # a convolution's folder ends in its kernel
 
 
-def as_mlir(test):
-    """A test as MLIR, from its flatbuffer. Arm's own translator will not write an illegal op."""
-    command = [arm.tool("flatc"), "--json", "--strict-json", "--raw-binary", "--defaults-json", "-o", test]
-    subprocess.run([*command, arm.tool("tosa.fbs"), "--", test / "test.tosa"], check=True, capture_output=True)
-    [block] = json.loads((test / "test.json").read_text())["regions"][0]["blocks"]
-    tensors = {each["name"]: each for each in block["tensors"]}
-    types = {
-        name: f"tensor<{'x'.join(map(str, [*each['shape'], TYPES[each['type']]]))}>" for name, each in tensors.items()
-    }
-    *constants, op = block["operators"]
-    lines = []
-    for [name] in (each["outputs"] for each in constants):
-        data = np.uint8(tensors[name]["data"])
-        if tensors[name]["type"] == "INT4":
-            data = np.stack([data & 15, data >> 4], -1).ravel()[: np.prod(tensors[name]["shape"], dtype=int)]
-        lines.append(
-            f'%{name} = "tosa.const"() <{{values = dense<"0x{data.tobytes().hex()}"> : {types[name]}}}> : () -> {types[name]}'
-        )
-    spell = {
-        list: lambda items: f"array<i64: {str(items)[1:-1]}>",
-        bool: json.dumps,
-        str: lambda word: TYPES.get(word, word),
-    }
-    attrs = ", ".join(f"{key} = {spell[type(value)](value)}" for key, value in op["attribute"].items())
-
-    def listed(names, form):
-        return ", ".join(form.format(name, types.get(name, "tensor<1xf32>")) for name in names)
-
-    results = op["outputs"]
-    lines.append(
-        f'{listed(results, "%{}")}{" = " if results else ""}"tosa.{op["op"].lower()}"({listed(op["inputs"], "%{}")}) <{{{attrs}}}>'
-        f" : ({listed(op['inputs'], '{1}')}) -> ({listed(results, '{1}')})"
-    )
-    unknown = [name for name in op["inputs"] if name not in types]
-    head = f"func.func @main({listed(block['inputs'] + unknown, '%{}: {}')}) -> ({listed(results, '{1}')}) {{"
-    return "\n".join(
-        [head, *lines, f"return {listed(results, '%{}')}{' : ' if results else ''}{listed(results, '{1}')}", "}"]
-    )
+def fault_of(test):
+    return description_of(test)["test_details"]["ERRORIF"]
 
 
 def translated(test):
@@ -97,38 +101,100 @@ def translated(test):
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-REASONS = {
-    "ConvBiasShapeMismatch": {"bias"},
-    "ConvOutputShapeMismatch": {"result-shape", "empty-tensor"},
-    "PoolingOutputShapeMismatch": {"result-shape"},
-    "ConvOutputShapeNonInteger": {"remainder"},
-    "PoolingOutputShapeNonInteger": {"remainder"},
-    "PadLargerEqualKernel": {"pad-too-large", "crop-too-deep"},
-    "BatchMismatch": {"result-shape"},
-    "FFTInputShapeMismatch": {"dimension-mismatch"},
-    "FFTOutputShapeMismatch": {"result-shape"},
-    "KernelNotPowerOfTwo": {"power-of-two"},
-    "PadSmallerZero": {"negative-pad"},
-    "WrongRank": {"rank"},
-    **{f"{name}SmallerOne": {"not-positive"} for name in ("Dilation", "Kernel", "Stride")},
-    **{f"{name}ZeroPointNotZero": {"zero-point"} for name in ("Input", "Output", "Weight")},
-    **{f"Wrong{name}List": {"operand-count"} for name in ("Input", "Output")},
+_FAULTS = {
+    "axis": "AxisLargerRank AxisSmallerZero",
+    "bias": "ConvBiasShapeMismatch",
+    "broadcast": "BroadcastShapesMismatch",
+    "clamp-range": "MaxSmallerMin",
+    "condition": "CondGraphOutputNotMatchingBool CondGraphOutputShapeNotSizeOne CondIfCondNotMatchingBool "
+    "CondIfCondShapeNotSizeOne",
+    "dimension-mismatch": "ConcatInputDimMismatch ConcatInputRankMismatch FFTInputShapeMismatch",
+    "negative-pad": "PadSmallerZero",
+    "not-positive": "DilationSmallerOne KernelSmallerOne ScaleSmallerEqualZero StrideSmallerOne",
+    "operand-count": "ConcatNoInputList WrongOutputList",
+    "operand-count outdated": "WrongInputList",  # some ops had one operand fewer before TOSA 1.0
+    "pad-too-large crop-too-deep": "PadLargerEqualKernel",
+    "permutation": "IndexOutsideBounds IndexUsedTwice",
+    "power-of-two": "KernelNotPowerOfTwo",
+    "rank": "RescalePerChannelRank0",
+    "rank level": "WrongRank",
+    "rank result-shape": "RankMismatch",
+    "region-mismatch": "CondIfInputListElseGraphMismatch CondIfInputListThenGraphMismatch "
+    "CondIfOutputListElseGraphMismatch CondIfOutputListThenGraphMismatch InputListBodyGraphInputMismatch "
+    "InputListBodyGraphOutputMismatch InputListCondGraphMismatch InputListOutputListMismatch",
+    "remainder": "ConvOutputShapeNonInteger PoolingOutputShapeNonInteger ResizeOutputShapeNonInteger",
+    "rescale-mode": "RescaleI32InputOutputUnsigned RescaleI32InputUnsigned RescaleI32OutputInputUnsigned "
+    "RescaleI32OutputUnsigned RescaleI48InputOutputUnsigned RescaleI48InputUnsigned "
+    "RescaleInputUnsignedOutputUnsigned ScaleNotTrue ScaleTrue",
+    "resize-range": "BorderLargerEqualMax BorderSmallerMin MaxDimExceeded OffsetLargerEqualMax OffsetSmallerMin "
+    "ScaleDLargerMax ScaleNLargerMax",
+    "result-shape": "ArgmaxOutputRankMismatch ArgmaxOutputShapeMismatch BatchMismatch ChannelMismatch "
+    "ConcatShapeSumMismatch DimensionMismatch FFTOutputShapeMismatch PadOutputShapeMismatch "
+    "PoolingOutputShapeMismatch ResizeOutputShapeMismatch ShapeOfAxisNotOne SizeOutputShapeMismatch "
+    "TensorSizeInputOutputMismatch TileMultiplesOutputShapeMismatch TransposePermsOutputShapeMismatch",
+    "result-shape empty-tensor": "ConvOutputShapeMismatch",
+    "shape": "InputRank1WrongRank InputSizeStartLengthMismatch",
+    "slice-range": "StartSizeOutsideBounds StartSmallerZero",
+    "slice-range outdated": "SizeSmallerEqualZero",  # a size of -1 meant all that is left
+    "zero-point": "InputZeroPointNotZero OutputZeroPointNotZero U16InputZeroPointNotValid U16OutputZeroPointNotValid "
+    "WeightZeroPointNotZero",
 }
+REASONS = {fault: set(codes.split()) for codes, faults in _FAULTS.items() for fault in faults.split()}
+"""For each of Arm's names for a fault, the codes of which we must give one."""
 
 
-def is_flagged(test):
-    """Whether we reject an ERROR_IF test, and for its reason."""
-    reason = json.loads((test / "desc.json").read_text())["test_details"]["ERRORIF"]
-    return bool(REASONS[reason] & {each.code for each in tx.verify(as_mlir(test)).diagnostics})
+def _refused_by_tosa_opt(results):
+    """Of the results that are `ok`, by name, those that strict tosa-opt refuses with the extensions that they name."""
+    groups = defaultdict(dict)
+    for name, result in results.items():
+        if result.ok:
+            groups[tuple(result.extensions)][name] = result.to_mlir()
+    return [
+        f"{name}: {objection}"
+        for extensions, texts in groups.items()
+        for name, objection in zip(texts, arm.objections(list(texts.values()), extensions))
+        if objection
+    ]
 
 
-def complies(test, text):
+def negative_failures(tests, counts):
+    """The ERROR_IF tests that we do not reject for their reason, or that we repair into what tosa-opt refuses."""
+    failures, repaired = [], {}
+    for test, text in zip(tests, arm_flatbuffers.as_mlir([test / "test.tosa" for test in tests]), strict=True):
+        if text is None:
+            counts["ERROR_IF tests that MLIR cannot express"] += 1
+            continue
+        counts["ERROR_IF tests"] += 1
+        verdict = tx.verify(text)
+        found = {each.code for each in verdict.blockers}
+        if not REASONS.get(fault_of(test), set()) & found:
+            failures.append(f"{test.name}: {sorted(found)}")
+        if (result := tx.legalize(verdict)).ok:
+            repaired[test.name] = result
+    counts["ERROR_IF tests repaired"] += len(repaired)
+    return failures + _refused_by_tosa_opt(repaired)
+
+
+def positive_failures(tests, counts):
+    """The legal tests in which we find a fault, write what tosa-opt refuses, or compute what Arm's checker refuses."""
+    failures, results = [], {}
+    for test in tests:
+        counts["positive tests"] += 1
+        verdict = tx.verify(translated(test))
+        results[test.name] = result = tx.legalize(verdict)
+        findings = [each for each in verdict.diagnostics if not EXPECTED.search(each.message)]
+        if findings or not result.ok:
+            failures.append(f"{test.name}: {(findings or result.blockers)[0]}")
+        elif not _complies(test, result):
+            failures.append(f"{test.name}: Arm's checker refuses our result")
+    return failures + _refused_by_tosa_opt(results)
+
+
+def _complies(test, result):
     """Whether Arm's checker accepts our output: integers bit for bit, floats within the specification's bounds."""
     from tosa_tools.checker.verifier import VerifierLibrary
 
-    description = json.loads((test / "desc.json").read_text())
-    result = tx.legalize(text)
-    assert result.ok and tx.verify(text).ok, result
+    description = description_of(test)
     inputs = []
     for value, name in zip(result.graph.inputs, description["ifm_file"], strict=True):
         raw, dtype = (test / name).read_bytes(), dtypes.to_numpy(value.dtype)
@@ -136,6 +202,7 @@ def complies(test, text):
     results = tx.run(result, inputs, device="cpu")
     compliance = description["meta"].get("compliance")
     exact = results[0].dtype.kind in "ib" and not dtypes.is_float(result.graph.inputs[0].dtype if inputs else "i8")
+    exact = exact and "inexactround" not in result.extensions
     command = [arm.tool("tosa_reference_model"), "--test_desc", test / "desc.json"]
     subprocess.run(command if exact else [*command, "--precise_mode=1"], check=True, capture_output=True)
     checker = VerifierLibrary(arm.tool("..") / "tosa_reference_model" / "libtosa_reference_verify_lib.so")
@@ -152,15 +219,20 @@ def complies(test, text):
     return all(accepted(*each) for each in zip(results, description["ofm_name"], description["ofm_file"], strict=True))
 
 
-if __name__ == "__main__":
-    for op in sys.argv[1:] or WINDOWS:
-        for kind, check in (("negative", is_flagged), ("positive", lambda test: complies(test, as_mlir(test)))):
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("ops", nargs="*", default=[*WINDOWS, *OTHERS])
+    parser.add_argument("--sample", type=int, metavar="N")
+    parser.add_argument("--only", choices=["negative", "positive"])
+    arguments = parser.parse_args()
+    counts, failures = Counter(), []
+    for kind, judge in (("negative", negative_failures), ("positive", positive_failures)):
+        for op in arguments.ops if arguments.only in (None, kind) else ():
             with tempfile.TemporaryDirectory() as folder:
-                outcomes = {test.name: check(test) for test in generate(folder, [op], kind)}
-            print(
-                op,
-                kind,
-                dict(Counter(outcomes.values())),
-                *[name for name in outcomes if not outcomes[name]][:9],
-                flush=True,
-            )
+                failures += judge(generate(folder, [op], kind, sample=arguments.sample), counts)
+    print(*failures, *(f"{count:,} {what}" for what, count in counts.items()), f"{len(failures)} failures", sep="\n")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

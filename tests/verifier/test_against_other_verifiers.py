@@ -134,7 +134,7 @@ ELEMENTS = ["i1", "i8", "i16", "i32", "i48", "i64", "f16", "f32", "bf16", "f8E4M
 
 
 def test_every_op_has_a_form_unless_other_tests_try_its_types():
-    elsewhere = {*arm_generator.WINDOWS, "const", "rescale", "table"}
+    elsewhere = {*arm_generator.WINDOWS, "const", "rescale", "table", *supported_ops.kinds_with_state()}
     assert set(supported_ops.tosa_ops(TosaRow)) - elsewhere <= set(" ".join(FORMS).split())
 
 
@@ -180,6 +180,27 @@ def test_types_profiles_and_extensions_equal_tosa_opts(target):
     differing = [
         (re.findall(r'"tosa\.(?!const).*', text)[-1], ours.ok, objection)
         for text, objection in zip(texts, objections, strict=True)
-        if (ours := tx.verify(text, target=target)).ok != (not objection)
+        if (ours := tx.verify(text, target=target)).ok != (not objection) and not has_the_other_modes_types(text)
     ]
     assert not differing, "\n".join(map(str, differing))
+
+
+def has_the_other_modes_types(text):
+    """tosa-opt does not hold a resize's types against its mode."""
+    return re.search(r"BILINEAR.*x(i8|i16)>, .*x\1>\n|NEAREST.*x(i8>, .*xi32|i16>, .*xi48)>\n", text)
+
+
+def test_a_resize_of_integers_has_the_types_that_the_reference_model_takes_for_its_mode(tmp_path):
+    texts = [text for text in every_typing() if re.search(r"resize.*x(i8>, .*xi(8|32)|i16>, .*xi(16|48))>\n", text)]
+    verdicts = [tx.verify(text).ok for text in texts]
+    functions = (text.removeprefix("module {\n").removesuffix("}\n") for text in texts)
+    assert verdicts == [not arm.reference_objection(function, tmp_path) for function in functions]
+    assert (len(verdicts), sum(verdicts)) == (8, 4)
+
+
+def test_the_types_that_are_said_to_be_of_tosa_1_1_are_those_that_tosa_opt_takes_as_that():
+    refused = [(text, tx.verify(text).blockers) for text in every_typing() if "xi64" not in text]
+    refused = [(text, found[0].message) for text, found in refused if found and not has_the_other_modes_types(text)]
+    objections = arm.objections([text for text, _ in refused], EXTENSIONS, version="1.1.draft")
+    assert ["TOSA 1.1" in message for _, message in refused] == [not objection for objection in objections]
+    assert objections.count(None) > 5

@@ -3,6 +3,7 @@
 from ..dialects import with_inner_ops
 from ..frontends import Model
 from ..ir import Diagnostic
+from .interface import boundary
 from .trace import Step
 
 _LESSON = "A constant states its type twice. If its contents and all of its users agree, the declaration is a slip."
@@ -14,14 +15,15 @@ def redeclared_constants(model: Model) -> dict[Diagnostic, Step]:
     constants = {each: each.op for each in conflicts if each.op and each.op.name == "tosa.const"}
     if not constants or len(constants) < len(conflicts):  # a user reads some value as another type
         return {}
-    read = {value for op in with_inner_ops(model.graph.ops) for value in op.inputs}
-    if not model.fragment:
-        read.update(model.graph.outputs)
+    graph = model.graph
+    returned = () if model.fragment else graph.outputs  # a fragment does not say what type it returns
+    users = {value: boundary("output", value) for value in returned}
+    users |= {value: op for op in graph.ops for inner in with_inner_ops([op]) for value in inner.inputs}
     steps = {}
     for finding, op in constants.items():
         [held] = op.inputs
-        if held in read:
-            text = f"This constant holds {held.type}, and is read as that. Its declared {op.output.type} gives way."
+        if held in users:
+            text = f"The constant on line {op.line} holds {held.type} and is read as that, so it is declared as that."
             unrunnable = "It changes only a declaration."
-            steps[finding] = Step("redeclare_constant", "repair", op, text, _LESSON, unrunnable=unrunnable)
+            steps[finding] = Step("redeclare_constant", "repair", users[held], text, _LESSON, unrunnable=unrunnable)
     return steps

@@ -6,9 +6,9 @@ A source's loop or conditional is swapped for plain ops, which `frontends/unroll
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..dialects import Trait, has
+from ..dialects import Trait, has, with_inner_ops
 from ..frontends.model import Unrolling
-from ..ir import Graph, Op
+from ..ir import Diagnostic, Graph, Op
 from .rule import Topic
 from .trace import Step
 
@@ -35,6 +35,12 @@ def with_regions(op: Op, regions: Sequence[Graph], inner: Sequence[Step]) -> Ste
     added = replace(op, regions=tuple(regions), identity=object())
     topic: Topic = "repair" if any(step.notable for step in inner) else "lowering"
     return Step("rewrite_regions", topic, op, explanation, _REGIONS, (op,), (added,))
+
+
+def on_outer_ops(findings: Sequence[Diagnostic], graph: Graph) -> list[Diagnostic]:
+    """A finding inside a region keeps its line, and blocks the op of the graph that holds the region."""
+    holders = {inner.identity: op for op in graph.ops if op.regions for inner in with_inner_ops([op])}
+    return [replace(each, op=holders.get(each.op.identity, each.op)) if each.op else each for each in findings]
 
 
 def unrolled(found: Unrolling) -> Step:

@@ -12,7 +12,7 @@ from ..verifier import Target
 from .blockers import Attempts, blockers, violations
 from .builder import Builder, broken_codes
 from .constants import redeclared_constants
-from .control_flow import unrolled, with_regions
+from .control_flow import on_outer_ops, unrolled, with_regions
 from .interface import carried_inputs, carried_outputs, fixed_batch
 from .result import Result
 from .rule import Decline, Rule
@@ -196,6 +196,8 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verif
         *blockers(graph, attempts, model.diagnostics),
         *violations(graph, attempts, target, model.diagnostics),
     ]
+    findings = on_outer_ops(findings, graph)
+    in_a_graph = {op.identity for op in (*model.graph.ops, *graph.ops)}
     stuck = [
         Step(
             "blocked",
@@ -207,7 +209,7 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verif
             unrunnable="It has no other side.",
         )
         for each in findings
-        if each.op and each.blocks
+        if each.op and each.blocks and each.op.identity in in_a_graph
     ]
     steps = (*first_steps, *driver.steps, *(step for step, _ in closing), *stuck)
     notes = (*(note for _, note in opening + closing), *driver.notes, *_notes(model))

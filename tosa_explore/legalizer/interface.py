@@ -13,12 +13,12 @@ _LESSON = "TOSA 1.0 has no 64-bit or unsigned integers, so the function's own si
 _SIGNATURE = "It changes only the signature."
 
 
-def _boundary(name: str, value: Value) -> Op:
+def boundary(name: str, value: Value) -> Op:
     return Op(f"func.{name}", (), (value,), layer=value.name)
 
 
 def fixed_batch(declared: Value, fixed: Value) -> tuple[Step, Diagnostic]:
-    before, after = _boundary("input", declared), _boundary("input", fixed)
+    before, after = boundary("input", declared), boundary("input", fixed)
     text = f"Input {fixed.name!r} is {declared.type}. Its unknown batch becomes 1, giving {fixed.type}."
     lesson = "TOSA 1.0 at level 8K needs static shapes. Pass `shapes` to choose another batch."
     why_not = "A graph with an unknown batch cannot be run."
@@ -37,8 +37,8 @@ def carried_inputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
         if wide.dtype in CARRIERS and wide.type.static:
             carrier = Value(Type(wide.shape, CARRIERS[wide.dtype]), wide.name)
             text, note = _retyped("Input", wide.name, wide)
-            added = (_boundary("input", carrier), widen(carrier, wide))
-            before = _boundary("input", wide)
+            added = (boundary("input", carrier), widen(carrier, wide))
+            before = boundary("input", wide)
             step = Step("carry_input", "repair", before, text, _LESSON, (before,), added, unrunnable=_SIGNATURE)
             yield replace(step, inputs={wide: carrier}), note
 
@@ -47,7 +47,7 @@ def carried_outputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
     for wide, name in dict(zip(graph.outputs, graph.output_names)).items():
         if wide.dtype in CARRIERS and (carrier := carried_constant(wide)):
             text, note = _retyped("Output", name, wide)
-            step = Step("carry_output", "repair", _boundary("output", wide), text, _LESSON, unrunnable=_SIGNATURE)
+            step = Step("carry_output", "repair", boundary("output", wide), text, _LESSON, unrunnable=_SIGNATURE)
             yield replace(step, replaced={wide: carrier}), note
     read = {value for op in graph.ops for value in op.inputs}
     for op in graph.ops:

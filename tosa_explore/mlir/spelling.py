@@ -2,7 +2,7 @@
 
 import re
 
-from ..dialects import ROWS
+from ..dialects import ROWS, Trait
 from ..dialects.tosa.row import ControlRow, TosaRow, UncheckedRow
 from .syntax import Block, RawOp, all_ops
 
@@ -20,6 +20,12 @@ _TODAY = {
 _TYPED_NUMBER = re.compile(r"\s*[-+]?\d[-+\w.]*(?:\s*:\s*(\w+))?", re.ASCII)
 
 
+def _omits_arguments(raw: RawOp, traits: Trait) -> bool:
+    """Only a loop's condition can use the names in `(%name = %operand)`. Every other region must list its own."""
+    blocks = raw.regions[1:] if Trait.LOOP in traits else raw.regions
+    return bool(raw.region_arguments) and not all(block.arguments for block in blocks)
+
+
 def is_old(raw: RawOp, text: str) -> bool:
     if raw.name in ("tosa.const", "tosa.const_shape"):
         return "value" in raw.attrs or (not raw.quoted and "values" in raw.in_braces)
@@ -28,7 +34,7 @@ def is_old(raw: RawOp, text: str) -> bool:
         return False
     own = [key for key in raw.in_braces if key in row.attributes]
     if not raw.quoted:  # the short form now gives each attribute a keyword
-        return bool(own) or not raw.has_function_type
+        return bool(own) or not raw.has_function_type or _omits_arguments(raw, row.traits)
     return any(key in _TODAY and not _TODAY[key].match(text, raw.in_braces[key]) for key in own)
 
 

@@ -112,7 +112,7 @@ def _tosa_attr(op: Op, key: str, value: Any) -> str:
 
 def _attrs_text(op: Op) -> str:
     tosa = op.dialect == "tosa"
-    if op.name == "tosa.const":
+    if op.name == "tosa.const" and op.outputs:
         return f" <{{values = dense_resource<__elided__> : tensor<{op.output.type}>}}>"
     pairs = ", ".join(
         f"{key if key.isascii() and key.isidentifier() else quote(key)} = "

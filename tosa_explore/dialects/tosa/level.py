@@ -10,7 +10,8 @@ MAX_RANK = 6
 MAX_WINDOW = 8192
 MAX_SCALE = 256
 MAX_LIST = 64
-MAX_NESTED_CONTROL_FLOW = 6
+MAX_NESTED_CONTROL_FLOW = 5
+"""The specification allows one more, but tosa-opt counts an op among those that it stands in."""
 
 
 def _limited(checks: Checks) -> bool:
