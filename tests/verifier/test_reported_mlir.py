@@ -190,6 +190,7 @@ def test_a_concat_of_i16_is_blamed_on_tosa_opt_and_is_repaired():
     result = tx.legalize(text)
     assert kinds(result) == ["cast", "cast", "concat", "cast"]
     assert arm.run(result.graph, [[-32768], [1, 32767]])[0].tolist() == [-32768, 1, 32767]
+    assert tx.compare(result, device="cpu").ok
 
 
 def test_every_op_that_arms_schema_has_is_known_as_one_of_1_0_or_of_1_1():

@@ -18,7 +18,7 @@ from ..dialects import (
     row_of,
     window_kind,
 )
-from ..dialects.tosa.shapes import LIMIT_TYPES
+from ..dialects.tosa.checks import ONLY_FORMAL
 from ..errors import ConversionError, DeviceError
 from ..ir import Array, Graph, Op, Value, constant, dtypes
 from .control_flow import Passes, run_control_flow
@@ -53,7 +53,7 @@ def _check_runnable(op: Op) -> None:
         raise ConversionError("the runtime has no kernel for it")
     harmless = _harmless_codes(op)
     for constraint in verifier.own_constraints(op):
-        if not constraint.holds and constraint.code not in harmless and constraint.subject != LIMIT_TYPES:
+        if not constraint.holds and constraint.code not in harmless and constraint.subject != ONLY_FORMAL:
             raise ConversionError(f"it is illegal. {constraint.text}")
     _RUNNABLE.add(op)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..dialects import tosa_row
-from ..dialects.tosa.checks import Checks
+from ..dialects.tosa.checks import ONLY_FORMAL, Checks
 from ..dialects.tosa.newer import is_newer_type
 from ..dialects.tosa.row import TosaRow
 from ..dialects.tosa.signatures import Signature, expand
@@ -41,11 +41,6 @@ def _objection(checks: Checks, row: TosaRow, found: Signature, what: str) -> str
     lacking = f"{checks.standard} has no {what}."
     if checks.spirv:
         return f"{lacking} {_alternatives(found, row.spirv_signatures, row)}".strip()
-    if needs := expand(row.disputed_types).get(found):
-        return (
-            f"Today's tosa-opt takes a {what} only as TOSA 1.1, although the specification of 1.0 has it in the "
-            f"extension {needs[0]}."
-        )
     newer = _on_newer_types((*found.operands, *found.results))
     if found in expand(row.newer_types):
         newer = "TOSA 1.1 adds it."
@@ -58,12 +53,19 @@ def check_types(checks: Checks, row: TosaRow) -> None:
     shown = f"({', '.join(found.operands).replace('index', 'shape')}) -> {', '.join(found.results) or '()'}"
     if found.accumulator:
         shown += f" with accumulator {found.accumulator}"
-    if found not in known:
-        checks.require("type", False, _objection(checks, row, found, f"{op.kind} of {shown}"))
-        return
-    checks.require("type", True, f"The element types must be a combination that TOSA has: {shown}.")
-    for need in known[found]:
-        checks.need(need, f"{op.kind} of {shown}")
+    what = f"{op.kind} of {shown}"
+    if found in known:
+        checks.require("type", True, f"The element types must be a combination that TOSA has: {shown}.")
+        for need in known[found]:
+            checks.need(need, what)
+    elif needs := expand(row.disputed_types).get(found):
+        text = (
+            f"Today's tosa-opt takes a {what} only as TOSA 1.1, although the specification of 1.0 has it in the "
+            f"extension {needs[0]}."
+        )
+        checks.require("type", False, text, ONLY_FORMAL, "tx.legalize does it in a wider type.")
+    else:
+        checks.require("type", False, _objection(checks, row, found, what))
 
 
 def check_handed_on(checks: Checks, values: Iterable[Value]) -> None:

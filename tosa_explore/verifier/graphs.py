@@ -31,7 +31,8 @@ def _findings_within(graph: Graph, target: Target, depth: int) -> Iterator[Diagn
             yield from _findings(op, target)
         if op.regions and is_tosa_control_flow(op):
             nesting = Checks(op, target)
-            limit(nesting, "a depth of loops and conditionals, as tosa-opt reads it,", depth + 1, MAX_NESTED_CONTROL_FLOW)
+            what = "a depth of loops and conditionals, as tosa-opt reads it,"
+            limit(nesting, what, depth + 1, MAX_NESTED_CONTROL_FLOW)
             yield from (Diagnostic.at(op, each.code, each.text) for each in nesting.found)
             for region in op.regions:
                 yield from _findings_within(region, target, depth + 1)

@@ -6,6 +6,9 @@ from typing import Any
 from ...ir import Array, Dims, Op, unbroadcast
 from .target import DEFAULT, Target
 
+ONLY_FORMAL = "only formal"
+"""The subject of a constraint whose breach leaves the op's meaning plain, so that it can be run and repaired."""
+
 
 @dataclass(frozen=True, slots=True)
 class Constraint:

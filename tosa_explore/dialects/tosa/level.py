@@ -1,8 +1,10 @@
 """The limits of level 8K."""
 
 import math
+from functools import lru_cache
+from itertools import filterfalse
 
-from ...ir import dtypes
+from ...ir import Type, dtypes
 from ...limits import MAX_TENSOR_BYTES
 from .checks import Checks
 
@@ -27,8 +29,23 @@ def _element_bytes(dtype: str) -> int:
     return dtypes.PACKED_BYTES.get(dtype) or dtypes.to_numpy(dtype).itemsize
 
 
+def _least_bytes(type_: Type) -> int:
+    """An unknown size is 1 or more."""
+    if not dtypes.is_numeric(type_.dtype):
+        return 0
+    return math.prod(filter(None, type_.dims or ())) * _element_bytes(type_.dtype)
+
+
+@lru_cache(maxsize=1024)
+def _is_within_limits(type_: Type) -> bool:
+    """Nearly every tensor is, and a graph has few types."""
+    is_whole = type_.static and 0 not in type_.shape
+    return is_whole and len(type_.shape) <= MAX_RANK and _least_bytes(type_) <= MAX_TENSOR_BYTES
+
+
 def tensor_limits(checks: Checks) -> None:
-    for type_ in dict.fromkeys(value.type for value in (*checks.op.inputs, *checks.op.outputs)):
+    types = (value.type for value in (*checks.op.inputs, *checks.op.outputs))
+    for type_ in dict.fromkeys(filterfalse(_is_within_limits, types)):
         if type_.dims and 0 in type_.dims and type_.dtype != "index":
             checks.require("empty-tensor", False, f"Every dimension must be at least 1; one tensor is {type_}.")
         if checks.spirv and type_.dims and not type_.static and set(type_.dims) != {None}:
@@ -40,6 +57,4 @@ def tensor_limits(checks: Checks) -> None:
             )
         if type_.dims and type_.dtype != "index":
             limit(checks, "a rank", len(type_.dims), MAX_RANK)
-            if dtypes.is_numeric(type_.dtype):
-                size = math.prod(filter(None, type_.dims)) * _element_bytes(type_.dtype)  # an unknown size is 1 or more
-                limit(checks, "a tensor's size in bytes", size, MAX_TENSOR_BYTES)
+            limit(checks, "a tensor's size in bytes", _least_bytes(type_), MAX_TENSOR_BYTES)

@@ -9,14 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...ir import Dims, Type, Value, dtypes
-from .checks import Checks, shown
+from .checks import ONLY_FORMAL, Checks, shown
 from .level import MAX_LIST, MAX_SCALE, MAX_WINDOW, limit
 from .mistyped import Mistyped
 
 Shapes = list[Dims | None]
 """One for each result, or None where even its rank is unknown."""
-LIMIT_TYPES = "limit types"
-"""The subject of the constraint that a clamp's limits have the type of its data."""
 _BILINEAR_SUMS = {"i8": "i32", "i16": "i48"}
 
 
@@ -116,7 +114,7 @@ def clamp(checks: Checks) -> Shapes:
         checks.require("attribute", fits, f"The limits must be {dtype} numbers; they are {low} and {high}.")
     if fits and (written := dict.fromkeys(each.dtype for each in (low, high) if isinstance(each, Mistyped))):
         text = f"The limits must have the input's type, {dtype}; they are written as {' and '.join(written)}."
-        checks.require("attribute", False, text, LIMIT_TYPES, "tx.legalize writes them in that type.")
+        checks.require("attribute", False, text, ONLY_FORMAL, "tx.legalize writes them in that type.")
     checks.require("clamp-range", low <= high, f"min_val must not exceed max_val; they are {low} and {high}.")
     return same(checks)
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from ... import verifier
 from ...dialects import Trait, data_operands, names_with, window_names, window_of
+from ...dialects.tosa.checks import ONLY_FORMAL
 from ...dialects.tosa.level import MAX_WINDOW
 from ...dialects.tosa.mistyped import Mistyped
-from ...dialects.tosa.shapes import LIMIT_TYPES
 from ...ir import Op, Shape, Type, Value, constant, dtypes
 from ..builder import Builder
 from ..rule import Decline, rule
@@ -140,7 +140,7 @@ def retype_limits(op: Op, b: Builder) -> Value | None:
     dtype, limits = op.output.dtype, {key: op.attrs.get(key) for key in ("min_val", "max_val")}
     if not any(isinstance(each, Mistyped) for each in limits.values()):
         return None
-    if any(not each.holds and each.subject != LIMIT_TYPES for each in verifier.constraints(op) if each.code != "level"):
+    if any(not each.holds and each.subject != ONLY_FORMAL for each in verifier.constraints(op) if each.code != "level"):
         return None
     with np.errstate(over="ignore"):
         retyped = {key: np.asarray(limit).astype(dtypes.to_numpy(dtype)).item() for key, limit in limits.items()}
