@@ -85,12 +85,13 @@ class Checks:
         data = self.op.inputs[index].data
         return unbroadcast(data) if data is not None and data.size and data.dtype.kind == "i" else None
 
-    def within(self, code: str, index: int, label: str, least: int, most: int) -> None:
-        """The numbers in an operand, if it is a constant. Outside this range TOSA defines no result."""
-        if (data := self.integers(index)) is not None:
-            worst = data.min() if data.min() < least else data.max()
-            text = f"Each {label} must be from {least} to {most}; one is {worst}."
-            self.require(code, least <= worst <= most, text, label)
+    def outside(self, index: int, label: str, least: int, most: int) -> str | None:
+        """What to say if an operand is a constant that holds a number outside this range."""
+        data = self.integers(index)
+        if data is None or least <= data.min() <= data.max() <= most:
+            return None
+        worst = data.min() if data.min() < least else data.max()
+        return f"Each {label} must be from {least} to {most}; one is {worst}."
 
     def numbers(self, index: int, label: str, count: int | None = None) -> tuple[Any, ...]:
         """The contents of a shape operand, which must be a constant."""

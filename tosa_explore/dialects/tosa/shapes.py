@@ -71,8 +71,9 @@ def broadcast(checks: Checks) -> Shapes:
 
 
 def shift(checks: Checks) -> Shapes:
-    if (dtype := checks.op.output.dtype) in ("i8", "i16", "i32"):
-        checks.within("shift", 1, "shift", 0, np.iinfo(dtypes.to_numpy(dtype)).bits - 1)
+    most = {"i8": 7, "i16": 15}.get(checks.op.output.dtype, 31)
+    if text := checks.outside(1, "shift", 0, most):
+        checks.require("shift", False, text)
     return broadcast(checks)
 
 
@@ -222,7 +223,8 @@ def transpose(checks: Checks) -> Shapes:
 
 def _rows_picked(checks: Checks, values: Dims, indices: Dims) -> Dims:
     checks.same("batch", ("values", values[0]), ("indices", indices[0]))
-    checks.within("index-range", 1, "index", 0, (values[1] or 2**31) - 1)
+    if text := checks.outside(1, "index", 0, (values[1] or 2**31) - 1):
+        checks.require("index-range", False, text)
     return (indices[0] or values[0], indices[1], values[2])
 
 
@@ -333,8 +335,10 @@ def rescale(checks: Checks) -> Shapes:
     count = _input_dims(checks, 1)[-1] if flags["per_channel"] else 1
     for index, label in ((1, "multiplier"), (2, "shift")):
         checks.parameter(index, label, count)
-    checks.within("multiplier", 1, "multiplier", 0, 2**31 - 1 if multiplier.dtype == "i32" else 2**15 - 1)
-    checks.within("shift", 2, "shift", 2, 62)
+    if text := checks.outside(1, "multiplier", 0, 2**31 - 1 if multiplier.dtype == "i32" else 2**15 - 1):
+        checks.require("multiplier", False, text)
+    if text := checks.outside(2, "shift", 2, 62):
+        checks.require("shift", False, text)
     if mode != "SINGLE_ROUND":
         checks.need(str(mode).lower().replace("_", ""), str(mode))
     for index, side, dtype in ((3, "input", data.dtype), (4, "output", op.output.dtype)):
