@@ -223,3 +223,23 @@ def test_the_extensions_that_are_named_are_those_that_tosa_opt_needs():
         written = tx.legalize(text).to_mlir()
         assert arm.tosa_opt(written, set(EXTENSIONS) - {"bf16"}).returncode
         arm.validate(written, ["bf16"])
+
+
+def test_what_no_op_reads_is_checked_too():
+    plain = function("abs", ["2xf32"], "2xf32")
+    idle_constant = changed(plain, "%y =", const("k", 1, "2xi64") + "\n%y =")
+    stray_region = changed(plain, " {} :", ' ({\n"tosa.yield"() : () -> ()\n}) :')
+    assert [codes(tx.verify(text)) for text in (idle_constant, stray_region)] == [["type"], ["region-mismatch"]]
+    assert all(arm.objections([idle_constant, stray_region], EXTENSIONS))
+    arm.validate(tx.legalize(idle_constant).to_mlir())
+
+
+@pytest.mark.parametrize("kind", ["conv2d", "conv3d", "depthwise_conv2d", "transpose_conv2d"])
+def test_an_fp8_convolution_that_sums_in_f32_is_named_as_one_of_tosa_1_1_if_it_is(kind):
+    axes, zero = 3 if kind == "conv3d" else 2, const("z", 0.0, "1xf8E5M2")
+    cell, ones, zeros = "1x" * (axes + 2), ", ".join("1" * axes), ", ".join("00" * axes)
+    placement = "out_pad" if kind == "transpose_conv2d" else f"dilation = array<i64: {ones}>, pad"
+    attrs = f"acc_type = f32, stride = array<i64: {ones}>, {placement} = array<i64: {zeros}>"
+    text = function(kind, [f"{cell}f8E5M2", f"{cell}f8E5M2", "1xf16", zero, zero], f"{cell}f16", attrs)
+    [objection] = arm.objections([text], EXTENSIONS, version="1.1.draft")
+    assert ("TOSA 1.1 adds it" in tx.verify(text).blockers[0].message) == (objection is None)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects import ROWS, Trait, has, tosa_row
+from ..dialects import ROWS, Trait, has, tosa_row, with_inner_ops
 from ..dialects.tfl.row import ABSENT
 from ..dialects.tosa.mistyped import mistyped
 from ..dialects.tosa.row import TosaRow
+from ..dialects.tosa.signatures import ELEMENT_TYPES
 from ..ir import Diagnostic, Graph, Op, Type, Value, constant
 from ..limits import MAX_NESTING, MAX_OPS
 from . import spelling
@@ -95,6 +96,8 @@ class _Builder:
         """Whether such a line, as "..." does, may stand for any definition."""
         self._misdeclared: dict[Value, Op] = {}
         """The constants whose contents contradict their declared type, each with the op as it is declared."""
+        self._odd_constants: dict[Value, int] = {}
+        """Those of a type that TOSA does not have, with their lines."""
         self._disputed: set[Value] = set()
         """The values that an op reads as another type."""
         self._visited = 0
@@ -200,13 +203,18 @@ class _Builder:
             self.free.append(Value(outputs[0].type, name or f"input_{len(self.free)}"))
             return self.free[-1:]
         if len(outputs) == 1 and (value := self._constant(raw, outputs[0])):
+            if raw.name == "tosa.const" and value.dtype not in ELEMENT_TYPES:
+                self._odd_constants[value] = raw.line
             return [value]
         attrs = {key: _plain(value) for key, value in raw.attrs.items() if not key.startswith("_") and key != "device"}
         if raw.name in (*CONSTANTS, "spirv.ARM.GraphConstant") and len(outputs) == 1:
             self.ops.append(Op("tosa.const", (), tuple(outputs), {}, layer, raw.line, from_text=True))  # it is elided
         else:
             op = Op(_printable(raw.name), tuple(operands), tuple(outputs), attrs, layer, raw.line, from_text=True)
-            op = self._with_regions(op, raw, values, depth) if has(op, Trait.LOOP | Trait.BRANCH) else op
+            if has(op, Trait.LOOP | Trait.BRANCH):
+                op = self._with_regions(op, raw, values, depth)
+            elif raw.regions and op.dialect == "tosa":
+                self.findings.append(Diagnostic("region-mismatch", f"{op.name} takes no region.", line=raw.line))
             self.ops.append(self._with_number_types(op, raw))
         return outputs
 
@@ -306,6 +314,15 @@ class _Builder:
             repair = "tx.legalize writes today's spelling."
             yield Diagnostic("old-spelling", text, line=self.old_lines[0], repair=repair, severity="note")
 
+    def keep_odd_constants(self, outputs: Sequence[Value]) -> None:
+        """A constant is checked with the ops that read it. One that nothing reads needs an op of its own for that."""
+        if self._odd_constants:
+            ops = list(with_inner_ops(self.ops))
+            yielded = (value for op in ops for region in op.regions for value in region.outputs)
+            read = {*outputs, *yielded, *(value for op in ops for value in op.inputs)}
+            idle = ((value, line) for value, line in self._odd_constants.items() if value not in read)
+            self.ops += [Op("tosa.const", (), (Value(value.type),), line=line, from_text=True) for value, line in idle]
+
     def unread(self) -> list[Value]:
         read = {value for op in self.ops for value in op.inputs}
         computing = [op for op in self.ops if op.name not in ("tosa.const", DECLARATION)]
@@ -354,6 +371,7 @@ def _function(
     if raw.name in ("func", "builtin.func") and any(op.dialect == "tosa" for op in builder.ops):
         builder.old_lines.insert(0, raw.line)
     outputs = outputs or builder.unread()
+    builder.keep_odd_constants(outputs)
     names = _names(raw, "res", [f"output_{index}" for index in range(len(outputs))])
     graph = Graph((*arguments.values(), *builder.free), tuple(builder.ops), tuple(outputs), tuple(names))
     return Function(_printable(str(raw.attrs.get("sym_name", "main"))), graph, tuple(builder.diagnostics()), raw.line)

@@ -24,6 +24,7 @@ _USUAL = {
     "f8E4M3FN": "fp8e4m3",
     "f8E5M2": "fp8e5m2",
 }
+ELEMENT_TYPES = frozenset(_USUAL)
 _GROUPS = {"FLOAT": "f16 f32 bf16", "FP8": "f8E4M3FN f8E5M2", "INT": "i8 i16 i32"}
 
 

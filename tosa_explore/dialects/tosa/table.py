@@ -104,6 +104,7 @@ def _convolution(
         LastBit.BLURRED,
         operands=(DATA, DATA, DATA, ZERO_POINT, ZERO_POINT),
         types=_CONVOLUTIONS,
+        newer_types=[] if form.kind == "depthwise" else ["T T f16 T T -> f16 in f32 : FP8"],
         spirv_types=_SPIRV_CONVOLUTIONS,
         attributes=("acc_type", "stride", *placement, "local_bound"),
         upgrade=upgrade,
