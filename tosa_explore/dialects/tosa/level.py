@@ -1,8 +1,10 @@
 """The limits of level 8K."""
 
 import math
+from functools import lru_cache
+from itertools import filterfalse
 
-from ...ir import dtypes
+from ...ir import Type, dtypes
 from ...limits import MAX_TENSOR_BYTES
 from .checks import Checks
 
@@ -10,6 +12,8 @@ MAX_RANK = 6
 MAX_WINDOW = 8192
 MAX_SCALE = 256
 MAX_LIST = 64
+MAX_NESTED_CONTROL_FLOW = 5
+"""The specification allows one more, but tosa-opt counts an op among those that it stands in."""
 
 
 def _limited(checks: Checks) -> bool:
@@ -21,8 +25,27 @@ def limit(checks: Checks, what: str, value: int, most: int) -> None:
         checks.require("level", False, f"Level 8K allows {what} up to {most}; it is {value}.", what)
 
 
+def _element_bytes(dtype: str) -> int:
+    return dtypes.PACKED_BYTES.get(dtype) or dtypes.to_numpy(dtype).itemsize
+
+
+def _least_bytes(type_: Type) -> int:
+    """An unknown size is 1 or more."""
+    if not dtypes.is_numeric(type_.dtype):
+        return 0
+    return math.prod(filter(None, type_.dims or ())) * _element_bytes(type_.dtype)
+
+
+@lru_cache(maxsize=1024)
+def _is_within_limits(type_: Type) -> bool:
+    """Nearly every tensor is, and a graph has few types."""
+    is_whole = type_.static and 0 not in type_.shape
+    return is_whole and len(type_.shape) <= MAX_RANK and _least_bytes(type_) <= MAX_TENSOR_BYTES
+
+
 def tensor_limits(checks: Checks) -> None:
-    for type_ in dict.fromkeys(value.type for value in (*checks.op.inputs, *checks.op.outputs)):
+    types = (value.type for value in (*checks.op.inputs, *checks.op.outputs))
+    for type_ in dict.fromkeys(filterfalse(_is_within_limits, types)):
         if type_.dims and 0 in type_.dims and type_.dtype != "index":
             checks.require("empty-tensor", False, f"Every dimension must be at least 1; one tensor is {type_}.")
         if checks.spirv and type_.dims and not type_.static and set(type_.dims) != {None}:
@@ -32,8 +55,6 @@ def tensor_limits(checks: Checks) -> None:
             checks.require(
                 "dynamic-shape", False, f"Level 8K needs every dimension to be known; one tensor is {type_}."
             )
-        elif type_.static and type_.dtype != "index":
-            limit(checks, "a rank", len(type_.shape), MAX_RANK)
-            if dtypes.is_numeric(type_.dtype):
-                size = math.prod(type_.shape) * dtypes.to_numpy(type_.dtype).itemsize
-                limit(checks, "a tensor's size in bytes", size, MAX_TENSOR_BYTES)
+        if type_.dims and type_.dtype != "index":
+            limit(checks, "a rank", len(type_.dims), MAX_RANK)
+            limit(checks, "a tensor's size in bytes", _least_bytes(type_), MAX_TENSOR_BYTES)
