@@ -30,6 +30,4 @@ with tempfile.TemporaryDirectory() as folder:
         for other in (sound, faulty):
             seconds = best(lambda source=source, other=other: tx.compare(source, against=other, progress=False), 3)
             faults = len(tx.compare(source, against=other, progress=False).faults)
-            print(
-                f"{name} against {other.name}: {seconds:.2f} s, {faults} faults; plain {plain:.2f} s"
-            )
+            print(f"{name} against {other.name}: {seconds:.2f} s, {faults} faults; plain {plain:.2f} s")

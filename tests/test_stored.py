@@ -35,7 +35,9 @@ def test_a_notebook_report_runs_beside_its_companions(name, tmp_path):
     stored, again = json.loads((STORED / f"{name}.ipynb").read_text()), execute(tmp_path / f"{name}.ipynb")
     for text in map(json.dumps, (stored, again)):
         assert "converts to legal TOSA 1.0" in text and "agrees with TensorFlow" in text
-    assert json.dumps(again).count('"image/png": "') == json.dumps(stored).count('"image/png": "')
+    for old, new in zip(stored["cells"], again["cells"], strict=True):
+        had_a_still = '"image/png": "' in json.dumps(old)
+        assert ('"image/png": "' in json.dumps(new)) == (had_a_still or ".explore()" in new["source"])
 
 
 def assert_holds(new, old, path=""):

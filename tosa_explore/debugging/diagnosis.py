@@ -20,7 +20,7 @@ _REPAIRS = {
     "remainder": (repairs.trim_remainder,),
     "pad-too-large": (repairs.move_pad_out, repairs.trim_remainder),
     "crop-too-deep": (repairs.crop_with_slice,),
-    "rank": (repairs.equalize_ranks,),
+    "rank": (repairs.equalize_ranks, repairs.add_batch),
     "level": (repairs.move_huge_pad_out,),
 }
 """For a finding's code, the rules whose steps tell of its repair."""
