@@ -128,7 +128,10 @@ def test_nan_and_minus_infinity_are_explained(pool):
     assert "with NaN or only -inf cannot match TensorFlow. The rest are equal." in repr(check.picture())
     assert "✓" not in repr(check.picture())
 
-    check = tx.compare(concrete(lambda x: tf.reshape(pool(x, window, window, "VALID"), [4])[:2], x), [x])
+    skipped = np.flatnonzero(pool(x, window, window, "VALID") == 1)  # in 3-D, which these are depends on the kernel
+    check = tx.compare(
+        concrete(lambda x: tf.gather(tf.reshape(pool(x, window, window, "VALID"), [4]), skipped), x), [x]
+    )
     assert check.ok and "except in max pool windows that hold NaN" in check.summary().headline
 
 

@@ -19,7 +19,7 @@ ANSWERS = {
     "iree_tosa_ops_illegal_no_input_type": (BACK_END, "tool-usage", "TOSA already", "--iree-input-type=tosa"),
     "iree_variable_read_not_lowered": (BACK_END, "not-lowered", "old name of tosa.variable_read", "pass the state in"),
     "keras_negative_dimension_size": (BEFORE, "window-too-large", "squeeze", "5 cells of height", "has 3", '"SAME"'),
-    "max_pool_empty_stride": (CONVERTER, "attribute", "the stride [3, 3]"),
+    "max_pool_empty_stride": (CONVERTER, "attribute", "write [3, 3]"),
     "named_op_needs_linalg_named_pass": (BACK_END, "tool-usage", "lowering from TOSA", "tosa-to-linalg-named first"),
     "tfl_resize_dynamic_height_width": (CONVERTER, "dynamic-shape", "height and the width", "at a fixed size"),
     "tflite_to_tosa_name_error": (CONVERTER, "no-converter", "2.19", "kept its Python wrapper", "tx.legalize"),

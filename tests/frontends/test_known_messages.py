@@ -29,7 +29,7 @@ SAMPLES = [line.replace(r"\n", "\n").replace(r"\t", "\t").split(" ", 2) for line
 @pytest.mark.parametrize(("code", "role", "message"), SAMPLES, ids=[message[-50:] for *_, message in SAMPLES])
 def test_a_message_gets_its_code_and_blames_the_right_tool(code, role, message):
     verdict = tx.verify(f"{message}\n")
-    [hint] = verdict.model.log_errors
+    [hint] = verdict.model.hints
     assert codes(verdict) == [code] and hint.repair
     assert (hint.tool and hint.tool.role) == ROLES.get(role)
 

@@ -30,7 +30,7 @@ def test_it_is_tensorflows_transform_but_the_inverse_is_not_scaled(inverse, shap
         (fft2d("inverse = true, local_bound = true", "1x8192x2"), []),
         (fft2d(""), ["attribute"]),
         (fft2d("inverse = 1"), ["attribute"]),
-        (fft2d(real="4x8"), ["rank"]),
+        (fft2d(real="4x8"), ["rank", "rank"]),
         (fft2d(imaginary="1x4x8"), ["dimension-mismatch"]),
         (fft2d(real="2x6x8"), ["power-of-two"]),
         (fft2d(real="2x4x6"), ["power-of-two"]),

@@ -34,15 +34,7 @@ def alone(op: Op) -> Model:
     return Model("The op", Graph(inputs, (op,), op.outputs, names))
 
 
-def _omits_stride(op: Op) -> bool:
-    return op.attrs.get("stride") == () and isinstance(op.attrs.get("kernel"), tuple)
-
-
 def _with_repair(finding: Diagnostic, results: dict[Op, Result]) -> Diagnostic:
-    if finding.code == "attribute" and finding.op and _omits_stride(finding.op):
-        kernel = list(finding.op.attrs["kernel"])
-        advice = f"In PyTorch a pool with no stride moves by its kernel, so give the pool the stride {kernel}."
-        return replace(finding, repair=advice)
     if finding.code in ("dimension-mismatch", "result-shape", "type-conflict", "bias"):
         return replace(finding, repair=_DECIDE)
     if finding.code == "dynamic-shape":
