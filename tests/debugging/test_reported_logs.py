@@ -94,7 +94,7 @@ def test_a_window_that_is_too_large_is_drawn(name):
 
 def test_an_omitted_stride_is_the_kernel_in_mlir_too():
     op = log("max_pool_empty_stride", "i64: 3, 3", "i64: 3, 2").partition("operation: ")[2]
-    assert "the stride [3, 2]" in tx.verify(op).blockers[0].repair
+    assert "write [3, 2]" in tx.verify(op).blockers[0].repair
 
 
 def test_a_function_of_tfl_ops_is_sent_to_legalize_which_converts_it():

@@ -93,8 +93,8 @@ def test_int16_activations_are_bit_for_bit(tmp_path):
 
 
 def test_flex_ops_convert_as_the_tensorflow_ops_that_they_are(tmp_path):
-    keras.utils.set_random_seed(0)
-    last = layers.Conv3DTranspose(2, 2, 2, activation="relu", bias_initializer="ones")
+    positive = keras.initializers.RandomUniform(0, 0.2, seed=0)  # so that no sum cancels its bias
+    last = layers.Conv3DTranspose(2, 2, 2, activation="relu", kernel_initializer=positive, bias_initializer="ones")
     model = small(layers.MaxPool3D(), layers.AvgPool3D(2, 1, "same"), last, shape=(5, 6, 7, 2))
     path, x = saved(model, tmp_path / "m.tflite"), normal(3, 5, 6, 7, 2)
     result = tx.legalize(path, [x.shape])
