@@ -10,7 +10,13 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests/support"))
 from jupyter_lab import open_lab
 
 PRESSES = 40
-EXPLORER = "import tosa_explore as tx\ntx.pool('max', size=({0}, {0}), kernel=2).explore()"
+PICTURES = {
+    "12x12": "tx.pool('max', size=(12, 12))",
+    "224x224": "tx.pool('max', size=(224, 224))",
+    "a photograph": "tx.pool('max', tx.sample('photo'), 4, channels=3).image()",
+    "a solid of 128x128x128": "tx.pool('max', size=(128, 128, 128)).solid()",
+    "the motion": "tx.pool('max', size=(8, 8, 8)).motion()",
+}
 PYPLOT = """
 import matplotlib.pyplot as plt, numpy as np
 from ipywidgets import IntSlider, interact
@@ -94,10 +100,10 @@ def widget_ms(lab, code, focus, picture):
 def explorer(lab):
     ours = (".tx-canvas:has(svg)", ".tx-scene")
     peer = widget_ms(lab, PYPLOT, ".noUi-handle", ".jp-OutputArea img")
-    small, large = (widget_ms(lab, EXPLORER.format(size), *ours) for size in (12, 224))
     print(f"interact with pyplot, 12x12: {peer:.0f} ms")
-    print(f"window explorer, 12x12: {small:.0f} ms, {peer / small:.1f}x faster")
-    print(f"window explorer, 224x224: {large:.0f} ms, {large / small:.1f}x the 12x12")
+    for name, picture in PICTURES.items():
+        taken = widget_ms(lab, f"import tosa_explore as tx\n{picture}.explore()", *ours)
+        print(f"window explorer, {name}: {taken:.0f} ms, {peer / taken:.1f}x faster")
 
 
 def workbench(lab):

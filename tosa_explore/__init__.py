@@ -2,7 +2,7 @@
 
 from .api.models import compare, debug, legalize, pool_forms, report, run, shrink, verify
 from .api.own_rules import rule
-from .api.pool_and_conv import conv, pool
+from .api.pool_and_conv import adaptive_pool, conv, pool
 from .comparison import Check
 from .debugging import Case, Verdict
 from .errors import ConversionError, DeviceError, ExploreError, InputError
@@ -12,6 +12,7 @@ from .legalizer.rule import Decline
 from .verifier import Target
 from .views.picture import Picture
 from .views.reports.report import Report
+from .windows.samples import sample
 
 __all__ = [
     "Case",
@@ -27,6 +28,7 @@ __all__ = [
     "Result",
     "Target",
     "Verdict",
+    "adaptive_pool",
     "compare",
     "conv",
     "debug",
@@ -36,6 +38,7 @@ __all__ = [
     "report",
     "rule",
     "run",
+    "sample",
     "shrink",
     "verify",
 ]

@@ -119,5 +119,10 @@ def transposed(size: int, kernel: int, stride: int, before: int, after: int, dil
     return Axis((size - 1) * stride + before + after + span, kernel, stride, dilation, -before, -after)
 
 
+def adaptive_windows(size: int, outputs: int) -> list[range]:
+    """The cells of each output of an adaptive pool. They are the least that cover its even share of the axis."""
+    return [range(at * size // outputs, -(-(at + 1) * size // outputs)) for at in range(outputs)]
+
+
 def axis_names(rank: int) -> tuple[str, ...]:
     return ("depth", "height", "width")[-rank:]

@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 expect.set_options(timeout=30_000)
 
 # The texts that are drawn under 11 pixels, and the boxes whose contents are wider than they are.
-_FLAWS = """root => {
+FLAWS = """root => {
   const flaws = [];
   const walker = document.createTreeWalker(root, NodeFilter.SHOW_TEXT);
   while (walker.nextNode()) {
@@ -67,4 +67,4 @@ class Page:
     def looks_right(self, name):
         expect(self.root.locator(".tx-stale")).to_have_count(0)
         screenshot(self.page, name)
-        assert self.root.evaluate(_FLAWS) == [] and not self.errors
+        assert self.root.evaluate(FLAWS) == [] and not self.errors

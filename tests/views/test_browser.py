@@ -2,8 +2,9 @@
 
 import re
 
-from jupyter_lab import both_themes
+from jupyter_lab import both_themes, screenshot, set_theme
 from playwright.sync_api import expect
+from workbench_page import FLAWS
 
 expect.set_options(timeout=30_000)
 
@@ -69,4 +70,52 @@ def test_the_window_explorer(lab):
         widget.get_by_role("button", name="Save").click()
         expect(widget).to_contain_text(f"Saved {name}")
         assert "Across the planes" in (lab.folder / name).read_text()
+    lab.close(page)
+
+
+def test_large_pictures_fit_a_laptop_and_follow_the_pointer(lab):
+    page = lab.open(
+        "import tosa_explore as tx\ntx.pool('max', tx.sample('photo'), 4, channels=3).image().explore()",
+        "tx.pool('max', size=(9, 8, 8), kernel=3, stride=2, padding=(0, 1, 1)).solid().at(1, 1, 2).explore()",
+        "tx.conv(size=(224, 224), kernel=7, stride=2, padding=3, channels=3).at(50, 60).explore()",
+        height=720,
+    )
+    page.evaluate("jupyterapp.shell.expandLeft()")
+    photo, volume, stem = (page.locator(".tx-root").nth(index) for index in range(3))
+
+    def looks_right(widget, name):
+        picture = widget.locator(".tx-scene")
+        picture.evaluate("picture => picture.scrollIntoView({block: 'center'})")
+        screenshot(page, name)
+        box, notebook = picture.bounding_box(), page.locator(".jp-WindowedPanel-outer").bounding_box()
+        assert box["height"] <= notebook["height"] and widget.locator(".tx-canvas").last.evaluate(FLAWS) == []
+
+    def drag(target, start, by):
+        target.evaluate("target => target.scrollIntoView({block: 'center'})")
+        box = target.bounding_box()
+        x, y = box["x"] + start[0] * box["width"], box["y"] + start[1] * box["height"]
+        page.mouse.move(x, y)
+        page.mouse.down()
+        page.mouse.move(x + by[0], y + by[1], steps=3)
+        page.mouse.up()
+
+    expect(stem).to_contain_text("out[50, 60]")
+    for dark in (False, True):
+        set_theme(page, dark)
+        for name, widget in (("photo", photo), ("solid", volume), ("stem", stem)):
+            looks_right(widget, f"{name}-{'dark' if dark else 'light'}")
+    drag(photo.locator("[data-at^=v0]"), (0.01, 0.01), (120, 60))
+    expect(photo.locator(".tx-call")).to_contain_text('tx.sample("photo")')
+    expect(photo.locator(".tx-call")).to_contain_text(".image().at(14, 28)")
+    drag(volume.locator("[data-at=s]").first, (0.5, 0.5), (-60, 20))
+    expect(volume.locator(".tx-call")).to_contain_text(".solid(turn=60, tilt=30).at(1, 1, 2)")
+    volume.get_by_role("button", name="Motion").click()
+    volume.locator(".widget-play button").first.click()
+    expect(volume.locator("text[font-weight=bold]", has_text="A second max_pool2d")).to_be_visible()
+    volume.locator(".widget-play button").first.click()
+    looks_right(volume, "motion")
+    for view in ("Divisibility", "Conventions", "Gradient"):
+        photo.get_by_role("button", name=view).click()
+        expect(photo.locator(".tx-call")).to_contain_text(view.lower())
+        looks_right(photo, view.lower())
     lab.close(page)

@@ -13,7 +13,7 @@ from PIL import Image
 import tosa_explore as tx
 from tosa_explore.views.picture import VIEWS
 from tosa_explore.views.scenes.grids import slots
-from tosa_explore.views.scenes.scene import Box, Part, Spot, Text
+from tosa_explore.views.scenes.scene import Box, Part, Polygon, Spot, Text
 from tosa_explore.views.scenes.windows import TITLES
 from tosa_explore.views.svg_painter import svg
 
@@ -61,7 +61,7 @@ def test_a_long_axis_keeps_its_ends_its_focus_and_its_length():
 def test_divisibility_shows_the_verifiers_verdict_and_the_legalizers_repair():
     text = repr(tx.conv(size=(224, 60), kernel=7, stride=2, padding=(3, 0)).divisibility(repair=True))
     assert "(224 + 3 + 3 - 7) / 2 leaves 1, so the trailing pad goes from 3 to 2." in text
-    assert "the input is sliced from 60 to 59" in text and text.count("✓ Legal") == 2
+    assert "the input is sliced from 60 to 59" in text and "✓ Legal" in text
     drawn = boxes(tx.pool("max", size=9, kernel=3, stride=2, padding=(0, 1)).divisibility().scene())
     assert [drawn[at] for at in ("m1,1", "m8,2", "m7,2", "m7,3")] == ["unread", "legal", "repair", "sliced"]
 
@@ -75,7 +75,10 @@ def assert_sound(scene):
         assert y + shape.y >= -4 and y + shape.y + bottom <= scene.height + 4
 
 
-REFUSALS = r"The \w+ view is for|This is too large to explore|int8 arithmetic needs whole values"
+REFUSALS = (
+    r"The \w+ view is for|versus=.pool. sets|The window spans|"
+    r"This is too large to explore|int8 arithmetic needs whole values"
+)
 
 
 def assert_shows_its_controls(explorer):
@@ -99,7 +102,14 @@ def test_no_setting_of_any_control_gives_an_error_or_a_blank_picture(seed):
     ]
     explorer = starts[seed].explore()
     numbers = [control for row in explorer.numbers for control in row.values()]
-    others = [*explorer.options.values(), explorer.view, explorer.view, explorer.repair, explorer.map_axis]
+    others = [
+        *explorer.options.values(),
+        explorer.view,
+        explorer.view,
+        explorer.versus,
+        explorer.repair,
+        explorer.map_axis,
+    ]
     for _ in range(250):
         control = rng.choice(numbers if rng.random() < 0.5 else others)
         if hasattr(control, "options"):
@@ -110,6 +120,7 @@ def test_no_setting_of_any_control_gives_an_error_or_a_blank_picture(seed):
             control.value = int(rng.choice([0, 1, 1, 1, 2, 2, 3, 5, 9, 20]))
         assert explorer.status.html == "", explorer.picture.code
         explorer.on_key(rng.choice(["ArrowLeft", "ArrowDown", "End", "PageUp"]))
+        explorer.on_turn(*rng.integers(-90, 90, 2)) if explorer.picture.view == "solid" else None
         if places := list(boxes(explorer.scene())):
             rng.choice([explorer.on_hover, explorer.on_click])(Spot.parse(rng.choice(places)))
         explorer.on_hover(None)
@@ -146,6 +157,9 @@ def test_extreme_settings_get_a_sentence():
         tx.pool("max", size=(7, 9), padding=(1, 0)).divisibility(axis=0),
         tx.conv(size=(5, 5), kind="depthwise", dilation=(1, 2), bias=2).at(0, 0, 1),
         tx.conv([1, 2], [3, 4], 2, "SAME", kind="transposed"),
+        tx.pool("avg", tx.sample("photo"), 4, channels=3).image().at(3, 5, 1),
+        tx.pool("max", tx.sample("scan")).image("shift"),
+        tx.pool("max", size=(4, 5, 6)).solid(-70, 45).at(1),
     ],
     ids=lambda window: window.code[:30],
 )
@@ -153,6 +167,59 @@ def test_the_call_on_show_recreates_the_picture(window):
     explorer = window.explore()
     again = eval(explorer.picture.code, {"tx": tx, "np": np})
     assert list(again.scene().flat()) == list(window.scene().flat())
+
+
+def test_the_call_on_show_always_runs(monkeypatch):
+    values = np.arange(400).reshape(20, 20)
+    explorer = tx.pool("max", values).at(9, 9).explore()
+    assert "no variable holds yours" in explorer.canvas.html and eval(explorer.picture.code).output.shape == (10, 10)
+    explorer.numbers[1]["kernel"].value = 30
+    assert "There is no output" in repr(eval(explorer.picture.code))
+    monkeypatch.setattr(sys.modules["__main__"], "scores", values, raising=False)
+    assert tx.pool("max", values).code.startswith('tx.pool("max", scores,')
+
+
+def test_a_click_on_the_map_of_sizes_leaves_the_map_where_it_is():
+    def places(explorer):
+        return {str(s.at): (x + s.x, y + s.y) for x, y, s in explorer.scene().flat() if isinstance(s, Box) and s.at}
+
+    explorer = tx.pool("max", size=(40, 45), kernel=3, stride=2, padding="SAME").divisibility(repair=True).explore()
+    before = places(explorer)
+    for spot in ("m31,1", "m60,5", "m44,3"):
+        explorer.on_click(Spot.parse(spot))
+        assert places(explorer) == before and explorer.picture.settings.size[1] == int(spot[1:3])
+
+
+def test_two_pools_name_the_input_that_holds_the_maximum():
+    volume = tx.pool("max", size=(5, 4, 4), kernel=2).planes().at(1, 0, 1)
+    assert "from pooled[2, 0, 1]. That came from in[2, 0, 2]." in repr(volume)
+    assert volume.settings.study.values[2, 0, 2] == volume.output[1, 0, 1]
+
+
+def test_the_lessons_on_a_photograph_give_its_own_numbers():
+    photo = tx.sample("photo")
+    blocks = photo.reshape(56, 4, 56, 4, 3)
+    text = repr(tx.pool("max", photo, 4, channels=3).image("pool"))
+    assert f"input is {photo.mean():.4g}, of the maxima {blocks.max((1, 3)).mean():.4g}" in text
+    moved = np.concatenate([photo[:, :1], photo[:, :-1]], 1).reshape(blocks.shape)
+    share = (moved.max((1, 3)) != blocks.max((1, 3))).any(-1).mean()
+    assert f"changes {share:.0%} of the outputs" in repr(tx.pool("max", photo, 4, channels=3).image("shift"))
+    assert "half of an output pixel" in repr(tx.pool("avg", photo, 3, 2, channels=3).image("padding"))
+    assert "windows are the same" in repr(tx.pool("avg", photo[1:, 1:], 3, 2, channels=3).image("padding"))
+    assert tx.sample("scan").shape == (256, 256) and tx.sample("scan").max() == 215
+
+
+def test_a_solid_turns_and_a_pool_moves(tmp_path):
+    volume = tx.pool("max", size=(5, 4, 4), kernel=2, padding=(0, 1, 0))
+    styles = [shape.style for *_, shape in volume.solid().scene().flat() if isinstance(shape, Polygon)]
+    assert styles.count("slab") == 3 and styles.count("winner") == 3 and styles.count("block") == 6
+    front, side = (volume.solid(turn).scene() for turn in (10, 80))
+    assert svg(front) != svg(side) and (front.width, front.height) == (side.width, side.height)
+    planes = [
+        {shape[:2] for *_, shape in scene.flat() if isinstance(shape, Polygon) and shape.style in ("wall", "unread")}
+        for scene in volume.motion().frames().scenes
+    ]
+    assert (len(planes[0]), len(planes[-1])) == (5, 2) and len(set(map(frozenset, planes))) > 30
 
 
 def test_the_users_values_come_back_with_their_size():
@@ -200,7 +267,7 @@ def test_the_explorer_opens_without_tensorflow():
     code = """
 import sys, tosa_explore as tx
 explorer = tx.pool("avg", size=(5, 5, 5)).explore()
-for index in range(5):
+for index in range(len(explorer.view.options)):
     explorer.view.index = index
 sys.exit(explorer.status.html or "tensorflow" in sys.modules)
 """

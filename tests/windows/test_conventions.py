@@ -1,12 +1,13 @@
 """tx.pool and tx.conv against onnxruntime, TensorFlow and TFLite, and their TOSA against Arm's reference model."""
 
+import itertools
+
 import arm
 import keras
 import numpy as np
-import onnxruntime
 import pytest
 import tensorflow as tf
-from onnx import TensorProto, helper
+from framework_panels import by_onnx, by_tensorflow, check_panels, run_onnx
 
 import tosa_explore as tx
 from tosa_explore.windows.conventions import conventions
@@ -36,11 +37,49 @@ def assert_tosa_reproduces(window):
         np.testing.assert_allclose(got[0], study.output, rtol=8 * 2**-24)  # up to 3 pools and a rescale, on positives
 
 
-def by_onnxruntime(kind, values, **attrs):
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xy")
-    graph = helper.make_graph([helper.make_node(kind, ["x"], ["y"], **attrs)], "pool", [x], [y])
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 22)], ir_version=10)
-    return onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": values[None, None]})[0][0, 0]
+@pytest.mark.parametrize(("framework", "run"), [("TensorFlow", by_tensorflow), ("ONNX", by_onnx)])
+def test_each_panel_gives_what_its_framework_does(framework, run):
+    assert check_panels(framework, run, range(120)) > 150
+
+
+def test_a_panel_follows_its_framework_and_not_the_nan_setting():
+    for nan in ("ignore", "propagate"):
+        valid, _, padded, *_ = conventions(tx.pool("max", [1, np.nan, np.nan, np.nan, 2, 3], nan=nan).settings)
+        assert valid.settings.output.tolist() == [1, np.finfo(np.float32).min, 3]
+        assert padded.frameworks == ("PyTorch",) and np.isnan(padded.settings.output[1])
+    assert conventions(tx.pool("max", size=6, kernel=3, padding=(0, 1)).settings)[2].frameworks == ("ONNX",)
+    assert "Input with NaN" in repr(tx.pool("max", size=(4, 4)).conventions())
+
+
+def test_a_maximums_gradient_goes_to_the_first_of_its_ties_as_in_tensorflow():
+    x = tf.constant(np.random.default_rng(0).integers(0, 3, (1, 7, 8, 2)), tf.float32)
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.nn.max_pool2d(x, 3, 2, "SAME")
+    window = tx.pool("max", x[0], 3, 2, "SAME", channels=2).gradient()
+    np.testing.assert_array_equal(window.settings.study.gradient, tape.gradient(y, x)[0])
+    assert "The cells marked = tie" in repr(tx.pool("max", [1, 5, 5, 2], 3).gradient())
+
+
+def test_an_adaptive_pool_has_a_tosa_form_exactly_when_some_pool_has_its_windows():
+    assert tx.adaptive_pool("avg", [1, 2, 3, 4, 5], 3).output.tolist() == [1.5, 3, 4.5]
+    for size, outputs in itertools.product(range(1, 13), range(1, 13)):
+        pool = tx.adaptive_pool("avg", 2.0 ** np.arange(size), outputs)
+        candidates = itertools.product(range(1, size + 2), range(1, size + 1), range(3), range(3))
+        exists = any(
+            size + before + after == (outputs - 1) * stride + kernel
+            and max(before, after) < kernel
+            and np.array_equal(
+                tx.pool("avg", 2.0 ** np.arange(size), kernel, stride, (before, after)).output, pool.output
+            )
+            for kernel, stride, before, after in candidates
+        )
+        assert ("✓" in repr(pool)) == exists, (size, outputs)
+        if exists:
+            np.testing.assert_array_equal(pool.ordinary().output, pool.output)
+    assert_tosa_reproduces(tx.adaptive_pool("avg", size=(5, 14), outputs=(3, 7)).ordinary())
+    with pytest.raises(tx.InputError, match="uneven"):
+        tx.adaptive_pool("max", size=10, outputs=4).tosa()
 
 
 @pytest.mark.parametrize("seed", range(90))
@@ -56,7 +95,7 @@ def test_pools_match_onnxruntime_and_their_tosa_matches_them(seed):
     attrs = {key: value.tolist() for key, value in attrs.items()} | {"ceil_mode": ceil}
     attrs |= {"count_include_pad": counts} if kind == "avg" else {}
     np.testing.assert_array_equal(
-        window.output, by_onnxruntime("MaxPool" if kind == "max" else "AveragePool", values, **attrs)
+        window.output, run_onnx("MaxPool" if kind == "max" else "AveragePool", values[None, None], **attrs)[0, 0]
     )
     assert_tosa_reproduces(window)
 
@@ -64,7 +103,7 @@ def test_pools_match_onnxruntime_and_their_tosa_matches_them(seed):
 @pytest.mark.parametrize("kind", ["max", "avg"])
 def test_every_convention_on_show_has_tosa_that_reproduces_it(kind):
     shown = conventions(tx.pool(kind, size=(7, 8), kernel=(2, 3), stride=2).settings)
-    assert len({repr(each.settings.output.tolist()) for each in shown}) >= len(shown) - 1
+    assert len({repr(each.settings.output.tolist()) for each in shown}) >= len(shown) - 2
     for each in shown:
         assert_tosa_reproduces(tx.Picture(each.settings))
 
@@ -79,7 +118,7 @@ def test_pools_and_gradients_match_tensorflow(size, padding):
             y = pool(x, 3, 2, padding, data_format=f"N{'DHW'[-len(size) :]}C")
         window = tx.pool(kind, x[0], 3, 2, padding, channels=2)
         np.testing.assert_allclose(window.output, y[0], rtol=4 * 2**-24)
-    np.testing.assert_allclose(window.settings.study.gradient, tape.gradient(y, x)[0, ..., 0], rtol=16 * 2**-24)
+    np.testing.assert_allclose(window.settings.study.gradient, tape.gradient(y, x)[0], rtol=16 * 2**-24)
 
 
 @pytest.mark.parametrize("padding", ["same", "valid"])

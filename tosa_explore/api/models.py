@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import comparison, files, frontends, runtime
+from .. import comparison, files, runtime
 from ..comparison import Check
 from ..comparison.against import TheirCheck, compare_against, read_theirs
 from ..comparison.pool_forms import PoolForms, timed_forms
@@ -68,7 +68,7 @@ def debug(source: Any = None, shapes: Shapes = None) -> Any:
         return registered.workbench(None)
     if isinstance(source, Findings):
         return widget_of(source if shapes is None else legalize(source, shapes))
-    return widget_of(verify(source, shapes)).reading_with(lambda other: frontends.read(source, other or shapes))
+    return widget_of(verify(source, shapes))
 
 
 def shrink(failure: Any) -> Case:

@@ -1,11 +1,16 @@
 """tx.pool and tx.conv: one window op, computed and drawn."""
 
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from ..errors import InputError
+from ..views.adaptive_picture import AdaptivePicture
 from ..views.picture import Picture
-from ..windows.arguments import CONV_KINDS, choice, settings
+from ..windows.adaptive import Adaptive
+from ..windows.arguments import CONV_KINDS, choice, per_axis, settings
 
 
 def pool(
@@ -28,8 +33,8 @@ def pool(
 
     `values` is all spatial, unless `channels` says how many channels its last axis holds. `kernel`, `stride` and
     `dilation` are one number or one for each axis; the stride defaults to the kernel. `padding` is "SAME", "VALID",
-    a number, or a number or (before, after) pair for each axis. `nan` is "ignore" or "propagate". `int8` is "tosa" or
-    "tflite" for that rounding; an int8 array gets TOSA's.
+    a number, or a number or (before, after) pair for each axis. `nan` is "ignore", "propagate" or "tensorflow". `int8`
+    is "tosa" or "tflite" for that rounding; an int8 array gets TOSA's.
     """
     if int8 is None and str(getattr(values, "dtype", "")) == "int8":
         int8 = "tosa"
@@ -42,11 +47,22 @@ def pool(
             channels=channels,
             ceil_mode=bool(ceil_mode),
             count_include_pad=bool(count_include_pad),
-            nan=choice("nan", nan, ("ignore", "propagate")),
+            nan=choice("nan", nan, ("ignore", "propagate", "tensorflow")),
             int8=int8 and choice("int8", int8, ("tosa", "tflite")),
             zero_point=int(zero_point),
         )
     )
+
+
+def adaptive_pool(
+    kind: str, values: Any = None, outputs: Any = 1, *, size: Any = None, channels: int | None = None
+) -> AdaptivePicture:
+    """A "max" or "avg" pool over 1 or 2 axes that gives so many `outputs` on each, as PyTorch's adaptive pools do."""
+    rank = np.size(size) if np.ndim(size) else np.size(outputs)
+    base = pool(kind, values, 1 if size is None else [1] * rank, size=size, channels=channels, nan="propagate").settings
+    if len(base.size) > 2:
+        raise InputError("An adaptive pool is drawn over 1 or 2 axes. Pass channels= if the last axis holds channels.")
+    return AdaptivePicture(Adaptive(replace(base, int8=None), per_axis("outputs", outputs, len(base.size))))
 
 
 def conv(

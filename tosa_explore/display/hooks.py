@@ -15,3 +15,13 @@ def widget_of(subject: object, *options: Any) -> Any:
 @singledispatch
 def still_of(subject: object, *options: Any) -> Any:
     raise TypeError(f"A {type(subject).__name__} has no still.")
+
+
+@singledispatch
+def reach_of(subject: object, *options: Any) -> Any:
+    raise TypeError(f"A {type(subject).__name__} has no layers.")
+
+
+@singledispatch
+def divisibility_of(subject: object) -> Any:
+    raise TypeError(f"A {type(subject).__name__} has no layers.")

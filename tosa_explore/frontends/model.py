@@ -4,7 +4,7 @@ import bisect
 import difflib
 import operator
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -48,6 +48,8 @@ class Model:
     """For each input, the dimensions that the user gave, or None."""
     as_read: "Model | None" = field(default=None, repr=False)
     """Once it is loaded: the model as it was before."""
+    read_again: "Callable[[Shapes], Model] | None" = field(default=None, repr=False, compare=False)
+    """For a model that is traced at its shapes."""
     batches: tuple[tuple[Value, Value], ...] = ()
     """The inputs whose unknown batch became 1: as declared, and as they are in the graph."""
     unrollings: tuple[Unrolling, ...] = field(default=(), repr=False)
@@ -75,6 +77,10 @@ class Model:
         """Of this function and the text's others, the last that starts at or before a line, or else this one."""
         place = bisect.bisect_right(self._by_line, line or 0, key=lambda each: each.line or 0)
         return self._by_line[place - 1] if place else self
+
+    def with_other_shapes(self, shapes: Shapes) -> "Model":
+        """As it is read at other shapes, and not yet loaded."""
+        return self.read_again(shapes) if self.read_again else with_shapes(self.as_read or self, shapes)
 
     def claiming(self, findings: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
         """The findings, marked as being about this model's file."""

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from .model import Model, Shapes, unknown_shape, with_batch, with_shape, with_sh
 from .specializing import specialized
 
 Names = Sequence[str] | None
+_KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 _TEXT_SUFFIXES = ("", ".mlir", ".log", ".txt", ".md")
 
 
@@ -33,7 +35,7 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
         raise InputError(f"{path} is empty.")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GiB.")
-    if path.suffix.lower() in (".keras", ".h5", ".hdf5"):
+    if path.suffix.lower() in _KERAS_SUFFIXES:
         return keras_files.read_keras(path, shapes)
     if path.suffix.lower() in (".pb", ".pbtxt"):
         return tf_files.read_graph_def(path, outputs)
@@ -83,6 +85,8 @@ def read(
     name = path.name if path else _name_of(source)
     origin = path.resolve() if path else None
     for_tracing = traced.AS_DECLARED if inputs else shapes
+    is_traced = not pasted and (not path or path.suffix.lower() in _KERAS_SUFFIXES or path.is_dir())
+    again = partial(read, origin or source, outputs=outputs, inputs=inputs, function=function) if is_traced else None
     found: Graph | Model
     try:
         if pasted:
@@ -96,7 +100,8 @@ def read(
         message = f"The model raised an error when TensorFlow traced it. {error}"
         failure = Diagnostic("trace-failed", message, repair=rename if "scope name" in str(error) else None)
         return with_shapes(
-            Model(name, Graph(error.inputs, (), ()), (failure,), origin), shapes if error.inputs else None
+            Model(name, Graph(error.inputs, (), ()), (failure,), origin, read_again=again),
+            shapes if error.inputs else None,
         )
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
@@ -106,7 +111,9 @@ def read(
     if inputs or outputs or not model.text:
         model = replace(model, graph=cut(model.graph, inputs, outputs))
     chosen = {"inputs": list(inputs or ()), "outputs": list(outputs or ()), "function": function}
-    return with_shapes(replace(model, chosen={key: value for key, value in chosen.items() if value}), shapes)
+    return with_shapes(
+        replace(model, chosen={key: value for key, value in chosen.items() if value}, read_again=again), shapes
+    )
 
 
 def load(model: Model, for_conversion: bool = True) -> Model:

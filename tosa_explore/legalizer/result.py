@@ -13,12 +13,13 @@ import numpy as np
 from .. import files, mlir, verifier
 from ..dialects import is_window
 from ..dialects.spirv import to_spirv
-from ..display import Findings, Summary, Table, count, still_of, widget_of
+from ..display import Findings, Summary, Table, count, divisibility_of, reach_of, still_of, widget_of
 from ..errors import ConversionError, InputError
 from ..files import FLATBUFFER_SUFFIX, MLIR_SUFFIXES, StrPath
 from ..frontends import Model
 from ..ir import Array, Diagnostic, Graph, Op, dtypes
 from ..mlir import binary
+from ..runtime.folding import folded
 from .control_flow import unrolled
 from .precision import Precision
 from .rule import Rule
@@ -88,6 +89,11 @@ class Result(Findings):
         unrollings = self.model.unrollings
         return replay(self.model.graph, [unrolled(each) for each in unrollings]) if unrollings else self.model.graph
 
+    @cached_property
+    def folded_source(self) -> Graph:
+        """The source, with its ops on constants worked out."""
+        return folded(self.source)
+
     def graph_at(self, count: int) -> Graph:
         """The graph after the first `count` steps."""
         return replay(self.model.graph, self.steps[:count])
@@ -129,6 +135,14 @@ class Result(Findings):
     def map(self, colour: str = "status", folded: bool | None = None) -> Any:
         """The network as a still, coloured by status or by a cost. A large one has its repeated blocks `folded`."""
         return still_of(self, colour, folded)
+
+    def divisibility(self) -> Any:
+        """Every window layer's remainder and repair, and the input sizes that leave none, as a still."""
+        return divisibility_of(self)
+
+    def reach(self, layer: str, at: Sequence[int] | int | None = None) -> Any:
+        """The input cells that an output of a layer reads, as a still with a `.mask`."""
+        return reach_of(self, layer, at)
 
     def explore(self, device: str = "auto", *, inputs: Any = None) -> Any:
         """The workbench. It runs the TOSA on `device`, and shows the values that `inputs` give, or random ones do."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from .. import files
 from ..files import StrPath
@@ -12,17 +13,24 @@ from .svg_painter import svg
 FORMATS = (".svg", ".png", ".pdf", ".gif")
 
 
-def _painted(suffix: str, scene: Scene, frames: Callable[[], Sequence[Scene]]) -> bytes:
+class Animation(NamedTuple):
+    scenes: Sequence[Scene] = ()
+    milliseconds: int = 700
+    """For each scene."""
+
+
+def _painted(suffix: str, scene: Scene, frames: Callable[[], Animation]) -> bytes:
     if suffix == ".svg":
         return svg(scene, standalone=True).encode()
     from . import matplotlib_painter
 
     if suffix == ".gif":
-        return matplotlib_painter.gif(frames() or [scene])
+        scenes, milliseconds = frames()
+        return matplotlib_painter.gif(scenes or [scene], milliseconds)
     return matplotlib_painter.png(scene, scale=2) if suffix == ".png" else matplotlib_painter.pdf(scene)
 
 
-def save_scene(path: StrPath, scene: Scene, frames: Callable[[], Sequence[Scene]]) -> Path:
+def save_scene(path: StrPath, scene: Scene, frames: Callable[[], Animation]) -> Path:
     """Save in the format that the name asks for. Only a GIF calls `frames`, and with none it shows the scene."""
     files.destination(path, "A diagram", FORMATS)  # so that it is refused before it is painted
     data = _painted(Path(path).suffix.lower(), scene, frames)
@@ -33,8 +41,8 @@ class Drawing:
     def scene(self) -> Scene:
         raise NotImplementedError
 
-    def frames(self) -> Sequence[Scene]:
-        return ()
+    def frames(self) -> Animation:
+        return Animation()
 
     def beside(self, *others: "Drawing") -> "Still":
         """One still of several pictures, side by side, for a slide."""

@@ -14,7 +14,7 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from PIL import Image
 
-from .scenes.scene import LIGHT, STYLES, Box, Curve, Line, Raster, Scene, Style, Text, drawable
+from .scenes.scene import LIGHT, STYLES, Box, Curve, Line, Polygon, Raster, Scene, Style, Text, drawable
 
 _MARGIN = 8
 _PIXELS_PER_INCH = 96
@@ -42,6 +42,8 @@ def figure(scene: Scene, size: tuple[float, float] | None = None) -> Figure:
             paths.append(Path(np.add([(0, 0), *shape.controls], (x, y)), [Path.MOVETO, *[Path.CURVE4] * 3]))
         elif isinstance(shape, Box):
             paths.append(Path(_SQUARE * (shape.width, shape.height) + (x, y), closed=True))
+        elif isinstance(shape, Polygon):
+            paths.append(Path(np.add([(0, 0), *shape.points, (0, 0)], (x, y)), closed=True))
         elif isinstance(shape, Line):
             paths.append(Path([(x, y), (x + shape.dx, y + shape.dy)]))
         else:
@@ -49,7 +51,7 @@ def figure(scene: Scene, size: tuple[float, float] | None = None) -> Figure:
             shift = (-width * {"start": 0, "middle": 0.5, "end": 1}[shape.anchor], 0.36)
             paths.append(Path((np.asarray(glyphs.vertices) + shift) * shape.size + (x, y), glyphs.codes))
         styles.append(Style(shape.colour) if isinstance(shape, Text) else STYLES[shape.style])
-        opacities.append(shape.opacity if isinstance(shape, Box) else 1)
+        opacities.append(shape.opacity if isinstance(shape, Box | Polygon) else 1)
     width, height = (extent + 2 * _MARGIN for extent in size or (scene.width, scene.height))
     result = Figure((width / _PIXELS_PER_INCH, height / _PIXELS_PER_INCH), facecolor=LIGHT["paper"])
     axes = result.add_axes((0, 0, 1, 1), xlim=(-_MARGIN, width - _MARGIN), ylim=(height - _MARGIN, -_MARGIN))
@@ -78,10 +80,16 @@ def _image(scene: Scene, scale: float, size: tuple[float, float] | None = None) 
     return Image.frombytes("RGBA", extent, pixels).convert("RGB")
 
 
+def _with_palette(image: Image.Image, scene: Scene) -> Image.Image:
+    if any(isinstance(shape, Raster) and shape.is_photo for *_, shape in scene.flat()):
+        return image.quantize(256, Image.Quantize.MAXCOVERAGE)
+    return image.quantize(96, Image.Quantize.FASTOCTREE)
+
+
 def png(scene: Scene, scale: float, small: bool = False) -> bytes:
     """`small` uses a palette, which a notebook stores in a third of the space."""
     image, data = _image(scene, scale), BytesIO()
-    (image.quantize(96, Image.Quantize.FASTOCTREE) if small else image).save(data, "PNG")
+    (_with_palette(image, scene) if small else image).save(data, "PNG")
     return data.getvalue()
 
 
@@ -91,9 +99,9 @@ def pdf(scene: Scene) -> bytes:
     return data.getvalue()
 
 
-def gif(frames: Sequence[Scene]) -> bytes:
+def gif(frames: Sequence[Scene], milliseconds: int) -> bytes:
     size = (max(frame.width for frame in frames), max(frame.height for frame in frames))
-    first, *rest = (_image(frame, 1.25, size).quantize(128, Image.Quantize.FASTOCTREE) for frame in frames)
+    first, *rest = (_with_palette(_image(frame, 1.25, size), frame) for frame in frames)
     data = BytesIO()
-    first.save(data, "GIF", save_all=True, append_images=rest, duration=700 if rest[1:] else 1800, loop=0)
+    first.save(data, "GIF", save_all=True, append_images=rest, duration=milliseconds, loop=0)
     return data.getvalue()

@@ -1,8 +1,9 @@
 """What `tx.pool` and `tx.conv` return."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -11,16 +12,18 @@ from ..display import widget_of
 from ..errors import InputError
 from ..ir import Array
 from ..legalizer import Result
-from ..views.scenes.scene import Spot
-from ..windows import Index, Settings, Study
+from ..windows import Index, Settings
+from ..windows.arguments import choice
 from ..windows.conventions import as_stablehlo, as_tosa
-from .drawing import Drawing
-from .scenes import conventions, divisibility, windows
-from .scenes.scene import Scene, stack, words
+from .drawing import Animation, Drawing
+from .scenes import conventions, divisibility, images, volumes, windows
+from .scenes.scene import Scene, Spot, words
 from .scenes.sides import Focus
+from .scenes.volumes import PHASES, Angle
 
-VIEWS = ("windows", "divisibility", "conventions", "planes", "gradient")
+VIEWS = ("windows", "divisibility", "conventions", "gradient", "image", "solid", "planes", "motion")
 _FRAMES = 48
+_USUAL_ANGLE = Angle()
 
 
 def moved(out_shape: Index, selected: Index, key: str) -> Index:
@@ -36,6 +39,15 @@ def moved(out_shape: Index, selected: Index, key: str) -> Index:
     return (*spatial, channel)
 
 
+def position_in(shape: Index, position: Index) -> Index:
+    """The user's position, counted from the start."""
+    if not all(isinstance(at, Integral) for at in position):
+        raise InputError(f"A position is whole numbers, as in .at(1, 2), not {position!r}.")
+    if len(position) > len(shape) or any(not -size <= at < size for at, size in zip(position, shape)):
+        raise InputError(f"There is no output at {list(position)}; the output's shape is {list(shape[:-1])}.")
+    return tuple(int(at) % size for at, size in zip(position, shape))
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Picture(Drawing):
     """A pool or convolution. It shows as a still; `.explore()` opens it live, and `.output` is its result."""
@@ -46,6 +58,10 @@ class Picture(Drawing):
     """The selected output as it was asked for. It may be short, or out of range after a change of settings."""
     repair: bool = False
     map_axis: int = -1
+    versus: str | None = None
+    angle: Angle = _USUAL_ANGLE
+    phase: float | None = None
+    """How far the motion has come, from 0 to 1. None shows its four stages."""
 
     @property
     def output(self) -> Array:
@@ -58,12 +74,7 @@ class Picture(Drawing):
 
     def at(self, *position: int) -> Self:
         """Select an output cell, by its spatial coordinates and, optionally, its channel. -1 is the last."""
-        shape = self.settings.study.out_shape
-        if not all(isinstance(at, Integral) for at in position):
-            raise InputError(f"A position is whole numbers, as in .at(1, 2), not {position!r}.")
-        if len(position) > len(shape) or any(not -size <= at < size for at, size in zip(position, shape)):
-            raise InputError(f"There is no output at {list(position)}; the output's shape is {list(shape[:-1])}.")
-        return replace(self, position=tuple(at % size for at, size in zip(position, shape)))
+        return replace(self, position=position_in(self.settings.study.out_shape, position))
 
     def divisibility(self, repair: bool = False, axis: int = -1) -> Self:
         """A ruler for each axis with TOSA's verdict, its repair if asked, and a map of sizes and strides on `axis`."""
@@ -80,8 +91,22 @@ class Picture(Drawing):
         return replace(self, view="planes")
 
     def gradient(self) -> Self:
-        """How this average pool's gradient spreads back over its windows."""
+        """How this pool's gradient spreads back over its windows."""
         return replace(self, view="gradient")
+
+    def image(self, versus: str | None = None) -> Self:
+        """The input and the output as pictures. `versus` sets a "pool", a "shift" or a "padding" beside it."""
+        return replace(self, view="image", versus=versus and choice("versus", versus, images.VERSUS))
+
+    def solid(self, turn: float = _USUAL_ANGLE.turn, tilt: float = _USUAL_ANGLE.tilt) -> Self:
+        """This 3-D window as a box in its volume, seen from so many degrees to the side and from above."""
+        if not all(isinstance(each, Real) and math.isfinite(each) for each in (turn, tilt)):
+            raise InputError(f"`turn` and `tilt` must be numbers of degrees, not {turn!r} and {tilt!r}.")
+        return replace(self, view="solid", angle=Angle(round(turn + 180) % 360 - 180, round(min(max(tilt, -89), 89))))
+
+    def motion(self) -> Self:
+        """This 3-D pool turning into two 2-D pools: four stages in a still, and moving in a GIF or the explorer."""
+        return replace(self, view="motion", angle=Angle(60, 12))
 
     def tosa(self) -> Result:
         """Legal TOSA that reproduces this pool, on an input with a batch and a channel axis."""
@@ -100,38 +125,58 @@ class Picture(Drawing):
         shape = self.settings.out_shape
         return tuple(min(at, size - 1) for at, size in zip((*self.position, *[0] * len(shape)), shape))
 
+    @property
+    def has_selection(self) -> bool:
+        return self.view not in ("divisibility", "conventions") and not (self.view == "image" and self.versus)
+
     def moved(self, key: str) -> Self:
         return replace(self, position=moved(self.settings.out_shape, self.selected, key))
+
+    def nearest(self, cell: Sequence[int], is_output: bool) -> Self:
+        """With the output selected that is at a row and a column, or whose window is there in the input."""
+        position = list(self.selected)
+        for dimension, at in zip(reversed(range(len(self.settings.size))), reversed(cell[:2])):
+            axis = self.settings.axes[dimension]
+            if not is_output and self.settings.kind == "transposed":
+                at = axis.start(at) + axis.span // 2
+            elif not is_output:
+                at = round((at + axis.before - (axis.span - 1) / 2) / axis.stride)
+            position[dimension] = max(at, 0)
+        return replace(self, position=tuple(position))
 
     def scene(self, hovered: Spot | None = None) -> Scene:
         settings = self.settings
         try:
             if self.view == "divisibility":
-                geometry = Study(settings.kind, settings.axes, same=settings.padding == "SAME")
-                return stack(
-                    windows.heading(geometry),
-                    divisibility.rulers(geometry.window, self.repair),
-                    divisibility.size_map(settings, self.map_axis % len(settings.size)),
-                    gap=12,
-                )
+                return divisibility.divisibility(settings, self.repair, self.map_axis % len(settings.size))
             if self.view == "conventions":
                 return conventions.side_by_side(settings)
+            focus = Focus(self.selected, hovered)
+            if self.view == "image":
+                return images.image(settings, focus, self.versus)
+            if self.view == "solid":
+                return volumes.solid(settings.study, focus, self.angle)
+            if self.view == "motion":
+                return volumes.motion(settings.study, focus, self.phase, self.angle)
             draw = {"windows": windows.windows, "planes": windows.planes, "gradient": windows.gradient}[self.view]
-            return draw(settings.study, Focus(self.selected, hovered))
+            return draw(settings.study, focus)
         except InputError as error:
             return words(str(error), colour="bad")
 
-    def frames(self) -> list[Scene]:
-        """An animation: the repair going on and off, or the window sliding over the first and last outputs."""
+    def frames(self) -> Animation:
+        """An animation: the repair going on and off, the motion, or the window sliding over its outputs."""
         if self.view == "divisibility":
-            return [replace(self, repair=repair).scene() for repair in (False, True)]
-        if self.view == "conventions":
-            return []
+            return Animation([replace(self, repair=repair).scene() for repair in (False, True)], 1800)
+        if self.view == "motion":
+            phases = [0] * 6 + [step / PHASES for step in range(PHASES + 1)] + [1] * 12
+            return Animation([replace(self, phase=phase).scene() for phase in phases], 100)
+        if not self.has_selection:
+            return Animation()
         shape = self.settings.out_shape[:-1]
         count = math.prod(shape)
         order = range(count) if count <= _FRAMES else [*range(_FRAMES // 2), *range(count - _FRAMES // 2, count)]
         places = [(*map(int, np.unravel_index(at, shape)), self.selected[-1]) for at in order]
-        return [replace(self, position=place).scene() for place in places]
+        return Animation([replace(self, position=place).scene() for place in places])
 
     @property
     def code(self) -> str:
@@ -144,9 +189,14 @@ class Picture(Drawing):
             if self.map_axis % rank != rank - 1:
                 options.append(f"axis={self.map_axis % rank}")
             return f"{code}.divisibility({', '.join(options)})"
+        options = []
+        if self.view == "image" and self.versus:
+            options = [f'versus="{self.versus}"']
+        if self.view == "solid" and self.angle != _USUAL_ANGLE:
+            options = [f"turn={self.angle.turn}", f"tilt={self.angle.tilt}"]
         if self.view != "windows":
-            code += f".{self.view}()"
-        if self.view == "conventions" or not any(self.position):
+            code += f".{self.view}({', '.join(options)})"
+        position = self.selected
+        if not self.has_selection or not any(position) or self.settings.study.problem:
             return code
-        position = self.position if self.position[-1] else self.position[: len(self.settings.size)]
-        return f"{code}.at({', '.join(map(str, position))})"
+        return f"{code}.at({', '.join(map(str, position if position[-1] else position[:-1]))})"

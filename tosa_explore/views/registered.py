@@ -5,16 +5,19 @@ from typing import Any
 
 from ..comparison import Check
 from ..debugging import Verdict
-from ..display import still_of, widget_of
+from ..display import divisibility_of, reach_of, still_of, widget_of
 from ..errors import InputError
 from ..frontends import by_input
 from ..ir import Array
 from ..legalizer import Result, Step
 from ..runtime import feeds
 from ..runtime.feeds import as_arrays
+from ..windows.network.reach import reach
+from ..windows.network.remainders import Remainders
 from .drawing import Still
 from .network.layers import Network
 from .network.shading import COLOURS
+from .network_pictures import Divisibility, Reach
 from .picture import Picture
 from .reports.report import Report
 from .scenes.comparison_chart import comparison_chart, worst_layer
@@ -75,3 +78,13 @@ def network_still(result: Result, colour: str, folded: bool | None, check: Check
     if colour == "error" and not check:
         raise InputError("Only a comparison has errors. Call tx.compare(result).map().")
     return Still(map_still(Network(Report(result, None, check, seed=0)), colour, folded))
+
+
+@reach_of.register
+def reach_still(result: Result, layer: str, at: Any) -> Reach:
+    return Reach(reach(result, layer, at))
+
+
+@divisibility_of.register
+def divisibility_still(result: Result) -> Divisibility:
+    return Divisibility(Remainders(result))

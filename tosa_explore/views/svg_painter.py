@@ -2,11 +2,11 @@
 
 from base64 import b64encode
 from collections import defaultdict
+from functools import lru_cache
 from html import escape
 from io import BytesIO
 
-from ..ir import Array
-from .scenes.scene import DARK, LIGHT, STYLES, Box, Curve, Line, Raster, Scene, drawable
+from .scenes.scene import DARK, LIGHT, STYLES, Box, Curve, Line, Polygon, Raster, Scene, drawable
 
 _MARGIN = 4
 
@@ -15,7 +15,7 @@ def stylesheet(colours: dict[str, str]) -> str:
     rules = [
         ".tx-scene{font-family:'DejaVu Sans',Verdana,sans-serif}",
         ".tx-scene text{pointer-events:none;white-space:pre}",
-        ".tx-scene line,.tx-scene path{pointer-events:none}",
+        ".tx-scene line,.tx-scene path,.tx-scene polygon,.tx-scene .halo,.tx-scene .finder{pointer-events:none}",
         ".tx-scene image{image-rendering:pixelated}",
         ".tx-scene [data-at]{pointer-events:all;cursor:pointer}",
     ]
@@ -41,11 +41,12 @@ def themed_stylesheet() -> str:
     )
 
 
-def _data_url(pixels: Array) -> str:
+@lru_cache(16)
+def _data_url(pixels: bytes, size: tuple[int, int], is_photo: bool) -> str:
     from PIL import Image
 
-    data = BytesIO()
-    Image.fromarray(pixels).quantize(64, Image.Quantize.FASTOCTREE).save(data, "PNG")
+    image, data = Image.frombytes("RGB", size, pixels), BytesIO()
+    image.quantize(256 if is_photo else 64, None if is_photo else Image.Quantize.FASTOCTREE).save(data, "PNG")
     return f"data:image/png;base64,{b64encode(data.getvalue()).decode()}"
 
 
@@ -68,10 +69,14 @@ def _elements(scene: Scene) -> list[str]:
         elif isinstance(shape, Curve):
             controls = " ".join(f"{x:g},{y:g}" for x, y in shape.controls)
             elements.append(f'<path class="{shape.style}" d="M{shape.x:.1f},{shape.y:.1f}c{controls}"/>')
+        elif isinstance(shape, Polygon):
+            corners = " ".join(f"{shape.x + x:.1f},{shape.y + y:.1f}" for x, y in ((0, 0), *shape.points))
+            elements.append(f'<polygon class="{shape.style}" points="{corners}" fill-opacity="{shape.opacity:g}"/>')
         elif isinstance(shape, Raster):
+            url = _data_url(shape.pixels.tobytes(), shape.pixels.shape[1::-1], shape.is_photo)
             elements.append(
                 f'<image x="{shape.x:g}" y="{shape.y:g}" width="{shape.width:g}" height="{shape.height:g}" '
-                f'preserveAspectRatio="none" href="{_data_url(shape.pixels)}"/>'
+                f'preserveAspectRatio="none" href="{url}"/>'
             )
         else:
             extra = "" if shape.anchor == "start" else f' text-anchor="{shape.anchor}"'

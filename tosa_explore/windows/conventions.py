@@ -23,11 +23,14 @@ from .study import Study
 
 @dataclass(frozen=True)
 class Convention:
-    name: str
+    frameworks: tuple[str, ...]
+    """Those that take these settings, and give this output. There may be none."""
     detail: str
     settings: Settings
     rival: Settings | None = None
     """A convention that differs from this one in a few cells only."""
+    doubt: str = ""
+    """Why there is no one output to show."""
 
 
 def _plain(given: Settings) -> Settings:
@@ -35,50 +38,72 @@ def _plain(given: Settings) -> Settings:
     return replace(given, dilation=ones, ceil_mode=False, count_include_pad=False, int8=None, zero_point=0)
 
 
+def _has_nan(given: Settings) -> bool:
+    values = given.study.values
+    return values is not None and not bool((values > -np.inf).all())
+
+
+def _in_tensorflow(given: Settings, padding: str) -> Convention:
+    settings, doubt = replace(given, padding=padding, nan="tensorflow"), ""
+    if given.kind == "max" and len(given.size) == 3 and _has_nan(given):
+        doubt = "With NaN or -inf, its 3-D result depends on the kernel that it runs."
+    if not given.is_pool and max(given.dilation) > 1 and max(given.stride) > 1:
+        doubt = "Keras takes a stride or a dilation, but not both."
+    return Convention(("TensorFlow",), padding, settings, doubt=doubt)
+
+
+def _with_explicit_pads(given: Settings, detail: str) -> Convention:
+    """PyTorch pads both sides alike, and a pool by at most half its kernel. ONNX does not say what a NaN does."""
+    asked = [given.axis(index) for index in range(len(given.size))]
+    in_pytorch = all(axis.before == axis.after for axis in asked)
+    in_onnx = True
+    if given.is_pool:
+        in_pytorch &= all(axis.before <= axis.kernel // 2 for axis in asked)
+        in_onnx = all(max(axis.before, axis.after) < axis.kernel for axis in asked)
+    if given.kind == "avg":  # PyTorch's has no dilation, and counts its padding unless it is told not to
+        in_pytorch &= max(given.dilation) == 1 and (given.count_include_pad or not any(axis.before for axis in asked))
+    if given.kind == "max":
+        in_onnx &= not _has_nan(given)
+    frameworks = tuple(name for name, takes in (("PyTorch", in_pytorch), ("ONNX", in_onnx)) if takes)
+    return Convention(frameworks, f"{given.padding_code()}{detail}", replace(given, nan="propagate"))
+
+
+def with_a_nan(given: Settings) -> Settings:
+    """The same values, with NaN in the first window and in a cell of the next."""
+    values = np.array(given.study.values, np.float32)
+    values[tuple(slice(size) for size in given.kernel)] = np.nan
+    values[(*[0] * (len(given.size) - 1), min(given.kernel[-1], given.size[-1] - 1))] = np.nan
+    return replace(given, values=values if given.channels else values[..., 0])
+
+
 def conventions(given: Settings) -> list[Convention]:
     """The same values, kernel and stride under each convention. Explicit pads are the given ones, or half a kernel."""
     base = _plain(given) if given.is_pool else given
     halves = tuple((axis.span // 2, axis.span // 2) for axis in base.axes)
     padded = replace(base, padding=halves if isinstance(given.padding, str) else given.padding)
-    pads = padded.padding_code()
-    dilation = given.dilation if max(given.dilation) > 1 else (2,) * len(given.size)
-    others = "ONNX" if given.kind == "avg" else "PyTorch, ONNX"  # PyTorch's average counts its padding
-    found = [
-        Convention("TensorFlow", "VALID", replace(base, padding="VALID")),
-        Convention("TensorFlow", "SAME", replace(base, padding="SAME")),
-        Convention(others, pads, padded),
-    ]
+    found = [_in_tensorflow(base, "VALID"), _in_tensorflow(base, "SAME"), _with_explicit_pads(padded, "")]
     if not given.is_pool:
         return found
     if given.kind == "avg":
-        found.append(Convention("PyTorch", f"{pads}, count_include_pad", replace(padded, count_include_pad=True)))
-    found += [
-        Convention(others, f"{pads}, ceil_mode", replace(padded, ceil_mode=True)),
-        Convention(others, f"{pads}, dilation {max(dilation)}", replace(padded, dilation=dilation)),
-    ]
+        found.append(_with_explicit_pads(replace(padded, count_include_pad=True), ", count_include_pad"))
+    dilation = given.dilation if max(given.dilation) > 1 else (2,) * len(given.size)
+    found.append(_with_explicit_pads(replace(padded, ceil_mode=True), ", ceil_mode"))
+    found.append(_with_explicit_pads(replace(padded, dilation=dilation), f", dilation {max(dilation)}"))
     values = base.study.values
     assert values is not None
-    if given.kind == "max":
-        detail = "" if np.isnan(values).any() else ", with a NaN"
-        with_nan = values.copy()
-        with_nan.flat[0] = np.nan if detail else with_nan.flat[0]
-        base = replace(base, padding="SAME", values=with_nan if given.channels else with_nan[..., 0])
-        found.append(Convention("NaN as in TensorFlow", f"SAME, IGNORE{detail}", replace(base, nan="ignore")))
-        found.append(
-            Convention(
-                "NaN as in PyTorch", f"SAME, PROPAGATE{detail}", replace(base, nan="propagate"), found[-1].settings
-            )
-        )
-    elif np.array_equal(np.clip(values, -128, 127).round(), values):
+    if given.kind == "max" and len(given.size) < 3 and not _has_nan(base):
+        unpadded = replace(with_a_nan(base), padding=((0, 0),) * len(given.size))
+        skipping = _in_tensorflow(unpadded, "VALID")
+        found += [skipping, replace(_with_explicit_pads(unpadded, ""), rival=skipping.settings)]
+    elif given.kind == "avg" and np.array_equal(np.clip(values, -128, 127).round(), values):
         zero_point = given.zero_point or int(values.max())
         detail, tosa = (
-            f"SAME, zero point {zero_point}",
+            f"int8, SAME, zero point {zero_point}",
             replace(base, padding="SAME", int8="tosa", zero_point=zero_point),
         )
-        found += [
-            Convention("TOSA int8", detail, tosa),
-            Convention("TFLite int8", detail, replace(tosa, int8="tflite"), tosa),
-        ]
+        found.append(Convention(("TOSA",), detail, tosa))
+        if len(given.size) < 3:
+            found.append(Convention(("TFLite",), detail, replace(tosa, int8="tflite"), tosa))
     return found
 
 
@@ -141,6 +166,13 @@ def as_tosa(study: Study) -> Result:
     lowering = _Lowering(study, "i8" if study.is_int8 else "f32")
     x = Value(Type((1, *study.window.each("size"), study.channels), lowering.dtype), "input")
     y = lowering.whole(x)
+    if (
+        study.kind == "max"
+        and study.starts_at_lowest
+        and study.values is not None
+        and not (study.values > -np.inf).all()
+    ):
+        y = lowering.b.tosa("clamp", y, min_val=float(np.finfo(np.float32).min), max_val=math.inf, nan_mode="IGNORE")
     return legalize(Model("The pool", Graph((x,), tuple(lowering.b.ops), (y,), ("output",))))
 
 

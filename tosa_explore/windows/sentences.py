@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,11 @@ import numpy as np
 from ..geometry import Axis
 from .study import Index, Study
 
-_MOST = 18  # terms written out
+_MOST = 32  # terms that are considered
+_ROOM = 96  # characters for a list of them
+
+Drawn = Sequence[Index] | None
+"""The cells of a window that are on screen. A sentence names no others. None stands for all."""
 
 
 def number(value: Any) -> str:
@@ -27,8 +31,8 @@ def _place(name: str, index: Index, origin: Index, with_channel: bool) -> str:
     return f"{name}{shifted if with_channel else shifted[: len(origin) - 1]}"
 
 
-def input_place(study: Study, cell: Index) -> str:
-    return _place("in", cell, study.input_origin, bool(study.origin) or study.channels > 1)
+def input_place(study: Study, cell: Index, name: str = "in") -> str:
+    return _place(name, cell, study.input_origin, bool(study.origin) or study.channels > 1)
 
 
 def output_place(study: Study, output: Index) -> str:
@@ -36,29 +40,43 @@ def output_place(study: Study, output: Index) -> str:
 
 
 def _listed(items: Iterable[str], separator: str, total: int) -> str:
-    return separator.join([*items, f"… ({total} in all)"] if total > _MOST else items)
+    """As many as there is room for."""
+    listed: list[str] = []
+    for item in itertools.islice(items, _MOST):
+        if len(separator.join([*listed, item])) > _ROOM:
+            break
+        listed.append(item)
+    return separator.join([*listed, f"… ({total:,} in all)"] if total > len(listed) else listed)
+
+
+def _cells(study: Study, output: Index, drawn: Drawn) -> Iterable[Index]:
+    return study.cells(output) if drawn is None else drawn
 
 
 def _signed(value: Any) -> str:
     return f"({number(value)})" if value < 0 else number(value)
 
 
-def _pool(study: Study, output: Index) -> str:
+def _pool(study: Study, output: Index, drawn: Drawn, name: str = "in") -> str:
+    assert study.values is not None
+    values = (study.values[cell] for cell in _cells(study, output, drawn) if study.is_real(cell))
     block, _ = study.real_values(output)
     result, padding = number(study.output[output]), study.term_count(output) - block.size
     if not block.size and (study.kind == "max" or not study.divisors[output[:-1]]):
         return f"{result}: this window lies wholly in the padding, so it has no cell to take."
     if study.kind == "max":
         winner = study.winner(output)
-        text = f"max({_listed(map(number, block.flat[:_MOST]), ', ', block.size)}) = {result}"
-        text += f", from {input_place(study, winner)}." if winner else "."
-        if np.isnan(block).any():
-            text += " NaN is skipped, unless there is nothing else." if study.ignore_nan else " NaN propagates."
+        text = f"max({_listed(map(number, values), ', ', block.size)}) = {result}"
+        text += f", from {input_place(study, winner, name)}." if winner else "."
+        if study.starts_at_lowest and not winner:
+            text += " TensorFlow starts from the lowest f32, and nothing here is larger."
+        elif np.isnan(block).any():
+            text += " NaN is skipped." if study.ignore_nan else " NaN propagates."
         if padding:
             text += f" {padding} of its cells {'is' if padding == 1 else 'are'} padding, which never wins."
         return text
     divisor, centred = int(study.divisors[output[:-1]]), block.astype(float) - study.zero_point
-    terms = _listed(map(_signed, centred.flat[:_MOST]), " + ", block.size) or "0"
+    terms = _listed((_signed(float(each) - study.zero_point) for each in values), " + ", block.size) or "0"
     if filled := (divisor - block.size) * (study.pad_value - study.zero_point):
         terms, centred = f"{terms} + {_signed(filled)} for the padding", np.append(centred, filled)
     text = f"({terms}) / {divisor} = {number(centred.sum())} / {divisor}"
@@ -75,15 +93,15 @@ def _pool(study: Study, output: Index) -> str:
     return f"{text}."
 
 
-def _convolution(study: Study, output: Index) -> str:
+def _convolution(study: Study, output: Index, drawn: Drawn = None) -> str:
     assert study.values is not None
     total, result = study.term_count(output), number(study.output[output])
     if not total:
         return f"{result}: no input reaches this cell, so it holds only the bias."
-    products = []
-    for cell, tap, real in study.terms(output, _MOST):
-        weight = study.weights(cell[-1], output[-1])[tap]
-        products.append(f"{_signed(study.values[cell]) if real else 0}×{_signed(weight)}")
+    products, reads = [], study.reads(output)
+    for cell in itertools.islice(_cells(study, output, drawn), _MOST):
+        weight = study.weights(cell[-1], output[-1])[tuple(taps[at] for taps, at in zip(reads, cell))]
+        products.append(f"{_signed(study.values[cell]) if study.is_real(cell) else 0}×{_signed(weight)}")
     bias = f" + bias {number(study.bias)}" if study.bias else ""
     return f"{_listed(products, ' + ', total)}{bias} = {result}."
 
@@ -105,14 +123,14 @@ def of_same(study: Study) -> Iterator[str]:
         )
 
 
-def of_output(study: Study, output: Index) -> str:
+def of_output(study: Study, output: Index, drawn: Drawn = None) -> str:
     """How an output comes about."""
     if study.values is None:
         named = zip(study.window.named, study.reads(output))
         spans = [f"{name} {min(cells)} to {max(cells)}" for (name, _), cells in named if cells]
         reached = len(spans) == len(study.axes)
         return f"{output_place(study, output)} reads {', '.join(spans) if reached else 'no input'}."
-    return f"{output_place(study, output)} = {(_pool if study.is_pool else _convolution)(study, output)}"
+    return f"{output_place(study, output)} = {(_pool if study.is_pool else _convolution)(study, output, drawn)}"
 
 
 def of_one_channel(study: Study, output: Index, channel: int) -> str:
@@ -139,33 +157,47 @@ def of_input(study: Study, cell: Index) -> str:
     total = math.prod(map(len, readers))
     if not total:
         return f"{name} is read by no window, so it has no effect on the output."
-    outputs = (output_place(study, index) for index in itertools.islice(itertools.product(*readers), _MOST))
+    outputs = (output_place(study, index) for index in itertools.product(*readers))
     return f"{name} is read by {_listed(outputs, ', ', total)}."
 
 
-def of_stages(study: Study, output: Index) -> str:
+def of_stages(study: Study, output: Index, drawn: Drawn = None) -> str:
     """The same output by two 2-D pools, and whether that is exact."""
     lesson = {
-        "max": "A maximum of maxima is the maximum, and nothing is rounded, so two pools are exact.",
-        "avg": "Every plane has the same number of cells under the window, so the mean of the means is the mean.",
+        "max": "A maximum of maxima is the maximum, so two pools are exact.",
+        "avg": "Each plane has as many cells in the window, so the mean of the means is the mean.",
     }[study.kind]
     if study.values is None:
         return lesson
     second = study.stages[1]
-    text = f"Across the planes: {of_output(second, output)} "
+    text = f"Across the planes: {output_place(study, output)} = {_pool(second, output, drawn, 'pooled')} "
+    if winner := study.winner(output):
+        text += f"That came from {input_place(study, winner)}. "
     if not (study.is_int8 and study.kind == "avg"):
         return text + lesson
     differing = int(np.count_nonzero(second.output != study.output))
     return text + (
-        f"Rounding once gives {study.output[output]}. An int8 average rounds in each plane and again across them, so "
-        f"{differing} of {study.output.size} outputs differ; they are marked ≠."
+        f"Rounding once gives {study.output[output]}. Rounding twice makes "
+        f"{differing} of {study.output.size} outputs differ (≠)."
     )
+
+
+def _of_maximum_gradient(study: Study, output: Index) -> str:
+    name, ties = output_place(study, output), study.ties(output)
+    if not ties:
+        return f"No cell holds {name}, so its gradient goes nowhere."
+    text = f"{name} hands all of its gradient to {input_place(study, ties[0])}, which holds its maximum."
+    if len(ties) > 1:
+        text += " The cells marked = tie. TensorFlow and PyTorch choose the first, and do not share it out."
+    return f"{text} A cell that wins several windows gets the sum."
 
 
 def of_gradient(study: Study, output: Index) -> str:
     divisor, real = int(study.divisors[output[:-1]]), study.real_values(output)[0].size
     if not real:
         return f"{output_place(study, output)} has no real cell, so its gradient goes nowhere."
+    if study.kind == "max":
+        return _of_maximum_gradient(study, output)
     lost = " The share of the padding is lost." if divisor > real else ""
     return (
         f"{output_place(study, output)} divides by {divisor}, so it hands 1/{divisor} of its gradient to each real "

@@ -1,6 +1,7 @@
 """Everything that the user can set on a pool or a convolution. It becomes a study, and is written back as code."""
 
 import math
+import sys
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 
@@ -10,6 +11,7 @@ from ..dialects.windows import POOLS, Kind
 from ..errors import InputError
 from ..geometry import Axis, transposed
 from ..ir import Array
+from .samples import SHAPES, sample
 from .study import Study
 
 MAX_CELLS = 1 << 25
@@ -22,11 +24,17 @@ def _made_up(shape: tuple[int, ...], low: int, high: int) -> Array:
     return np.random.default_rng(len(shape)).integers(low, high + 1, shape, np.int8)
 
 
-def _literal(array: Array, name: str) -> str:
-    if array.size > 200:
-        return name
-    text = repr(array.tolist()).replace("nan", "np.nan").replace("inf", "np.inf")
-    return f"np.{array.dtype}({text})" if array.dtype in (np.int8, np.float32) else text
+def _literal(array: Array) -> str | None:
+    """Python that gives an array: its numbers, a sample's call, or the name of the user's variable that holds it."""
+    if array.size <= 200:
+        text = repr(array.tolist()).replace("nan", "np.nan").replace("inf", "np.inf")
+        return f"np.{array.dtype}({text})" if array.dtype in (np.int8, np.float32) else text
+    variables = {name: each for name, each in vars(sys.modules["__main__"]).items() if not name.startswith("_")}
+    samples = {f'tx.sample("{name}")': sample(name) for name, shape in SHAPES.items() if shape == array.shape}
+    arrays = ((name, each) for name, each in (variables | samples).items() if isinstance(each, np.ndarray))
+    return next(
+        (name for name, each in arrays if each.dtype == array.dtype and np.array_equal(each, array, True)), None
+    )
 
 
 def _short(numbers: tuple[int, ...]) -> int | tuple[int, ...]:
@@ -151,7 +159,8 @@ class Settings:
             *self._arrays(),
             bias=0 if self.is_pool else self.bias,
             counted=counted,
-            ignore_nan=self.nan == "ignore",
+            ignore_nan=self.nan != "propagate",
+            starts_at_lowest=self.nan == "tensorflow",
             zero_point=self.zero_point if self.int8 == "tosa" else 0,
             pad_value=self.zero_point,
             same=self.padding == "SAME",
@@ -177,12 +186,24 @@ class Settings:
             return f"padding={self.padding!r}"
         return f"padding={_short(tuple(before for before, _ in self.padding))}"
 
+    @cached_property
+    def literals(self) -> tuple[str | None, str | None]:
+        """For the user's values and weight. None where there is none, or where it cannot be written."""
+        values, weight = (None if array is None else _literal(array) for array in (self.own_values, self.own_weight))
+        return values, weight
+
+    @property
+    def code_loses_arrays(self) -> bool:
+        return any(
+            array is not None and not text for array, text in zip((self.own_values, self.own_weight), self.literals)
+        )
+
     def code(self) -> str:
-        """The call that gives these settings."""
-        own, weight = self.own_values, self.own_weight
+        """The call that gives these settings. It always runs, so an array that cannot be written is made up."""
+        values, weight = self.literals
         parts = [f'"{self.kind}"'] if self.is_pool else []
-        parts.append(f"size={self.size}" if own is None else _literal(own, "values"))
-        parts.append(f"kernel={_short(self.kernel)}" if weight is None else f"weight={_literal(weight, 'weight')}")
+        parts.append(values or f"size={self.size}")
+        parts.append(f"weight={weight}" if weight else f"kernel={_short(self.kernel)}")
         parts.append(f"stride={_short(self.stride)}")
         parts.append(self.padding_code())
         if set(self.dilation) != {1}:

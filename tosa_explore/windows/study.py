@@ -2,9 +2,9 @@
 
 import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,13 +18,6 @@ from ..runtime.pools import Pool, divisors, pool_on_cpu
 
 Index = tuple[int, ...]
 """Spatial coordinates, then the channel."""
-
-
-class Term(NamedTuple):
-    cell: Index
-    tap: Index
-    """Where in the kernel it falls."""
-    real: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +41,8 @@ class Study:
     """Where the input and the output start, when they are cut from larger tensors."""
     same: bool = False
     """Whether the pads come from SAME."""
+    starts_at_lowest: bool = False
+    """Whether a window of only NaN or -inf gives the lowest f32, as it does in TensorFlow."""
 
     @property
     def window(self) -> Window:
@@ -111,6 +106,8 @@ class Study:
         dtype = dtypes.from_name(values.dtype.name)
         pool = Pool(self.kind, self.counting_axes, dtype, self.ignore_nan, self.zero_point, self.zero_point)
         result: Array = pool_on_cpu(pool, values[None])[0]
+        if self.kind == "max" and not self.is_int8 and self.starts_at_lowest:
+            return np.asarray(np.fmax(result, np.finfo(np.float32).min))
         if self.kind == "max" and not self.is_int8 and not self.divisors.all():
             return np.where(self.divisors[..., None], result, -np.inf)
         return result
@@ -120,12 +117,38 @@ class Study:
             weight = np.moveaxis(weight, -2 if self.kind == "transposed" else -1, 0)
         return np.asarray(CONVOLUTIONS[self.kind](np, values[None], weight, self.axes)[0] + self.bias)
 
+    @property
+    def ones(self) -> Array:
+        """The gradient of the sum of the outputs, with respect to those."""
+        return np.broadcast_to(np.float64(1), self.out_shape)
+
     @cached_property
     def gradient(self) -> Array:
-        """[*spatial]: the gradient of the sum of an average pool's outputs. Each spreads 1 evenly over its window."""
+        """[*spatial, channels]: the gradient of the sum of a pool's outputs.
+
+        An average spreads 1 evenly over its window. A maximum gives it all to the first cell that holds it.
+        """
+        assert self.values is not None
+        if self.kind == "max":
+            winners = self._winners()
+            return np.bincount(winners[winners >= 0], minlength=self.values.size).reshape(self.values.shape)
         shares = (1 / np.maximum(self.divisors, 1))[None, ..., None]
         ones = np.ones((1, *self.window.each("kernel"), 1))
-        return np.asarray(convolve_transposed(np, shares, ones, self.axes)[0, ..., 0])
+        return np.broadcast_to(convolve_transposed(np, shares, ones, self.axes)[0], self.values.shape)
+
+    def _winners(self) -> Array:
+        """For each output, where its winner is among the flattened values, or -1. The last axis is settled first."""
+        assert self.values is not None
+        best = np.nan_to_num(self.values.astype(float), nan=-np.inf if self.ignore_nan else np.inf, neginf=-1e308)
+        places = np.arange(best.size).reshape(best.shape)
+        for dimension, axis in reversed(list(enumerate(self.axes))):
+            values, sources = (np.moveaxis(each, dimension, 0) for each in (best, places))
+            best, places = np.full((axis.out, *values.shape[1:]), -np.inf), np.full((axis.out, *values.shape[1:]), -1)
+            for outputs, cells in map(axis.reach, range(axis.kernel)):
+                wins = values[cells] > best[outputs]
+                best[outputs][wins], places[outputs][wins] = values[cells][wins], sources[cells][wins]
+            best, places = (np.moveaxis(each, 0, dimension) for each in (best, places))
+        return places
 
     @cached_property
     def stages(self) -> tuple["Study", "Study"]:
@@ -168,14 +191,10 @@ class Study:
     def term_count(self, output: Index) -> int:
         return math.prod(map(len, self.reads(output))) * len(self.channels_read(output[-1]))
 
-    def terms(self, output: Index, most: int) -> list[Term]:
-        pairs_by_axis = [each.items() for each in self.reads(output)]
-        cells = ((c, pairs) for c in self.channels_read(output[-1]) for pairs in itertools.product(*pairs_by_axis))
-        found = []
-        for channel, pairs in itertools.islice(cells, most):
-            cell, tap = zip(*pairs)
-            found.append(Term((*cell, channel), tap, self.is_real(cell)))
-        return found
+    def cells(self, output: Index) -> Iterator[Index]:
+        """All that an output reads, padding included."""
+        for channel in self.channels_read(output[-1]):
+            yield from ((*cell, channel) for cell in itertools.product(*self.reads(output)))
 
     def weights(self, channel: int, out_channel: int) -> Array:
         """The kernel that takes one input channel to one output channel."""
@@ -190,11 +209,14 @@ class Study:
         cells = [[cell for _, cell in axis.taps(at)] for axis, at in zip(self.axes, output)]
         return self.values[..., output[-1]][np.ix_(*cells)], cells
 
-    def winner(self, output: Index) -> Index | None:
-        """The first cell that holds a max pool's result."""
-        if self.kind != "max" or self.values is None:
-            return None
+    def ties(self, output: Index, most: int = 1024) -> list[Index]:
+        """The cells that hold a max pool's result, in the order in which they are read."""
         block, cells = self.real_values(output)
         result = self.output[output]
-        places = np.argwhere(block != block if result != result else block == result)
-        return (*(axis[at] for axis, at in zip(cells, places[0])), output[-1]) if len(places) else None
+        places = np.argwhere(block != block if result != result else block == result)[:most]
+        return [(*(axis[at] for axis, at in zip(cells, place)), output[-1]) for place in places]
+
+    def winner(self, output: Index) -> Index | None:
+        if self.kind != "max" or self.values is None:
+            return None
+        return next(iter(self.ties(output, 1)), None)

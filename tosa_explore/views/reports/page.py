@@ -62,7 +62,7 @@ def _story(bench: Bench, parts: Mapping[str, str]) -> Iterator[str]:
 def page(report: Report) -> str:
     check = report.check
     given, device = (check.given, check.device) if check else ((), "cpu")
-    bench = Bench(report, given, pick_device(device), for_errors=False)
+    bench = Bench(report, given, pick_device(device), is_live=False)
     parts = {key: bench.shown_part(key) for key in dict.fromkeys(bench.every_key())}
     data = gzip.compress(json.dumps(bench.state | {"parts": parts}).encode(), compresslevel=6, mtime=0)
     code = script() + _START

@@ -10,7 +10,7 @@ from ...display import count, number
 from .scene import Box, Line, Scene, Shape, Text, flow, stack, words
 from .two_windows import two_windows
 
-_LEFT, _PLOT, _HEIGHT = 56, 920, 84
+_LEFT, _PLOT, _HEIGHT = 56, 710, 84
 
 
 def _bars(title: str, found: Check, values: Sequence[float], ticks: dict[int, str], selected: int) -> Scene:
@@ -48,8 +48,8 @@ def _layer_names(found: Check) -> Scene:
 
 def _heat_map(detail: Detail) -> Scene:
     rows, columns = detail.heat.shape
-    side, largest = min(220 / rows, 440 / columns, 26), float(detail.heat.max())
-    shapes: list[Shape] = [Text(0, 8, "Where: stronger is worse. The ring is the worst element.", 13, "muted")]
+    side, largest = min(220 / rows, 380 / columns, 26), float(detail.heat.max())
+    shapes: list[Shape] = [Text(0, 8, "Where: stronger is worse, and the ring is worst", 13, "muted")]
     shapes.append(Box(0, 22, columns * side, rows * side, "rule"))
     for row, values in enumerate(detail.heat.tolist()):
         for column, value in enumerate(values):
@@ -67,13 +67,13 @@ def _heat_map(detail: Detail) -> Scene:
             "ring",
         )
     )
-    return Scene(460, 28 + rows * side, shapes)
+    return Scene(390, 28 + rows * side, shapes)
 
 
 def _histogram(detail: Detail) -> Scene:
     counts = detail.histogram
-    step, tallest = min(470 / len(counts), 56), math.log1p(max(counts.values()))
-    shapes: list[Shape] = [Text(0, 8, "How many elements have each size of error (log scale)", 13, "muted")]
+    step, tallest = min(400 / len(counts), 56), math.log1p(max(counts.values()))
+    shapes: list[Shape] = [Text(0, 8, "How many have each size of error (log scale)", 13, "muted")]
     for index, (label, times) in enumerate(counts.items()):
         x, height = index * step, 120 * math.log1p(times) / tallest
         size = 11
@@ -82,7 +82,7 @@ def _histogram(detail: Detail) -> Scene:
             Text(x + step / 2, 152 - height, f"{times:,}" if times < 1e5 else f"{times:.1e}", size, "muted", "middle")
         )
         shapes.append(Text(x + step / 2, 170, label, size, "ink", "middle"))
-    return Scene(480, 180, shapes)
+    return Scene(400, 180, shapes)
 
 
 def worst_layer(found: Check) -> int:

@@ -6,17 +6,18 @@ from ...dialects import Window
 from ...dialects.windows import POOLS, Kind
 from ...display import count
 from ...geometry import Axis, axis_names
-from ...views.scenes.scene import Part, Spot
-from ...windows import Settings
+from ...windows import Settings, Study, sentences
 from ...windows.legality import Legality, Repair, legality
 from .grids import Cell, grid, legend, slots
-from .scene import WIDTH, Box, Scene, Text, flow, stack, words
+from .scene import HEIGHT, WIDTH, Box, Part, Scene, Spot, Text, flow, stack, words
+from .windows import title
 
 _SIDE = 22
-_SLOTS = 21
-_HALF = WIDTH / 2 - 20
+_SLOTS = 17
+_HALF = WIDTH / 2 - 14
+_MAPPED = 30  # sizes
 _LANES = 4
-_KEY: dict[Repair | None, tuple[Cell, str]] = {
+KEY: dict[Repair | None, tuple[Cell, str]] = {
     Repair.NONE: (Cell("legal", "✓"), "legal"),
     Repair.SHORTER_PAD: (Cell("repair", "p"), "shorten the pad"),
     Repair.SLICE: (Cell("sliced", "s"), "slice"),
@@ -27,7 +28,7 @@ _KEY: dict[Repair | None, tuple[Cell, str]] = {
 }
 
 
-def ruler(axis: Axis, kind: Kind, font: float = 0) -> Scene:
+def ruler(axis: Axis, kind: Kind) -> Scene:
     """The padded axis, the windows under it, and the remainder after the last one."""
     positions = range(min(-axis.before, 0), axis.size + max(axis.after, 0))
     shown = slots(positions, _SLOTS)
@@ -38,7 +39,7 @@ def ruler(axis: Axis, kind: Kind, font: float = 0) -> Scene:
         style = "pad" if not 0 <= at < axis.size else "unread" if at in spare else "real"
         return Cell(style, crossed=at in spare)
 
-    scene = grid("", [0], shown, cell, _SIDE, labels=(False, True), font=font)
+    scene = grid("", [0], shown, cell, _SIDE, labels=(False, True))
     place = {at: index for index, at in enumerate(shown)}
     gap = place.get(None, len(shown))
     lanes = min(-(-axis.span // axis.stride), _LANES, max(axis.out, 1))
@@ -72,59 +73,66 @@ def _formula(axis: Axis, kind: Kind) -> str:
 
 
 def _column(title: str, axis: Axis, kind: Kind, notes: Sequence[Scene]) -> Scene:
-    head = (words(title, _HALF, 13, bold=True), words(_formula(axis, kind), _HALF, 13))
+    head = (words(title, _HALF, 12, bold=True), words(_formula(axis, kind), _HALF, 12))
     scene = stack(*head, ruler(axis, kind), *notes, gap=2)
     scene.width = _HALF
     return scene
 
 
 def _verdict(found: Legality) -> list[Scene]:
-    broken = [words(f"✗ {each.text}", _HALF, 13, "bad") for each in found.broken]
-    return broken or [words("✓ Legal in TOSA.", _HALF, 13, "good")]
+    broken = [words(f"✗ {each.text}", _HALF, 12, "bad") for each in found.broken]
+    return broken or [words("✓ Legal in TOSA.", _HALF, 12, "good")]
 
 
-def rulers(window: Window, repair: bool, brief: bool = False) -> Scene:
+def _distinct_axes(window: Window) -> Iterator[tuple[str, Axis]]:
+    for axis in dict.fromkeys(window.axes):
+        yield " and ".join(name for name, each in window.named if each == axis), axis
+
+
+def rulers(window: Window, repair: bool, only: int | None = None) -> Scene:
     """With `repair`, each illegal axis stands beside what the legalizer makes of it.
 
-    `brief` keeps only the illegal axes' rulers, for a page that already has the words.
+    If there is room for `only` one axis, each of the others gets a line.
     """
-    columns: list[Scene] = []
-    for name, axis in window.named:
+    columns, lines = list[Scene](), list[Scene]()
+    for name, axis in _distinct_axes(window):
         found = legality(window.kind, axis, name)
-        if brief and not found.broken:
+        if only is not None and axis != window.axes[only]:
+            text = found.explanation if repair and found.repaired else " ".join(each.text for each in found.broken)
+            lines.append(words(f"{name.capitalize()}: {f'✗ {text}' if found.broken else '✓ Legal in TOSA.'}", size=12))
             continue
         undilated = axis.dilation > 1 and window.kind in (*POOLS, "transposed")
         note = f"TOSA has no dilation for this op. The check is on its span of {axis.span} cells." if undilated else ""
         if len(window.axes) == 3 and window.kind != "conv" and not columns:
             note = f"TOSA has this op in 2-D only, so each axis is checked as part of a 2-D one. {note}"
-        notes = [*_verdict(found), words(note, _HALF, 13, "muted")]
-        column = _column(name.capitalize(), axis, window.kind, [] if brief else notes)
+        notes = [*_verdict(found), words(note, _HALF, 12, "muted")]
+        column = _column(name.capitalize(), axis, window.kind, notes)
         if repair and found.repaired:
-            notes = [*_verdict(legality(window.kind, found.repaired, name)), words(found.explanation, _HALF, 13)]
-            column = flow(column, _column("Repaired", found.repaired, window.kind, [] if brief else notes))
+            notes = [*_verdict(legality(window.kind, found.repaired, name)), words(found.explanation, _HALF, 12)]
+            column = flow(column, _column("Repaired", found.repaired, window.kind, notes))
         elif repair:
-            column = flow(column, words(found.explanation or "Nothing to repair.", _HALF, 13, "muted"))
+            column = flow(column, words(found.explanation or "Nothing to repair.", _HALF, 12, "muted"))
             column.width = WIDTH
         columns.append(column)
-    return flow(*columns)
+    return stack(flow(*columns), *lines, gap=2)
 
 
-def repair_rulers(window: Window) -> Iterator[tuple[str, Scene]]:
+def repair_rulers(window: Window, repair: bool = True) -> Iterator[tuple[str, Scene]]:
     """Each illegal axis, and then what the legalizer makes of it, under a line of words."""
-    for axis in dict.fromkeys(window.axes):
-        name = " and ".join(name for name, each in window.named if each == axis)
+    for name, axis in _distinct_axes(window):
         found = legality(window.kind, axis, name)
         if found.broken:
-            yield f"{name.capitalize()}: {_formula(axis, window.kind)}", ruler(axis, window.kind, font=11)
-        if found.broken and found.repaired:
-            yield f"Repaired: {_formula(found.repaired, window.kind)}", ruler(found.repaired, window.kind, font=11)
+            yield f"{name.capitalize()}: {_formula(axis, window.kind)}", ruler(axis, window.kind)
+        if repair and found.broken and found.repaired:
+            yield f"Repaired: {_formula(found.repaired, window.kind)}", ruler(found.repaired, window.kind)
 
 
 def size_map(settings: Settings, dimension: int) -> Scene:
     """Every nearby input size against every stride, with the kernel, dilation and padding as they are."""
     name = axis_names(len(settings.size))[dimension]
     size, stride = settings.size[dimension], settings.stride[dimension]
-    sizes = range(max(1, size - 14), max(1, size - 14) + 30)
+    first = (size - 1) // _MAPPED * _MAPPED + 1  # so that a click on the map does not move it
+    sizes = range(first, first + _MAPPED)
     strides = [*range(1, 6), max(stride, 6)]
     seen = set()
 
@@ -133,10 +141,19 @@ def size_map(settings: Settings, dimension: int) -> Scene:
         found = legality(settings.kind, axis, name)
         key = None if found.broken and not found.repaired else found.repairs
         seen.add(key)
-        return _KEY[key][0]._replace(at=Spot(Part.SIZE_AND_STRIDE, (column, row)))
+        return KEY[key][0]._replace(at=Spot(Part.SIZE_AND_STRIDE, (column, row)))
 
-    scene = grid(f"Input {name} (across) against stride (down)", strides, sizes, cell, 26)
+    scene = grid(f"Input {name} (across) against stride (down)", strides, sizes, cell, 24)
     here = Spot(Part.SIZE_AND_STRIDE, (size, stride))
     box = next(shape for shape in scene.shapes if isinstance(shape, Box) and shape.at == here)
     scene.shapes.append(box._replace(style="ring"))
-    return stack(scene, legend(*(entry for key, entry in _KEY.items() if key in seen), (Cell("ring"), "this setting")))
+    return stack(scene, legend(*(entry for key, entry in KEY.items() if key in seen), (Cell("ring"), "this setting")))
+
+
+def divisibility(settings: Settings, repair: bool, dimension: int) -> Scene:
+    """The map comes first, so that nothing above it changes size between two clicks."""
+    geometry = Study(settings.kind, settings.axes, same=settings.padding == "SAME")
+    head = words(title(geometry), size=14, bold=True, lines=1), size_map(settings, dimension)
+    sums = [words(line, size=12, colour="muted") for line in sentences.of_same(geometry)]
+    scene = stack(*head, rulers(geometry.window, repair), *sums, gap=4)
+    return scene if scene.height <= HEIGHT else stack(*head, rulers(geometry.window, repair, only=dimension), gap=4)

@@ -9,7 +9,9 @@ from typing import NamedTuple
 
 from ...ir import Array
 
-WIDTH = 1000
+WIDTH, HEIGHT = 820, 540
+"""What a notebook shows of an output at 1280x720, with the file browser open."""
+SMALLEST_TEXT = 11
 LIGHT = {
     "ink": "#1f2328",
     "muted": "#656d76",
@@ -73,6 +75,13 @@ STYLES = {
     "bar": Style("accent"),
     "bad-bar": Style("bad"),
     "hit": Style(),
+    "halo": Style(None, "paper", 5),
+    "finder": Style(None, "accent", 2.5),
+    "wall": Style("cell", "edge"),
+    "slab": Style("bad", "bad"),
+    "block": Style("accent", "accent", 1.5),
+    "edge-of-tensor": Style("ink"),
+    "shadow": Style("accent"),
     "mark": Style(None, "good", 2.5),
     "link": Style(None, "edge", 1.5),
     "end": Style("paper", "edge"),
@@ -93,6 +102,9 @@ class Part(StrEnum):
     SIZE_AND_STRIDE = "m"
     LAYER = "l"
     PLANE = "p"
+    OVERVIEW = "v"
+    """Its place is 1 for the output or 0 for the input, and then its rows and columns. A click names one of each."""
+    SOLID = "s"
 
 
 class Spot(NamedTuple):
@@ -145,6 +157,16 @@ class Curve(NamedTuple):
         return ((0, dy / 2), (dx, dy / 2), (dx, dy)) if self.downwards else ((dx / 2, 0), (dx / 2, dy), (dx, dy))
 
 
+class Polygon(NamedTuple):
+    x: float
+    y: float
+    points: tuple[tuple[float, float], ...]
+    """The other corners, relative to the first."""
+    style: str
+    opacity: float = 1
+    """Of its fill."""
+
+
 class Raster(NamedTuple):
     x: float
     y: float
@@ -152,6 +174,8 @@ class Raster(NamedTuple):
     height: float
     pixels: Array
     """[rows, columns, 3] of uint8."""
+    is_photo: bool = False
+    """Whether it needs more than a small palette."""
 
 
 class Text(NamedTuple):
@@ -165,8 +189,10 @@ class Text(NamedTuple):
     bold: bool = False
 
 
-Shape = Box | Line | Curve | Raster | Text
+Shape = Box | Line | Curve | Polygon | Raster | Text
 _UNDRAWABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+_INDEX, _GLUE = re.compile(r"\[[-\d, ]{1,24}\]"), "\0"
+"""An index is never broken over two lines."""
 
 
 def drawable(text: str) -> str:
@@ -206,7 +232,10 @@ def words(
 ) -> Scene:
     """A wrapped paragraph. `lines` reserves room, so that what follows does not jump when the text changes."""
     scale = 1.12 if bold else 1
-    wrapped = textwrap.wrap(drawable(text), max(int(width / text_width("x", size * scale)), 8))
+    glued = _INDEX.sub(lambda found: found[0].replace(" ", _GLUE), drawable(text))
+    wrapped = [
+        line.replace(_GLUE, " ") for line in textwrap.wrap(glued, max(int(width / text_width("x", size * scale)), 8))
+    ]
     step = size * 1.45
     shapes: list[Shape] = [
         Text(0, (row + 0.5) * step, line, size, colour, bold=bold) for row, line in enumerate(wrapped)

@@ -1,18 +1,22 @@
 """The input or the output of a window op as grids, lit by what is selected or hovered."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from ...geometry import Axis
 from ...ir import Array
-from ...views.scenes.scene import Part, Spot
 from ...windows import Index, Study
-from .grids import Cell, Slots, cell_text, grid, slots
-from .scene import Scene
+from .grids import Cell, Slots, around, cell_text, grid, side_for
+from .overviews import overview, plane_pixels
+from .scene import Part, Scene, Spot, text_width
 
-PANELS = 3
+
+@lru_cache(16)
+def cell_side(study: Study, of: str) -> float:
+    """For the study's array of this name."""
+    return side_for(None if study.values is None else getattr(study, of))
 
 
 @dataclass(frozen=True)
@@ -49,16 +53,21 @@ def _style(real: bool, untouched: bool, lit: bool) -> str:
 class Side:
     """The input or the output of a study, as grids. One of the two is padded and has cells that no window touches."""
 
-    def __init__(self, study: Study, focus: Focus, is_output: bool, values: Array | None) -> None:
-        self.study, self.focus, self.is_output, self.values = study, focus, is_output, values
+    def __init__(self, study: Study, focus: Focus, is_output: bool, array: str = "") -> None:
+        """`array` names the study's array to show, if that is not its values or its output."""
+        self.study, self.focus, self.is_output = study, focus, is_output
+        array = array or ("output" if is_output else "values")
+        self.values: Array | None = None if study.values is None else getattr(study, array)
+        self.least_side = cell_side(study, array)
         self.padded = is_output == (study.kind == "transposed")
         self.shape = study.window.each("size" if self.padded else "out")
         self.name = "Output" if is_output else "Input"
         self.origin = study.output_origin if is_output else study.input_origin
         self.interactive = True
-        self.font = 0.0
-        self.marked: Callable[[Index], bool] = lambda index: False
-        self.winner = None if is_output or focus.input or study.problem else study.winner(focus.output)
+        self.mark: Callable[[Index], str] = lambda index: ""
+        self.winner = None if is_output or study.problem else study.winner(focus.output)
+        self.drawn: list[Index] = []
+        """The cells that have been drawn so far, and that the output in focus reads."""
 
     @cached_property
     def lit(self) -> Sequence[Sequence[int]]:
@@ -73,15 +82,19 @@ class Side:
             return [[at] for at in hovered or self.focus.output]
         return [*map(list, study.reads(self.focus.output)), study.channels_read(self.focus.output[-1])]
 
-    def in_view(self, dimension: int) -> Sequence[int]:
-        selected = self.focus.selected
-        return [selected[dimension]] if self.is_output else list(self.study.reads(selected)[dimension])
-
     def positions(self, axis: Axis) -> range:
         return range(min(-axis.before, 0), axis.size + max(axis.after, 0)) if self.padded else range(axis.out)
 
+    def is_magnified(self, most: int) -> bool:
+        return any(len(self.positions(axis)) > most for axis in self.study.axes[-2:])
+
     def slots(self, dimension: int, most: int) -> Slots:
-        return slots(self.positions(self.study.axes[dimension]), most, self.in_view(dimension))
+        """The input follows the output under the pointer. The output stays where the selection is."""
+        axis, at = self.study.axes[dimension], self.focus.output[dimension]
+        if self.is_output:
+            return around(self.positions(axis), [self.focus.selected[dimension]], most)
+        cells = list(self.study.reads(self.focus.output)[dimension]) or [min(at // axis.stride, axis.out - 1)]
+        return around(self.positions(axis), cells, most, self.winner[dimension] if self.winner else None)
 
     def _state(self, dimension: int, at: int) -> tuple[bool, bool, bool]:
         """Whether a position is real, whether no window touches it, and whether it is lit."""
@@ -100,15 +113,12 @@ class Side:
             text = cell_text(self.study.pad_value) if counts and self.values is self.study.values else ""
             return Cell(style, text, None if self.is_output else at, any(untouched))
         text = "" if self.values is None else cell_text(self.values[index])
-        mark = "≠" if self.marked(index) else ""
-        return Cell("winner" if index == self.winner else style, text, at, any(untouched), mark)
+        is_winner = index == self.winner and not self.focus.input
+        return Cell("winner" if is_winner else style, text, at, any(untouched), self.mark(index))
 
-    def plane(self, title: str, depth: int, channel: int, most: int, side: float) -> Scene:
+    def plane(self, depth: int, channel: int, most: int, side: float) -> Scene:
         rank = len(self.study.axes)
-        rows, columns = (
-            self.slots(rank - 2, most) if rank > 1 else [0],
-            self.slots(rank - 1, 2 * most - 2 if rank == 1 else most),
-        )
+        rows, columns = self.slots(rank - 2, most) if rank > 1 else [0], self.slots(rank - 1, most)
         states = {
             (dimension, at): self._state(dimension, at)
             for dimension, shown in zip(range(rank - 3, rank), ([depth], rows, columns))
@@ -119,46 +129,62 @@ class Side:
 
         def cell(row: int, column: int) -> Cell:
             index = (depth, row, column)[-rank:]
-            return self._cell((*index, channel), [states[pair] for pair in enumerate(index)], channel_lit)
+            own = [states[pair] for pair in enumerate(index)]
+            if channel_lit and all(lit for *_, lit in own):
+                self.drawn.append((*index, channel))
+            return self._cell((*index, channel), own, channel_lit)
 
-        origin = (0, *self.origin[:-1])[-2:]
-        return grid(title, rows, columns, cell, side, origin, (rank > 1, True), self.font)
+        origin, last = (0, *self.origin[:-1])[-2:], [size + at for size, at in zip(self.shape, self.origin)]
+        digits = max(len(str(each)) for each in (*last, *(-axis.before for axis in self.study.axes), 10))
+        side = max(side, self.least_side)
+        title = self.title(depth, channel, self.is_magnified(most))
+        scene = grid(title, rows, columns, cell, side, origin, (rank > 1, True), digits)
+        longest_title = self.title(
+            10**digits - 1, max(self.study.channels, self.study.out_shape[-1]), self.is_magnified(most)
+        )
+        scene.width = max(scene.width, 4 + 7 * digits + text_width(longest_title, 13))
+        return scene
 
     def depth_strip(self) -> Scene:
         """The depth axis on its own, since only a few planes are drawn."""
 
         def cell(_: int, depth: int) -> Cell:
             real, untouched, lit = self._state(0, depth)
-            at = self._at((depth, *self.focus.output[1:])) if self.is_output and real else None
+            at = self._at((depth, *self.focus.selected[1:])) if self.is_output and real else None
             return Cell(_style(real, untouched, lit), "", at, untouched)
 
-        origin = (0, self.origin[0])
-        title = f"{'Output' if self.is_output else 'Input'} planes"
-        return grid(title, [0], self.slots(0, 17), cell, 24, origin, (False, True))
+        return grid(f"{self.name} planes", [0], self.slots(0, 16), cell, 24, (0, self.origin[0]), (False, True))
 
-    def panels(self) -> Iterator[tuple[str, int, int]]:
-        """The title, depth and channel of each plane worth drawing."""
-        study, focus = self.study, self.focus
-        channels = study.out_shape[-1] if self.is_output else study.channels
-        first = focus.selected[-1] if self.is_output else study.channels_read(focus.selected[-1])[0]
-        first -= first % PANELS
-        depths = [0]
-        if len(study.axes) == 3:
-            depths = [focus.output[0]] if self.is_output else list(study.reads(focus.output)[0]) or [0]
-        shown = range(first, min(first + PANELS, channels))
-        if len(study.axes) == 3 and study.kind not in ("conv", "transposed"):
-            shown = (
-                study.channels_read(focus.selected[-1])
-                if not self.is_output
-                else range(focus.selected[-1], focus.selected[-1] + 1)
-            )
-        for channel, depth in itertools.islice(itertools.product(shown, depths), PANELS + 1):
-            yield self.title(depth, channel), depth, channel
+    def overview(self, side: float) -> Scene:
+        """Of the first plane in view."""
+        depth, channel = self.planes(1)[0]
+        depth = min(max(depth, 0), self.shape[0] - 1) if len(self.shape) == 3 else 0
+        pixels = None if self.values is None else plane_pixels(self.values, depth, channel)
+        marked = [[0], *self.lit[:-1]][-2:]
+        at = Spot(Part.OVERVIEW, (int(self.is_output),)) if self.interactive else None
+        return overview(f"{self.name} {by(self.shape[-2:])}", (1, *self.shape)[-2:], pixels, marked, side, at)
 
-    def title(self, depth: int, channel: int) -> str:
+    def planes(self, most: int) -> list[tuple[int, int]]:
+        """The depth and the channel of each plane to draw. They include the one with the maximum."""
+        study, focus, is_volume = self.study, self.focus, len(self.study.axes) == 3
+        depths, own = [0], range(focus.selected[-1], focus.selected[-1] + 1)
+        if not self.is_output:
+            own = study.channels_read(focus.output[-1])
+        if is_volume and self.is_output:
+            depths = [focus.output[0]]
+        elif is_volume:
+            depths = list(study.reads(focus.output)[0]) or [0]
+        every = range(study.out_shape[-1] if self.is_output else study.channels)
+        channels = every if len(every) * len(depths) <= most else own
+        found = [(depth, channel) for channel, depth in itertools.islice(itertools.product(channels, depths), most)]
+        if is_volume and self.winner and (self.winner[0], self.winner[-1]) not in found:
+            found[-1] = (self.winner[0], self.winner[-1])
+        return found
+
+    def title(self, depth: int, channel: int, is_part: bool) -> str:
         study, details = self.study, []
         if len(study.axes) == 3:
             details.append(f"plane {depth + self.origin[0]}")
         if (study.out_shape[-1] if self.is_output else study.channels) > 1 or study.origin:
             details.append(f"channel {channel + self.origin[-1]}")
-        return f"{self.name} {', '.join(details) or by(self.shape)}"
+        return f"{self.name} {', '.join(details) or ('cells' if is_part else by(self.shape))}"

@@ -5,8 +5,8 @@ from ...dialects.windows import MalformedWindow, WindowForm
 from ...ir import Op
 from ...legalizer import Step
 from ...windows import Study
-from .divisibility import rulers
-from .scene import Scene, stack, words
+from .divisibility import repair_rulers
+from .scene import Scene, flow, stack, words
 from .sides import Focus
 from .windows import planes, windows
 
@@ -43,7 +43,10 @@ def step_picture(step: Step, study: Study, focus: Focus) -> Scene:
     if step.topic in ("repair", "blocker"):
         only_respelled = as_current(step.op) != [step.op]
         repair = step.topic == "repair" and not only_respelled
-        return stack(rulers(study.window, repair, brief=True), windows(study, focus), gap=12)
+        shown = repair_rulers(study.window, repair)
+        return stack(
+            flow(*(stack(words(text, size=12), ruler) for text, ruler in shown)), windows(study, focus), gap=12
+        )
     return windows(study, focus)
 
 

@@ -1,7 +1,7 @@
 """The one custom widget, which shows HTML built in Python and reports keys and the pointer, and the box around it."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,8 @@ import ipywidgets
 import traitlets
 
 from ...display import error_html, text_html
-from ...views.scenes.scene import Spot
-from ..drawing import FORMATS, save_scene
-from ..scenes.scene import Scene
+from ..drawing import FORMATS, Animation, save_scene
+from ..scenes.scene import Scene, Spot
 from ..svg_painter import themed_stylesheet
 
 
@@ -76,14 +75,16 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
         """The picture on show."""
         raise NotImplementedError
 
-    def frames(self) -> Sequence[Scene]:
+    def frames(self) -> Animation:
         """Its animation, if it has one."""
-        return ()
+        return Animation()
 
     def _dispatch(self, event: dict[str, Any]) -> None:
         [(kind, detail)] = event.items()
         if kind == "key":
             self.on_key(detail)
+        elif kind == "turn":
+            self.on_turn(*detail)
         elif kind == "click":
             self.on_click(Spot.parse(detail))
         else:
@@ -91,6 +92,9 @@ class Panel(ipywidgets.VBox):  # type: ignore[misc]
 
     def on_key(self, key: str) -> None:
         """An arrow or paging key was pressed."""
+
+    def on_turn(self, across: float, down: float) -> None:
+        """A solid was dragged by so many pixels."""
 
     def on_click(self, at: Spot) -> None:
         """This spot was clicked."""

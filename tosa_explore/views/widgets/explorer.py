@@ -9,12 +9,13 @@ from ...display import code_html
 from ...errors import InputError
 from ...geometry import axis_names
 from ...mlir import Names, brief
-from ...views.scenes.scene import Part, Spot
 from ...windows.arguments import MAX_EXTENT, MAX_SIZE
 from ...windows.conventions import as_stablehlo, as_tosa, conventions
+from ..drawing import Animation
 from ..picture import VIEWS, Picture
-from ..scenes.scene import Scene
+from ..scenes.scene import Part, Scene, Spot
 from ..scenes.sides import Focus
+from ..scenes.volumes import PHASES
 from ..scenes.windows import TITLES
 from ..svg_painter import svg
 from .canvas import Panel, show
@@ -53,7 +54,7 @@ class Explorer(Panel):
             "channels": _number(1, MAX_SIZE, label="Channels"),
             "ceil_mode": _check("ceil_mode"),
             "count_include_pad": _check("count_include_pad"),
-            "nan": _menu("NaN", ["ignore", "propagate"]),
+            "nan": _menu("NaN", ["ignore", "propagate", "tensorflow"]),
             "int8": _menu("Numbers", [("exact", ""), ("int8, TOSA", "tosa"), ("int8, TFLite", "tflite")]),
             "zero_point": _number(-128, 127, "Zero point"),
         }
@@ -70,6 +71,9 @@ class Explorer(Panel):
         self.view = ipywidgets.ToggleButtons(
             options=[(view.capitalize(), view) for view in VIEWS], style={"button_width": "auto"}
         )
+        self.versus = _menu(
+            "Beside", [("nothing", ""), ("the other pool", "pool"), ("a shift", "shift"), ("other padding", "padding")]
+        )
         self.repair, self.map_axis = _check("Repair"), _menu("Map of", [])
         self.play = ipywidgets.Play(interval=600, max=1 << 30, show_repeat=False)
         self._lower = self.button("Show StableHLO", self._show_stablehlo)
@@ -83,7 +87,15 @@ class Explorer(Panel):
                 ]
             ),
             ipywidgets.HBox(
-                [self.view, self.play, self.repair, self.map_axis, self._lower, *self.export_controls("window")]
+                [
+                    self.view,
+                    self.play,
+                    self.versus,
+                    self.repair,
+                    self.map_axis,
+                    self._lower,
+                    *self.export_controls("window"),
+                ]
             ),
             self.status,
             self.canvas,
@@ -95,8 +107,8 @@ class Explorer(Panel):
         self.watch(
             lambda: self._read_settings(pads_edited=True), *(row[key] for row in self.numbers for key in _COLUMNS[4:])
         )
-        self.watch(self._read_view, self.view, self.repair, self.map_axis)
-        self.watch(lambda: self.on_key("ArrowRight" if self.play.value else "Home"), self.play)
+        self.watch(self._read_view, self.view, self.versus, self.repair, self.map_axis)
+        self.watch(self._play, self.play)
 
     def _show(self, picture: Picture) -> None:
         """Make the controls say what the picture says, and paint it."""
@@ -116,6 +128,7 @@ class Explorer(Panel):
                     row[column].value = value
             self.map_axis.options = [(name, index - rank) for index, name in enumerate(axis_names(rank))]
             self.view.value, self.repair.value = picture.view, picture.repair
+            self.versus.value = picture.versus or ""
             self.map_axis.value = picture.map_axis % rank - rank
         finally:
             self._setting = False
@@ -127,7 +140,9 @@ class Explorer(Panel):
             show(index >= 3 - rank, box)
         show(picture.view == "divisibility", self.repair, self.map_axis)
         show(picture.view == "conventions" and settings.is_pool, self._lower)
-        show(picture.view not in ("divisibility", "conventions"), self.play)
+        show(picture.view == "image", self.versus)
+        show(picture.has_selection, self.play)
+        self.play.interval = 100 if picture.view == "motion" else 600
         self.status.html = ""
         self._paint()
 
@@ -155,9 +170,19 @@ class Explorer(Panel):
 
     def _read_view(self) -> None:
         if not self._setting:
-            self._show(
-                replace(self.picture, view=self.view.value, repair=self.repair.value, map_axis=self.map_axis.value)
-            )
+            chosen = {"repair": self.repair.value, "map_axis": self.map_axis.value, "versus": self.versus.value or None}
+            picture = replace(self.picture, **chosen)
+            if self.view.value != picture.view:
+                picture = {"motion": picture.motion, "solid": picture.solid}.get(self.view.value, lambda: picture)()
+            self._show(replace(picture, view=self.view.value, phase=None))
+
+    def _play(self) -> None:
+        if self.picture.view != "motion":
+            self.on_key("ArrowRight" if self.play.value else "Home")
+            return
+        rest = PHASES // 4  # at the end, before it starts again
+        self.picture = replace(self.picture, phase=min(self.play.value % (PHASES + rest) / PHASES, 1))
+        self._paint()
 
     def _paint(self) -> None:
         picture = self.picture = replace(self.picture, position=self.picture.selected)
@@ -165,6 +190,8 @@ class Explorer(Panel):
         html = svg(picture.scene(self._hovered))
         if settings.values is not None and settings.own_values is None:
             html += '<p class="tx-muted">These values are made up. Yours return at their own size.</p>'
+        elif settings.code_loses_arrays:
+            html += '<p class="tx-muted">The call below makes up values, because no variable holds yours.</p>'
         self.canvas.html = html + code_html([picture.code], copyable=True) + self._tosa()
 
     def _tosa(self) -> str:
@@ -185,11 +212,15 @@ class Explorer(Panel):
     def scene(self) -> Scene:
         return self.picture.scene()
 
-    def frames(self) -> list[Scene]:
+    def frames(self) -> Animation:
         return self.picture.frames()
 
     def on_key(self, key: str) -> None:
-        if self.picture.view not in ("divisibility", "conventions"):
+        if self.picture.view == "motion" and key in ("ArrowLeft", "ArrowRight"):
+            step = round((self.picture.phase or 0) * PHASES) + (2 if key == "ArrowRight" else -2)
+            self.picture = replace(self.picture, phase=step % (PHASES + 2) / PHASES)
+            self._paint()
+        elif self.picture.has_selection:
             self.picture, self._hovered = self.picture.moved(key), None
             self._paint()
 
@@ -199,14 +230,21 @@ class Explorer(Panel):
             self._hovered = hovered
             self._paint()
 
+    def on_turn(self, across: float, down: float) -> None:
+        turn, tilt = self.picture.angle
+        self.picture = replace(self.picture.solid(turn - across / 2, tilt + down / 2), view=self.picture.view)
+        self._paint()
+
     def on_click(self, at: Spot) -> None:
         picture, settings = self.picture, self.picture.settings
         if at.part is Part.OUTPUT:
             self.picture, self._hovered = replace(picture, position=at.place), None
             self._paint()
+        elif at.part is Part.OVERVIEW:
+            is_output, *cell = at.place
+            self.picture, self._hovered = picture.nearest(cell, bool(is_output)), None
+            self._paint()
         elif at.part is Part.CONVENTION:
-            self._show(
-                replace(picture, settings=replace(conventions(settings)[at.place[0]].settings, values=settings.values))
-            )
+            self._show(replace(picture, settings=conventions(settings)[at.place[0]].settings))
         elif at.part is Part.SIZE_AND_STRIDE:
             self._show(replace(picture, settings=settings.resized(picture.map_axis, *at.place)))

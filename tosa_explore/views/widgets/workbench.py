@@ -22,7 +22,7 @@ from ...comparison.progress import Progress
 from ...debugging import diagnose, repaired_text, shrink_finding, shrink_mismatch, their_case
 from ...display import code_html, error_html
 from ...errors import InputError
-from ...frontends import Model, Shapes, with_shapes
+from ...frontends import Model
 from ...frontends.typed_shapes import per_input, shape_from
 from ...ir import Array
 from ...legalizer import RULES
@@ -68,7 +68,6 @@ class Workbench(anywidget.AnyWidget):
         super().__init__()
         self._device, self._given = pick_device(device), given
         self._bench: Bench | None = None
-        self._read_again: Callable[[Shapes], Model] | None = None
         self._wanted = ""
         """The slow part that was asked for last."""
         self._runner, self._worker = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
@@ -80,11 +79,6 @@ class Workbench(anywidget.AnyWidget):
     @property
     def report(self) -> Report | None:
         return self._bench.report if self._bench else None
-
-    def reading_with(self, read: Callable[[Shapes], Model]) -> "Workbench":
-        """Some models are traced at their shapes, so the shapes field has to read them again."""
-        self._read_again = read
-        return self
 
     def _ipython_display_(self) -> None:
         """The still stays in the saved notebook, and shows whenever the live view cannot."""
@@ -99,7 +93,7 @@ class Workbench(anywidget.AnyWidget):
     def _show(self, report: Report | None, same_subject: bool = False) -> None:
         if not same_subject:
             self._subjects += 1
-        self._bench = bench = Bench(report, self._given, self._device, for_errors=True) if report else None
+        self._bench = bench = Bench(report, self._given, self._device, is_live=True) if report else None
         page: dict[str, Any] = {"subject": self._subjects, "actions": [], "parts": {}}
         if bench and report:
             model, start = report.result.model, bench.state["start"]
@@ -221,14 +215,12 @@ class Workbench(anywidget.AnyWidget):
 
     def _open(self, text: str, typed_shapes: str) -> None:
         """What is in the box, unless that is the text on show. Then only the shapes change."""
-        shapes = per_input([each.strip() for each in typed_shapes.split(";") if each.strip()], shape_from)
+        shapes = _shapes_from(typed_shapes)
         if text.strip() and text != self._text:
             source = text.strip() if not frontends.is_text(text.strip()) else text + "\n"
-            self._read_again = lambda shapes: frontends.read(source, shapes)
-        if self._read_again:
-            self._convert(self._read_again(shapes))
+            self._convert(frontends.read(source, shapes))
         else:
-            self._convert(with_shapes(self._as_read(), shapes), at_fault=False)
+            self._convert(self._as_read().with_other_shapes(shapes), at_fault=False)
 
     def _upload(self, message: dict[str, Any], piece: bytes) -> None:
         """A file comes in pieces, because a message to the kernel may have only 10 MiB."""
@@ -238,8 +230,11 @@ class Workbench(anywidget.AnyWidget):
         with path.open("ab" if message["offset"] else "wb") as file:
             file.write(piece)
         if message["offset"] + len(piece) >= message["size"]:
-            self._read_again = lambda shapes: frontends.read(path, shapes)
-            self._open("", message["shapes"])
+            self._convert(frontends.read(path, _shapes_from(message["shapes"])))
+
+
+def _shapes_from(typed: str) -> Any:
+    return per_input([each.strip() for each in typed.split(";") if each.strip()], shape_from)
 
 
 def _actions(report: Report) -> list[tuple[str, str]]:

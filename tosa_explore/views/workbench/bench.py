@@ -8,16 +8,18 @@ from ...display import error_html, text_html
 from ...errors import ExploreError
 from ...ir import Array, Op
 from ...runtime import Device
+from ...windows.network.remainders import Remainders
 from ..network.layers import Layer, Network, Status
 from ..network.shading import COLOURS, shading
 from ..reports.report import Report
 from ..scenes.network_map import Map, first_map
+from ..scenes.network_remainders import network_remainders
 from ..svg_painter import tiles
-from .panels import Panels, fault_in
+from .panels import PANEL_WIDTH, Panels, fault_in, figures
 from .values import Values, layer_window, step_window
 
 _TILE = 500  # pixels
-SLOW = ("window", "values", "run")
+SLOW = ("window", "values", "run", "reach", "divisibility")
 """The kinds of part for which the model has to be run."""
 
 
@@ -47,9 +49,9 @@ def _map_state(shown: Map, layers: Sequence[Layer]) -> dict[str, Any]:
 class Bench:
     """A part's key is its kind and a number, such as "step:12", and then any place that the user chose."""
 
-    def __init__(self, report: Report, given: Sequence[Array | None], device: Device, for_errors: bool) -> None:
-        """`for_errors` opens it on the comparison, even if that passed."""
-        self._for_errors = report.compared and (for_errors or not report.ok)
+    def __init__(self, report: Report, given: Sequence[Array | None], device: Device, is_live: bool) -> None:
+        """With a kernel, it opens on the comparison even if that passed, and any layer's reach can be asked for."""
+        self._is_live, self._for_errors = is_live, report.compared and (is_live or not report.ok)
         self.report, self.network = report, Network(report)
         self.panels, self.values = Panels(self.network), Values(self.network, given, report.seed, device)
         self._windows: dict[Op, int] = {}
@@ -67,6 +69,7 @@ class Bench:
             "Both windows": f"both:{layer.index}" if fault and fault.windows else None,
             "Window": self._window_key(layer_window(layer)),
             "Values": f"values:{layer.index}" if self.values.has_sides(layer) else None,
+            "Reach": f"reach:{layer.index}" if self._is_live and self.values.has_reach(layer) else None,
             "Step IR": None,
             "Layer IR": None if layer.end else f"ops:{layer.index}",
             "SPIR-V": f"spirv:{layer.index}" if self.panels.has_spirv(layer) else None,
@@ -97,6 +100,9 @@ class Bench:
         telling += [layer for layer in layers if not layer.end and layer_window(layer)]
         return next((layer.index for layer in (*telling, *(each for each in layers if not each.end))), None)
 
+    def _overview_tabs(self) -> dict[str, str]:
+        return {"Divisibility": "divisibility:0"} if any(map(layer_window, self.network.layers)) else {}
+
     def _first_tab(self) -> str:
         start = self._first_layer()
         if start is not None and (fault := fault_in(self.network.layers[start])) and fault.windows:
@@ -119,6 +125,7 @@ class Bench:
             "compared": self.report.compared,
             "colour": "error" if self._for_errors and self.report.ok else "status",
             "layers": [self._layer_state(layer) for layer in layers],
+            "overviewTabs": self._overview_tabs(),
             "steps": steps,
             "start": self._first_layer(),
         }
@@ -144,6 +151,10 @@ class Bench:
                 return self.values.window(list(self._windows)[index], place)
             case "values":
                 return self.values.layer(layers[index], place) + panels.error(layers[index])
+            case "reach":
+                return self.values.reach(layers[index], place)
+            case "divisibility":
+                return figures([network_remainders(Remainders(self.report.result), PANEL_WIDTH)])
             case "run":
                 return self.values.run(self.network.steps[index][1], place)
         return panels.overview()
@@ -157,7 +168,7 @@ class Bench:
 
     def every_key(self) -> Iterator[str]:
         """Of the parts that need no choice of the user's. They are in network order, so that each run goes on."""
-        yield "overview:0"
+        yield from ("overview:0", *self._overview_tabs().values())
         for index, (layer, state) in enumerate(zip(self.network.layers, self.state["layers"])):
             yield f"layer:{index}"
             yield from filter(None, state["tabs"].values())

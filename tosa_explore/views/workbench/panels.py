@@ -21,6 +21,7 @@ from ..scenes.two_windows import two_windows
 from ..svg_painter import svg
 from .diffs import diff_lines, source_lines, step_diff
 
+PANEL_WIDTH = 530
 _CANNOT_SHRINK = ("output-differs", "not-compared")
 
 

@@ -12,21 +12,23 @@ from ...comparison.measure import gaps
 from ...comparison.probing import Sides
 from ...dialects import as_current, is_channels_first, is_window, window_of
 from ...display import device_text, number, text_html
-from ...errors import ExploreError
+from ...errors import ExploreError, InputError
 from ...geometry import axis_names
 from ...ir import Array, Op, Value
 from ...legalizer import Step
 from ...runtime import Device, can_run
 from ...windows import Index, sentences
 from ...windows.excerpts import excerpt, output_shape
+from ...windows.network.reach import layer_results, reach, spatial_shape
 from ..network.layers import Layer, Network, Status
 from ..scenes.divisibility import repair_rulers
 from ..scenes.heat_maps import Plane, heat_maps
+from ..scenes.receptive_field import receptive_field
 from ..scenes.sides import Focus
 from ..scenes.steps import last_output, study_of
 from ..scenes.windows import title, window_grids
 from ..svg_painter import svg
-from .panels import figures, is_minor
+from .panels import PANEL_WIDTH, figures, is_minor
 
 _REFERENCES = {"tf": "TensorFlow", "tfl": "LiteRT"}
 
@@ -211,6 +213,25 @@ class Values:
             f"{_sides_html((reference, 'TOSA'), sides, last.plain_ops, chosen)}"
             f'<p class="tx-muted">The whole layer\'s TOSA ran on {device}, on {self._origin(values)}.{merged}</p>'
         )
+
+    @cached_property
+    def _spatial_shapes(self) -> dict[str, tuple[int, ...]]:
+        source = self.network.report.result.source
+        first = is_channels_first(source.ops)
+        has_plane = any(spatial_shape(value, first) for value in source.inputs)
+        return {name: spatial_shape(value, first) for name, value in layer_results(source).items() if has_plane}
+
+    def has_reach(self, layer: Layer) -> bool:
+        return not layer.end and bool(self._spatial_shapes.get(layer.name))
+
+    def reach(self, layer: Layer, chosen: Sequence[int] = ()) -> str:
+        shape = self._spatial_shapes[layer.name]
+        index = _within(chosen, [size // 2 for size in shape], shape)
+        try:
+            stages = reach(self.network.report.result, layer.name, index)
+        except InputError as error:
+            return f"<p>{text_html(str(error))}</p>"
+        return _fields(axis_names(len(shape)), index, shape) + figures([receptive_field(stages, PANEL_WIDTH)])
 
     def run(self, step: Step, chosen: Sequence[int] = ()) -> str:
         check, sides = self._step_sides(step)

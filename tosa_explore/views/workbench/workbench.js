@@ -310,7 +310,7 @@ class Workbench {
   }
 
   tabs() {
-    if (this.layer === null) return {};
+    if (this.layer === null) return this.page.overviewTabs;
     const tabs = { ...this.page.layers[this.layer].tabs };
     if (this.step !== null) {
       tabs.Window = this.page.steps[this.step].window ?? tabs.Window;
@@ -335,7 +335,7 @@ class Workbench {
   }
 
   keys() {
-    if (this.layer === null) return ["overview:0", null, null];
+    if (this.layer === null) return ["overview:0", null, this.tabKey()];
     return [`layer:${this.layer}`, this.step === null ? null : `step:${this.step}`, this.tabKey()];
   }
 

@@ -1,0 +1,141 @@
+"""Receptive fields and divisibility through whole networks."""
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import CASES, normal
+from keras import layers
+
+import tosa_explore as tx
+from tosa_explore.views.scenes.scene import HEIGHT, WIDTH
+
+POSITIVE = {"kernel_initializer": "ones", "use_bias": False}
+
+
+def random_layer(rng, rank):
+    """One whose gradient is positive wherever it reads."""
+    kernel, stride, padding = rng.integers(1, 5, rank).tolist(), int(rng.integers(1, 4)), rng.choice(["same", "valid"])
+    pairs = rng.integers(0, 3, (rank, 2)).tolist()
+
+    def named(name):
+        return getattr(layers, name.format(f"{rank}D"))
+
+    options = [
+        lambda: named("Conv{}")(2, kernel, stride, padding, **POSITIVE),
+        lambda: named("Conv{}")(2, kernel, 1, padding, dilation_rate=int(rng.integers(2, 4)), **POSITIVE),
+        lambda: named("Conv{}Transpose")(2, kernel, stride, padding, **POSITIVE),
+        lambda: named("AveragePooling{}")(kernel, min(stride, *kernel), padding),
+        lambda: named("ZeroPadding{}")(pairs if rank > 1 else pairs[0]),
+        lambda: named("Cropping{}")(1),
+        lambda: named("UpSampling{}")(
+            2, **({"interpolation": rng.choice(["nearest", "bilinear"])} if rank == 2 else {})
+        ),
+        lambda: layers.Dense(2, activation="softplus", **POSITIVE),
+        layers.BatchNormalization,
+    ]
+    return options[rng.integers(len(options))]()
+
+
+def random_network(seed):
+    rng, rank = np.random.default_rng(seed), (2, 2, 1, 3)[seed % 4]
+    x = start = keras.Input((*rng.integers(14, 24 if rank < 3 else 16, rank).tolist(), 2), batch_size=1)
+    for _ in range(4):
+        if min(x.shape[1:-1]) < 11:
+            break
+        x = random_layer(rng, rank)(x)
+        if rng.random() < 0.5:
+            convolution = getattr(layers, f"Conv{rank}D")
+            branches = [
+                convolution(2, int(rng.integers(1, 4)), padding="same", dilation_rate=rate, **POSITIVE)(x)
+                for rate in (1, 3)
+            ]
+            x = rng.choice([layers.Add, layers.Concatenate])()(branches)
+    return keras.Model(start, layers.Activation("softplus", name="last")(x)), rng
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_reach_is_the_support_of_tensorflows_gradient(seed):
+    model, rng = random_network(seed)
+    result, x = tx.legalize(model), tf.constant(np.abs(normal(*model.input_shape)))
+    shape = model.output_shape[1:-1]
+    for at in ([0] * len(shape), [size - 1 for size in shape], rng.integers(shape).tolist()):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = model(x)[(0, *at)]
+        reach = result.reach("last", at)
+        np.testing.assert_array_equal(reach.mask, tape.gradient(y, x).numpy()[0].any(-1))
+        assert reach.scene().width <= WIDTH and reach.scene().height <= HEIGHT
+
+
+def test_reach_tells_of_holes_and_padding_in_any_layout():
+    for layout, shape in (("channels_last", (20, 20, 1)), ("channels_first", (1, 20, 20))):
+        stack = [layers.Conv2D(1, 3, padding="same", dilation_rate=2, data_format=layout, name="wide")]
+        result = tx.legalize(keras.Sequential([keras.Input(shape, name="photo"), *stack]))
+        assert "9 cells of photo, in [8 to 12, 8 to 12], with 16 holes" in repr(result.reach("wide"))
+        assert "padding is 56%" in repr(result.reach("wide", (0, 0)))
+    for arguments, message in (
+        (("wid",), "Did you mean 'wide'"),
+        (("wide", (20, 0)), "no output at"),
+        (("wide", 3), "no output at"),
+    ):
+        with pytest.raises(tx.InputError, match=message):
+            result.reach(*arguments)
+    with pytest.raises(tx.InputError, match="unknown or wrong"):
+        tx.legalize(CASES / "window_too_large.mlir").reach("line 2")
+
+
+def unet(levels, padding="same"):
+    x = start = keras.Input((None, None, 1))
+    skips = []
+    for _ in range(levels):
+        skips.append(x := layers.Conv2D(2, 3, padding="same")(x))
+        x = layers.MaxPool2D(padding=padding)(x)
+    for skip in reversed(skips):
+        x = layers.Concatenate()([layers.UpSampling2D()(x), skip])
+    return keras.Model(start, x)
+
+
+def has_remainders(model, sizes):
+    result = tx.legalize(model, [(1, *sizes, model.input_shape[-1])])
+    assert result.ok
+    return any(step.topic == "repair" for step in result.steps)
+
+
+@pytest.mark.parametrize("padding", ["same", "valid"])
+def test_a_unet_that_does_not_fit_is_told_the_sizes_that_do(padding):
+    found = tx.legalize(unet(4, padding), [(1, 100, 90, 1)]).divisibility()
+    height, width = found.sizes["height"], found.sizes["width"]
+    assert (height.fitting, width.fitting, height.fitting_rule) == ([96, 112], [80, 96], "a multiple of 16")
+    assert "does not fit together" in repr(found) and "a multiple of 16" in repr(found)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_sizes_that_are_offered_are_the_nearest_that_need_no_repair(seed):
+    rng = np.random.default_rng(seed)
+    stack = [keras.Input((None, None, 1))]
+    for stride in rng.permutation([2, 3, 1]).tolist():
+        kernel, padding = rng.integers(1, 5, 2).tolist(), rng.choice(["same", "valid"])
+        stack += [layers.ZeroPadding2D(((0, 1), (1, 1))), layers.Conv2D(1, kernel, stride, padding)]
+    model = keras.Sequential(stack)
+    found = tx.legalize(model, [(1, 50, 61, 1)]).divisibility()
+    heights, widths = found.sizes["height"].dividing, found.sizes["width"].dividing
+    assert len(heights) == len(widths) == 2 and heights[0] <= 50 < heights[1]
+    for height in range(heights[0], heights[1] + 1):
+        assert has_remainders(model, (height, widths[seed % 2])) == (height not in heights)
+
+
+def test_divisibility_lists_each_layer_and_the_rows_that_are_lost():
+    stack = [layers.ZeroPadding2D(1), layers.Conv2D(1, 3, 2, name="stem"), layers.MaxPool2D(name="pool")]
+    result = tx.legalize(keras.Sequential([keras.Input((10, 16, 1), name="photo"), *stack]))
+    found = result.divisibility()
+    assert [(each.name, each.size, each.remainder, each.repair.name) for each in found.layers] == [
+        ("stem", (12, 18), (1, 1), "SLICE"),
+        ("pool", (5, 8), (1, 0), "SLICE"),
+    ]
+    assert np.flatnonzero(found.unread["photo"].all(1)).tolist() == [8, 9] and "rows 8 to 9" in repr(found)
+    assert found.sizes == {}
+    bench = result.explore()._bench
+    assert "rows 8 to 9" in bench.part("divisibility:0") and "pool[1, 3] reads" in bench.part("reach:3:1,3")
+    with pytest.raises(tx.InputError, match="shapes"):
+        tx.legalize(unet(1)).divisibility()

@@ -1,0 +1,134 @@
+"""Divisibility through a whole network: each window layer, the input cells that are lost, and better sizes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...display import count
+from ...windows.legality import Repair
+from ...windows.network.reach import Stage
+from ...windows.network.remainders import Advice, Remainders, WindowLayer
+from .divisibility import KEY
+from .grids import Cell, grid, legend
+from .network_map import fitted
+from .scene import WIDTH, Box, Scene, Text, flow, stack, words
+from .sides import by
+
+_MOST_ROWS, _MOST_CHIPS = 6, 100
+
+
+def _chip(layer: WindowLayer) -> Scene:
+    cell, _ = KEY[layer.repair]
+    text = f"{cell.text} {layer.size[-1]}"
+    width = 8 + 7 * len(text)
+    return Scene(width, 8, [Box(0, 0, width, 18, cell.style), Text(width / 2, 9, text, 11, "ink", "middle")])
+
+
+def _chips(layers: Sequence[WindowLayer], width: float) -> Scene:
+    """If they are too many, those that need nothing go first."""
+    shown = (
+        layers if len(layers) <= _MOST_CHIPS else [each for each in layers if each.repair != Repair.NONE][:_MOST_CHIPS]
+    )
+    what = "The width of each one's input, in order" if shown is layers else "The width of each that needs a repair"
+    key = legend(
+        *(entry for repair, entry in KEY.items() if any(each.repair == repair for each in layers)), width=width
+    )
+    return stack(
+        words(f"{what}:", width, 12, "muted"), flow(*map(_chip, shown), gap=3, width=width), Scene(1, 8), key, gap=3
+    )
+
+
+def _table(layers: Sequence[WindowLayer], width: float) -> Scene:
+    rows: list[tuple[str, ...]] = [("Layer", "Input", "Kernel", "Stride", "Remainder", "Repair")] if layers else []
+    for layer in layers[:_MOST_ROWS]:
+        sizes = (layer.size, layer.window.each("kernel"), layer.window.each("stride"))
+        remainder = ", ".join(map(str, layer.remainder))
+        rows.append((fitted(layer.name, 0.27 * width, 11), *map(by, sizes), remainder, KEY[layer.repair][1]))
+    scene = Scene(width, 17 * len(rows), description="\n".join("  ".join(row) for row in rows))
+    for index, row in enumerate(rows):
+        for start, text in zip((0, 0.27, 0.43, 0.53, 0.63, 0.78), row):
+            scene.shapes.append(Text(start * width, 17 * index + 8, text, 12, "ink" if index else "muted"))
+    more = f"and {len(layers) - _MOST_ROWS} more, in .layers." if len(layers) > _MOST_ROWS else ""
+    return stack(scene, words(more, width, 12, "muted"), gap=0)
+
+
+def _stretches(cells: Sequence[int]) -> str:
+    runs = np.split(np.asarray(cells), np.flatnonzero(np.diff(cells) > 1) + 1)
+    named = [str(run[0]) if len(run) == 1 else f"{run[0]} to {run[-1]}" for run in runs[:4]]
+    return ", ".join(named) + (f" and others, {len(cells)} in all" if len(runs) > 4 else "")
+
+
+def _lost_cells(stage: Stage, width: float) -> Scene:
+    mask, names = stage.mask, ("planes", "rows", "columns")[-stage.mask.ndim :]
+    lost = (np.flatnonzero(~mask.any(tuple(set(range(mask.ndim)) - {axis}))).tolist() for axis in range(mask.ndim))
+    parts = [f"{name} {_stretches(cells)}" for name, cells in zip(names, lost) if cells]
+    if mask.all():
+        return words(f"✓ Every cell of {stage.name} reaches the output.", width, 13, "good")
+    which = f": {'; '.join(parts)}" if parts else ""
+    return words(f"✗ {1 - mask.mean():.1%} of {stage.name} never reaches the output{which}.", width, 13, "bad")
+
+
+def _sizes_near(advice: Advice, width: float) -> Scene:
+    axis, room = advice.axis, int(width // 28)
+    sizes = [size for size in axis.outcomes if abs(size - axis.size) < room // 2]
+
+    def cell(_: int, size: int) -> Cell:
+        fits, divides = axis.outcomes[size]
+        return Cell("legal", "✓") if divides else Cell("sliced", "r") if fits else Cell("unread", "✗")
+
+    scene = grid("", [0], sizes, cell, 28, labels=(False, True))
+    scene.shapes.append(Box(28 * sizes.index(axis.size) + 1, 15, 26, 26, "ring"))
+    return scene
+
+
+def _in_words(advice: Advice) -> str:
+    def sizes(nearest: Sequence[int], rule: str) -> str:
+        return f"{' or '.join(map(str, nearest))}, or at {rule}" if rule != "any size" else rule
+
+    if advice.fitting and advice.fitting_rule == advice.dividing_rule != "any size":
+        return f"the layers fit together, with no repair, at {sizes(advice.fitting, advice.fitting_rule)}."
+    text = "no size nearby is known to need no repair."
+    if advice.dividing:
+        text = f"no repair is needed at {sizes(advice.dividing, advice.dividing_rule)}."
+    elif advice.dividing_rule == "no size":
+        text = "every size needs some repair."
+    if advice.fitting and advice.fitting_rule != "any size":
+        text += f" The layers fit together at {sizes(advice.fitting, advice.fitting_rule)}."
+    return text
+
+
+def _advice(found: Sequence[Advice], width: float) -> Iterator[Scene]:
+    alike: dict[tuple[object, ...], list[Advice]] = {}
+    for each in found:
+        alike.setdefault((each.axis.size, each.fitting_rule, each.dividing_rule, *each.dividing), []).append(each)
+    for first, *others in alike.values():
+        text = f"{' and '.join(each.name for each in (first, *others)).capitalize()}: {_in_words(first)}"
+        yield stack(words(text, width, 13), _sizes_near(first, width) if len(alike) < 3 else Scene(), gap=0)
+    if 0 < len(alike) < 3:
+        entries = (
+            (Cell("legal", "✓"), "no repair"),
+            (Cell("sliced", "r"), "repaired"),
+            (Cell("unread", "✗"), "does not fit"),
+        )
+        yield legend(*entries, (Cell("ring"), "this size"), width=width)
+
+
+def network_remainders(found: Remainders, width: float = WIDTH) -> Scene:
+    model, layers = found.result.model, found.layers
+    if not layers:
+        return words(f"{model.name} has no pool or convolution whose shapes are known.", width, bold=True)
+    repaired = [layer for layer in layers if layer.repair != Repair.NONE]
+    headline = (
+        f"{model.name} has {count(len(layers), 'window layer')}, and the stride does not divide in {len(repaired)}."
+    )
+    if not repaired:
+        headline = f"{model.name} has {count(len(layers), 'window layer')}, and every stride divides."
+    misfit = next((each for each in model.diagnostics if each.blocks), None) if not found.inputs else None
+    return stack(
+        words(headline, width, 15, bold=True),
+        words(f"✗ It does not fit together at this size, from {misfit.place} on." if misfit else "", width, 13, "bad"),
+        _chips(layers, width),
+        _table(repaired, width),
+        *(_lost_cells(stage, width) for stage in found.inputs[:2]),
+        *_advice(found.advice, width),
+    )

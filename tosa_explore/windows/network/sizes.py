@@ -1,0 +1,191 @@
+"""The sizes of a model's input at which every stride divides, and those at which its layers still fit together.
+
+The model is read at two sizes. That shows how each op's result grows with its operands, and only a stride breaks that
+straight line. So any other size can then be worked out without TensorFlow.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+from typing import NamedTuple
+
+from ...dialects import is_window, window_of
+from ...frontends import Model, load
+from ...geometry import Axis
+from ...ir import Graph, Op, Value
+
+_LONGEST_PERIOD = 512
+_MOST_TRIED = 33  # sizes, in looking for one at which a model that does not fit now does
+
+
+class Outcome(NamedTuple):
+    fits: bool
+    divides: bool
+
+
+def _strides(op: Op) -> tuple[Axis, ...]:
+    is_known = is_window(op) and all(value.type.static for value in op.inputs)
+    return window_of(op).axes if is_known and window_of(op).kind != "transposed" else ()
+
+
+def at_sizes(model: Model, sizes: Mapping[int, int]) -> Model:
+    """The loaded model again, with these sizes on the axes that its inputs leave free."""
+    assert model.as_read
+    pairs = zip(model.as_read.graph.inputs, model.graph.inputs)
+    shapes = [
+        [
+            sizes.get(axis, size) if (old.type.dims or [None] * new.rank)[axis] is None else size
+            for axis, size in enumerate(new.shape)
+        ]
+        for old, new in pairs
+    ]
+    return load(model.with_other_shapes(shapes))
+
+
+def _is_sound(model: Model) -> bool:
+    return not any(each.blocks for each in model.diagnostics) and all(v.type.static for v in model.graph.outputs)
+
+
+def _period(graph: Graph) -> int:
+    """A step in the input's size that every stride on any path divides."""
+    steps: dict[Value, int] = {}
+    for op in graph.ops:
+        before = math.lcm(*(steps.get(value, 1) for value in op.inputs))
+        steps |= dict.fromkeys(op.outputs, before * math.lcm(*(axis.stride for axis in _strides(op))))
+    return min(math.lcm(*steps.values()), _LONGEST_PERIOD)
+
+
+class _Growth(NamedTuple):
+    """The one dimension of a tensor that follows the input's, at the two sizes."""
+
+    dimension: int
+    small: int
+    large: int
+
+
+@dataclass(frozen=True, eq=False)
+class FreeAxis:
+    """One axis of the input, which the model leaves free."""
+
+    dimension: int
+    size: int
+    """As it was converted."""
+    graph: Graph
+    growths: Mapping[Value, _Growth]
+    period: int
+
+    def _after(self, op: Op, sizes: Mapping[Value, Fraction]) -> tuple[dict[Value, Fraction], Outcome]:
+        read = [value for value in op.inputs if value in sizes]
+        grown = [value for value in op.outputs if value in self.growths]
+        if read and (axes := _strides(op)):
+            index = self.growths[read[0]].dimension - (2 if window_of(op).channels_first else 1)
+            if 0 <= index < len(axes) and axes[index].stride > 1:
+                axis = replace(axes[index], size=math.floor(sizes[read[0]]))
+                axis = axis.same() if op.attrs.get("padding") == "SAME" else axis
+                return dict.fromkeys(grown, Fraction(axis.out)), Outcome(axis.fits, not axis.remainder)
+        found, fits = {}, True
+        for result in grown:
+            new = self.growths[result]
+            lines = [(self.growths[value], sizes[value]) for value in read] or [(self._input, sizes[self._first])]
+            guesses = {
+                new.small + (size - old.small) * (new.large - new.small) / (old.large - old.small)
+                for old, size in lines
+            }
+            found[result] = min(guesses)
+            fits &= len(guesses) == 1 and found[result] > 0
+        return found, Outcome(fits, True)
+
+    @cached_property
+    def _first(self) -> Value:
+        return next(value for value in self.graph.inputs if value in self.growths)
+
+    @property
+    def _input(self) -> _Growth:
+        return self.growths[self._first]
+
+    def outcome(self, size: int) -> Outcome:
+        sizes = {value: Fraction(size) for value in self.graph.inputs if value in self.growths}
+        divides = True
+        for op in self.graph.ops:
+            found, outcome = self._after(op, sizes)
+            if not outcome.fits:
+                return Outcome(False, False)
+            sizes |= found
+            divides &= outcome.divides
+        return Outcome(True, divides)
+
+    @cached_property
+    def outcomes(self) -> dict[int, Outcome]:
+        """For a period and more on each side of its size, and for one whole period in which it is large enough."""
+        reach, start = max(self.period, 16), self._input.small
+        sizes = {*range(max(self.size - reach, 1), self.size + reach + 1), *range(start, start + self.period)}
+        return {size: self.outcome(size) for size in sorted(sizes)}
+
+    def nearest(self, what: str) -> list[int]:
+        """The nearest size at or below its own for which an outcome holds, and the nearest above."""
+        good = [size for size, outcome in self.outcomes.items() if getattr(outcome, what)]
+        return [size for size in good if size <= self.size][-1:] + [size for size in good if size > self.size][:1]
+
+    def rule(self, what: str) -> str:
+        """In words, for sizes that are large enough."""
+        start = self._input.small
+        good = {size % self.period for size in range(start, start + self.period) if getattr(self.outcomes[size], what)}
+        if not good:
+            return "no size"
+        period = next(
+            step for step in range(1, self.period + 1) if {(each + step) % self.period for each in good} == good
+        )
+        left = sorted({each % period for each in good})
+        if period == 1:
+            return "any size"
+        if left == [0]:
+            return f"a multiple of {period}"
+        if len(left) > 2 and left == list(range(left[0], left[-1] + 1)):
+            return f"{left[0]} to {left[-1]} more than a multiple of {period}"
+        return f"{' or '.join(map(str, left))} more than a multiple of {period}"
+
+
+def _growths(small: Graph, large: Graph) -> dict[Value, _Growth] | None:
+    """None if the model is built of other ops at the other size."""
+    if [op.name for op in small.ops] != [op.name for op in large.ops]:
+        return None
+    values = ([*graph.inputs, *(value for op in graph.ops for value in op.outputs)] for graph in (small, large))
+    found = {}
+    for old, new in zip(*values):
+        sizes = enumerate(zip(old.type.dims or (), new.type.dims or ()))
+        if grown := [
+            _Growth(dimension, *pair) for dimension, pair in sizes if pair[0] and pair[1] and pair[0] != pair[1]
+        ]:
+            found[old] = grown[0]
+    return found
+
+
+def _sound_neighbours(model: Model, sizes: Mapping[int, int]) -> Iterator[tuple[Model, dict[int, int]]]:
+    period = _period(model.graph)
+    yield model, dict(sizes)
+    for extra in range(min(period + 1, _MOST_TRIED)):
+        other = {axis: -(-size // period) * period + extra for axis, size in sizes.items()}
+        yield at_sizes(model, other), other
+
+
+def free_axes(model: Model, spatial: Sequence[int]) -> list[FreeAxis]:
+    """Those of these dimensions that some input leaves free. `model` is loaded."""
+    pairs = zip(model.as_read.graph.inputs if model.as_read else (), model.graph.inputs)
+    sizes = {
+        axis: new.shape[axis]
+        for old, new in reversed(list(pairs))
+        for axis in spatial
+        if new.rank == len(spatial) + 2 and (old.type.dims is None or old.type.dims[axis] is None)
+    }
+    sound = (each for each in _sound_neighbours(model, sizes) if _is_sound(each[0]))
+    if not sizes or not (start := next(sound, None)):
+        return []
+    (small, small_sizes), found = start, []
+    period = _period(small.graph)
+    for axis, size in sorted(sizes.items()):
+        large = at_sizes(model, small_sizes | {axis: small_sizes[axis] + period})
+        if _is_sound(large) and (growths := _growths(small.graph, large.graph)):
+            found.append(FreeAxis(axis, size, small.graph, growths, period))
+    return found
