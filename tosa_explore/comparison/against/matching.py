@@ -14,7 +14,7 @@ from ..measure import Difference
 from ..progress import Progress
 from .forms import Form
 from .ledger import NEAR_CODES, Ledger, only_rounds_otherwise
-from .structure import is_heavy, is_main, variables
+from .structure import LONGEST_TAIL, is_heavy, is_main, variables
 from .tensors import RELATED, Likeness, is_telling
 from .theirs import plain_name
 from .wrong_tensors import WrongTensors
@@ -40,7 +40,10 @@ class _Walk:
     def _belongs_later(self, likeness: Likeness) -> bool:
         """Whether a bias, a scale or an activation after the value makes it at least as like their tensor."""
         ledger, (distance, form) = self.ledger, likeness
-        later = (each for each in ledger.tail(form.source) if each.dtype == form.source.dtype)
+        tail = [*ledger.tail(form.source)]
+        if len(tail) == LONGEST_TAIL:  # it may never end, and the value would wait for ever
+            return False
+        later = (each for each in tail if each.dtype == form.source.dtype)
         return any(ledger.tensors.distance(ledger.array(each), form) <= 1.1 * distance for each in later)
 
     def _candidates(self, value: Value, ops: Sequence[Op]) -> Iterator[Form]:

@@ -8,7 +8,8 @@ from ...dialects import LastBit, Trait, has, is_window, row_of
 from ...ir import Op, Value
 
 Readers = Mapping[Value, list[Op]]
-_LONGEST_TAIL = 12  # ops
+LONGEST_TAIL = 12  # ops
+_LONGEST_RUN = 24  # ops with no heavy one among them
 _MOST_NEARBY = 400  # tensors
 
 
@@ -48,7 +49,7 @@ def readers_of(ops: Iterable[Op]) -> Readers:
 
 def tail(value: Value, readers: Readers, ends: Container[Value], reshaping: bool = False) -> Iterator[Value]:
     """The results of the elementwise ops after a value, for as long as each is its only reader."""
-    for _ in range(_LONGEST_TAIL):
+    for _ in range(LONGEST_TAIL):
         if value in ends or len(readers[value]) != 1:
             return
         [op] = readers[value]
@@ -77,10 +78,23 @@ def nearby(readers: Readers, starts: Collection[Value], taken: Container[Value],
     return depths
 
 
+def near_a_heavy_op(ops: Sequence[Op]) -> Iterator[Op]:
+    """Leaves out all but the start of each long run of other ops, so that a search of them soon ends."""
+    run = 0
+    for op in ops:
+        run = 0 if is_heavy(op) else run + 1
+        if run <= _LONGEST_RUN:
+            yield op
+
+
 def following(value: Value, ops: Sequence[Op], most_heavy: int) -> list[Op]:
-    """Of these ops, those that follow from a value within so many heavy ones."""
-    depths = {value: 0}
+    """The first few of these ops that follow from a value, within so many heavy ones."""
+    depths, found = {value: 0}, list[Op]()
     for op in ops:
         if not depths.keys().isdisjoint(op.inputs):
             depths |= dict.fromkeys(op.outputs, _depth_after(op, depths))
-    return [op for op in ops if op.output is not value and depths.get(op.output, most_heavy + 1) <= most_heavy]
+            if depths[op.output] <= most_heavy:
+                found.append(op)
+            if len(found) == _LONGEST_RUN:
+                break
+    return found

@@ -76,23 +76,25 @@ class WrongTensors:
             if later in live
         )
 
-    def _evidence(self, form: Form, ops: Sequence[Op]) -> _Evidence | None:
-        """Which later values agree if their tensor is the value's. None if none does."""
-        ledger, later = self.ledger, structure.following(form.source, ops, most_heavy=2)
-        live, weak = ledger.supposing(form, later) or {}, None
+    def _evidence(self, form: Form, ops: Sequence[Op], later: Sequence[Op]) -> _Evidence | None:
+        """Which `later` values agree if their tensor is the value's. None if none does."""
+        ledger = self.ledger
+        live, weak = ledger.supposing(form, later), None
         if not live or self._is_past_its_activation(form, live):
             return None
         layout = orders(form.source).index(form.order)
         distance = ledger.tensors.distance(ledger.array(form.source), form)
         for count, op in enumerate(later, 1):
             value, array, is_strong = op.output, live[op.output], any(map(is_main, later[:count]))
-            unchanged = value.shape == form.source.shape and not ledger.tensors.distance(array, form)
-            others = ledger.like(value, array, ops)[:_MOST_TRIED] if is_telling(array) and not unchanged else ()
-            found = (ledger.judged(other, later[:count], live) for _, other in others)
-            if any(_all_but_agrees(value, each) for each in found):
+            if (weak and not is_strong) or not is_telling(array):
+                continue
+            if value.shape == form.source.shape and not ledger.tensors.distance(array, form):
+                continue  # the ops have changed nothing so far
+            others = ledger.like(value, array, ops)[:_MOST_TRIED]
+            if any(_all_but_agrees(value, ledger.judged(other, later[:count], live)) for _, other in others):
                 if is_strong:
                     return _Evidence(False, count, layout, distance)
-                weak = weak or _Evidence(True, count, layout, distance)
+                weak = _Evidence(True, count, layout, distance)
         return weak
 
     def _still_agrees(self, agreed: Form, form: Form, ops: Sequence[Op]) -> bool:
@@ -104,15 +106,18 @@ class WrongTensors:
 
         Their last value may have `agreed` only because it hides a fault. If so, it must agree on the wrong tensor too.
         """
-        for op in ops[:-1]:
+        weak_will_do = self.theirs.model and not agreed
+        for op in structure.near_a_heavy_op(ops[:-1]):
             if op in self.ledger.settled or self._searches[op.output] >= _MOST_SEARCHES:
                 continue
             self._searches[op.output] += 1
+            later = structure.following(op.output, ops, most_heavy=2)
+            if not weak_will_do and not any(map(is_main, later)):
+                continue
             suspects = self._suspects(op.output)[: _MOST_TRIED if self.theirs.model else _MOST_TRIED_IN_A_DUMP]
             if agreed:
                 suspects = [each for each in suspects if self._still_agrees(agreed, each, ops)]
-            weak_will_do = self.theirs.model and not agreed
-            evidence = {form: self._evidence(form, ops) for form in suspects}
+            evidence = {form: self._evidence(form, ops, later) for form in suspects}
             borne_out = {form: each for form, each in evidence.items() if each and (weak_will_do or not each.is_weak)}
             if borne_out:
                 self.blame(min(borne_out, key=borne_out.__getitem__))
