@@ -42,6 +42,8 @@ def gaps(expected: Array, got: Array) -> Array:
     left, right = expected.astype(wide, copy=False), got.astype(wide, copy=False)
     with np.errstate(all="ignore"):
         gap = np.asarray(np.abs(left - right))
+        if expected.dtype.kind in "iu" and expected.itemsize == 8:  # f64 cannot tell all of those apart
+            gap = np.asarray(np.maximum(gap, expected != got))
         if np.isnan(gap.max(initial=0)):
             same = (left == right) | (np.isnan(left) & np.isnan(right))
             gap = np.where(same, 0, np.nan_to_num(gap, nan=np.inf, posinf=np.inf))

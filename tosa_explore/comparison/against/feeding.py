@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ...errors import InputError
-from ...ir import Array, Graph, Value
+from ...ir import Array, Graph, Value, dtypes
 from . import structure
 from .forms import Form, forms_by_shape, holds_codes
 from .tensors import Tensors
@@ -13,9 +13,11 @@ from .theirs import Theirs, plain_name
 _MOST_WAYS = 6
 
 
-def _forms(value: Value, theirs: Value) -> list[Form]:
-    """Its shape settles the layout. That leaves only the ways to hold a uint8."""
-    forms = list(forms_by_shape(value, theirs, None, None))
+def _forms(value: Value, theirs: Value, tensor: Array | None = None) -> list[Form]:
+    """Its shape settles the layout. That leaves only the ways to hold codes."""
+    if tensor is None and dtypes.is_float(theirs.dtype) and not dtypes.is_float(value.dtype):
+        return []  # with no numbers to look at, nothing says that their floats stand for integers
+    forms = list(forms_by_shape(value, theirs, None, tensor))
     return sorted((form for form in forms if form.order == forms[0].order), key=lambda form: bool(form.offset))
 
 
@@ -52,7 +54,7 @@ def dumped_inputs(source: Graph, theirs: Theirs, given: Sequence[Array | None]) 
     found: list[Array | None] = []
     for value, array in zip(source.inputs, given):
         dumped = named.get(plain_name(value.name))
-        if array is None and dumped and (forms := _forms(value, dumped)):
+        if array is None and dumped and (forms := _forms(value, dumped, theirs.dumped[dumped])):
             array = forms[0].decoded(theirs.dumped[dumped])
         if array is None:
             raise InputError(

@@ -13,6 +13,8 @@ _MOST_AXES = 4  # that are not of size 1, for which every order is tried
 _CODES = ("i8", "ui8", "i16")
 _SAME_TENSOR = 0.99  # the least correlation
 _FITTED = 1 << 14  # elements
+_ON_THE_GRID = 0.1  # of a code. It leaves room for a dump in f16
+_AS_IT_IS = (0, 0)  # a scale and an offset
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class Form:
     order: Order
     """The source's axes, in the order in which their tensor has them."""
     scale: float = 0
-    """If it is not 0, their tensor holds codes, and the source's number is `code * scale + offset`."""
+    """If it is not 0, the source's number is `theirs * scale + offset`. One of the two is then a code."""
     offset: float = 0
 
     @property
@@ -36,21 +38,39 @@ class Form:
         long_axes = [axis for axis in self.order if self.source.shape[axis] != 1]
         return long_axes == sorted(long_axes)
 
+    def numbers(self, tensor: Array) -> Array:
+        """Their elements as the source would have them."""
+        with np.errstate(all="ignore"):
+            if self.scale:
+                tensor = tensor * np.float32(self.scale) + np.float32(self.offset)
+            if tensor.dtype.kind == "f" and not dtypes.is_inexact(self.source.dtype):
+                tensor = np.rint(tensor)
+            return np.asarray(tensor, dtypes.to_numpy(self.source.dtype), order="C")
+
+    def is_lossless(self, tensor: Array) -> bool:
+        """Whether the source's integers can hold their numbers. If not, a cast could make a wrong one look right."""
+        own = dtypes.to_numpy(self.source.dtype)
+        has_the_same_bits = own.kind in "iu" and tensor.dtype.kind in "iu" and own.itemsize == tensor.itemsize
+        if dtypes.is_inexact(self.source.dtype) or own == tensor.dtype or has_the_same_bits:
+            return True
+        if not self.scale:
+            return np.array_equal(self.numbers(tensor), tensor)
+        codes = tensor.astype(np.float64) * self.scale + self.offset
+        return bool((np.abs(codes - self.numbers(tensor)) < _ON_THE_GRID).all())
+
     def decoded(self, tensor: Array) -> Array:
         """Their tensor as the source would have it."""
         array = tensor.reshape([self.source.shape[axis] for axis in self.order]).transpose(np.argsort(self.order))
-        if self.scale:
-            array = array * np.float32(self.scale) + np.float32(self.offset)
-        with np.errstate(all="ignore"):
-            return np.asarray(array, dtypes.to_numpy(self.source.dtype), order="C")
+        return self.numbers(array)
 
     def encoded(self, array: Array) -> Array:
         """The source's tensor as they would have it."""
         tensor, dtype = array.transpose(self.order).reshape(self.theirs.shape), dtypes.to_numpy(self.theirs.dtype)
         with np.errstate(all="ignore"):
             if self.scale:
-                codes = np.rint((tensor.astype(np.float32) - self.offset) / self.scale)
-                tensor = np.clip(codes, np.iinfo(dtype).min, np.iinfo(dtype).max)
+                tensor = (tensor.astype(np.float32) - self.offset) / self.scale
+            if self.scale and dtype.kind in "iu":
+                tensor = np.clip(np.rint(tensor), np.iinfo(dtype).min, np.iinfo(dtype).max)
             return np.asarray(tensor, dtype, order="C")
 
 
@@ -68,20 +88,23 @@ def holds_codes(source: Value, theirs: str) -> bool:
     return dtypes.is_float(source.dtype) and theirs in _CODES
 
 
-def offsets(source: Value, theirs: str) -> list[int]:
-    """What may have to be added to their numbers, if they can hold the source's as they are.
+def readings(source: Value, theirs: str) -> list[tuple[float, float]]:
+    """Each scale and offset by which numbers of their type could be the source's, with nothing fitted.
 
     TOSA has no uint8. Tools hold one as the int8 that is 128 less, or as the int8 with the same bits.
+    Back ends often dump a tensor of codes as the floats that those stand for.
     """
-    if dtypes.is_inexact(source.dtype) or dtypes.is_inexact(theirs):
-        return [0] if dtypes.is_float(source.dtype) and dtypes.is_float(theirs) else []
-    if source.type.quantization and dtypes.to_numpy(source.dtype).itemsize != dtypes.to_numpy(theirs).itemsize:
+    grid = source.type.quantization
+    if source.dtype in dtypes.PARTS or theirs in dtypes.PARTS:
         return []
-    return {("ui8", "i8"): [128, 0], ("i8", "ui8"): [-128, 0]}.get((source.dtype, theirs), [0])
-
-
-def shifted(source: Value, theirs: Value, order: Order, offset: int) -> Form:
-    return Form(source, theirs, order, 1, offset) if offset else Form(source, theirs, order)
+    if dtypes.is_float(source.dtype):
+        return [_AS_IT_IS] if dtypes.is_float(theirs) else []
+    if dtypes.is_float(theirs):
+        return [(1 / grid.scales[0], grid.zero_points[0]), _AS_IT_IS] if grid and grid.scales[0] else [_AS_IT_IS]
+    if grid and dtypes.to_numpy(source.dtype).itemsize != dtypes.to_numpy(theirs).itemsize:
+        return []
+    shift = {("ui8", "i8"): 128, ("i8", "ui8"): -128}.get((source.dtype, theirs))
+    return [(1, shift), _AS_IT_IS] if shift else [_AS_IT_IS]
 
 
 def with_grid(form: Form, array: Array | None, tensor: Array | None) -> Form | None:
@@ -112,4 +135,5 @@ def forms_by_shape(source: Value, theirs: Value, array: Array | None, tensor: Ar
     for order in [each for each in every if Form(source, theirs, each).shape_fits] or every[:1]:
         if holds_codes(source, theirs.dtype):
             yield from filter(None, [with_grid(Form(source, theirs, order), array, tensor)])
-        yield from (shifted(source, theirs, order, offset) for offset in offsets(source, theirs.dtype))
+        forms = (Form(source, theirs, order, *reading) for reading in readings(source, theirs.dtype))
+        yield from (form for form in forms if tensor is None or form.is_lossless(tensor))

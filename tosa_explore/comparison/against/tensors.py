@@ -2,7 +2,7 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 from ...errors import ConversionError
 from ...ir import Array, Op, Value, dtypes
 from ...runtime import Device, run_op
-from .forms import Form, holds_codes, offsets, orders, shifted, with_grid
+from .forms import Form, holds_codes, orders, readings, with_grid
 from .structure import variables
 from .theirs import Theirs
 
@@ -34,8 +34,8 @@ def _places(size: int) -> Array:
     return np.arange(size) if size <= _SAMPLE else np.sort(np.random.default_rng(0).integers(size, size=_SAMPLE))
 
 
-def sample(array: Array) -> Array:
-    numbers = array.flat[_places(array.size)].astype(np.float64)
+def sample(array: Array, read: Callable[[Array], Array] = np.asarray) -> Array:
+    numbers = read(array.flat[_places(array.size)]).astype(np.float64)
     return np.asarray(np.clip(np.nan_to_num(numbers, nan=_HUGE / 3), -_HUGE, _HUGE))
 
 
@@ -103,24 +103,22 @@ class Tensors:
 
     def distance(self, array: Array, form: Form, any_scale: bool = False) -> float:
         codes = holds_codes(form.source, form.theirs.dtype)
-        theirs = (
-            self._sample(form.theirs) if codes or form.scale else sample(self.arrays[form.theirs].astype(array.dtype))
-        )
-        wanted = sample(array.transpose(form.order)) - (0 if codes else form.offset)
-        return float(_distances(wanted, theirs, any_scale or codes))
+        theirs = self._sample(form.theirs) if codes else sample(self.arrays[form.theirs], form.numbers)
+        return float(_distances(sample(array.transpose(form.order)), theirs, any_scale or codes))
 
     def _resembling(self, source: Value, array: Array, values: Sequence[Value], codes: bool) -> Iterator[Likeness]:
-        samples, dtype = np.stack([*map(self._sample, values)]), values[0].dtype
-        for order in orders(source):
-            wanted = sample(array.transpose(order))
-            for offset in [0] if codes else offsets(source, dtype):
-                same_bits = not offset and dtype.removeprefix("u") == source.dtype.removeprefix("u") != dtype
-                theirs = samples.astype(np.int64).astype(array.dtype) if same_bits else samples
-                distances = _distances(wanted - offset, theirs, codes)
+        """The `values` all have one type. With `codes`, their scale and their zero point are still to be found."""
+        for scale, offset in [(0, 0)] if codes else readings(source, values[0].dtype):
+            samples = np.stack([*map(self._sample, values)]) * (scale or 1) + offset
+            if array.dtype.kind in "iu" and not dtypes.is_float(values[0].dtype):  # a sign may be read otherwise
+                samples = samples.astype(np.int64).astype(array.dtype)
+            for order in orders(source):
+                distances = _distances(sample(array.transpose(order)), samples, codes)
                 for index in np.flatnonzero(distances < _ALIKE):
-                    form: Form | None = shifted(source, values[index], order, offset)
-                    if form and (form := with_grid(form, array, self.arrays[form.theirs]) if codes else form):
-                        yield Likeness(float(distances[index]), form)
+                    form, tensor = Form(source, values[index], order, scale, offset), self.arrays[values[index]]
+                    fitted = with_grid(form, array, tensor) if codes else form
+                    if fitted and fitted.is_lossless(tensor):
+                        yield Likeness(float(distances[index]), fitted)
 
     def like(self, source: Value, array: Array, start: int, quantized: bool) -> list[Likeness]:
         """The nearest first, and of those that are as near, the earliest. `start` is a place in their graph."""
@@ -130,6 +128,6 @@ class Tensors:
             if self.theirs.model:
                 first = bisect.bisect_left(values, start, key=places.__getitem__)
                 values = values[first : first + _LOOKED_AT]
-            if values and (codes or offsets(source, dtype)):
+            if values and (codes or readings(source, dtype)):
                 found += self._resembling(source, array, values, codes)
         return sorted(found, key=lambda each: (each.distance, places[each.form.theirs]))

@@ -19,8 +19,8 @@ from .structure import Readers, is_main, read_from_outside, readers_of, tail, va
 
 
 def plain_name(name: str) -> str:
-    """As it would be after any tool had made a file's name of it."""
-    return re.sub(r"[\W_]+", "_", name.removesuffix(":0").lower()).strip("_")
+    """As it would be after any tool had made a file's name of it, and without the prefix that LiteRT gives inputs."""
+    return re.sub(r"[\W_]+", "_", name.removesuffix(":0").lower()).strip("_").removeprefix("serving_default_")
 
 
 def folded(graph: Graph) -> Graph:
