@@ -93,3 +93,16 @@ def test_their_numbers_are_not_cast_into_agreement():
     assert not compare(doubled, np.float32([2.25, 4, -6, -56]), x).ok
     assert not compare(concrete(lambda x: x > 0, x), np.int32([5, 7, 0, 9]), x).ok
     assert not compare(concrete(lambda x: x + 1, wide), np.int64([2**60, 2]), wide).ok
+
+
+@pytest.mark.parametrize("weights", [np.int8(FIRST * 100), np.uint8(np.abs(FIRST) * 100), np.float16(FIRST)])
+def test_coarse_weights_in_a_dump_do_not_loosen_the_bounds(weights, source, dump):
+    assert compare(source, dump | {"weights": weights}, X).ok
+    assert blamed(compare(source, dump | {"weights": weights, "two": dump["two"] * 1.001}, X)) == ["two"]
+
+
+def test_agreeing_as_far_as_quantizing_allows_is_not_called_agreeing():
+    x = np.abs(X) + 10
+    pool = concrete(lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME"), x)
+    check = compare(pool, np.int8(np.rint(pool(x) * 8)), x)
+    assert check.ok and "only as much as quantizing does" in check.headline

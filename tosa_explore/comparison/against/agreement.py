@@ -39,14 +39,15 @@ class Standard:
     """Whether they hold in 8 or 16 bits what the source holds in floats."""
 
     @classmethod
-    def of(cls, source: Graph, theirs: Theirs) -> Self:
+    def of(cls, source: Graph, theirs: Theirs, tensors: Sequence[Value]) -> Self:
+        """`tensors` are those of theirs whose types show how they compute."""
         own = _types([value for op in source.ops for value in op.outputs])
-        other = _types([*theirs.dumped, *(op.output for op in theirs.graph.ops if is_heavy(op))])
+        other = _types([op.output for op in theirs.graph.ops if is_heavy(op)] if theirs.model else tensors)
         weighted = _types([op.output for op in source.ops if is_heavy(op)])
         codes = {"i32", "i48"} if theirs.model else {"i8", "ui8", "i16"} - own
         if other & codes and weighted and all(map(dtypes.is_float, weighted)):
             return cls(_QUANTIZED_SHARE, 2 * _QUANTIZED_SHARE, True)
-        floats = filter(dtypes.is_float, own | _types([each for each in theirs.values if each.type.static]) | {"f32"})
+        floats = filter(dtypes.is_float, own | _types([each for each in tensors if each.type.static]) | {"f32"})
         share = max(_ROUNDINGS * max(map(unit, floats)), _LEAST_SHARE)
         return cls(share, max(tolerance(source), 4 * share), False)
 

@@ -52,10 +52,11 @@ class _Attempt:
         theirs: Theirs,
         arrays: Sequence[Array],
         fed: Sequence[Form],
+        standard: Standard,
         device: Device,
         progress: Progress,
     ) -> None:
-        inputs, standard = dict(zip(source.inputs, arrays)), Standard.of(source, theirs)
+        inputs = dict(zip(source.inputs, arrays))
         tensors = Tensors(theirs, {form.theirs: form.encoded(inputs[form.source]) for form in fed}, device)
         if standard.quantized:
             fed = [as_they_read_it(form, inputs[form.source], tensors) for form in fed]
@@ -155,7 +156,11 @@ class _Judge:
 
     def judge_outputs(self) -> None:
         """When every layer is right alone, outputs that are far apart have only their roundings to blame."""
-        if not self.far or any(each.blocks for each in self.findings):
+        if any(each.blocks for each in self.findings):
+            return
+        if not self.far:
+            if self.ledger.standard.quantized and any(layer.error for layer in self.layers):
+                self.note("quantized", "They quantized the source, so each layer was held only to a bound for that.")
             return
         errors = (f"{self.outputs[value].name!r} by up to {number(self.outputs[value].error)}" for value in self.far)
         text = f"End to end, the outputs differ: {', '.join(errors)}."
@@ -210,10 +215,16 @@ def compare_against(
     if theirs.dumped:
         given = dumped_inputs(source, theirs, given)
     arrays = sample_inputs(result.source, given, seed)
-    attempts = (_Attempt(source, theirs, arrays, way, device, progress) for way in ways_to_feed(source, theirs))
+    standard = Standard.of(source, theirs, theirs.values)
+    ways = ways_to_feed(source, theirs)
+    attempts = (_Attempt(source, theirs, arrays, way, standard, device, progress) for way in ways)
     best = first = next(attempts)
     while best.faults and (other := next(attempts, None)):
         best = min(best, other, key=lambda attempt: attempt.faults)
+    if theirs.dumped:  # it may hold weights and the like, whose types say nothing of the arithmetic
+        matched = [match.form.theirs for match in best.ledger.matches.values()]
+        if (stricter := Standard.of(source, theirs, matched)) != standard:
+            best = _Attempt(source, theirs, arrays, (), stricter, device, progress)
     judge = _Judge(result, best, device)
     judge.measure_layers()
     judge.tell_what_was_left()
