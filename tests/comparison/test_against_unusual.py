@@ -106,3 +106,63 @@ def test_agreeing_as_far_as_quantizing_allows_is_not_called_agreeing():
     pool = concrete(lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME"), x)
     check = compare(pool, np.int8(np.rint(pool(x) * 8)), x)
     assert check.ok and "only as much as quantizing does" in check.headline
+
+
+def test_a_constant_output_is_compared():
+    def with_constant(last):
+        return lambda x: (tf.constant([1.0, last]), tf.shape(x), x, one(x))
+
+    check = between(with_constant(2), with_constant(2))
+    assert check.ok and [each.name for each in check.outputs] == [f"output_{place}" for place in range(4)]
+    assert codes(between(with_constant(2), with_constant(3))) == ["output-differs"]
+
+
+def test_an_empty_output_needs_no_partner():
+    assert between(lambda x: (x[:, :0], one(x)), one).ok
+
+
+def test_one_output_of_theirs_does_not_stand_for_two():
+    def twice(x):
+        return (one(x),) * 2
+
+    assert between(twice, twice).ok and not between(twice, lambda x: (one(x), two(x))).ok
+    text = """func.func @main(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) {
+      %y = tosa.tanh %x : (tensor<4xf32>) -> tensor<4xf32>
+      return %x, %y, %y : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
+    }"""
+    assert compare(text, text).ok and len(compare(text, text).outputs) == 3
+    for wrong in ("%y, %y, %y", "%x, %y, %x"):
+        assert codes(compare(text, text.replace("%x, %y, %y", wrong))) == ["output-differs"]
+
+
+def test_an_output_that_they_lack_is_not_held_against_another():
+    check = compare(concrete(lambda x: (one(x), two(x)), X), {"last": two(X)}, X)
+    assert check.ok and check.has("not-dumped")
+    check = between(lambda x: (one(x), two(x)), lambda x: {"last": two(x)})
+    assert codes(check) == ["not-compared"]
+
+
+def test_swapped_outputs_are_wrong_if_they_have_names_and_are_noted_if_not():
+    assert not between(lambda x: {"p": one(x), "q": two(x)}, lambda x: {"p": two(x), "q": one(x)}).ok
+    check = between(lambda x: (one(x), two(x)), lambda x: (two(x), one(x)))
+    assert check.ok and "'output_0' is their output 1 and not 0" in notes(check, "not-checked")
+    check = between(lambda x: tf.transpose(one(x), (0, 3, 1, 2)), one)
+    assert check.ok and "axes in another order" in notes(check, "not-checked")
+
+
+def test_a_source_that_is_cut_short_is_found_inside_their_graph(source):
+    check = compare(source, tx.legalize(source), outputs=["block/one"])
+    assert check.ok and len(check.outputs) == 1
+    wrong = tx.legalize(concrete(lambda x: two(two(x)), X))
+    assert blamed(compare(source, wrong, outputs=["block/one"])) == ["block/one"]
+
+
+def test_a_flat_dump_may_have_its_channels_first(source, dump):
+    flat = {name: each.transpose(0, 3, 1, 2).ravel() for name, each in dump.items()}
+    assert compare(source, flat, X).ok
+    assert blamed(compare(source, flat | {"two": flat["two"] * 1.1}, X)) == ["two"]
+
+
+@pytest.mark.parametrize("fill", [0, np.nan])
+def test_a_last_layer_that_gives_nothing_is_known_by_its_name(fill, source, dump):
+    assert blamed(compare(source, dump | {"two": np.full_like(X, fill)}, X)) == ["two"]

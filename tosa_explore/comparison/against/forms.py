@@ -10,6 +10,7 @@ from ...ir import Array, Value, dtypes
 
 Order = tuple[int, ...]
 _MOST_AXES = 4  # that are not of size 1, for which every order is tried
+_USUAL_LAYOUTS = 3  # with which `orders` starts
 _CODES = ("i8", "ui8", "i16")
 _SAME_TENSOR = 0.99  # the least correlation
 _FITTED = 1 << 14  # elements
@@ -127,12 +128,18 @@ def with_grid(form: Form, array: Array | None, tensor: Array | None) -> Form | N
     return replace(form, scale=scale, offset=-zero_point * scale)
 
 
-def forms_by_shape(source: Value, theirs: Value, array: Array | None, tensor: Array | None) -> Iterator[Form]:
-    """Those that the two types allow, the likeliest first. If no order of the axes fits, it was reshaped."""
+def forms_by_shape(
+    source: Value, theirs: Value, array: Array | None, tensor: Array | None, is_dumped: bool = False
+) -> Iterator[Form]:
+    """Those that the two types allow, the likeliest first.
+
+    If no order of the axes fits, it was reshaped. A flat tensor in a dump may have had any of the usual layouts.
+    """
     if not theirs.type.static or theirs.size != source.size or not dtypes.is_numeric(theirs.dtype):
         return
     every = orders(source)
-    for order in [each for each in every if Form(source, theirs, each).shape_fits] or every[:1]:
+    reshaped = every[:_USUAL_LAYOUTS] if is_dumped and theirs.size in theirs.shape else every[:1]
+    for order in [each for each in every if Form(source, theirs, each).shape_fits] or reshaped:
         if holds_codes(source, theirs.dtype):
             yield from filter(None, [with_grid(Form(source, theirs, order), array, tensor)])
         forms = (Form(source, theirs, order, *reading) for reading in readings(source, theirs.dtype))

@@ -1,7 +1,7 @@
 """Compares another tool's conversion with its source, and says what the outcome means."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ... import verifier
@@ -29,6 +29,7 @@ from .ledger import Ledger, Match, run_into
 from .matching import match_all
 from .structure import is_heavy, main_op, read_from_outside
 from .tensors import Tensors
+from .their_outputs import TheirOutputs
 from .theirs import Theirs, folded
 
 _MOST_NAMED = 4  # layers
@@ -43,28 +44,31 @@ def _short_name(ops: Sequence[Op]) -> str:
     return name_of_layers(named)
 
 
+@dataclass(frozen=True)
+class _Task:
+    source: Graph
+    is_part: bool
+    """Whether the source was cut short with `outputs=`."""
+    theirs: Theirs
+    inputs: Mapping[Value, Array]
+    device: Device
+    progress: Progress
+
+
 class _Attempt:
     """The matches when their inputs are fed in one way."""
 
-    def __init__(
-        self,
-        source: Graph,
-        theirs: Theirs,
-        arrays: Sequence[Array],
-        fed: Sequence[Form],
-        standard: Standard,
-        device: Device,
-        progress: Progress,
-    ) -> None:
-        inputs = dict(zip(source.inputs, arrays))
-        tensors = Tensors(theirs, {form.theirs: form.encoded(inputs[form.source]) for form in fed}, device)
+    def __init__(self, task: _Task, fed: Sequence[Form], standard: Standard) -> None:
+        inputs = task.inputs
+        tensors = Tensors(task.theirs, {form.theirs: form.encoded(inputs[form.source]) for form in fed}, task.device)
         if standard.quantized:
             fed = [as_they_read_it(form, inputs[form.source], tensors) for form in fed]
         self.order = [form.source.name for form in fed]
-        self.inputs = inputs | {form.source: form.decoded(tensors.arrays[form.theirs]) for form in fed}
+        self.inputs = {**inputs, **{form.source: form.decoded(tensors.arrays[form.theirs]) for form in fed}}
         """Rounded as they round them."""
-        self.ledger = Ledger(source, tensors, standard, self.inputs, fed)
-        self.stops = match_all(self.ledger, progress)
+        self.ledger = Ledger(task.source, tensors, standard, self.inputs, fed)
+        self.outputs = TheirOutputs(self.ledger, task.is_part)
+        self.stops = match_all(self.ledger, self.outputs, task.progress)
 
     @property
     def faults(self) -> int:
@@ -111,10 +115,12 @@ class _Judge:
     def __init__(self, result: Result, attempt: _Attempt, device: Device) -> None:
         self.result, self.ledger, self.inputs, self.device = result, attempt.ledger, attempt.inputs, device
         self.theirs, self.source, self.stops = self.ledger.theirs, self.ledger.source, attempt.stops
+        self.their_outputs = attempt.outputs
         self.reference = Reference.of(self.source.ops)
         self.findings: list[Diagnostic] = []
         self.layers: list[TheirLayer] = []
-        self.outputs: dict[Value, OutputCheck] = {}
+        self.outputs: dict[int, OutputCheck] = {}
+        """By their places among the source's."""
         self.far: dict[Value, FarElements] = {}
 
     def note(self, code: str, text: str) -> None:
@@ -138,21 +144,31 @@ class _Judge:
             row, detail=detail(match.arrays[form.source], got, found.index, is_channels_first(ops)), fault=fault
         )
 
+    def _their_own(self, form: Form) -> Array:
+        """What they give when they run on their own from the inputs."""
+        return form.decoded(self.ledger.tensors.end_to_end[form.theirs])
+
+    def _measure_output(self, place: int, form: Form, expected: Array) -> None:
+        value, name, got = form.source, self.source.output_names[place], self._their_own(form)
+        found = measure(expected, got)
+        far = far_elements(value, expected, got, self.ledger.standard.deep_share) if found.error else None
+        self.outputs[place] = OutputCheck(name, value.type, found.error, scale(expected), far.places.size if far else 0)
+        if far and self.their_outputs.is_computed(place):
+            self.far[value] = far
+        if not self.their_outputs.is_computed(place) and self.their_outputs.differs_alone(place):
+            numbers = found.in_words(value.size, self.reference, "theirs")
+            self.findings.append(Diagnostic("output-differs", f"The output {name!r} is not the source's. {numbers}"))
+
     def measure_layers(self) -> None:
-        ledger, names = self.ledger, dict(zip(self.source.outputs, self.source.output_names))
         for value, expected in _end_to_end(self.source, self.inputs):
-            if not (match := ledger.matches.get(value)) or not match.ops:
-                continue
-            got = match.form.decoded(ledger.tensors.end_to_end[match.form.theirs])
-            drift, size = measure(expected, got).error, scale(expected)
-            if match.difference.mismatches:
-                _excused_if_it_drifts(match, ledger.standard)
-            self.layers.append(self._layer(match, drift, size))
-            if value in names:
-                if drift and (far := far_elements(value, expected, got, ledger.standard.deep_share)):
-                    self.far[value] = far
-                differing = self.far[value].places.size if value in self.far else 0
-                self.outputs[value] = OutputCheck(names[value], value.type, drift, size, differing)
+            if (match := self.ledger.matches.get(value)) and match.ops:
+                if match.difference.mismatches:
+                    _excused_if_it_drifts(match, self.ledger.standard)
+                drift = measure(expected, self._their_own(match.form)).error
+                self.layers.append(self._layer(match, drift, scale(expected)))
+            for place, output in enumerate(self.source.outputs):
+                if output is value and (form := self.their_outputs.form_at(place)):
+                    self._measure_output(place, form, expected)
 
     def judge_outputs(self) -> None:
         """When every layer is right alone, outputs that are far apart have only their roundings to blame."""
@@ -162,7 +178,7 @@ class _Judge:
             if self.ledger.standard.quantized and any(layer.error for layer in self.layers):
                 self.note("quantized", "They quantized the source, so each layer was held only to a bound for that.")
             return
-        errors = (f"{self.outputs[value].name!r} by up to {number(self.outputs[value].error)}" for value in self.far)
+        errors = (f"{each.name!r} by up to {number(each.error)}" for each in self.outputs.values() if each.differing)
         text = f"End to end, the outputs differ: {', '.join(errors)}."
         if self.ledger.standard.quantized:
             self.note("quantized", f"{text} The errors of quantizing add up, and no one layer is past its bound.")
@@ -197,8 +213,10 @@ class _Judge:
             self.findings.append(Diagnostic("not-compared", f"Their TOSA stops on line {op.line}. {error}"))
         self.findings += self.stops
         if not self.stops and not ledger.tensors.stopped:
-            for value, name in dict(zip(self.source.outputs, self.source.output_names)).items():
-                if value not in self.outputs:
+            for place, (value, name) in enumerate(zip(self.source.outputs, self.source.output_names)):
+                if liberties := " and ".join(self.their_outputs.liberties(place)):
+                    self.note("not-checked", f"The output {name!r} {liberties}. That was taken to be meant.")
+                if place not in self.outputs and value.size:
                     self._unmatched_output(value, name)
         if broken := [each for each in verifier.check_graph(self.theirs.graph) if each.blocks]:
             text = f"Their TOSA breaks {count(len(broken), 'rule')} of TOSA 1.0, which tx.verify lists."
@@ -216,15 +234,15 @@ def compare_against(
         given = dumped_inputs(source, theirs, given)
     arrays = sample_inputs(result.source, given, seed)
     standard = Standard.of(source, theirs, theirs.values)
-    ways = ways_to_feed(source, theirs)
-    attempts = (_Attempt(source, theirs, arrays, way, standard, device, progress) for way in ways)
+    task = _Task(source, "outputs" in result.model.chosen, theirs, dict(zip(source.inputs, arrays)), device, progress)
+    attempts = (_Attempt(task, way, standard) for way in ways_to_feed(source, theirs))
     best = first = next(attempts)
     while best.faults and (other := next(attempts, None)):
         best = min(best, other, key=lambda attempt: attempt.faults)
     if theirs.dumped:  # it may hold weights and the like, whose types say nothing of the arithmetic
         matched = [match.form.theirs for match in best.ledger.matches.values()]
         if (stricter := Standard.of(source, theirs, matched)) != standard:
-            best = _Attempt(source, theirs, arrays, (), stricter, device, progress)
+            best = _Attempt(task, (), stricter)
     judge = _Judge(result, best, device)
     judge.measure_layers()
     judge.tell_what_was_left()
@@ -239,7 +257,7 @@ def compare_against(
         device.name,
         result.model.claiming(judge.findings),
         layers=by_layer(judge.layers),
-        outputs=tuple(judge.outputs.values()),
+        outputs=tuple(judge.outputs[place] for place in sorted(judge.outputs)),
         device_model=device.model,
         reference=judge.reference,
         result=result,

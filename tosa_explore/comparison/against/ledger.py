@@ -54,7 +54,8 @@ class Ledger:
         self.outdated: list[Value] = []
         """The values that were computed from an array which has been replaced since."""
         self.readers, self._producers = readers_of(source.ops), source.producers()
-        self._live, self._restarts = dict(inputs), 0
+        self._live = {**inputs, **{value: value.data for value in source.outputs if value.data is not None}}
+        self._restarts = 0
 
     def array(self, value: Value) -> Array:
         def missing(each: Value) -> Op | None:
@@ -90,19 +91,23 @@ class Ledger:
 
     def forms(self, value: Value, tensors: Sequence[Value]) -> list[Form]:
         """The ways in which these tensors could hold a value, whatever numbers they have."""
-        array, arrays = self.array(value), self.tensors.arrays
-        found = (
-            form for each in tensors if each in arrays for form in forms_by_shape(value, each, array, arrays[each])
-        )
+        array, arrays, is_dump = self.array(value), self.tensors.arrays, bool(self.theirs.dumped)
+        known = (each for each in tensors if each in arrays)
+        found = (form for each in known for form in forms_by_shape(value, each, array, arrays[each], is_dump))
         return [form for form in found if self.standard.quantized or not (form.scale and dtypes.is_float(value.dtype))]
 
     def unlikeness(self, form: Form) -> float:
         """From 0 if their tensor rises and falls with the source's, to 1 if the two are unrelated."""
         return self.tensors.distance(self.array(form.source), form, any_scale=True)
 
+    def names_of(self, value: Value) -> set[str]:
+        """Its own and its layer's. An output that TensorFlow copies has those of the original too."""
+        op = self._producers.get(value)
+        names = {plain_name(value.name), plain_name(op.layer if op else "")} - {""}
+        return names | self.names_of(op.inputs[0]) if op and op.name == "tf.Identity" else names
+
     def has_its_name(self, form: Form) -> bool:
-        names = {plain_name(form.source.name), plain_name(self._producers[form.source].layer)} - {""}
-        return plain_name(self.theirs.name_of(form.theirs)) in names
+        return plain_name(self.theirs.name_of(form.theirs)) in self.names_of(form.source)
 
     def judged(self, form: Form, ops: Sequence[Op], live: Mapping[Value, Array] | None = None) -> Difference:
         got = form.decoded(self.tensors.arrays[form.theirs])

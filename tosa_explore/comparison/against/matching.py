@@ -15,8 +15,8 @@ from ..progress import Progress
 from .forms import Form
 from .ledger import NEAR_CODES, Ledger, only_rounds_otherwise
 from .structure import LONGEST_TAIL, is_heavy, is_main, variables
-from .tensors import RELATED, Likeness, is_telling
-from .theirs import plain_name
+from .tensors import Likeness, is_telling
+from .their_outputs import TheirOutputs
 from .wrong_tensors import WrongTensors
 
 _STUCK_AFTER, _GUESSING_AFTER = 3, 5  # heavy ops in a row with no match
@@ -32,8 +32,8 @@ class _Gap(NamedTuple):
 
 
 class _Walk:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger, self.wrong = ledger, WrongTensors(ledger)
+    def __init__(self, ledger: Ledger, outputs: TheirOutputs) -> None:
+        self.ledger, self.outputs, self.wrong = ledger, outputs, WrongTensors(ledger)
         self.gaps: dict[Value, _Gap] = {}
         """For each value that has been sought."""
 
@@ -78,28 +78,10 @@ class _Walk:
             return True
         return False
 
-    def _output_forms(self, value: Value) -> list[Form]:
-        """Their outputs that could be this one, the likeliest first. An output's layout is that of its shape."""
-        ledger, graph = self.ledger, self.ledger.theirs.graph
-        place, tensors = ledger.source.outputs.index(value), graph.outputs or ledger.tensors.of_size(value.size)
-        names = dict(zip(tensors, graph.output_names or [each.name for each in tensors]))
-        forms = ledger.forms(value, tensors)
-        orders = {form.theirs: form.order for form in reversed(forms)}
-
-        def is_named(form: Form) -> bool:
-            wanted = plain_name(ledger.source.output_names[place])
-            return plain_name(names[form.theirs]) == wanted or ledger.has_its_name(form)
-
-        def rank(form: Form) -> tuple[bool, float, bool, bool, int]:
-            unlikeness, moved = min(ledger.unlikeness(form), RELATED), abs(tensors.index(form.theirs) - place)
-            return form.theirs in ledger.claimed, unlikeness, not is_named(form), not form.shape_fits, moved
-
-        forms = [form for form in forms if form.order == orders[form.theirs]]
-        return sorted((form for form in forms if graph.outputs or is_named(form) or rank(form)[1] < RELATED), key=rank)
-
     def _settle_output(self, value: Value) -> None:
         """An output is held against one of theirs, whatever agrees with it on the way there."""
-        ops, forms = self.ledger.since_matches(value), self._output_forms(value)
+        ops = self.ledger.since_matches(value)
+        forms = self.outputs.forms(self.ledger.source.outputs.index(value), ops)
         for form in forms:
             if not (found := self.ledger.judged(form, ops)).mismatches:
                 self._agrees(form, ops, found)
@@ -126,11 +108,11 @@ class _Walk:
                 self.wrong.blame(form)
 
 
-def match_all(ledger: Ledger, progress: Progress) -> list[Diagnostic]:
+def match_all(ledger: Ledger, outputs: TheirOutputs, progress: Progress) -> list[Diagnostic]:
     """Fills the ledger. There is a finding if the source cannot be run to its end."""
     values = [(op, value) for op in ledger.source.ops for value in op.outputs]
     places = {value: place for place, (_, value) in enumerate(values)}
-    walk, place, furthest = _Walk(ledger), 0, 0
+    walk, place, furthest = _Walk(ledger, outputs), 0, 0
     while place < len(values):
         op, value = values[place]
         try:
@@ -144,4 +126,5 @@ def match_all(ledger: Ledger, progress: Progress) -> list[Diagnostic]:
         ledger.outdated.clear()
         furthest = max(furthest, place)
         progress(furthest / len(values))
+    outputs.pair_uncomputed()
     return []

@@ -146,7 +146,7 @@ class WrongTensors:
         ledger = self.ledger
         readers = readers_of(self.theirs.ops_between(ledger.claimed, form.theirs))
         for match in filter(None, map(ledger.matches.get, read_from_outside(ops))):
-            if not match.ops or match.difference.mismatches:
+            if not match.ops or match.difference.mismatches or match.form.source in ledger.source.outputs:
                 continue
             own = match.form.theirs
             followers = [*structure.tail(own, readers, [form.theirs], reshaping=True)]
