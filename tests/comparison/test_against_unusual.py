@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from helpers import codes, concrete, normal
-from planted_faults import as_tflite
+from planted_faults import as_tflite, without_names
 
 import tosa_explore as tx
 
@@ -166,3 +166,42 @@ def test_a_flat_dump_may_have_its_channels_first(source, dump):
 @pytest.mark.parametrize("fill", [0, np.nan])
 def test_a_last_layer_that_gives_nothing_is_known_by_its_name(fill, source, dump):
     assert blamed(compare(source, dump | {"two": np.full_like(X, fill)}, X)) == ["two"]
+
+
+def nameless(function, *arrays):
+    return without_names(tx.legalize(concrete(function, *arrays)).graph)
+
+
+def test_two_faults_do_not_make_a_wrong_order_of_the_inputs_look_better():
+    def with_factor(factor):
+        return lambda a, b: one(two(one(a - 2 * b) * factor)) * factor
+
+    check = compare(concrete(with_factor(2), X, X), nameless(with_factor(3), X, X))
+    assert len(check.faults) == 2 and not check.has("input-order")
+
+
+def test_many_nameless_inputs_are_soon_given_up_on():
+    def weighted(*inputs):
+        return sum(each * (place + 1) for place, each in enumerate(inputs))
+
+    source, alike = concrete(lambda first, *rest: weighted(*rest) + first, normal(1), *[X] * 12), [X] * 12
+    check = compare(source, nameless(lambda *inputs: weighted(*inputs[:-1]) + inputs[-1], *alike, normal(1)))
+    assert check.ok or "orders were tried" in notes(check, "input-order")
+    with pytest.raises(tx.InputError, match="does not have one for each"):
+        compare(source, nameless(weighted, *alike, X))
+
+
+def test_their_open_batch_is_the_sources_in_another_layout_too():
+    text = """func.func @main(%x: tensor<?x4x6x8xf32>) -> tensor<?x4x6x8xf32> {
+      %y = tosa.tanh %x : (tensor<?x4x6x8xf32>) -> tensor<?x4x6x8xf32>
+      return %y : tensor<?x4x6x8xf32>
+    }"""
+    assert compare(concrete(tf.tanh, normal(3, 6, 8, 4)), text).ok
+
+
+def test_a_dumped_input_that_cannot_be_the_one_used_is_said(source, dump):
+    assert compare(source, dump | {"x": np.float16(X).transpose(0, 3, 1, 2)}, X).ok
+    with pytest.raises(tx.InputError, match="other numbers for the input 'x'"):
+        compare(source, dump | {"x": X}, X + 1)
+    with pytest.raises(tx.InputError, match="'x' is 3x6x8x4xf32"):
+        compare(source, dump | {"x": normal(3, 6, 8, 4)})

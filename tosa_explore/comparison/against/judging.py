@@ -23,7 +23,7 @@ from ..reruns import reruns
 from .agreement import Standard
 from .blame import fault_of
 from .check import TheirCheck, TheirLayer
-from .feeding import as_they_read_it, dumped_inputs, ways_to_feed
+from .feeding import MOST_WAYS, as_they_read_it, dumped_inputs, ways_to_feed
 from .forms import Form
 from .ledger import Ledger, Match, run_into
 from .matching import match_all
@@ -71,10 +71,30 @@ class _Attempt:
         self.stops = match_all(self.ledger, self.outputs, task.progress)
 
     @property
-    def faults(self) -> int:
+    def has_faults(self) -> bool:
         matches = self.ledger.matches
-        unmatched = [value for value in self.ledger.source.outputs if value not in matches and value.data is None]
-        return len(unmatched) + sum(1 for match in matches.values() if match.difference.mismatches)
+        is_cut_off = any(value not in matches and value.data is None for value in self.ledger.source.outputs)
+        return is_cut_off or any(match.difference.mismatches for match in matches.values())
+
+    @property
+    def merit(self) -> tuple[bool, int]:
+        """A count of faults would not do, because with the wrong inputs the whole model can be one fault."""
+        agreeing = [match for match in self.ledger.matches.values() if match.ops and not match.difference.mismatches]
+        return not self.has_faults, len(agreeing)
+
+
+def _best_attempt(task: _Task, ways: Sequence[Sequence[Form]]) -> _Attempt:
+    source, theirs = task.source, task.theirs
+    standard = Standard.of(source, theirs, theirs.values)
+    best = _Attempt(task, ways[0], standard)
+    for way in ways[1:]:
+        if best.has_faults:
+            best = max(best, _Attempt(task, way, standard), key=lambda attempt: attempt.merit)
+    if theirs.dumped:  # it may hold weights and the like, whose types say nothing of the arithmetic
+        matched = [match.form.theirs for match in best.ledger.matches.values()]
+        if (stricter := Standard.of(source, theirs, matched)) != standard:
+            return _Attempt(task, (), stricter)
+    return best
 
 
 def _end_to_end(source: Graph, inputs: Mapping[Value, Array]) -> Iterator[tuple[Value, Array]]:
@@ -233,22 +253,18 @@ def compare_against(
     if theirs.dumped:
         given = dumped_inputs(source, theirs, given)
     arrays = sample_inputs(result.source, given, seed)
-    standard = Standard.of(source, theirs, theirs.values)
     task = _Task(source, "outputs" in result.model.chosen, theirs, dict(zip(source.inputs, arrays)), device, progress)
-    attempts = (_Attempt(task, way, standard) for way in ways_to_feed(source, theirs))
-    best = first = next(attempts)
-    while best.faults and (other := next(attempts, None)):
-        best = min(best, other, key=lambda attempt: attempt.faults)
-    if theirs.dumped:  # it may hold weights and the like, whose types say nothing of the arithmetic
-        matched = [match.form.theirs for match in best.ledger.matches.values()]
-        if (stricter := Standard.of(source, theirs, matched)) != standard:
-            best = _Attempt(task, (), stricter)
+    ways = ways_to_feed(source, theirs)
+    best = _best_attempt(task, ways)
     judge = _Judge(result, best, device)
     judge.measure_layers()
     judge.tell_what_was_left()
     judge.judge_outputs()
-    if best.order != first.order:
-        names = ", ".join(map(repr, best.order))
+    names = ", ".join(map(repr, best.order))
+    if best.has_faults and len(ways) == MOST_WAYS:
+        text = f"Their inputs were given {names}, in that order. Only {MOST_WAYS} orders were tried."
+        judge.note("input-order", f"{text} Give their inputs the source's names if it is another.")
+    elif best.order != [form.source.name for form in ways[0]]:
         judge.note(
             "input-order", f"Their inputs were given {names}, in that order, because more layers agree that way."
         )

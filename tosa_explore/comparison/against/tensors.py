@@ -44,6 +44,14 @@ def is_telling(array: Array) -> bool:
     return len(np.unique(sample(array))) >= _TELLING
 
 
+def have_the_same_numbers(left: Array, right: Array) -> bool:
+    """In any order, and as nearly as bf16 would keep them."""
+    if left.size != right.size:
+        return False
+    first, second = (np.sort(each.astype(np.float64), axis=None) for each in (left, right))
+    return np.allclose(first, second, rtol=2.0**-7, atol=2.0**-24, equal_nan=True)
+
+
 def _distances(wanted: Array, samples: Array, any_scale: bool) -> Array:
     """For each sample, how far it is from the one wanted, as a share of how much that one varies."""
     centred = wanted - wanted.mean()

@@ -12,7 +12,7 @@ from ...dialects import Trait, as_current, has
 from ...errors import ConversionError, InputError
 from ...frontends import Model, load, read, with_shapes
 from ...frontends.dumps import Dump, read_dump
-from ...ir import Array, Graph, Op, Type, Value, constant, dtypes, in_order, stand_in
+from ...ir import Array, Dims, Graph, Op, Type, Value, constant, dtypes, in_order, stand_in
 from ...legalizer import Result
 from ...runtime import can_run, execute_op
 from .structure import Readers, is_main, read_from_outside, readers_of, tail, variables
@@ -109,8 +109,17 @@ class Theirs:
         return ends
 
 
+def _filled_in(theirs: Type, own: Type) -> Dims | None:
+    """The source's shape if their input can have it, and else theirs with the source's batch."""
+    if theirs.admits(own.dims):
+        return own.dims
+    if theirs.dims and own.dims and theirs.dims[0] is None:
+        return own.dims[0], *theirs.dims[1:]
+    return None
+
+
 def read_theirs(other: Any, source: Graph) -> Theirs:
-    """A size that their TOSA leaves open is the source's, where their inputs have the source's places and layouts."""
+    """A size that their TOSA leaves open is that of the source's input in the same place."""
     if isinstance(other, Theirs):
         return other
     if isinstance(other, Result):
@@ -119,5 +128,5 @@ def read_theirs(other: Any, source: Graph) -> Theirs:
         return Theirs.of_dump(dump)
     model = read(other)
     own = zip_longest(model.graph.inputs, source.inputs[: len(model.graph.inputs)])
-    shapes = [each.type.dims if each and value.type.admits(each.type.dims) else None for value, each in own]
+    shapes = [_filled_in(value.type, each.type) if each else None for value, each in own]
     return Theirs.of_model(load(with_shapes(model, shapes)))
