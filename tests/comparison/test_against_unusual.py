@@ -205,3 +205,34 @@ def test_a_dumped_input_that_cannot_be_the_one_used_is_said(source, dump):
         compare(source, dump | {"x": X}, X + 1)
     with pytest.raises(tx.InputError, match="'x' is 3x6x8x4xf32"):
         compare(source, dump | {"x": normal(3, 6, 8, 4)})
+
+
+def test_a_name_with_a_slash_is_read_from_its_folder(source, dump, tmp_path):
+    (tmp_path / "block").mkdir()
+    with pytest.raises(tx.InputError, match="has none"):
+        compare(source, tmp_path, X)
+    for name, array in dump.items():
+        np.save(tmp_path / f"{name}.npy", array)
+    assert [layer.layer for layer in compare(source, tmp_path, X).layers] == ["block/one", "two"]
+
+
+def test_inputs_and_copies_are_not_taken_for_the_layers_that_a_dump_lacks(source, dump):
+    check = compare(source, {"x": X, "first": dump["block/one"], "again": dump["block/one"].ravel()})
+    assert check.ok and check.has("not-dumped")
+
+
+def test_a_tensor_with_a_layers_name_is_not_passed_over(source, dump):
+    check = compare(source, dump | {"two": dump["two"][:, 1:]}, X)
+    assert codes(check) == ["not-compared"] and "The dump could not be compared whole" in check.headline
+    check = compare(source, dump | {"block/one": X * 2}, X)
+    assert "'block/one'" in notes(check, "not-checked") and "not checked" in check.headline
+
+
+def test_a_dump_is_not_held_to_tosas_types(source, dump):
+    assert not compare(source, np.float64(dump["two"]), X).diagnostics
+
+
+@pytest.mark.parametrize("fill", [0, np.nan])
+def test_inputs_that_can_show_no_fault_are_noted(fill):
+    check = between(one, two, np.full_like(X, fill))
+    assert "A fault there may not show" in notes(check, "not-checked") and "not checked" in check.headline

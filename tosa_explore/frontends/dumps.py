@@ -39,13 +39,21 @@ def _read_archive(path: Path) -> dict[str, Array]:
         raise InputError(f"Cannot read {path} as a .npz file: {getattr(error, 'strerror', None) or error}") from error
 
 
+def _read_folder(folder: Path) -> dict[str, Array]:
+    """A tensor whose name has slashes is in a folder of its own."""
+    files = {file.relative_to(folder).as_posix().removesuffix(".npy"): file for file in folder.rglob("*.npy")}
+    names = [name for name in files if not any(part.startswith(".") for part in name.split("/"))]
+    if not names:
+        raise InputError(f"`against` takes a folder only if it holds .npy files, and {folder} has none.")
+    return {name: read_array(files[name]) for name in sorted(names, key=naturally)}
+
+
 def _from_path(path: Path) -> Dump | None:
     if path.suffix.lower() == ".npz":
         return Dump(_read_archive(path), path=path.resolve())
     if path.suffix.lower() == ".npy":
         return Dump({path.stem: read_array(path)}, True, path.resolve())
-    files = sorted(path.glob("[!.]*.npy"), key=lambda file: naturally(file.name)) if path.is_dir() else []
-    return Dump({file.stem: read_array(file) for file in files}, path=path.resolve()) if files else None
+    return Dump(_read_folder(path), path=path.resolve()) if path.is_dir() else None
 
 
 def _numbers(name: str, tensor: Any) -> Array:

@@ -60,13 +60,20 @@ class TheirCheck(Check):
             if fault.cause:
                 text += f" Cause: {fault.cause}."
             return f"{text} It also differs in {count(len(later), 'later layer')}." if later else text
-        if self.ok and self.has("quantized"):
-            return (
+        if self.has("not-compared") and self.theirs.dumped:
+            return f"{self.subject} could not be compared whole. It agrees with {self.reference} in {self.checked}."
+        if not self.ok:
+            return super().headline
+        text = super().headline
+        if self.has("quantized"):
+            text = (
                 f"{self.subject} differs from {self.reference}, but in {self.checked} only as much as quantizing does."
             )
-        if self.ok and self.has("not-dumped"):
-            return f"{super().headline} It does not reach every output."
-        return super().headline
+        if self.has("not-dumped"):
+            text += " It does not reach every output."
+        if self.has("not-checked"):
+            text += " A note says what was not checked."
+        return text
 
     def summary(self) -> Summary:
         rows = [(layer.layer, fault.place, fault.cause or "not found") for layer, fault in self.faults]

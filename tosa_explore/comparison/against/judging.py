@@ -28,11 +28,11 @@ from .forms import Form
 from .ledger import Ledger, Match, run_into
 from .matching import match_all
 from .structure import is_heavy, main_op, read_from_outside
-from .tensors import Tensors
+from .tensors import Tensors, have_the_same_numbers
 from .their_outputs import TheirOutputs
-from .theirs import Theirs, folded
+from .theirs import Theirs, folded, plain_name
 
-_MOST_NAMED = 4  # layers
+_MOST_NAMED = 4  # layers or tensors
 _SLIGHT = 0.02  # of a tensor's largest value, or of its elements. Rounding is tried as the excuse for no more
 
 
@@ -42,6 +42,11 @@ def _short_name(ops: Sequence[Op]) -> str:
     if len({op.layer or op.line for op in named}) > _MOST_NAMED:
         return f"{name_of_layers(named[:1])} to {name_of_layers(named[-1:])}"
     return name_of_layers(named)
+
+
+def _listed(tensors: Sequence[Value]) -> str:
+    names = ", ".join(repr(each.name) for each in tensors[:_MOST_NAMED])
+    return f"{names} and {len(tensors) - _MOST_NAMED:,} more" if len(tensors) > _MOST_NAMED else names
 
 
 @dataclass(frozen=True)
@@ -208,19 +213,33 @@ class _Judge:
             text += " No layer is past its bound, but other rounding does not move the source that far."
             self.findings.append(Diagnostic("output-differs", text))
 
+    def _unclaimed_namesakes(self, ops: Sequence[Op]) -> list[Value]:
+        """The dumped tensors that are named after one of these ops, and were matched with nothing."""
+        ledger = self.ledger
+        names = {name for op in ops for value in op.outputs for name in ledger.names_of(value)}
+        return [each for each in self.theirs.dumped if each not in ledger.claimed and plain_name(each.name) in names]
+
+    def _strays(self, left: Sequence[Op]) -> list[Value]:
+        """The dumped tensors that could be the results of these ops, and are no input, weight or copy of another."""
+        dumped, sizes = self.theirs.dumped, {each.size for op in left for each in op.outputs}
+        weights = [value.data for op in self.source.ops for value in op.inputs if value.data is not None]
+        known = [*self.inputs.values(), *weights, *(dumped[each] for each in self.ledger.claimed)]
+        free = (each for each in dumped if each not in self.ledger.claimed and each.size in sizes)
+        unknown = [each for each in free if not any(have_the_same_numbers(dumped[each], other) for other in known)]
+        return list(dict.fromkeys([*self._unclaimed_namesakes(left), *unknown]))
+
     def _unmatched_output(self, value: Value, name: str) -> None:
-        ledger, theirs = self.ledger, self.theirs
-        if not theirs.dumped or theirs.graph.outputs:
-            types = ", ".join(str(each.type) for each in theirs.graph.outputs)
+        if outputs := self.theirs.graph.outputs:
+            types = ", ".join(str(each.type) for each in outputs)
             text = f"The source's output {name!r} is {value.type}, and none of theirs can be that: {types}."
             self.findings.append(Diagnostic("not-compared", text))
             return
-        left = [op for op in self.source.needed_for([value]) if op not in ledger.settled]
-        sizes = {each.size for op in left for each in op.outputs}
-        strays = [each.name for each in theirs.dumped if each not in ledger.claimed and each.size in sizes]
-        text = f"Nothing in the dump matches the output {name!r}, nor any layer from {name_of_layers(left[:1])} on."
+        left = [op for op in self.source.needed_for([value]) if op not in self.ledger.settled]
+        text = f"Nothing in the dump matches the output {name!r}"
+        text += f", nor any layer from {name_of_layers(left[:1])} on." if left else "."
+        if strays := self._strays(left):
+            text += f" These tensors could be theirs, and do not agree: {_listed(strays)}."
         if strays or not self.layers:
-            text += f" These tensors could be theirs, and are far off: {', '.join(strays[:5])}." if strays else ""
             repair = "Check that the inputs are those of the dump, and name each tensor after its layer."
             self.findings.append(Diagnostic("not-compared", text, repair=repair))
         else:
@@ -238,7 +257,14 @@ class _Judge:
                     self.note("not-checked", f"The output {name!r} {liberties}. That was taken to be meant.")
                 if place not in self.outputs and value.size:
                     self._unmatched_output(value, name)
-        if broken := [each for each in verifier.check_graph(self.theirs.graph) if each.blocks]:
+        if namesakes := self._unclaimed_namesakes([*ledger.settled]):
+            text = f"These tensors have the names of layers, and were matched with none: {_listed(namesakes)}."
+            self.note("not-checked", text)
+        if blank := [row.layer for row in self.layers if row.ok and not row.scale and any(map(is_heavy, row.ops))]:
+            text = f"On these inputs the source gives only zeros or no finite number in {count(len(blank), 'layer')}"
+            self.note("not-checked", f"{text}, first in {blank[0]}. A fault there may not show.")
+        checked = verifier.check_graph(self.theirs.graph) if self.theirs.model else ()
+        if broken := [each for each in checked if each.blocks]:
             text = f"Their TOSA breaks {count(len(broken), 'rule')} of TOSA 1.0, which tx.verify lists."
             self.note("not-legal", f"{text} The first is on line {broken[0].line}: {broken[0].message}")
 
