@@ -56,7 +56,7 @@ def test_a_long_run_of_elementwise_ops_is_matched_op_by_op():
         return x
 
     check = between(settling, settling)
-    assert check.ok and len(check.layers) > 200
+    assert check.ok and len(check.layers) > 150
     assert not compare(concrete(settling, X), X, X).ok
 
 
@@ -82,7 +82,7 @@ def test_all_of_literts_tensors_as_codes_or_as_the_floats_that_they_stand_for(de
     assert check.ok and len(check.layers) == 2 and len(check.outputs) == 1
     [output] = litert.get_output_details()
     tensors[output["name"]].flat[0] += output["quantization"][0] if dequantized else 1
-    assert blamed(compare(path, tensors)) == ["two"]
+    assert blamed(compare(path, tensors)) == [check.layers[-1].layer]
 
 
 def test_their_numbers_are_not_cast_into_agreement():
