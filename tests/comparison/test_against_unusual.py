@@ -236,3 +236,10 @@ def test_a_dump_is_not_held_to_tosas_types(source, dump):
 def test_inputs_that_can_show_no_fault_are_noted(fill):
     check = between(one, two, np.full_like(X, fill))
     assert "A fault there may not show" in notes(check, "not-checked") and "not checked" in check.headline
+
+
+def test_an_earlier_tensor_of_theirs_is_no_evidence_for_a_later_one():
+    def with_factor(factor):
+        return lambda x: tf.tanh(tf.negative(tf.multiply(tf.abs(x), factor, name="scaled")) + X[..., ::-1]) * 2
+
+    assert blamed(between(with_factor(-1.1), with_factor(1.3))) == ["scaled"]

@@ -14,6 +14,7 @@ from ...ir import Array, Graph, Op, Type, Value, constant
 from .structure import is_heavy, variables
 
 _WORK = 3e10  # multiply-adds, over all the trials for one layer
+_OVERHEAD = 3e5  # the multiply-adds that take as long as running any op at all
 _LEAST_TRIALS, _MOST_TRIALS = 40, 400
 _ROUNDINGS = {"DOUBLE_ROUND": "rounds twice", "SINGLE_ROUND": "rounds once"}
 _RESCALE_OPERANDS = {1: "multiplier", 2: "shift", 3: "input zero point", 4: "output zero point"}
@@ -194,7 +195,7 @@ def culprits(graph: Graph, suspects: Sequence[Suspect], explains: Callable[[Grap
     for suspect in suspects:
         everywhere[suspect.cause, suspect.op.name].setdefault(suspect.op, suspect)
     trials = [[each] for each in suspects]
-    work = sum((term_count(op) or 8) * op.output.size for op in graph.ops)
+    work = sum((term_count(op) or 8) * op.output.size + _OVERHEAD for op in graph.ops)
     most = int(min(max(_WORK / (work + 1), _LEAST_TRIALS), _MOST_TRIALS))
     for trial in trials[:most] + [[*each.values()] for each in everywhere.values() if len(each) > 1]:
         with suppress(ConversionError):  # the change made an op illegal

@@ -92,6 +92,10 @@ class Theirs:
         op = self.producers.get(value)
         return op.layer if op else value.name
 
+    def may_follow(self, later: Value, earlier: Value) -> bool:
+        """A dump can be in any order."""
+        return not self.model or self.places[later] >= self.places[earlier]
+
     def ops_between(self, starts: Collection[Value], end: Value) -> tuple[Op, ...]:
         def producer(value: Value) -> Op | None:
             return None if value in starts else self.producers.get(value)

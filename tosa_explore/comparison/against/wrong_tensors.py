@@ -90,8 +90,9 @@ class WrongTensors:
                 continue
             if value.shape == form.source.shape and not ledger.tensors.distance(array, form):
                 continue  # the ops have changed nothing so far
-            others = ledger.like(value, array, ops)[:_MOST_TRIED]
-            if any(_all_but_agrees(value, ledger.judged(other, later[:count], live)) for _, other in others):
+            alike = (other for _, other in ledger.like(value, array, ops))
+            others = [other for other in alike if self.theirs.may_follow(other.theirs, form.theirs)][:_MOST_TRIED]
+            if any(_all_but_agrees(value, ledger.judged(other, later[:count], live)) for other in others):
                 if is_strong:
                     return _Evidence(False, count, layout, distance)
                 weak = _Evidence(True, count, layout, distance)
