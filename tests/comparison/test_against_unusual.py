@@ -243,3 +243,16 @@ def test_an_earlier_tensor_of_theirs_is_no_evidence_for_a_later_one():
         return lambda x: tf.tanh(tf.negative(tf.multiply(tf.abs(x), factor, name="scaled")) + X[..., ::-1]) * 2
 
     assert blamed(between(with_factor(-1.1), with_factor(1.3))) == ["scaled"]
+
+
+def test_a_weight_with_its_layers_name_is_not_a_wrong_result(source, dump):
+    check = compare(source, {"first": dump["block/one"], "block/one": FIRST, "two": SECOND.transpose(3, 0, 1, 2)}, X)
+    assert check.ok and not check.has("not-checked")
+
+
+def test_a_layer_that_differs_shows_its_error_although_its_activation_agrees():
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Conv2D(4, 3, 2, "same", activation="relu"), keras.layers.Conv2D(4, 2)]
+    model = keras.Sequential([keras.Input(X.shape[1:]), *layers])
+    [(layer, _)] = compare(model, tx.legalize(model).to_mlir().replace("0, 1, 0, 1>", "1, 0, 1, 0>")).faults
+    assert layer.error > 0.1

@@ -20,6 +20,7 @@ from ..measure import measure, scale
 from ..outputs import FarElements, far_elements, seek_evidence
 from ..progress import Progress, ignored
 from ..reruns import reruns
+from . import leftovers
 from .agreement import Standard
 from .blame import fault_of
 from .check import TheirCheck, TheirLayer
@@ -28,9 +29,9 @@ from .forms import Form
 from .ledger import Ledger, Match, run_into
 from .matching import match_all
 from .structure import is_heavy, main_op, read_from_outside
-from .tensors import Tensors, have_the_same_numbers
+from .tensors import Tensors
 from .their_outputs import TheirOutputs
-from .theirs import Theirs, folded, plain_name
+from .theirs import Theirs, folded
 
 _MOST_NAMED = 4  # layers or tensors
 _SLIGHT = 0.02  # of a tensor's largest value, or of its elements. Rounding is tried as the excuse for no more
@@ -42,6 +43,11 @@ def _short_name(ops: Sequence[Op]) -> str:
     if len({op.layer or op.line for op in named}) > _MOST_NAMED:
         return f"{name_of_layers(named[:1])} to {name_of_layers(named[-1:])}"
     return name_of_layers(named)
+
+
+def _with_its_faults_error(layer: TheirLayer) -> TheirLayer:
+    """The ops after a fault start from their numbers again, so the layer's last result shows no error."""
+    return layer if layer.ok else replace(layer, error=layer.isolated.error)
 
 
 def _listed(tensors: Sequence[Value]) -> str:
@@ -213,21 +219,6 @@ class _Judge:
             text += " No layer is past its bound, but other rounding does not move the source that far."
             self.findings.append(Diagnostic("output-differs", text))
 
-    def _unclaimed_namesakes(self, ops: Sequence[Op]) -> list[Value]:
-        """The dumped tensors that are named after one of these ops, and were matched with nothing."""
-        ledger = self.ledger
-        names = {name for op in ops for value in op.outputs for name in ledger.names_of(value)}
-        return [each for each in self.theirs.dumped if each not in ledger.claimed and plain_name(each.name) in names]
-
-    def _strays(self, left: Sequence[Op]) -> list[Value]:
-        """The dumped tensors that could be the results of these ops, and are no input, weight or copy of another."""
-        dumped, sizes = self.theirs.dumped, {each.size for op in left for each in op.outputs}
-        weights = [value.data for op in self.source.ops for value in op.inputs if value.data is not None]
-        known = [*self.inputs.values(), *weights, *(dumped[each] for each in self.ledger.claimed)]
-        free = (each for each in dumped if each not in self.ledger.claimed and each.size in sizes)
-        unknown = [each for each in free if not any(have_the_same_numbers(dumped[each], other) for other in known)]
-        return list(dict.fromkeys([*self._unclaimed_namesakes(left), *unknown]))
-
     def _unmatched_output(self, value: Value, name: str) -> None:
         if outputs := self.theirs.graph.outputs:
             types = ", ".join(str(each.type) for each in outputs)
@@ -237,7 +228,7 @@ class _Judge:
         left = [op for op in self.source.needed_for([value]) if op not in self.ledger.settled]
         text = f"Nothing in the dump matches the output {name!r}"
         text += f", nor any layer from {name_of_layers(left[:1])} on." if left else "."
-        if strays := self._strays(left):
+        if strays := leftovers.strays(self.ledger, left):
             text += f" These tensors could be theirs, and do not agree: {_listed(strays)}."
         if strays or not self.layers:
             repair = "Check that the inputs are those of the dump, and name each tensor after its layer."
@@ -257,7 +248,7 @@ class _Judge:
                     self.note("not-checked", f"The output {name!r} {liberties}. That was taken to be meant.")
                 if place not in self.outputs and value.size:
                     self._unmatched_output(value, name)
-        if namesakes := self._unclaimed_namesakes([*ledger.settled]):
+        if namesakes := leftovers.namesakes(ledger, ledger.settled):
             text = f"These tensors have the names of layers, and were matched with none: {_listed(namesakes)}."
             self.note("not-checked", text)
         if blank := [row.layer for row in self.layers if row.ok and not row.scale and any(map(is_heavy, row.ops))]:
@@ -298,7 +289,7 @@ def compare_against(
     return TheirCheck(
         device.name,
         result.model.claiming(judge.findings),
-        layers=by_layer(judge.layers),
+        layers=tuple(map(_with_its_faults_error, by_layer(judge.layers))),
         outputs=tuple(judge.outputs[place] for place in sorted(judge.outputs)),
         device_model=device.model,
         reference=judge.reference,

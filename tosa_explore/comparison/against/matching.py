@@ -51,8 +51,12 @@ class _Walk:
         ledger, array = self.ledger, self.ledger.array(value)
         only_rearranges = has(ops[-1], Trait.MOVES) and value.size == variables(ops[-1])[0].size
         allowed = None if is_telling(array) else ledger.nearby(ops)
-        found = ledger.like(value, array, ops)
-        for likeness in sorted(found, key=lambda each: (each.distance, each.form.theirs in ledger.claimed)):
+
+        def rank(likeness: Likeness) -> tuple[float, bool, bool]:
+            tensor = likeness.form.theirs
+            return likeness.distance, tensor in ledger.claimed, tensor.dtype != value.dtype
+
+        for likeness in sorted(ledger.like(value, array, ops), key=rank):
             form = likeness.form
             is_in_place = allowed is None or form.theirs in allowed
             if is_in_place and (form.moves_nothing or not only_rearranges) and not self._belongs_later(likeness):
