@@ -1,7 +1,7 @@
 """Compares another tool's conversion with its source, and says what the outcome means."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from ... import verifier
@@ -22,15 +22,13 @@ from ..progress import Progress, ignored
 from ..reruns import reruns
 from . import leftovers
 from .agreement import Standard
+from .attempts import Attempt, Task, best_attempt
 from .blame import fault_of
 from .check import TheirCheck, TheirLayer
-from .feeding import MOST_WAYS, as_they_read_it, dumped_inputs, ways_to_feed
+from .feeding import MOST_WAYS, dumped_inputs, ways_to_feed
 from .forms import Form
-from .ledger import Ledger, Match, run_into
-from .matching import match_all
+from .ledger import Match, run_into
 from .structure import is_heavy, main_op, read_from_outside
-from .tensors import Tensors
-from .their_outputs import TheirOutputs
 from .theirs import Theirs, folded
 
 _MOST_NAMED = 4  # layers or tensors
@@ -53,59 +51,6 @@ def _with_its_faults_error(layer: TheirLayer) -> TheirLayer:
 def _listed(tensors: Sequence[Value]) -> str:
     names = ", ".join(repr(each.name) for each in tensors[:_MOST_NAMED])
     return f"{names} and {len(tensors) - _MOST_NAMED:,} more" if len(tensors) > _MOST_NAMED else names
-
-
-@dataclass(frozen=True)
-class _Task:
-    source: Graph
-    is_part: bool
-    """Whether the source was cut short with `outputs=`."""
-    theirs: Theirs
-    inputs: Mapping[Value, Array]
-    device: Device
-    progress: Progress
-
-
-class _Attempt:
-    """The matches when their inputs are fed in one way."""
-
-    def __init__(self, task: _Task, fed: Sequence[Form], standard: Standard) -> None:
-        inputs = task.inputs
-        tensors = Tensors(task.theirs, {form.theirs: form.encoded(inputs[form.source]) for form in fed}, task.device)
-        if standard.quantized:
-            fed = [as_they_read_it(form, inputs[form.source], tensors) for form in fed]
-        self.order = [form.source.name for form in fed]
-        self.inputs = {**inputs, **{form.source: form.decoded(tensors.arrays[form.theirs]) for form in fed}}
-        """Rounded as they round them."""
-        self.ledger = Ledger(task.source, tensors, standard, self.inputs, fed)
-        self.outputs = TheirOutputs(self.ledger, task.is_part)
-        self.stops = match_all(self.ledger, self.outputs, task.progress)
-
-    @property
-    def has_faults(self) -> bool:
-        matches = self.ledger.matches
-        is_cut_off = any(value not in matches and value.data is None for value in self.ledger.source.outputs)
-        return is_cut_off or any(match.difference.mismatches for match in matches.values())
-
-    @property
-    def merit(self) -> tuple[bool, int]:
-        """A count of faults would not do, because with the wrong inputs the whole model can be one fault."""
-        agreeing = [match for match in self.ledger.matches.values() if match.ops and not match.difference.mismatches]
-        return not self.has_faults, len(agreeing)
-
-
-def _best_attempt(task: _Task, ways: Sequence[Sequence[Form]]) -> _Attempt:
-    source, theirs = task.source, task.theirs
-    standard = Standard.of(source, theirs, theirs.values)
-    best = _Attempt(task, ways[0], standard)
-    for way in ways[1:]:
-        if best.has_faults:
-            best = max(best, _Attempt(task, way, standard), key=lambda attempt: attempt.merit)
-    if theirs.dumped:  # it may hold weights and the like, whose types say nothing of the arithmetic
-        matched = [match.form.theirs for match in best.ledger.matches.values()]
-        if (stricter := Standard.of(source, theirs, matched)) != standard:
-            return _Attempt(task, (), stricter)
-    return best
 
 
 def _end_to_end(source: Graph, inputs: Mapping[Value, Array]) -> Iterator[tuple[Value, Array]]:
@@ -143,7 +88,7 @@ def _excused_if_it_drifts(match: Match, standard: Standard) -> None:
 
 
 class _Judge:
-    def __init__(self, result: Result, attempt: _Attempt, device: Device) -> None:
+    def __init__(self, result: Result, attempt: Attempt, device: Device) -> None:
         self.result, self.ledger, self.inputs, self.device = result, attempt.ledger, attempt.inputs, device
         self.theirs, self.source, self.stops = self.ledger.theirs, self.ledger.source, attempt.stops
         self.their_outputs = attempt.outputs
@@ -270,9 +215,9 @@ def compare_against(
     if theirs.dumped:
         given = dumped_inputs(source, theirs, given)
     arrays = sample_inputs(result.source, given, seed)
-    task = _Task(source, "outputs" in result.model.chosen, theirs, dict(zip(source.inputs, arrays)), device, progress)
+    task = Task(source, "outputs" in result.model.chosen, theirs, dict(zip(source.inputs, arrays)), device, progress)
     ways = ways_to_feed(source, theirs)
-    best = _best_attempt(task, ways)
+    best = best_attempt(task, ways)
     judge = _Judge(result, best, device)
     judge.measure_layers()
     judge.tell_what_was_left()
