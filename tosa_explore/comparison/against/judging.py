@@ -20,18 +20,18 @@ from ..measure import measure, scale
 from ..outputs import FarElements, far_elements, seek_evidence
 from ..progress import Progress, ignored
 from ..reruns import reruns
+from . import leftovers
 from .agreement import Standard
+from .attempts import Attempt, Task, best_attempt
 from .blame import fault_of
 from .check import TheirCheck, TheirLayer
-from .feeding import as_they_read_it, dumped_inputs, ways_to_feed
+from .feeding import MOST_WAYS, dumped_inputs, ways_to_feed
 from .forms import Form
-from .ledger import Ledger, Match, run_into
-from .matching import match_all
+from .ledger import Match, run_into
 from .structure import is_heavy, main_op, read_from_outside
-from .tensors import Tensors
 from .theirs import Theirs, folded
 
-_MOST_NAMED = 4  # layers
+_MOST_NAMED = 4  # layers or tensors
 _SLIGHT = 0.02  # of a tensor's largest value, or of its elements. Rounding is tried as the excuse for no more
 
 
@@ -43,33 +43,14 @@ def _short_name(ops: Sequence[Op]) -> str:
     return name_of_layers(named)
 
 
-class _Attempt:
-    """The matches when their inputs are fed in one way."""
+def _with_its_faults_error(layer: TheirLayer) -> TheirLayer:
+    """The ops after a fault start from their numbers again, so the layer's last result shows no error."""
+    return layer if layer.ok else replace(layer, error=layer.isolated.error)
 
-    def __init__(
-        self,
-        source: Graph,
-        theirs: Theirs,
-        arrays: Sequence[Array],
-        fed: Sequence[Form],
-        device: Device,
-        progress: Progress,
-    ) -> None:
-        inputs, standard = dict(zip(source.inputs, arrays)), Standard.of(source, theirs)
-        tensors = Tensors(theirs, {form.theirs: form.encoded(inputs[form.source]) for form in fed}, device)
-        if standard.quantized:
-            fed = [as_they_read_it(form, inputs[form.source], tensors) for form in fed]
-        self.order = [form.source.name for form in fed]
-        self.inputs = inputs | {form.source: form.decoded(tensors.arrays[form.theirs]) for form in fed}
-        """Rounded as they round them."""
-        self.ledger = Ledger(source, tensors, standard, self.inputs, fed)
-        self.stops = match_all(self.ledger, progress)
 
-    @property
-    def faults(self) -> int:
-        matches = self.ledger.matches
-        unmatched = [value for value in self.ledger.source.outputs if value not in matches and value.data is None]
-        return len(unmatched) + sum(1 for match in matches.values() if match.difference.mismatches)
+def _listed(tensors: Sequence[Value]) -> str:
+    names = ", ".join(repr(each.name) for each in tensors[:_MOST_NAMED])
+    return f"{names} and {len(tensors) - _MOST_NAMED:,} more" if len(tensors) > _MOST_NAMED else names
 
 
 def _end_to_end(source: Graph, inputs: Mapping[Value, Array]) -> Iterator[tuple[Value, Array]]:
@@ -107,13 +88,15 @@ def _excused_if_it_drifts(match: Match, standard: Standard) -> None:
 
 
 class _Judge:
-    def __init__(self, result: Result, attempt: _Attempt, device: Device) -> None:
+    def __init__(self, result: Result, attempt: Attempt, device: Device) -> None:
         self.result, self.ledger, self.inputs, self.device = result, attempt.ledger, attempt.inputs, device
         self.theirs, self.source, self.stops = self.ledger.theirs, self.ledger.source, attempt.stops
+        self.their_outputs = attempt.outputs
         self.reference = Reference.of(self.source.ops)
         self.findings: list[Diagnostic] = []
         self.layers: list[TheirLayer] = []
-        self.outputs: dict[Value, OutputCheck] = {}
+        self.outputs: dict[int, OutputCheck] = {}
+        """By their places among the source's."""
         self.far: dict[Value, FarElements] = {}
 
     def note(self, code: str, text: str) -> None:
@@ -137,27 +120,41 @@ class _Judge:
             row, detail=detail(match.arrays[form.source], got, found.index, is_channels_first(ops)), fault=fault
         )
 
+    def _their_own(self, form: Form) -> Array:
+        """What they give when they run on their own from the inputs."""
+        return form.decoded(self.ledger.tensors.end_to_end[form.theirs])
+
+    def _measure_output(self, place: int, form: Form, expected: Array) -> None:
+        value, name, got = form.source, self.source.output_names[place], self._their_own(form)
+        found = measure(expected, got)
+        far = far_elements(value, expected, got, self.ledger.standard.deep_share) if found.error else None
+        self.outputs[place] = OutputCheck(name, value.type, found.error, scale(expected), far.places.size if far else 0)
+        if far and self.their_outputs.is_computed(place):
+            self.far[value] = far
+        if not self.their_outputs.is_computed(place) and self.their_outputs.differs_alone(place):
+            numbers = found.in_words(value.size, self.reference, "theirs")
+            self.findings.append(Diagnostic("output-differs", f"The output {name!r} is not the source's. {numbers}"))
+
     def measure_layers(self) -> None:
-        ledger, names = self.ledger, dict(zip(self.source.outputs, self.source.output_names))
         for value, expected in _end_to_end(self.source, self.inputs):
-            if not (match := ledger.matches.get(value)) or not match.ops:
-                continue
-            got = match.form.decoded(ledger.tensors.end_to_end[match.form.theirs])
-            drift, size = measure(expected, got).error, scale(expected)
-            if match.difference.mismatches:
-                _excused_if_it_drifts(match, ledger.standard)
-            self.layers.append(self._layer(match, drift, size))
-            if value in names:
-                if drift and (far := far_elements(value, expected, got, ledger.standard.deep_share)):
-                    self.far[value] = far
-                differing = self.far[value].places.size if value in self.far else 0
-                self.outputs[value] = OutputCheck(names[value], value.type, drift, size, differing)
+            if (match := self.ledger.matches.get(value)) and match.ops:
+                if match.difference.mismatches:
+                    _excused_if_it_drifts(match, self.ledger.standard)
+                drift = measure(expected, self._their_own(match.form)).error
+                self.layers.append(self._layer(match, drift, scale(expected)))
+            for place, output in enumerate(self.source.outputs):
+                if output is value and (form := self.their_outputs.form_at(place)):
+                    self._measure_output(place, form, expected)
 
     def judge_outputs(self) -> None:
         """When every layer is right alone, outputs that are far apart have only their roundings to blame."""
-        if not self.far or any(each.blocks for each in self.findings):
+        if any(each.blocks for each in self.findings):
             return
-        errors = (f"{self.outputs[value].name!r} by up to {number(self.outputs[value].error)}" for value in self.far)
+        if not self.far:
+            if self.ledger.standard.quantized and any(layer.error for layer in self.layers):
+                self.note("quantized", "They quantized the source, so each layer was held only to a bound for that.")
+            return
+        errors = (f"{each.name!r} by up to {number(each.error)}" for each in self.outputs.values() if each.differing)
         text = f"End to end, the outputs differ: {', '.join(errors)}."
         if self.ledger.standard.quantized:
             self.note("quantized", f"{text} The errors of quantizing add up, and no one layer is past its bound.")
@@ -168,18 +165,17 @@ class _Judge:
             self.findings.append(Diagnostic("output-differs", text))
 
     def _unmatched_output(self, value: Value, name: str) -> None:
-        ledger, theirs = self.ledger, self.theirs
-        if not theirs.dumped or theirs.graph.outputs:
-            types = ", ".join(str(each.type) for each in theirs.graph.outputs)
+        if outputs := self.theirs.graph.outputs:
+            types = ", ".join(str(each.type) for each in outputs)
             text = f"The source's output {name!r} is {value.type}, and none of theirs can be that: {types}."
             self.findings.append(Diagnostic("not-compared", text))
             return
-        left = [op for op in self.source.needed_for([value]) if op not in ledger.settled]
-        sizes = {each.size for op in left for each in op.outputs}
-        strays = [each.name for each in theirs.dumped if each not in ledger.claimed and each.size in sizes]
-        text = f"Nothing in the dump matches the output {name!r}, nor any layer from {name_of_layers(left[:1])} on."
+        left = [op for op in self.source.needed_for([value]) if op not in self.ledger.settled]
+        text = f"Nothing in the dump matches the output {name!r}"
+        text += f", nor any layer from {name_of_layers(left[:1])} on." if left else "."
+        if strays := leftovers.strays(self.ledger, left):
+            text += f" These tensors could be theirs, and do not agree: {_listed(strays)}."
         if strays or not self.layers:
-            text += f" These tensors could be theirs, and are far off: {', '.join(strays[:5])}." if strays else ""
             repair = "Check that the inputs are those of the dump, and name each tensor after its layer."
             self.findings.append(Diagnostic("not-compared", text, repair=repair))
         else:
@@ -192,10 +188,19 @@ class _Judge:
             self.findings.append(Diagnostic("not-compared", f"Their TOSA stops on line {op.line}. {error}"))
         self.findings += self.stops
         if not self.stops and not ledger.tensors.stopped:
-            for value, name in dict(zip(self.source.outputs, self.source.output_names)).items():
-                if value not in self.outputs:
+            for place, (value, name) in enumerate(zip(self.source.outputs, self.source.output_names)):
+                if liberties := " and ".join(self.their_outputs.liberties(place)):
+                    self.note("not-checked", f"The output {name!r} {liberties}. That was taken to be meant.")
+                if place not in self.outputs and value.size:
                     self._unmatched_output(value, name)
-        if broken := [each for each in verifier.check_graph(self.theirs.graph) if each.blocks]:
+        if namesakes := leftovers.namesakes(ledger, ledger.settled):
+            text = f"These tensors have the names of layers, and were matched with none: {_listed(namesakes)}."
+            self.note("not-checked", text)
+        if blank := [row.layer for row in self.layers if row.ok and not row.scale and any(map(is_heavy, row.ops))]:
+            text = f"On these inputs the source gives only zeros or no finite number in {count(len(blank), 'layer')}"
+            self.note("not-checked", f"{text}, first in {blank[0]}. A fault there may not show.")
+        checked = verifier.check_graph(self.theirs.graph) if self.theirs.model else ()
+        if broken := [each for each in checked if each.blocks]:
             text = f"Their TOSA breaks {count(len(broken), 'rule')} of TOSA 1.0, which tx.verify lists."
             self.note("not-legal", f"{text} The first is on line {broken[0].line}: {broken[0].message}")
 
@@ -210,16 +215,18 @@ def compare_against(
     if theirs.dumped:
         given = dumped_inputs(source, theirs, given)
     arrays = sample_inputs(result.source, given, seed)
-    attempts = (_Attempt(source, theirs, arrays, way, device, progress) for way in ways_to_feed(source, theirs))
-    best = first = next(attempts)
-    while best.faults and (other := next(attempts, None)):
-        best = min(best, other, key=lambda attempt: attempt.faults)
+    task = Task(source, "outputs" in result.model.chosen, theirs, dict(zip(source.inputs, arrays)), device, progress)
+    ways = ways_to_feed(source, theirs)
+    best = best_attempt(task, ways)
     judge = _Judge(result, best, device)
     judge.measure_layers()
     judge.tell_what_was_left()
     judge.judge_outputs()
-    if best.order != first.order:
-        names = ", ".join(map(repr, best.order))
+    names = ", ".join(map(repr, best.order))
+    if best.has_faults and len(ways) == MOST_WAYS:
+        text = f"Their inputs were given {names}, in that order. Only {MOST_WAYS} orders were tried."
+        judge.note("input-order", f"{text} Give their inputs the source's names if it is another.")
+    elif best.order != [form.source.name for form in ways[0]]:
         judge.note(
             "input-order", f"Their inputs were given {names}, in that order, because more layers agree that way."
         )
@@ -227,8 +234,8 @@ def compare_against(
     return TheirCheck(
         device.name,
         result.model.claiming(judge.findings),
-        layers=by_layer(judge.layers),
-        outputs=tuple(judge.outputs.values()),
+        layers=tuple(map(_with_its_faults_error, by_layer(judge.layers))),
+        outputs=tuple(judge.outputs[place] for place in sorted(judge.outputs)),
         device_model=device.model,
         reference=judge.reference,
         result=result,

@@ -14,9 +14,9 @@ from ..measure import Difference
 from ..progress import Progress
 from .forms import Form
 from .ledger import NEAR_CODES, Ledger, only_rounds_otherwise
-from .structure import is_heavy, is_main, variables
-from .tensors import RELATED, Likeness, is_telling
-from .theirs import plain_name
+from .structure import LONGEST_TAIL, is_heavy, is_main, variables
+from .tensors import Likeness, is_telling
+from .their_outputs import TheirOutputs
 from .wrong_tensors import WrongTensors
 
 _STUCK_AFTER, _GUESSING_AFTER = 3, 5  # heavy ops in a row with no match
@@ -32,15 +32,18 @@ class _Gap(NamedTuple):
 
 
 class _Walk:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger, self.wrong = ledger, WrongTensors(ledger)
+    def __init__(self, ledger: Ledger, outputs: TheirOutputs) -> None:
+        self.ledger, self.outputs, self.wrong = ledger, outputs, WrongTensors(ledger)
         self.gaps: dict[Value, _Gap] = {}
         """For each value that has been sought."""
 
     def _belongs_later(self, likeness: Likeness) -> bool:
         """Whether a bias, a scale or an activation after the value makes it at least as like their tensor."""
         ledger, (distance, form) = self.ledger, likeness
-        later = (each for each in ledger.tail(form.source) if each.dtype == form.source.dtype)
+        tail = [*ledger.tail(form.source)]
+        if len(tail) == LONGEST_TAIL:  # it may never end, and the value would wait for ever
+            return False
+        later = (each for each in tail if each.dtype == form.source.dtype)
         return any(ledger.tensors.distance(ledger.array(each), form) <= 1.1 * distance for each in later)
 
     def _candidates(self, value: Value, ops: Sequence[Op]) -> Iterator[Form]:
@@ -48,8 +51,12 @@ class _Walk:
         ledger, array = self.ledger, self.ledger.array(value)
         only_rearranges = has(ops[-1], Trait.MOVES) and value.size == variables(ops[-1])[0].size
         allowed = None if is_telling(array) else ledger.nearby(ops)
-        found = ledger.like(value, array, ops)
-        for likeness in sorted(found, key=lambda each: (each.distance, each.form.theirs in ledger.claimed)):
+
+        def rank(likeness: Likeness) -> tuple[float, bool, bool]:
+            tensor = likeness.form.theirs
+            return likeness.distance, tensor in ledger.claimed, tensor.dtype != value.dtype
+
+        for likeness in sorted(ledger.like(value, array, ops), key=rank):
             form = likeness.form
             is_in_place = allowed is None or form.theirs in allowed
             if is_in_place and (form.moves_nothing or not only_rearranges) and not self._belongs_later(likeness):
@@ -75,28 +82,10 @@ class _Walk:
             return True
         return False
 
-    def _output_forms(self, value: Value) -> list[Form]:
-        """Their outputs that could be this one, the likeliest first. An output's layout is that of its shape."""
-        ledger, graph = self.ledger, self.ledger.theirs.graph
-        place, tensors = ledger.source.outputs.index(value), graph.outputs or ledger.tensors.of_size(value.size)
-        names = dict(zip(tensors, graph.output_names or [each.name for each in tensors]))
-        forms = ledger.forms(value, tensors)
-        orders = {form.theirs: form.order for form in reversed(forms)}
-
-        def is_named(form: Form) -> bool:
-            wanted = plain_name(ledger.source.output_names[place])
-            return plain_name(names[form.theirs]) == wanted or ledger.has_its_name(form)
-
-        def rank(form: Form) -> tuple[bool, float, bool, bool, int]:
-            unlikeness, moved = min(ledger.unlikeness(form), RELATED), abs(tensors.index(form.theirs) - place)
-            return form.theirs in ledger.claimed, unlikeness, not is_named(form), not form.shape_fits, moved
-
-        forms = [form for form in forms if form.order == orders[form.theirs]]
-        return sorted((form for form in forms if graph.outputs or is_named(form) or rank(form)[1] < RELATED), key=rank)
-
     def _settle_output(self, value: Value) -> None:
         """An output is held against one of theirs, whatever agrees with it on the way there."""
-        ops, forms = self.ledger.since_matches(value), self._output_forms(value)
+        ops = self.ledger.since_matches(value)
+        forms = self.outputs.forms(self.ledger.source.outputs.index(value), ops)
         for form in forms:
             if not (found := self.ledger.judged(form, ops)).mismatches:
                 self._agrees(form, ops, found)
@@ -123,11 +112,11 @@ class _Walk:
                 self.wrong.blame(form)
 
 
-def match_all(ledger: Ledger, progress: Progress) -> list[Diagnostic]:
+def match_all(ledger: Ledger, outputs: TheirOutputs, progress: Progress) -> list[Diagnostic]:
     """Fills the ledger. There is a finding if the source cannot be run to its end."""
     values = [(op, value) for op in ledger.source.ops for value in op.outputs]
     places = {value: place for place, (_, value) in enumerate(values)}
-    walk, place, furthest = _Walk(ledger), 0, 0
+    walk, place, furthest = _Walk(ledger, outputs), 0, 0
     while place < len(values):
         op, value = values[place]
         try:
@@ -141,4 +130,5 @@ def match_all(ledger: Ledger, progress: Progress) -> list[Diagnostic]:
         ledger.outdated.clear()
         furthest = max(furthest, place)
         progress(furthest / len(values))
+    outputs.pair_uncomputed()
     return []

@@ -12,15 +12,15 @@ from ...dialects import Trait, as_current, has
 from ...errors import ConversionError, InputError
 from ...frontends import Model, load, read, with_shapes
 from ...frontends.dumps import Dump, read_dump
-from ...ir import Array, Graph, Op, Type, Value, constant, dtypes, in_order, stand_in
+from ...ir import Array, Dims, Graph, Op, Type, Value, constant, dtypes, in_order, stand_in
 from ...legalizer import Result
 from ...runtime import can_run, execute_op
 from .structure import Readers, is_main, read_from_outside, readers_of, tail, variables
 
 
 def plain_name(name: str) -> str:
-    """As it would be after any tool had made a file's name of it."""
-    return re.sub(r"[\W_]+", "_", name.removesuffix(":0").lower()).strip("_")
+    """As it would be after any tool had made a file's name of it, and without the prefix that LiteRT gives inputs."""
+    return re.sub(r"[\W_]+", "_", name.removesuffix(":0").lower()).strip("_").removeprefix("serving_default_")
 
 
 def folded(graph: Graph) -> Graph:
@@ -92,6 +92,10 @@ class Theirs:
         op = self.producers.get(value)
         return op.layer if op else value.name
 
+    def may_follow(self, later: Value, earlier: Value) -> bool:
+        """A dump can be in any order."""
+        return not self.model or self.places[later] >= self.places[earlier]
+
     def ops_between(self, starts: Collection[Value], end: Value) -> tuple[Op, ...]:
         def producer(value: Value) -> Op | None:
             return None if value in starts else self.producers.get(value)
@@ -109,8 +113,17 @@ class Theirs:
         return ends
 
 
+def _filled_in(theirs: Type, own: Type) -> Dims | None:
+    """The source's shape if their input can have it, and else theirs with the source's batch."""
+    if theirs.admits(own.dims):
+        return own.dims
+    if theirs.dims and own.dims and theirs.dims[0] is None:
+        return own.dims[0], *theirs.dims[1:]
+    return None
+
+
 def read_theirs(other: Any, source: Graph) -> Theirs:
-    """A size that their TOSA leaves open is the source's, where their inputs have the source's places and layouts."""
+    """A size that their TOSA leaves open is that of the source's input in the same place."""
     if isinstance(other, Theirs):
         return other
     if isinstance(other, Result):
@@ -119,5 +132,5 @@ def read_theirs(other: Any, source: Graph) -> Theirs:
         return Theirs.of_dump(dump)
     model = read(other)
     own = zip_longest(model.graph.inputs, source.inputs[: len(model.graph.inputs)])
-    shapes = [each.type.dims if each and value.type.admits(each.type.dims) else None for value, each in own]
+    shapes = [_filled_in(value.type, each.type) if each else None for value, each in own]
     return Theirs.of_model(load(with_shapes(model, shapes)))
