@@ -256,3 +256,10 @@ def test_a_layer_that_differs_shows_its_error_although_its_activation_agrees():
     model = keras.Sequential([keras.Input(X.shape[1:]), *layers])
     [(layer, _)] = compare(model, tx.legalize(model).to_mlir().replace("0, 1, 0, 1>", "1, 0, 1, 0>")).faults
     assert layer.error > 0.1
+
+
+def test_the_workbench_shows_layers_whose_inputs_need_64_bits():
+    x = np.array([[2**40, 5, -(2**35)]])
+    source = concrete(lambda x: tf.cast(x, tf.float32) * 3, x)
+    bench = compare(source, {"out": x.astype(np.float32) * 3}, x).explore()._bench
+    assert not any("beyond 32 bits" in bench.part(key) for key in bench.every_key())

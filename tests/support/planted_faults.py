@@ -22,13 +22,13 @@ from needs import need
 import tosa_explore as tx
 from tosa_explore import frontends
 from tosa_explore.comparison.against.structure import is_main
-from tosa_explore.comparison.against.theirs import folded
 from tosa_explore.dialects import is_window
 from tosa_explore.ir import Graph, Type, Value, constant
 from tosa_explore.mlir import module_lines
 from tosa_explore.runtime import execute
 from tosa_explore.runtime.devices import CPU
 from tosa_explore.runtime.feeds import sample_inputs
+from tosa_explore.runtime.folding import folded
 
 FOLDER = tempfile.TemporaryDirectory()
 

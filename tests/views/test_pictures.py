@@ -166,7 +166,7 @@ def test_extreme_settings_get_a_sentence():
 def test_the_call_on_show_recreates_the_picture(window):
     explorer = window.explore()
     again = eval(explorer.picture.code, {"tx": tx, "np": np})
-    assert list(again.scene().flat()) == list(window.scene().flat())
+    assert svg(again.scene()) == svg(window.scene())
 
 
 def test_the_call_on_show_always_runs(monkeypatch):

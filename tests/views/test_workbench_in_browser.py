@@ -130,7 +130,7 @@ def test_a_conversion_in_a_notebook(lab):
     expect(view.tab).to_contain_text("stem[4, 4] reads 9 cells of photo")
     view.looks_right("reach")
     view.press("o")
-    expect(view.tab).to_contain_text("the stride does not divide in 2")
+    expect(view.tab).to_contain_text("good has 15 window layers")
     view.looks_right("divisibility-tab")
     view.press("Home")
     expect(view.step).to_contain_text("unknown batch becomes 1")

@@ -58,8 +58,11 @@ class Probe:
             raise ConversionError("The shapes of the model's inputs are not all known.")
         if not all(dtypes.is_numeric(value.dtype) for value in source.inputs):
             return {}  # so all that follows is made up
-        arrays = sample_inputs(source, self._given, self._seed)
-        return dict(zip(self.result.graph.inputs, self.result.carried(arrays))) | dict(zip(source.inputs, arrays))
+        return dict(zip(source.inputs, sample_inputs(source, self._given, self._seed)))
+
+    def _tosa_input(self, value: Value) -> Array:
+        arrays = self.result.carried([self._inputs[each] for each in self.result.source.inputs])
+        return arrays[self.result.graph.inputs.index(value)]
 
     @cached_property
     def _makers(self) -> dict[Value, Op]:
@@ -93,7 +96,10 @@ class Probe:
             op = self._makers.get(value)
             if value not in self._kept and op and can_run(op):
                 return op
-            live[value] = self._kept[value] if value in self._kept else self._stand_in(value)
+            if self._inputs and value in self.result.graph.inputs:
+                live[value] = self._tosa_input(value)
+            else:
+                live[value] = self._kept[value] if value in self._kept else self._stand_in(value)
             return None
 
         ops = in_order([op for op in map(maker, wanted) if op], maker)

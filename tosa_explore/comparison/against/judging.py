@@ -29,7 +29,7 @@ from .feeding import MOST_WAYS, dumped_inputs, ways_to_feed
 from .forms import Form
 from .ledger import Match, run_into
 from .structure import is_heavy, main_op, read_from_outside
-from .theirs import Theirs, folded
+from .theirs import Theirs
 
 _MOST_NAMED = 4  # layers or tensors
 _SLIGHT = 0.02  # of a tensor's largest value, or of its elements. Rounding is tried as the excuse for no more
@@ -211,7 +211,7 @@ def compare_against(
     """`result` gives only the source and the user's rules. It need not have converted."""
     if faults := [each for each in result.model.diagnostics if each.blocks]:
         raise InputError(f"{result.model.name} cannot be run, so nothing can be compared with it. {faults[0]}")
-    source = folded(result.source)
+    source = result.folded_source
     if theirs.dumped:
         given = dumped_inputs(source, theirs, given)
     arrays = sample_inputs(result.source, given, seed)

@@ -8,37 +8,19 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from ...dialects import Trait, as_current, has
-from ...errors import ConversionError, InputError
+from ...dialects import as_current
+from ...errors import InputError
 from ...frontends import Model, load, read, with_shapes
 from ...frontends.dumps import Dump, read_dump
-from ...ir import Array, Dims, Graph, Op, Type, Value, constant, dtypes, in_order, stand_in
+from ...ir import Array, Dims, Graph, Op, Type, Value, dtypes, in_order
 from ...legalizer import Result
-from ...runtime import can_run, execute_op
-from .structure import Readers, is_main, read_from_outside, readers_of, tail, variables
+from ...runtime.folding import folded
+from .structure import Readers, is_main, read_from_outside, readers_of, tail
 
 
 def plain_name(name: str) -> str:
     """As it would be after any tool had made a file's name of it, and without the prefix that LiteRT gives inputs."""
     return re.sub(r"[\W_]+", "_", name.removesuffix(":0").lower()).strip("_").removeprefix("serving_default_")
-
-
-def folded(graph: Graph) -> Graph:
-    """The ops that the outputs need, with those on constants worked out, so that any part of it stands alone."""
-    known: dict[Value, Value] = {}
-    kept = []
-    for op in graph.needed_for(graph.outputs):
-        op = op.reading(lambda value: known.get(value, value))
-        try:
-            if (not variables(op) or has(op, Trait.READS_SHAPE)) and can_run(op):
-                arrays = execute_op(op, [stand_in(value) if value.data is None else value.data for value in op.inputs])
-                for value, array in zip(op.outputs, arrays):
-                    known[value] = constant(array, value.dtype, value.name, value.type.quantization)
-                continue
-        except ConversionError:
-            pass  # it fails again, in its place, when the graph is run
-        kept.append(op)
-    return replace(graph, ops=tuple(kept), outputs=tuple(known.get(value, value) for value in graph.outputs))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,8 @@ from .sides import by
 from .windows import TITLES
 
 _PANEL = 156
-_GRID_HEIGHTS = (130, 80)
+_ONE_ROW = 0
+_GRID_HEIGHTS = (130, 80, _ONE_ROW)
 
 
 def _line(op: Op, study: Study) -> str:
@@ -64,6 +65,8 @@ def _values(title: str, height: int, values: Array | None, other: Array | None =
     label = f"{title} {by(values.shape[:-1])}"
     if values.ndim == 4:
         label += "[0]"
+    if height == _ONE_ROW and len(plane) > 1:
+        rows, label = range(1), f"{label}, row 0"
     return grid(label, rows, columns, cell, side, labels=(False, False))
 
 
