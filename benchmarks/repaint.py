@@ -53,7 +53,8 @@ WATCH = """selector => {
   const old = document.querySelector(selector);
   let pressed;
   window.addEventListener("keydown", (event) => { pressed = event.timeStamp; }, { capture: true, once: true });
-  window.repainted = new Promise((resolve) => {
+  window.repainted = new Promise((resolve, reject) => {
+    setTimeout(() => reject(new Error("The key changed nothing.")), 30000);
     const observer = new MutationObserver(async () => {
       const picture = document.querySelector(selector);
       if (!picture || picture === old) return;

@@ -107,7 +107,7 @@ def grid(
     shapes: list[Shape] = [Text(left, 8, title, 13, "muted")] if title else []
     for x, column in enumerate(columns):
         label = "⋯" if column is None else str(column + origin[1])
-        is_crowded = text_width(label, SMALLEST_TEXT) > side - 4
+        is_crowded = text_width(label, SMALLEST_TEXT) > side - 5
         if labels[1] and not (is_crowded and (len(columns) - 1 - x) % 2):
             shapes.append(Text(left + (x + 0.5) * side, top - 7, label, SMALLEST_TEXT, "muted", "middle"))
     for y, row in enumerate(rows):

@@ -217,8 +217,8 @@ class Explorer(Panel):
 
     def on_key(self, key: str) -> None:
         if self.picture.view == "motion" and key in ("ArrowLeft", "ArrowRight"):
-            step = round((self.picture.phase or 0) * PHASES) + (2 if key == "ArrowRight" else -2)
-            self.picture = replace(self.picture, phase=step % (PHASES + 2) / PHASES)
+            tenths = round((self.picture.phase or 0) * 10) + (1 if key == "ArrowRight" else -1)
+            self.picture = replace(self.picture, phase=tenths % 11 / 10)
             self._paint()
         elif self.picture.has_selection:
             self.picture, self._hovered = self.picture.moved(key), None
