@@ -2,35 +2,38 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
-GPU := $(shell nvidia-smi -L >/dev/null 2>&1 && echo ,gpu)
+comma := ,
+# CuPy has a wheel for each major version of CUDA. CUDA 13 needs driver 580, and a GPU of compute capability 7.5.
+GPU := $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null \
+  | awk -F, 'NR == 1 && $$1 + 0 > 0 { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5) ? ",gpu-cuda13" : ",gpu" }')
+TESTING := $(VENV)/.has-test$(or $(GPU),$(comma)no-gpu)
 
 .PHONY: lab test lint notebooks docs
 
 lab: $(VENV)/.has-lab$(GPU) $(VENV)/.tried-tosa
 	$(BIN)/tosa-explore lab $(ARGS)
 
-test: $(VENV)/.has-test$(GPU)
+test: $(TESTING)
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
-lint: $(VENV)/.has-lint $(VENV)/.has-test$(GPU)
+lint: $(VENV)/.has-lint $(TESTING)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
 # Runs the notebooks again and stores them with their stills and no widget state.
-notebooks: $(VENV)/.has-test$(GPU)
+notebooks: $(TESTING)
 	$(BIN)/python tests/support/notebook_runner.py notebooks/*.ipynb
 
 # Writes the list of supported ops from the rules.
-docs: $(VENV)/.has-test$(GPU)
+docs: $(TESTING)
 	$(BIN)/python tests/support/supported_ops.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 # The stamp's name lists the extras that were installed. `lab` needs none.
-comma := ,
 $(VENV)/.has-%: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) -e ".$(if $(filter lab,$*),,[$(subst lab$(comma),,$*)])"
 	touch "$@"

@@ -1,5 +1,6 @@
 import os
 import random
+import sys
 
 import pytest
 
@@ -12,6 +13,15 @@ pytest.register_assert_rewrite("helpers", "arm")
 def seeded_weights():
     """Keras draws the seeds of its initializers from here."""
     random.seed(0)
+
+
+@pytest.fixture(autouse=True)
+def every_emulated_kernel_ran():
+    """Under an emulated GPU, a kernel that cannot be translated leaves garbage and raises nothing."""
+    yield
+    if driver := sys.modules.get("emulated_driver"):
+        failed, driver.failed[:] = set(driver.failed), []
+        assert not failed
 
 
 @pytest.fixture(scope="session")

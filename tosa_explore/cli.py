@@ -15,7 +15,9 @@ from .errors import ExploreError, InputError
 from .frontends.decoding import read_text
 from .frontends.dumps import read_array
 from .frontends.typed_shapes import per_input, shape_from
-from .runtime import gpu_check, pick_device
+from .runtime import pick_device
+from .runtime.gpu_trial.checks import checks
+from .runtime.gpu_trial.timings import timings
 from .views.reports.report import Report
 
 
@@ -87,9 +89,9 @@ def _lab(folder: Path, served: Path | None, options: Sequence[str]) -> None:
 
 def _kernels() -> int:
     device = pick_device("cuda")
-    wrong = [name for name, same in gpu_check.checks(device) if not same]
+    wrong = [name for name, same in checks(device) if not same]
     print(f"On {device}: {f'these kernels differ from the CPU: {wrong}' if wrong else 'every kernel equals the CPU'}.")
-    for line in () if wrong else gpu_check.timings(device):
+    for line in () if wrong else timings(device):
         print(line, flush=True)
     return 1 if wrong else 0
 

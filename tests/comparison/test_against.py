@@ -10,6 +10,7 @@ import pytest
 import tensorflow as tf
 from helpers import codes, concrete, normal
 from keras import layers
+from needs import DEVICE
 from notebook_runner import execute
 from planted_faults import (
     all_files,
@@ -33,7 +34,7 @@ X = normal(1, 8, 8, 4)
 
 
 def compare(source, against, inputs=None, **options):
-    return tx.compare(source, inputs, "cpu", against=against, progress=False, **options)
+    return tx.compare(source, inputs, DEVICE, against=against, progress=False, **options)
 
 
 def blamed(check):

@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from helpers import codes, concrete, normal
+from needs import DEVICE
 from planted_faults import as_tflite, without_names
 
 import tosa_explore as tx
@@ -15,7 +16,7 @@ FIRST, SECOND = (normal(3, 3, 4, 4, seed=seed) / 6 for seed in (1, 2))
 
 
 def compare(source, against, inputs=None, **options):
-    return tx.compare(source, inputs, "cpu", against=against, progress=False, **options)
+    return tx.compare(source, inputs, DEVICE, against=against, progress=False, **options)
 
 
 def between(function, their_function, x=X):

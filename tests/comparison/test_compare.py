@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import CASES, codes, concrete, normal
+from needs import DEVICE
 
 import tosa_explore as tx
 from tosa_explore.ir import Op, Type, Value, constant
+from tosa_explore.runtime import pick_device
 
 
 def network(dtype, data_format="channels_last"):
@@ -77,8 +79,8 @@ def result(request):
 
 
 def test_a_right_conversion_passes_and_says_what_had_to_be_exact(result):
-    check = tx.compare(result, device="cpu")
-    assert check.ok and check.device == "cpu"
+    check = tx.compare(result, device=DEVICE)
+    assert check.ok and check.device == pick_device(DEVICE).name
     assert [(each.layer, each.exact) for each in check.layers] == [
         ("first", False),
         ("max", True),
@@ -90,7 +92,7 @@ def test_a_right_conversion_passes_and_says_what_had_to_be_exact(result):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_planted_fault_is_blamed_on_its_layer_alone(result, fault):
-    check = tx.compare(planted(result, *FAULTS[fault]), device="cpu")
+    check = tx.compare(planted(result, *FAULTS[fault]), device=DEVICE)
     assert not check.ok
     assert [each.layer for each in check.layers if not each.ok] == [FAULTS[fault][0]]
     assert [each.layer for each in check.diagnostics if each.blocks] == [FAULTS[fault][0]]

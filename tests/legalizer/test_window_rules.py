@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import CASES, agree, codes, kinds, normal
+from needs import DEVICE
 
 import tosa_explore as tx
 from tosa_explore.ir import dtypes
@@ -79,7 +80,7 @@ def test_random_windows_agree_three_ways(kind, seed):
     # roundings are of the largest term, 9, not of the largest result.
     roundings = 4 if "Avg" in kind else 0
     result = agree(function, *arrays, expected=expected, roundings=roundings, cancelling=9)
-    assert tx.compare(result, device="cpu", seed=seed).ok
+    assert tx.compare(result, device=DEVICE, seed=seed).ok
 
 
 LAYERS = [

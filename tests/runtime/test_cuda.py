@@ -1,38 +1,44 @@
-"""The pooling kernel: compiled by NVRTC, run on the host from the same source, and run on the GPU if there is one.
+"""The CUDA kernels: compiled by NVRTC, and run on the GPU if there is one. `.ci/run` runs them on an emulated one.
 
-Nothing here imports TensorFlow, so it runs on a machine that has only NumPy, CuPy and pytest.
+It runs on a machine that has only NumPy, CuPy and pytest.
 """
 
 import gc
 import re
-from collections import Counter
+import subprocess
+import sys
 from importlib.util import find_spec
 
 import numpy as np
 import pytest
-from host_cuda import HostCuPy
-from needs import need
+from needs import DEVICE, need
 
 import tosa_explore as tx
 from tosa_explore.geometry import Axis
-from tosa_explore.runtime import Device, convolutions, cuda, execute, feeds, gpu_check, pick_device
+from tosa_explore.runtime import Device, convolutions, cuda, devices, execute, pick_device
 from tosa_explore.runtime.elements import narrow, storage, widen
+from tosa_explore.runtime.fused import convolve
+from tosa_explore.runtime.gpu_trial import timings
+from tosa_explore.runtime.gpu_trial.checks import checks
 from tosa_explore.runtime.kernels import KERNELS
 from tosa_explore.runtime.pools import Pool, pool_on_cpu
 
 DTYPES = ["f32", "f16", "bf16", "i8", "i16"]
 MODES = {"max": {}, "max ignoring NaN": {"ignore_nan": True}, "avg": {}}
-HAS_GPU = pick_device("auto").name == "cuda"
+HAS_GPU = pick_device(DEVICE).name == "cuda"
+ABS = "%0 = tosa.abs %x : (tensor<2xf32>) -> tensor<2xf32>"
 
 
-@pytest.fixture(scope="module", params=["host", "gpu"])
-def device(request, tmp_path_factory):
-    need(find_spec("cupy"), "CuPy")
-    if request.param == "host":
-        return Device("cuda", HostCuPy(tmp_path_factory.mktemp("kernels")), "host stand-in")
+@pytest.fixture
+def device():
     if not HAS_GPU:
-        pytest.skip("needs an NVIDIA GPU; the same kernel ran on the host")
+        pytest.skip("needs an NVIDIA GPU")
     return pick_device("cuda")
+
+
+@pytest.fixture
+def driver(device):
+    return sys.modules.get("emulated_driver") or pytest.skip("needs the emulated GPU, which counts launches")
 
 
 def random_data(rng, shape, dtype, special):
@@ -47,8 +53,10 @@ def random_data(rng, shape, dtype, special):
 
 
 def assert_matches_cpu(device, pool, data, offset=0):
-    flat = device.xp.asarray(np.concatenate([data.ravel()[:offset], data.ravel()]))
-    got = device.xp.asnumpy(cuda.pool_on_gpu(device.xp, pool, flat[offset:].reshape(data.shape)))
+    """The data lies between large numbers, so that a read past either end would show."""
+    margin = np.full(256 + offset, narrow(np, 127, pool.dtype))
+    flat = device.xp.asarray(np.concatenate([margin, data.ravel(), margin]))
+    got = cuda.pool_on_gpu(device.xp, pool, flat[len(margin) : -len(margin)].reshape(data.shape)).get()
     with np.errstate(invalid="ignore"):
         expected = pool_on_cpu(pool, data)
     np.testing.assert_array_equal(widen(np, got, pool.dtype), widen(np, expected, pool.dtype), err_msg=str(pool))
@@ -87,22 +95,22 @@ def test_tensors_past_two_billion_elements_get_wide_indices(device, monkeypatch)
 
 
 def test_the_kernel_check_passes(device):
-    outcomes = dict(gpu_check.checks(device))
-    assert len(outcomes) == 34 and all(outcomes.values()), outcomes
+    outcomes = dict(checks(device))
+    assert len(outcomes) == 60 and all(outcomes.values()), outcomes
 
 
 @pytest.mark.parametrize("channels", [1, 4, 6])
 def test_convolution_kernels_match_numpy(device, channels, monkeypatch):
-    monkeypatch.setitem(convolutions._PATCH_BYTES, "gpu", 1)  # several blocks of patches
+    monkeypatch.setattr(convolutions, "_GPU_PATCHES", 999)  # several blocks of patches
     rng, axes = np.random.default_rng(channels), (Axis(23, 3, 1, 2, 3, 0), Axis(31, 2, 2, 3, 0, 4))
     data = rng.integers(-9, 10, (2, 23, 31, channels)).astype(np.float32)
-    for convolve, shape in (
-        (convolutions.convolve, (3, 3, 2, channels)),
-        (convolutions.convolve_depthwise, (3, 2, channels, 1)),
-    ):
+    for kind, shape in (("conv", (3, 3, 2, channels)), ("depthwise", (3, 2, channels, 1))):
         weight = rng.integers(-9, 10, shape).astype(np.float32)
-        got = convolve(device.xp, device.xp.asarray(data), device.xp.asarray(weight), axes)
-        np.testing.assert_array_equal(device.xp.asnumpy(got), convolve(np, data, weight, axes))
+        expected, got = (
+            convolve(xp, convolutions.sums_of(xp, kind, 2, axes, xp.asarray(weight)), xp.asarray(data))
+            for xp in (np, device.xp)
+        )
+        np.testing.assert_array_equal(got.get(), expected)
 
 
 def test_nvrtc_compiles_every_variant_with_no_spills_and_with_wide_loads():
@@ -116,7 +124,12 @@ def test_nvrtc_compiles_every_variant_with_no_spills_and_with_wide_loads():
         for dtype in DTYPES
         for mode, options in MODES.items()
         for rank, size, kernel, channels in ((2, 8, 2, 16), (3, 8, 3, 16), (2, 8, 2, 1), (2, 50_000, 7, 3))
-    } | {f"{name}<{lanes}>" for name in ("gather_patches", "depthwise") for lanes in (1, 2, 4)}
+    } | {
+        f"{name}<{types}, {lanes}, {pending}>"
+        for name in ("gather_patches", "depthwise")
+        for types, pending in (("float, float", "true"), ("float, float", "false"), ("signed char, float", "false"))
+        for lanes in (1, 4)
+    }
     program = nvrtc.createProgram(cuda.SOURCE, "kernels.cu", (), ())
     for kernel in kernels:
         nvrtc.addNameExpression(program, kernel)
@@ -124,74 +137,125 @@ def test_nvrtc_compiles_every_variant_with_no_spills_and_with_wide_loads():
         nvrtc.compileProgram(program, [*cuda.OPTIONS, "--gpu-architecture=sm_90", "--ptxas-options=-v"])
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
-    assert re.findall(r"(\d+) bytes spill stores", nvrtc.getProgramLog(program)) == ["0"] * len(kernels) == ["0"] * 66
+    assert re.findall(r"(\d+) bytes spill stores", nvrtc.getProgramLog(program)) == ["0"] * len(kernels) == ["0"] * 72
     entries = {entry.partition("(")[0]: entry for entry in nvrtc.getPTX(program).decode().split(".entry ")}
     for kernel in kernels:
-        if re.match(r"pool<(F32, \w+, 4|B?F16, \w+, 8|I16, \w+, 8|I8, \w+, 16),|\w+<4>", kernel):
+        if re.match(r"pool<(F32, \w+, 4|B?F16, \w+, 8|I16, \w+, 8|I8, \w+, 16),|\w+<float, float, 4,", kernel):
             loads = set(re.findall(r"ld\.global\.nc\.(\S+)", entries[nvrtc.getLoweredName(program, kernel)]))
             assert loads and all(re.fullmatch(r"v4\.\w32|v2\.\w64", load) for load in loads), (kernel, loads)
 
 
-def test_running_out_of_memory_says_what_to_do(monkeypatch):
-    def exhausted(*operands):
-        raise MemoryError
+def exhausted(*operands):
+    raise MemoryError
 
+
+def test_running_out_of_memory_in_an_op_says_what_to_do(monkeypatch):
     monkeypatch.setitem(KERNELS, "abs", exhausted)
-    graph = tx.legalize("%0 = tosa.abs %x : (tensor<2xf32>) -> tensor<2xf32>").graph
-    with pytest.raises(tx.DeviceError, match='Use a smaller input, or device="cpu"'):
-        execute(graph, [np.ones(2, np.float32)], Device("cuda", np))
+    with pytest.raises(tx.DeviceError, match=r"ran out of memory in tosa\.abs\. Use a smaller input"):
+        tx.run(ABS, np.ones(2), DEVICE)
 
 
-@pytest.mark.skipif(not find_spec("tensorflow"), reason="needs TensorFlow")
-def test_a_whole_network_runs_through_the_gpu_code_path(device, monkeypatch):
-    import voxelmorph
+def test_running_out_of_memory_on_upload_says_what_to_do(device, monkeypatch):
+    monkeypatch.setattr(device.xp, "asarray", exhausted)
+    with pytest.raises(tx.DeviceError, match=r'for a tensor of 8 bytes\. Use a smaller input, or device="cpu"'):
+        tx.run(ABS, np.ones(2), "cuda")
 
-    from tosa_explore.comparison import compare
 
-    result = tx.legalize(voxelmorph.build(16))
-    check = compare(result, [None, None], device)
-    assert check.ok and check.device == "cuda" and len(check.layers) > 40
+def test_a_missing_cublas_is_named(device, monkeypatch):
+    def missing(*operands, **options):
+        raise ImportError("libcublas.so.12: cannot open shared object file")
 
-    launched, launch = Counter(), cuda._run
+    monkeypatch.setattr(device.xp, "matmul", missing)
+    monkeypatch.setattr(devices, "_numbered", devices._numbered.__wrapped__)
+    with pytest.raises(tx.DeviceError, match=r"cannot load cuBLAS.*libcublas\.so\.12"):
+        tx.run(ABS, np.ones(2), "cuda")
 
-    def counted(cupy, plan, *arrays):
-        launched[plan.kernel.partition("<")[0]] += 1
-        return launch(cupy, plan, *arrays)
 
-    monkeypatch.setattr(cuda, "_run", counted)
-    execute(result.graph, feeds(result.graph.inputs, [None, None], seed=0), device)
-    kinds = Counter(op.kind for op in result.graph.ops)
-    assert kinds["max_pool2d"] == 8 and launched == {"pool": 8, "gather_patches": kinds["conv3d"]}
+def test_products_keep_full_precision_when_tf32_is_asked_for(device, monkeypatch):
+    core, matmul, seen = device.xp._core, device.xp.matmul, []
+
+    def spied(*operands, **options):
+        seen.append(core.get_compute_type(np.float32))
+        return matmul(*operands, **options)
+
+    monkeypatch.setattr(device.xp, "matmul", spied)
+    kinds, before = core._routines_linalg, core.get_compute_type(np.float32)
+    core.set_compute_type(np.float32, kinds.COMPUTE_TYPE_TF32)
+    square = device.xp.full((64, 64), 1 + 2**-12, np.float32)
+    product = cuda.multiply(device.xp, square, device.xp.asarray(np.eye(64, dtype=np.float32)))
+    after = core.get_compute_type(np.float32)
+    core.set_compute_type(np.float32, before)
+    assert (seen, after) == ([kinds.COMPUTE_TYPE_DEFAULT], kinds.COMPUTE_TYPE_TF32)
+    np.testing.assert_array_equal(product.get(), square.get())
+
+
+def test_an_input_may_lie_on_the_gpu(device):
+    x = device.xp.asarray(np.float32([-1, 2]))
+    for inputs in (x, [x], {"x": x}):
+        assert tx.run(ABS, inputs, "cuda")[0].tolist() == [1, 2]
+
+
+def test_tensorflow_is_asked_to_share_the_gpu_before_it_is_loaded():
+    code = "import os, sys, tosa_explore; print(os.environ['TF_FORCE_GPU_ALLOW_GROWTH'], 'tensorflow' in sys.modules)"
+    code = f"import os; os.environ.pop('TF_FORCE_GPU_ALLOW_GROWTH', None); {code}"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["true", "False"]
 
 
 def test_auto_names_the_device_that_it_took_and_cuda_never_falls_back():
     with pytest.raises(tx.InputError, match="'gpu'"):
         pick_device("gpu")
-    if HAS_GPU:
+    if pick_device("auto").name == "cuda":
         assert pick_device("cuda").model
     else:
-        assert pick_device("auto").xp is np
         with pytest.raises(tx.DeviceError, match='device="cuda"'):
             tx.run("never read", [], device="cuda")
+
+
+@pytest.mark.parametrize(("version", "extra"), [(12, "gpu"), (13, "gpu-cuda13")])
+def test_auto_says_why_it_passes_over_a_gpu(version, extra, monkeypatch):
+    monkeypatch.setattr(devices, "_driver", lambda: version)
+    monkeypatch.setattr(devices, "find_spec", lambda name: None)
+    with pytest.warns(UserWarning, match=f'has an NVIDIA GPU, but .* CuPy is not installed.* "{extra}" extra'):
+        assert tx.run(ABS, np.ones(2)).device == "cpu"
 
 
 def test_weights_are_copied_once_and_go_with_their_graph(device):
     text = '%w = "tosa.const"() {values = dense<[1.0, 2.0]> : tensor<2xf32>} : () -> tensor<2xf32>\n'
     graph = tx.legalize(text + "%0 = tosa.add %x, %w : (tensor<2xf32>, tensor<2xf32>) -> tensor<2xf32>").graph
-    device.weights.clear()
+    fresh = Device("cuda", device.xp)
     copies = []
     for _ in range(2):
-        assert execute(graph, [np.ones(2, np.float32)], device)[0].tolist() == [2, 3]
-        copies += device.weights.values()
+        assert execute(graph, [np.ones(2, np.float32)], fresh)[0].tolist() == [2, 3]
+        copies += fresh.weights.values()
     assert len(copies) == 2 and copies[0] is copies[1]
     del graph
     gc.collect()
-    assert not device.weights
+    assert not fresh.weights and not fresh.plans
+
+
+@pytest.mark.skipif(not find_spec("tensorflow"), reason="needs TensorFlow")
+def test_a_second_run_of_resnet50_uploads_only_its_input_and_launches_little(driver):
+    import keras
+    from helpers import assert_close, normal
+    from networks import calibrate
+
+    model, x = keras.applications.ResNet50(weights=None), normal(1, 224, 224, 3)
+    calibrate(model, normal(2, 224, 224, 3))
+    result = tx.legalize(model)
+    tx.run(result, x, "cuda")
+    driver.launches.clear()
+    driver.events.clear()
+    [got] = tx.run(result, x, "cuda")
+    print(driver.launches.total(), "launches")
+    assert driver.launches.total() <= 130, driver.launches
+    assert (driver.events["memcpy1"], driver.events["memcpy2"], driver.events["malloc"]) == (1, 1, 0)  # up, and down
+    assert_close(got, tx.run(result, x, "cpu")[0], roundings=2**14)  # the tolerance of `compare` on an output
 
 
 def test_the_timings_give_a_line_for_each_case(device, monkeypatch):
-    monkeypatch.setattr(gpu_check, "_POOLS", [((1, 4, 4, 4, 2), 2, 2)])
-    monkeypatch.setattr(gpu_check, "_CONVOLUTIONS", [((1, 4, 4, 4), 3), ((1, 4, 4, 4), 0)])
-    monkeypatch.setattr(gpu_check, "_CALLS", 1)
-    lines = list(gpu_check.timings(device))
-    assert len(lines) == 8 and all(re.search(r": \d+\.\d+ ms, ", line) for line in lines)
+    monkeypatch.setattr(timings, "_POOLS", [((1, 4, 4, 4, 2), 2, 2)])
+    monkeypatch.setattr(timings, "_CONVOLUTIONS", [((1, 4, 4, 4), 3), ((1, 4, 4, 4), 0)])
+    monkeypatch.setattr(timings, "_CALLS", 1)
+    monkeypatch.setattr(timings, "_SIDE", 1)
+    lines = list(timings.timings(device))
+    assert len(lines) == 9 and all(re.search(r": \d+\.\d+ ms, ", line) for line in lines)

@@ -17,6 +17,7 @@ from pathlib import Path
 import arm
 import arm_flatbuffers
 import numpy as np
+from needs import DEVICE
 
 import tosa_explore as tx
 from tosa_explore.dialects.tosa.target import EXTENSIONS
@@ -199,7 +200,7 @@ def _complies(test, result):
     for value, name in zip(result.graph.inputs, description["ifm_file"], strict=True):
         raw, dtype = (test / name).read_bytes(), dtypes.to_numpy(value.dtype)
         inputs.append(np.frombuffer(raw[len(raw) - value.size * dtype.itemsize :], dtype).reshape(value.shape))
-    results = tx.run(result, inputs, device="cpu")
+    results = tx.run(result, inputs, device=DEVICE)
     compliance = description["meta"].get("compliance")
     exact = results[0].dtype.kind in "ib" and not dtypes.is_float(result.graph.inputs[0].dtype if inputs else "i8")
     exact = exact and "inexactround" not in result.extensions

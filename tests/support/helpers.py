@@ -5,6 +5,7 @@ from pathlib import Path
 import arm
 import numpy as np
 import tensorflow as tf
+from needs import DEVICE
 
 import tosa_explore as tx
 from tosa_explore.comparison.bounds import unit
@@ -44,12 +45,12 @@ def agree(function, *arrays, roundings=0, cancelling=0, expected=None):
     """Legalize, and check the result three ways. Returns it."""
     result = tx.legalize(concrete(function, *arrays))
     assert result.ok, result
-    check = tx.compare(result, list(arrays), device="cpu")
+    check = tx.compare(result, list(arrays), device=DEVICE)
     assert check.ok, check
     expected = tf.nest.flatten(function(*map(tf.constant, arrays)) if expected is None else expected)
     by_arm = arm.run(result.graph, result.carried(arrays), result.extensions)
     by_arm = [each.astype(dtypes.to_numpy(value.dtype)) for each, value in zip(by_arm, result.model.graph.outputs)]
-    for outputs in (tx.run(result, list(arrays), device="cpu"), by_arm):
+    for outputs in (tx.run(result, list(arrays), device=DEVICE), by_arm):
         assert len(outputs) == len(expected)
         for got, wanted in zip(outputs, expected):
             assert_close(got, wanted, roundings, cancelling)

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+DEVICE = os.environ.get("TOSA_EXPLORE_TEST_DEVICE", "auto")
+"""Where the tests of ops, models and comparisons run their TOSA. "cuda" fails where "auto" would take the CPU."""
+
 
 def need(present, what):
     """Skip, saying why, when something is missing. CI sets TOSA_EXPLORE_NO_SKIPS, and then it fails."""

@@ -17,7 +17,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-from needs import need
+from needs import DEVICE, need
 
 import tosa_explore as tx
 from tosa_explore import frontends
@@ -218,7 +218,7 @@ def trial(path, seed, as_dump=False):
     """Whether each faulty layer is blamed, alone, and no other is. Also each fault's kind, and its cause."""
     text, kinds = planted(path, seed)
     arrays = sample_inputs(tx.legalize(path).source, [None], 0)
-    check = tx.compare(path, arrays, "cpu", against=dumped(text, arrays) if as_dump else text, progress=False)
+    check = tx.compare(path, arrays, DEVICE, against=dumped(text, arrays) if as_dump else text, progress=False)
     blamed = [({op.layer for op in layer.ops}, fault.cause) for layer, fault in check.faults]
     right = (
         all(any(layer in names for names, _ in blamed) for layer in kinds)

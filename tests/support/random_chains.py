@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import tensorflow as tf
 from chain_links import LINKS, TYPES
+from needs import DEVICE
 
 import tosa_explore as tx
 
@@ -228,11 +229,11 @@ def outcome(seed):
         if not result.ok:
             return "declined", set()
         kinds = {op.kind for op in result.model.graph.ops}
-        check = tx.compare(result, arrays, device="cpu", progress=False)
+        check = tx.compare(result, arrays, device=DEVICE, progress=False)
         if chain.expected is None:
             return (f"compare passes where TensorFlow raises: {chain}" if check.ok else "TensorFlow raises"), kinds
         try:
-            [got] = tx.run(result, arrays, device="cpu")
+            [got] = tx.run(result, arrays, device=DEVICE)
         except tx.ConversionError as error:
             return f"cannot run {chain}: {error}", kinds
         if (wrong := wrong_elements(chain, got)).any():

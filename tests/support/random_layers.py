@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from needs import DEVICE
 
 import tosa_explore as tx
 from tosa_explore.dialects.tfl.row import ABSENT
@@ -332,7 +333,7 @@ def sweep(count, first, kinds):
                     path, arrays, expected = case
                     result, outcome = tx.legalize(path), "declined"
                     if result.ok:
-                        same = all(map(np.array_equal, tx.run(result, arrays, device="cpu"), expected))
+                        same = all(map(np.array_equal, tx.run(result, arrays, device=DEVICE), expected))
                         outcome = "same" if same else "WRONG"
                     if outcome != "same":
                         print(outcome, path.name, *result.blockers[:1])

@@ -4,6 +4,7 @@ import arm
 import numpy as np
 import pytest
 from helpers import codes, kinds
+from needs import DEVICE
 from tosa_texts import BRANCH, LOOP, REPORTED, STATEFUL, changed, const, function, shape
 
 import tosa_explore as tx
@@ -60,7 +61,7 @@ def test_every_call_gives_a_result_or_one_of_our_errors(name, tmp_path):
     text = EVERY_KIND[name]
     result = tx.legalize(text)
     assert tx.debug(text) is not None and result.to_mlir(partial=True)
-    tx.report(text, tmp_path / "r.html", device="cpu")
+    tx.report(text, tmp_path / "r.html", device=DEVICE)
     assert "tosa" in (tmp_path / "r.html").read_text()
     try:
         case = tx.shrink(text)
@@ -125,7 +126,7 @@ def test_a_clamps_limits_get_the_type_of_its_data(dtype, low, high):
     np.testing.assert_array_equal(
         got, np.clip([-9, 3, 9], float(low.split()[0]), float(high.split()[0])).astype(got.dtype)
     )
-    assert tx.compare(result, device="cpu").ok
+    assert tx.compare(result, device=DEVICE).ok
 
 
 def rescale(multiplier, shift):
@@ -174,7 +175,7 @@ def test_a_constant_that_leaves_the_result_undefined_is_found_as_by_the_referenc
 def test_a_rescales_shift_is_checked_when_it_is_only_known_as_it_runs():
     text = changed(rescale(1, 30), const("s", 30, "2xi8"), "", "%x0: <2xi8>", "%x0: <2xi8>, %s: <2xi8>")
     with pytest.raises(tx.ConversionError, match="Each shift must be from 2 to 62; one is 1"):
-        tx.run(text, [[1, 2], [30, 1]], device="cpu")
+        tx.run(text, [[1, 2], [30, 1]], device=DEVICE)
 
 
 def test_an_i48_takes_six_bytes():
@@ -190,7 +191,7 @@ def test_a_concat_of_i16_is_blamed_on_tosa_opt_and_is_repaired():
     result = tx.legalize(text)
     assert kinds(result) == ["cast", "cast", "concat", "cast"]
     assert arm.run(result.graph, [[-32768], [1, 32767]])[0].tolist() == [-32768, 1, 32767]
-    assert tx.compare(result, device="cpu").ok
+    assert tx.compare(result, device=DEVICE).ok
 
 
 def test_every_op_that_arms_schema_has_is_known_as_one_of_1_0_or_of_1_1():

@@ -6,6 +6,7 @@ import arm
 import numpy as np
 import pytest
 from helpers import codes
+from needs import DEVICE
 from tosa_texts import BRANCH, CAPTURING_BRANCH, CAPTURING_LOOP, LEGAL, LOOP, NESTED, changed, const, spelled_out
 
 import tosa_explore as tx
@@ -31,7 +32,7 @@ def test_it_runs_as_in_the_reference_model_in_every_form(text, first, expected, 
     np.testing.assert_array_equal(arm.run(result.graph, [first, X], result.extensions)[0], expected)
     printed = subprocess.run([arm.tool("tosa-opt")], input=result.to_mlir(), capture_output=True, text=True).stdout
     for source in (text, result.to_mlir(), printed, result.save(tmp_path / "m.tosa")):
-        np.testing.assert_array_equal(tx.run(source, [first, X], device="cpu")[0], expected)
+        np.testing.assert_array_equal(tx.run(source, [first, X], device=DEVICE)[0], expected)
 
 
 def test_it_is_noted_just_when_strict_tosa_opt_refuses_the_spelling():
@@ -105,7 +106,7 @@ def test_the_ops_in_a_region_are_repaired(inner, code, expected):
     result = tx.legalize(text)
     assert codes(tx.verify(text)) == [code] and result.steps[0].rule == "rewrite_regions"
     np.testing.assert_array_equal(arm.run(result.graph, [True, X], result.extensions)[0], expected)
-    check = tx.compare(result, [True, X], device="cpu")
+    check = tx.compare(result, [True, X], device=DEVICE)
     assert check.ok and check.layers
 
 
@@ -122,13 +123,13 @@ def test_an_unknown_batch_is_carried_through_the_regions():
 
 def test_a_loop_stops_at_the_limit_together_with_those_inside_it(monkeypatch):
     monkeypatch.setattr(control_flow, "MAX_PASSES_RUN", 20)
-    assert tx.run(LOOP, [20, X], device="cpu")[0][1] == 2**21
+    assert tx.run(LOOP, [20, X], device=DEVICE)[0][1] == 2**21
     twice = changed(
         LOOP,
         "%next = tosa.add %b, %b : (<3xf32>, <3xf32>) -> <3xf32>",
         "%next = func.call @inner(%count, %b) : (<i32>, <3xf32>) -> <3xf32>",
     ) + LOOP.replace("@main", "@inner")
-    assert tx.run(twice, [4, X], device="cpu")[0][1] == 2**17
+    assert tx.run(twice, [4, X], device=DEVICE)[0][1] == 2**17
     for text, count in ((LOOP, 21), (twice, 5)):
         with pytest.raises(tx.ConversionError, match="has not ended after the limit of 20 passes"):
-            tx.run(text, [count, X], device="cpu")
+            tx.run(text, [count, X], device=DEVICE)

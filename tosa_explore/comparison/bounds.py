@@ -29,6 +29,7 @@ from ..ir import Array, Op, Type, Value, constant, dtypes
 from ..legalizer.precision import Precision
 from ..runtime import run_op
 from ..runtime.devices import CPU
+from ..runtime.fused import in_blocks
 from .measure import scale
 
 Bound = Array | None
@@ -53,7 +54,8 @@ _U32 = unit("f32")
 
 def _size(array: Array) -> Array:
     """A complex number's is its length, and a bound on one is a distance in the plane."""
-    return np.asarray(np.abs(array.astype(np.complex64 if array.dtype.kind == "c" else np.float32, copy=False)))
+    wide = np.complex64 if array.dtype.kind == "c" else np.float32
+    return in_blocks(lambda part: np.abs(part.astype(wide, copy=False)), array)
 
 
 def _on(op: Op, arrays: Sequence[Array], stand_ins: Sequence[Array | None]) -> list[Array]:
@@ -79,8 +81,11 @@ def _multiplied_errors(op: Op, arrays: Sequence[Array], errors: Sequence[Bound])
     for index, error in enumerate(errors):
         if error is not None:
             factors = floats[:2] if index in floats[:2] else []
-            sizes = [size if place in factors else None for place, size in enumerate(_sizes(op, arrays))]
-            yield _on(op, arrays, [*sizes[:index], error, *sizes[index + 1 :]])[0]
+            stand_ins: list[Bound] = [None] * len(arrays)
+            for place in factors:
+                stand_ins[place] = None if place == index else _size(arrays[place])
+            stand_ins[index] = error
+            yield _on(op, arrays, stand_ins)[0]
 
 
 def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bound], result: Array) -> Array:
@@ -89,16 +94,19 @@ def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bou
     For a long sum that worst case exceeds the result, and nothing could fail it. Roundings of mixed sign add up as
     the square root of n. They add up as n only while the sum drifts one way, and then the result is as large as that.
     """
-    u, sizes = unit(op.output.dtype), _sizes(op, arrays)
-    total = _on(op, arrays, sizes)[0]
-    bound = np.asarray(_size(result) * np.float32(2 * min(count, _LONGEST_RUN) * _U32))
-    bound += total * np.float32(2 * _SPREAD * math.sqrt(count) * _U32)
-    np.minimum(bound, total * np.float32(2 * (count + 2) * _U32), out=bound)
-    if window_kind(op) == "avg":
-        bound += total * np.float32(3 * u)  # a 3-D average is stored once between its two pools
-    for error in _multiplied_errors(op, arrays, errors):
-        bound += error
-    return bound + np.float32(2 * u) * _size(result) if u > _U32 else bound
+    u, is_average = unit(op.output.dtype), window_kind(op) == "avg"
+
+    def bound_of(total: Array, result: Array, *inherited: Array) -> Array:
+        bound = np.asarray(_size(result) * np.float32(2 * min(count, _LONGEST_RUN) * _U32))
+        bound += total * np.float32(2 * _SPREAD * math.sqrt(count) * _U32)
+        np.minimum(bound, total * np.float32(2 * (count + 2) * _U32), out=bound)
+        if is_average:
+            bound += total * np.float32(3 * u)  # a 3-D average is stored once between its two pools
+        for error in inherited:
+            bound += error
+        return bound + np.float32(2 * u) * _size(result) if u > _U32 else bound
+
+    return in_blocks(bound_of, _on(op, arrays, _sizes(op, arrays))[0], result, *_multiplied_errors(op, arrays, errors))
 
 
 def _can_round(op: Op, count: int, arrays: Sequence[Array]) -> Array:
@@ -200,8 +208,6 @@ def _recurrent_roundings(op: Op, arrays: Sequence[Array], result: Array) -> Arra
 def _function_bound(op: Op, arrays: Sequence[Array], result: Array, rough: bool) -> Array:
     """Relative to the result, except where TensorFlow's own formula cancels."""
     error, u, size = row_of(op).error, unit(op.output.dtype), _size(result)
-    if error in _ROUNDINGS:
-        return size * np.float32(_ROUNDINGS[error] * u)
     x = arrays[0].real.astype(np.float32, copy=False)
     relative: Array | int = _APPROXIMATED
     absolute: Array | int = 0
@@ -257,13 +263,17 @@ def _rounding_bounds(
         return [_bicubic_bound(op, arrays)]
     if kind is Error.ONE_ROUNDING and op.output.dtype in dtypes.PARTS and not has(op, Trait.ADDS):
         return [_complex_product_bound(arrays, errors, results[0])]
+    more_roundings = 0
     if kind is Error.ANGLE:
         inherited = [_turn(arrays[0], error) for error in inherited]
     elif has(op, Trait.ADDS):
         if inherited and op.kind != "BiasAdd":  # an offset that joins a bias is rounded with it, and then with the sum
-            inherited.append(_size(results[0]) * np.float32(2 * unit(op.output.dtype)))
+            more_roundings = 2
     elif kind in (Error.ONE_ROUNDING, Error.QUOTIENT):
         inherited = list(_multiplied_errors(op, arrays, errors))
+    if kind in _ROUNDINGS:
+        share = np.float32((_ROUNDINGS[kind] + more_roundings) * unit(op.output.dtype))
+        return [in_blocks(lambda own, *others: sum(others, _size(own) * share), each, *inherited) for each in results]
     own = (_function_bound(op, arrays, result, op.output in precision.rough) for result in results)
     return [np.asarray(sum(inherited, bound)) for bound in own]
 

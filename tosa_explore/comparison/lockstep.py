@@ -16,12 +16,13 @@ from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
 from ..legalizer import Step
 from ..legalizer.precision import Precision
 from ..runtime import Device, execute_op, last_uses, run_op
+from ..runtime.threads import serial_blas
 from .alignment import Checkpoint, align
 from .bounds import Bound, bounds, undefined_maxima
 from .check import Reference
-from .detail import detail
+from .detail import Detail, detail
 from .layers import LayerCheck, name_of_layers
-from .measure import Difference, measure, scale
+from .measure import Difference, largest_gap, measure, scale
 from .outputs import FarElements, far_elements, tolerance
 from .progress import Progress, ignored
 from .reruns import allowing_for_subnormals
@@ -125,10 +126,11 @@ class Lockstep:
         work = {op: sum(value.size for value in op.outputs if value.type.static) for op in self.ops}
         done, total = 0, max(sum(work.values()), 1)
         try:
-            for op, dying in last_uses(self.ops).items():
-                self._advance(op, dying)
-                done += work[op]
-                progress(done / total)
+            with serial_blas:
+                for op, dying in last_uses(self.ops).items():
+                    self._advance(op, dying)
+                    done += work[op]
+                    progress(done / total)
         except ConversionError as error:
             self.findings.append(stopped_at(op, error))
 
@@ -185,26 +187,29 @@ class Lockstep:
         def downloaded(tensor: Any) -> Array:
             return device.download(tensor, dtype).astype(expected.dtype, copy=False)
 
+        restart = self._uploaded(expected, point.target)
+        is_held_as_it_is = restart.dtype == expected.dtype
+
+        def error_of(tensor: Any) -> float:
+            return largest_gap(restart, tensor) if is_held_as_it_is else largest_gap(expected, downloaded(tensor))
+
         unbroken = self._without_restarts(layer, point)
-        alone = downloaded(self.isolated.reach(point.isolated, point.target))
-        difference = measure(expected, alone, limit, excuse)
-        if difference.mismatches:
-            limit = allowing_for_subnormals(limit, group, value, expected, alone)
-            difference = measure(expected, alone, limit, excuse)
-        spread = detail(expected, alone, difference.index, is_channels_first(group)) if difference.error else None
-        del alone
-        layer_error = measure(expected, downloaded(unbroken[point.target])).error if unbroken else difference.error
+        tensor = self.isolated.reach(point.isolated, point.target)
+        difference, spread = Difference(index=(0,) * expected.ndim), None
+        if limit is not None or error_of(tensor):
+            difference, spread = _measured(group, value, expected, downloaded(tensor), limit, excuse)
+        del tensor
+        layer_error = error_of(unbroken[point.target]) if unbroken else difference.error
         self._keep_within_layer(layer, point, unbroken, layer_error > 0)
         del unbroken
-        self._restart(point, self._uploaded(expected, point.target))
+        self._restart(point, restart)
         with self._timed(device.name):
             tensor = self.whole.reach(point.accumulated, point.target)
-        got = downloaded(tensor)
-        drift, size, last = measure(expected, got).error, scale(expected), [*group][-1]
+        drift, size, last = error_of(tensor), scale(expected), [*group][-1]
         self.findings += _findings(layer, last, difference, expected.size, self.reference)
         if value in self.source.outputs:
             self.outputs[value], self.references[value] = (drift, size), expected
-            if drift and (far := far_elements(value, expected, got, self.tolerance)):
+            if drift and (far := far_elements(value, expected, downloaded(tensor), self.tolerance)):
                 self.far[value] = far
             if not size and expected.size and not np.isfinite(expected).any():
                 text = "On these inputs this output is all NaN or infinite, so the agreement says little."
@@ -214,8 +219,9 @@ class Lockstep:
         if (point.isolated and not against_itself) or difference.mismatches:
             first = difference.mismatches and all(each.ok for each in self.checks)
             failing = group if first else {}
+            is_exact = limit is None and not difference.bound
             self.checks.append(
-                LayerCheck(layer, tuple(group), layer_error, difference, limit is None, drift, size, spread, failing)
+                LayerCheck(layer, tuple(group), layer_error, difference, is_exact, drift, size, spread, failing)
             )
 
     def _without_restarts(self, layer: str, point: Checkpoint) -> dict[Value, Any]:
@@ -252,6 +258,15 @@ class Lockstep:
             if op.name == UNSIGNED:
                 tensor = (tensor ^ np.uint8(128)).view(np.int8)
             self.isolated.put(op.inputs[0], tensor)
+
+
+def _measured(
+    group: Group, value: Value, expected: Array, got: Array, limit: Bound, excuse: Array | None
+) -> tuple[Difference, Detail | None]:
+    found = measure(expected, got, limit, excuse)
+    if found.mismatches:
+        found = measure(expected, got, allowing_for_subnormals(limit, group, value, expected, got), excuse)
+    return found, detail(expected, got, found.index, is_channels_first(group)) if found.error else None
 
 
 def _findings(layer: str, op: Op, found: Difference, size: int, against: Reference) -> Iterator[Diagnostic]:

@@ -1,13 +1,14 @@
 """Measures one tensor against another, a cache-sized piece at a time."""
 
+import math
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..ir import Array
 from ..ir.dtypes import SMALLEST_NORMAL
-
-_PIECE = 1 << 16
+from ..runtime.threads import block_count, blocks, in_parallel
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ def gaps(expected: Array, got: Array) -> Array:
     right: Array
     left, right = expected.astype(wide, copy=False), got.astype(wide, copy=False)
     with np.errstate(all="ignore"):
-        gap = np.asarray(np.abs(left - right))
+        gap = np.asarray(left - right)
+        np.abs(gap, out=gap)
         if expected.dtype.kind in "iu" and expected.itemsize == 8:  # f64 cannot tell all of those apart
             gap = np.asarray(np.maximum(gap, expected != got))
         if np.isnan(gap.max(initial=0)):
@@ -50,36 +52,83 @@ def gaps(expected: Array, got: Array) -> Array:
     return gap
 
 
+def _pieces(size: int) -> list[slice]:
+    return [piece for (piece,) in blocks([size], block_count(2 * size, 3 * size))]
+
+
+def largest_gap(expected: Any, got: Any) -> float:
+    """Tensors on a GPU stay there, unless they hold infinities or NaN."""
+    if not expected.size:
+        return 0.0
+    if not isinstance(expected, np.ndarray):
+        wide = np.float64 if expected.dtype.kind in "iu" else np.float32
+        largest = float(abs(expected.astype(wide, copy=False) - got.astype(wide, copy=False)).max())
+        is_sure = math.isfinite(largest) and expected.itemsize < 8
+        return largest if is_sure else largest_gap(expected.get(), got.get())
+    left, right = expected.reshape(-1), got.reshape(-1)
+
+    def largest_in(piece: slice) -> float:
+        return 0.0 if np.array_equal(left[piece], right[piece]) else float(gaps(left[piece], right[piece]).max())
+
+    return max(in_parallel(largest_in, _pieces(left.size)))
+
+
+class _Worst(NamedTuple):
+    """Of one piece of a tensor."""
+
+    share: float
+    gap: float
+    at: int
+    error: float
+    mismatches: int
+    excused: int
+
+
+def _worst(gap: Array, bound: Array | None, excuse: Array | None) -> _Worst:
+    excused = 0
+    if excuse is not None:
+        excused = int(np.count_nonzero(gap[excuse]))
+        gap[excuse] = 0
+    if not (error := float(gap.max())):
+        return _Worst(0.0, 0.0, 0, 0.0, 0, excused)
+    if bound is None:
+        return _Worst(math.inf, error, int(gap.argmax()), error, int(np.count_nonzero(gap)), excused)
+    shares = gap / bound
+    at = int(shares.argmax())  # which is at a NaN, if there is one
+    if np.isnan(shares[at]):
+        shares = np.where((gap == 0) | np.isinf(bound), 0, np.nan_to_num(shares, nan=np.inf, posinf=np.inf))
+        at = int(shares.argmax())
+    if np.isinf(shares[at]):
+        at = int(np.where(np.isinf(shares), gap, 0).argmax())
+    mismatches = int(np.count_nonzero(shares > 1)) if shares[at] > 1 else 0
+    return _Worst(float(shares[at]), float(gap[at]), at, error, mismatches, excused)
+
+
 def measure(expected: Array, got: Array, bound: Array | None = None, excuse: Array | None = None) -> Difference:
     if expected.dtype.kind == "c":
         parts = (measure(part(expected), part(got), bound, excuse) for part in (np.real, np.imag))
         return max(parts, key=lambda found: (found.share, found.error))
+    if not expected.size:
+        return Difference()
     flat = [None if each is None else np.broadcast_to(each, expected.shape).reshape(-1) for each in (bound, excuse)]
     left, right = expected.reshape(-1), got.reshape(-1)
-    error, worst, at, mismatches, excused = 0.0, (0.0, 0.0), 0, 0, 0
-    for start in range(0, left.size, _PIECE):
-        piece = slice(start, start + _PIECE)
-        gap = gaps(left[piece], right[piece])
-        if flat[1] is not None:
-            excused += int(np.count_nonzero(gap[flat[1][piece]]))
-            gap[flat[1][piece]] = 0
-        if not (largest := float(gap.max())):
-            continue
-        error = max(error, largest)
-        with np.errstate(all="ignore"):
-            shares = gap / (0 if flat[0] is None else flat[0][piece])
-        if np.isnan(shares.max()):
-            allowed = (gap == 0) if flat[0] is None else (gap == 0) | np.isinf(flat[0][piece])
-            shares = np.where(allowed, 0, np.nan_to_num(shares, nan=np.inf, posinf=np.inf))
-        mismatches += int(np.count_nonzero(shares > 1))
-        index = int(np.where(np.isinf(shares), gap, 0).argmax() if np.isinf(shares.max()) else shares.argmax())
-        if (candidate := (float(shares[index]), float(gap[index]))) > worst:
-            worst, at = candidate, start + index
-    if not left.size:
-        return Difference()
-    place = tuple(map(int, np.unravel_index(at, expected.shape)))
-    limit = 0.0 if flat[0] is None else float(flat[0][at])
-    return Difference(error, worst[0], mismatches, excused, place, float(left[at]), float(right[at]), limit)
+
+    def worst_in(piece: slice) -> _Worst:
+        found = _worst(gaps(left[piece], right[piece]), *(None if each is None else each[piece] for each in flat))
+        return found._replace(at=piece.start + found.at)
+
+    pieces = in_parallel(worst_in, _pieces(left.size))
+    worst = max(pieces, key=lambda piece: (piece.share, piece.gap))
+    return Difference(
+        max(piece.error for piece in pieces),
+        worst.share,
+        sum(piece.mismatches for piece in pieces),
+        sum(piece.excused for piece in pieces),
+        tuple(map(int, np.unravel_index(worst.at, expected.shape))),
+        float(left[worst.at]),
+        float(right[worst.at]),
+        0.0 if flat[0] is None else float(flat[0][worst.at]),
+    )
 
 
 def subnormal(array: Array) -> Array:

@@ -12,11 +12,10 @@ from ..ir import Array, Op
 from ..legalizer import Result
 from ..runtime import Device, feeds, run_op
 from ..runtime.devices import CPU
-from ..runtime.gpu_check import seconds
 from ..runtime.kernels.windows import run_pool
 from ..runtime.pools import Pool
 from .alignment import align
-from .measure import measure
+from .measure import largest_gap
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,10 @@ def _forms(op: Op, two_pools: tuple[Op, ...], data: Array, device: Device) -> li
             [held] = run_op(each, {each.inputs[0]: held}.__getitem__, device)
         return held
 
-    rows = [Form(op.layer, "TensorFlow", "cpu", seconds(lambda: reference.evaluate(op, [data]), CPU), 0)]
+    rows = [Form(op.layer, "TensorFlow", "cpu", CPU.seconds(lambda: reference.evaluate(op, [data])), 0)]
     for name, work in (("direct 3-D", direct), ("two 2-D pools", as_tosa)):
-        error = measure(expected, device.download(work(), dtype)).error
-        rows.append(Form(op.layer, name, device.name, seconds(work, device), error))
+        error = largest_gap(expected, device.download(work(), dtype))
+        rows.append(Form(op.layer, name, device.name, device.seconds(work), error))
     return rows
 
 

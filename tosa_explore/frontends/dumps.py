@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
-from ..ir import Array, dtypes
+from ..ir import Array, dtypes, on_host
 from ..limits import MAX_FILE_BYTES
 from .model import naturally
 from .text import is_text
@@ -58,7 +58,7 @@ def _from_path(path: Path) -> Dump | None:
 
 def _numbers(name: str, tensor: Any) -> Array:
     try:
-        array = np.asarray(tensor)
+        array = on_host(tensor)
     except (ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"The dumped tensor {name!r} is not an array: {error}") from error
     if array.dtype.kind == "c" or not dtypes.is_numeric(dtypes.from_name(array.dtype.name)):

@@ -13,6 +13,7 @@ from .graph import (
     Value,
     constant,
     in_order,
+    on_host,
     stand_in,
     unbroadcast,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "Value",
     "constant",
     "in_order",
+    "on_host",
     "stand_in",
     "unbroadcast",
 ]

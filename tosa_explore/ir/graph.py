@@ -1,5 +1,6 @@
 """Types, values, ops and graphs."""
 
+import importlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -116,6 +117,13 @@ def constant(
     return Value(Type(array.shape, dtype or dtypes.from_name(array.dtype.name), quantization), name, array)
 
 
+def on_host(given: Any) -> Array:
+    """A user's array, list or tensor as a NumPy array, even if it lies on a GPU."""
+    if hasattr(given, "__cuda_array_interface__"):
+        given = importlib.import_module("cupy").asnumpy(given)
+    return np.asarray(given)
+
+
 def stand_in(value: Value) -> Array:
     """An array of the value's shape and type that takes no memory, for ops that read only the shape."""
     return np.broadcast_to(np.zeros((), dtypes.to_numpy(value.dtype)), value.shape)
@@ -173,7 +181,7 @@ class Op:
         return self if inputs == self.inputs else replace(self, inputs=inputs)
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Graph:
     """A function whose ops stand in an order in which they can run."""
 

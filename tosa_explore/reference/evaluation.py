@@ -11,6 +11,7 @@ from ..dialects.windows import misfit
 from ..ir import Array, Op, Type, Value, dtypes
 from . import litert
 from .calls import Rejected, call_raw
+from .internals import eager_tensor
 from .library import plain_message, tensorflow, tf_dtype
 
 _LARGEST_BOX = 2.0**95  # twice this, times any image's size, is finite
@@ -116,15 +117,20 @@ def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
     tf, wide = tensorflow(), _widens(op)
     try:
         with tf.init_scope(), tf.device("/CPU:0"):
-            tensors = [tf.convert_to_tensor(array) for array in arrays]
+            tensors = [eager_tensor(array) for array in arrays]
             if wide:
                 tensors = [tf.cast(each, tf.float32) if each.dtype.is_floating else each for each in tensors]
             results = _run(replace(op, outputs=(Value(Type(op.output.shape, "f32")),)) if wide else op, tensors)
             if wide:
                 results = [tf.cast(result, tf_dtype(op.output.dtype)) for result in results]
-            return [np.asarray(result.numpy()) for result in results]
+            return [_shared(result) for result in results]
     except (ValueError, TypeError, OverflowError, tf.errors.OpError) as error:
         raise Rejected(plain_message(error)) from error
+
+
+def _shared(tensor: Any) -> Array:
+    """An f32 tensor is not copied, so its array cannot be written to."""
+    return np.asarray(memoryview(tensor) if tensor.dtype.name == "float32" else tensor.numpy())
 
 
 def _shape_query(kind: str, array: Array) -> Array:

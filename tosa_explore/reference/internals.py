@@ -4,6 +4,8 @@ import importlib
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from .library import tensorflow
 
 
@@ -40,3 +42,8 @@ def _module(name: str) -> Any:
 
 def empty_saved_model() -> Any:
     return _module("core.protobuf.saved_model_pb2").SavedModel()
+
+
+def eager_tensor(array: Any) -> Any:
+    """On the CPU, and in the array's own memory if that is aligned. The public call copies an array twice."""
+    return tensorflow().__internal__.EagerTensor(np.asarray(array), "/job:localhost/replica:0/task:0/device:CPU:0")

@@ -7,11 +7,14 @@ from typing import Any
 
 from ..ir import dtypes
 
+# Or TensorFlow reserves the whole GPU, which CuPy needs. It reads this when it first touches the GPU, and the user's
+# code can make it do so before any call of ours.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+
 
 @cache
 def tensorflow() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # or it reserves the whole GPU, which CuPy needs
     import tensorflow as tf
 
     return tf

@@ -1,4 +1,4 @@
-"""Launches the kernels in pool.cu and convolve.cu through CuPy."""
+"""Launches the kernels in pool.cu and convolve.cu through CuPy, and calls cuBLAS."""
 
 import math
 from collections.abc import Sequence
@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import DeviceError
 from ..geometry import Axis
 from ..ir import dtypes
 from .elements import narrow, storage, widen
 from .pools import Pool
+from .symbols import c_type
 
 SOURCE = "".join(Path(__file__).with_name(name).read_text(encoding="utf-8") for name in ("pool.cu", "convolve.cu"))
 OPTIONS = ("--std=c++17",)
@@ -22,6 +24,7 @@ NARROW_INDEX = 2**31
 _BLOCK = 256
 _WIDEST_LOAD = 16  # bytes
 _UNROLLED = 27  # cells
+_FULL_PRECISION = 1  # CuPy's COMPUTE_TYPE_DEFAULT
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class Launch:
     """The C++ name of the template's instance."""
     grid: tuple[int]
     block: tuple[int]
-    scalars: tuple[Any, ...]
+    arguments: tuple[Any, ...]
 
 
 def plan(pool: Pool, shape: tuple[int, ...], address: int) -> Launch:
@@ -45,12 +48,14 @@ def plan(pool: Pool, shape: tuple[int, ...], address: int) -> Launch:
     fixed = ", ".join(map(str, kernel if math.prod(kernel) <= _UNROLLED else (0, 0, 0)))
     numbers = [shape[-1] // lanes, pool.input_zp, pool.output_zp]
     numbers += [number for axis in axes for number in (axis.size, axis.out, axis.kernel, axis.stride, axis.before)]
-    return _launch(f"pool<{ELEMENTS[pool.dtype]}, {mode}, {lanes}, {index}, {fixed}>", [threads], numbers)
+    filled = "false" if pool.fill is None else "true"
+    name = f"pool<{ELEMENTS[pool.dtype]}, {mode}, {lanes}, {index}, {fixed}, {filled}>"
+    return _launch(name, [np.float32(pool.fill or 0)], [threads], numbers)
 
 
-def _launch(kernel: str, wide: Sequence[int], numbers: Sequence[int]) -> Launch:
-    """`wide` are the 64-bit arguments, the first of which is the number of threads."""
-    return Launch(kernel, (-(-wide[0] // _BLOCK),), (_BLOCK,), (*map(np.int64, wide), *map(np.int32, numbers)))
+def _launch(kernel: str, first: Sequence[Any], wide: Sequence[int], numbers: Sequence[int]) -> Launch:
+    """After the arrays come the `first` arguments. `wide` are the 64-bit ones, led by the number of threads."""
+    return Launch(kernel, (-(-wide[0] // _BLOCK),), (_BLOCK,), (*first, *map(np.int64, wide), *map(np.int32, numbers)))
 
 
 @cache
@@ -68,7 +73,7 @@ def pool_on_gpu(cupy: Any, pool: Pool, stored: Any) -> Any:
 
 
 def _run(cupy: Any, launch: Launch, *arrays: Any) -> Any:
-    _compiled(cupy, launch.kernel)(launch.grid, launch.block, (*arrays, *launch.scalars))
+    _compiled(cupy, launch.kernel)(launch.grid, launch.block, (*arrays, *launch.arguments))
     return arrays[-1]
 
 
@@ -77,19 +82,64 @@ def _geometry(axes: Sequence[Axis]) -> list[int]:
     return [n for axis in padded for n in (axis.size, axis.out, axis.kernel, axis.stride, axis.dilation, axis.before)]
 
 
-def gather_patches(cupy: Any, data: Any, axes: Sequence[Axis], first: int, count: int) -> Any:
+@dataclass(frozen=True)
+class Pending:
+    """A bias for each channel, and the limits of a clamp."""
+
+    bias: Any
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a convolution reads its data."""
+
+    axes: Sequence[Axis]
+    sum_type: Any
+    zero_point: int = 0
+    pending: Pending | None = None
+
+    def lanes(self, channels: int, *arrays: Any) -> int:
+        """How many neighbouring channels one thread can load from each of these arrays at once."""
+        loaded = (*arrays, self.pending.bias) if self.pending else arrays
+        widest = _WIDEST_LOAD // np.dtype(self.sum_type).itemsize
+        return math.gcd(widest, channels, *(array.data.ptr // array.itemsize for array in loaded))
+
+    def launch(self, kernel: str, stored: Any, lanes: int, wide: Sequence[int], numbers: Sequence[int]) -> Launch:
+        name = f"{kernel}<{c_type(stored)}, {c_type(self.sum_type)}, {lanes}, {'true' if self.pending else 'false'}>"
+        pending = self.pending or Pending(np.intp(0), 0, 0)
+        first = [pending.bias, np.float32(pending.low), np.float32(pending.high), np.int32(self.zero_point)]
+        return _launch(name, first, wide, [*numbers, *_geometry(self.axes)])
+
+
+def gather_patches(cupy: Any, data: Any, reading: Reading, first: int, count: int) -> Any:
     """The windows of `count` output cells, from the `first` on, as the rows of a matrix."""
-    data = cupy.ascontiguousarray(data)
-    lanes = math.gcd(_WIDEST_LOAD, 4 * data.shape[-1], data.data.ptr) // 4
-    patches = cupy.empty((count, math.prod(axis.kernel for axis in axes) * data.shape[-1]), np.float32)
-    numbers = [data.shape[-1] // lanes, *_geometry(axes)]
-    return _run(cupy, _launch(f"gather_patches<{lanes}>", [patches.size // lanes, first], numbers), data, patches)
+    data, channels = cupy.ascontiguousarray(data), data.shape[-1]
+    lanes = reading.lanes(channels, data)
+    patches = cupy.empty((count, math.prod(axis.kernel for axis in reading.axes) * channels), reading.sum_type)
+    launch = reading.launch("gather_patches", data.dtype, lanes, [patches.size // lanes, first], [channels // lanes])
+    return _run(cupy, launch, data, patches)
 
 
-def depthwise(cupy: Any, data: Any, weight: Any, axes: Sequence[Axis]) -> Any:
-    data, weight = cupy.ascontiguousarray(data), cupy.ascontiguousarray(weight)
-    channels, multiplier = weight.shape[-2:]
-    lanes = math.gcd(_WIDEST_LOAD, 4 * channels, data.data.ptr, weight.data.ptr) // 4 if multiplier == 1 else 1
-    result = cupy.empty((data.shape[0], *(axis.out for axis in axes), channels * multiplier), np.float32)
-    numbers = [result.shape[-1] // lanes, multiplier, *_geometry(axes)]
-    return _run(cupy, _launch(f"depthwise<{lanes}>", [result.size // lanes], numbers), data, weight, result)
+def depthwise(cupy: Any, data: Any, reading: Reading, weight: Any) -> Any:
+    data, (channels, multiplier) = cupy.ascontiguousarray(data), weight.shape[-2:]
+    lanes = reading.lanes(channels, data, weight) if multiplier == 1 else 1
+    result = cupy.empty((len(data), *(axis.out for axis in reading.axes), channels * multiplier), reading.sum_type)
+    numbers = [result.shape[-1] // lanes, multiplier]
+    launch = reading.launch("depthwise", data.dtype, lanes, [result.size // lanes], numbers)
+    return _run(cupy, launch, data, weight, result)
+
+
+def multiply(cupy: Any, left: Any, right: Any, result: Any = None) -> Any:
+    """A matrix product in full precision. CUPY_TF32=1 would round the factors to 10 bits, and has no public switch."""
+    core = cupy._core  # noqa: SLF001
+    chosen = core.get_compute_type(np.float32)
+    core.set_compute_type(np.float32, _FULL_PRECISION)
+    try:
+        return cupy.matmul(left, right, out=result)
+    except ImportError as error:
+        advice = "This project's extras for a GPU install it."
+        raise DeviceError(f"CuPy cannot load cuBLAS, which multiplies matrices ({error}). {advice}") from error
+    finally:
+        core.set_compute_type(np.float32, chosen)

@@ -41,12 +41,17 @@ def narrow(xp: Any, tensor: Any, dtype: str) -> Any:
     return tensor.astype(storage(dtype), copy=False)
 
 
-def scale32(value: Any, multiplier: Any, shift: Any, twice: bool = False) -> Any:
+def scale32(value: Any, multiplier: Any, shift: Any, twice: bool = False, xp: Any = np) -> Any:
     """TOSA's fixed-point multiplication on 64-bit integers: the product, shifted right with halves rounded up.
 
     `twice` gives what rounding at bit 31, and then again with halves away from zero, would.
     """
     half = np.int64(1) << (shift - 1)
+    scaled = value * multiplier
     if twice:
-        half = half + np.where(shift > 31, np.where(value >= 0, 1 << 30, -(1 << 30)), 0)
-    return (value * multiplier + half) >> shift
+        first_half = xp.where(shift > 31, np.int64(1 << 30), np.int64(0))
+        half = half + first_half
+        scaled -= (value >> 63) & (2 * first_half)  # the shift gives all ones where the value is negative
+    scaled += half
+    scaled >>= shift
+    return scaled

@@ -1,7 +1,8 @@
-"""Runs one op, or a graph with each tensor freed after its last use."""
+"""Checks that one op can be run, and runs it."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol, TypeVar
 from weakref import WeakSet
 
 import numpy as np
@@ -19,14 +20,19 @@ from ..dialects import (
     window_kind,
 )
 from ..dialects.tosa.checks import ONLY_FORMAL
-from ..errors import ConversionError, DeviceError
+from ..errors import ConversionError
 from ..ir import Array, Graph, Op, Value, constant, dtypes
 from .control_flow import Passes, run_control_flow
 from .devices import CPU, Device
+from .elements import storage
+from .fused import Fused
 from .kernels import KERNELS
+from .kernels.registry import is_fusable
+from .threads import BLOCK
 
 _RUNNABLE: WeakSet[Op] = WeakSet()
 """Ops that passed the check, which takes longer than a small op runs."""
+_READY: WeakSet[Op] = WeakSet()
 
 
 def _harmless_codes(op: Op) -> list[str]:
@@ -73,6 +79,18 @@ def can_run(op: Op) -> bool:
     return all(can_run(inner) for region in op.regions for inner in region.ops)
 
 
+def is_ready(op: Op) -> bool:
+    """Whether the op can be handed straight to its kernel, whatever its operands turn out to hold."""
+    if op in _READY:
+        return True
+    if op.dialect != "tosa" or op.kind not in KERNELS or as_current(op) != [op] or not can_run(op):
+        return False
+    if any(op.inputs[index].data is None for index in constant_operands(op) if index < len(op.inputs)):
+        return False
+    _READY.add(op)
+    return True
+
+
 def _control_flow(op: Op, tensors: Sequence[Any], device: Device, passes: Passes) -> list[Any]:
     def run_region(region: Graph, arguments: Sequence[Any]) -> list[Any]:
         live = _run_ops(region, dict(zip(region.inputs, arguments)), device, passes)
@@ -81,6 +99,15 @@ def _control_flow(op: Op, tensors: Sequence[Any], device: Device, passes: Passes
     if op not in _RUNNABLE:
         _check_runnable(op)
     return run_control_flow(op, tensors, run_region, passes)
+
+
+def _fused_alone(op: Op, xp: Any) -> Fused:
+    """So that an op gives the same numbers alone as it does in a plan."""
+
+    def finish(xp: Any, *tensors: Any) -> Any:
+        return KERNELS[op.kind](xp, op, *tensors)[0]
+
+    return Fused(xp, [], finish, op.output.shape, storage(op.output.dtype))
 
 
 def _compute(op: Op, tensors: Sequence[Any], device: Device, passes: Passes | None) -> list[Any]:
@@ -107,6 +134,8 @@ def _compute(op: Op, tensors: Sequence[Any], device: Device, passes: Passes | No
     op = op.reading(lambda value: parameters.get(value, value))
     if op not in _RUNNABLE:
         _check_runnable(op)
+    if is_fusable(op) and (device.xp is not np or op.output.size > BLOCK):
+        return [_fused_alone(op, device.xp)([], tensors)]
     with np.errstate(all="ignore"):  # infinities and NaN are results like any other
         return KERNELS[op.kind](device.xp, op, *tensors)
 
@@ -116,20 +145,28 @@ def run_op(op: Op, lookup: Callable[[Value], Any], device: Device) -> list[Any]:
     return _run_op(op, lookup, device, None)
 
 
+@contextmanager
+def failing_as(op: Op, device: Device) -> Iterator[None]:
+    """Names the op in any error."""
+
+    def where() -> str:
+        return f"{op.name} in {op.layer}" if op.layer else op.name
+
+    try:
+        yield
+    except (ConversionError, reference.Rejected) as error:
+        raise ConversionError(f"Cannot run {where()}: {str(error).rstrip('.')}.") from error
+    except MemoryError as error:  # CuPy's OutOfMemoryError is one too
+        raise device.out_of_memory(f"in {where()}") from error
+
+
 def _run_op(op: Op, lookup: Callable[[Value], Any], device: Device, passes: Passes | None) -> list[Any]:
     """`passes` is the count of the control flow around the op, if there is any."""
-    where = f"{op.name} in {op.layer}" if op.layer else op.name
-    try:
+    with failing_as(op, device):
         if any(value.too_large for value in (*op.inputs, *op.outputs)):
             raise ConversionError("one of its tensors exceeds the limit of 2 GiB")
-        tensors = [lookup(value) if value.data is None else _constant(value, device) for value in op.inputs]
+        tensors = [lookup(value) if value.data is None else device.constant(value) for value in op.inputs]
         return _compute(op, tensors, device, passes)
-    except (ConversionError, reference.Rejected) as error:
-        raise ConversionError(f"Cannot run {where}: {str(error).rstrip('.')}.") from error
-    except MemoryError as error:  # CuPy's OutOfMemoryError is one too
-        device.weights.clear()  # other models' weights may be what fills it
-        advice = 'Use a smaller input, or device="cpu".' if device.name == "cuda" else "Use a smaller input."
-        raise DeviceError(f"{device} ran out of memory in {where}. {advice}") from error
 
 
 def execute_op(op: Op, arrays: Sequence[Any]) -> list[Array]:
@@ -139,16 +176,23 @@ def execute_op(op: Op, arrays: Sequence[Any]) -> list[Array]:
     return [CPU.download(tensor, value.dtype) for tensor, value in zip(tensors, op.outputs)]
 
 
-def _constant(value: Value, device: Device) -> Any:
-    return value.data if value.dtype == "index" else device.constant(value)
+class _Reader(Protocol):
+    @property
+    def inputs(self) -> tuple[Value, ...]: ...
+
+    @property
+    def outputs(self) -> tuple[Value, ...]: ...
 
 
-def last_uses(ops: Sequence[Op], kept: Sequence[Value] = ()) -> dict[Op, list[Value]]:
+Reader = TypeVar("Reader", bound=_Reader)
+
+
+def last_uses(ops: Sequence[Reader], kept: Sequence[Value] = ()) -> dict[Reader, list[Value]]:
     """For each op, the values that nothing needs once it has run."""
     last = {value: op for op in ops for value in (*op.inputs, *op.outputs) if value.data is None}
     for value in kept:
         last.pop(value, None)
-    dying: dict[Op, list[Value]] = {op: [] for op in ops}
+    dying: dict[Reader, list[Value]] = {op: [] for op in ops}
     for value, op in last.items():
         dying[op].append(value)
     return dying
@@ -161,15 +205,3 @@ def _run_ops(graph: Graph, live: dict[Value, Any], device: Device, passes: Passe
         for value in dying:
             del live[value]
     return live
-
-
-def execute(graph: Graph, inputs: Sequence[Array], device: Device) -> list[Array]:
-    """The graph's outputs, as arrays that share no memory with the inputs, the weights or each other."""
-    live = {value: device.upload(array, value.dtype) for value, array in zip(graph.inputs, inputs)}
-    _run_ops(graph, live, device, None)
-    results: list[Array] = []
-    for value in graph.outputs:
-        array = device.download(live[value], value.dtype) if value.data is None else value.data
-        shared = any(np.may_share_memory(array, other) for other in (*inputs, *results))
-        results.append(array.copy() if shared or not (array.flags.writeable and array.flags.c_contiguous) else array)
-    return results

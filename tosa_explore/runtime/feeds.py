@@ -7,7 +7,7 @@ import numpy as np
 
 from ..dialects import row_of
 from ..errors import InputError
-from ..ir import Array, Graph, Value, dtypes
+from ..ir import Array, Graph, Value, dtypes, on_host
 
 
 def random_array(value: Value, generator: np.random.Generator) -> Array:
@@ -21,7 +21,7 @@ def random_array(value: Value, generator: np.random.Generator) -> Array:
 
 
 def _checked(value: Value, given: Any) -> Array:
-    array = np.asarray(given)
+    array = on_host(given)
     if not dtypes.is_numeric(dtypes.from_name(array.dtype.name)) or array.dtype.kind == "c":
         raise InputError(f"Input {value.name!r} must be an array of real numbers, not of {array.dtype}.")
     if array.shape != value.shape:
@@ -63,9 +63,9 @@ def as_arrays(inputs: Any) -> Any:
     """Each input as an array, in the same list or mapping."""
     try:
         if isinstance(inputs, Mapping):
-            return {name: np.asarray(item) for name, item in inputs.items()}
+            return {name: on_host(item) for name, item in inputs.items()}
         if isinstance(inputs, list | tuple):
-            return [None if item is None else np.asarray(item) for item in inputs]
+            return [None if item is None else on_host(item) for item in inputs]
     except ValueError as error:
         raise InputError(f"An input is not a rectangular array: {error}") from error
-    return None if inputs is None else [np.asarray(inputs)]
+    return None if inputs is None else [on_host(inputs)]

@@ -1,6 +1,6 @@
 // Max and average pooling of channels-last data over three spatial axes, with TOSA's semantics.
 // A 2-D pool has a depth of 1. One thread makes LANES neighbouring channels of one output cell.
-// It includes no headers, so that NVRTC needs no toolkit and a host compiler can build it for the tests.
+// It includes no headers, so that NVRTC needs no toolkit.
 
 enum Mode { MAX_PROPAGATE, MAX_IGNORE, AVERAGE };
 
@@ -14,7 +14,6 @@ struct F32 {
 struct F16 {
   using Stored = unsigned short;
   using Wide = float;
-#ifdef __CUDA_ARCH__
   static __device__ float widen(Stored bits) {
     float x;
     asm("cvt.f32.f16 %0, %1;" : "=f"(x) : "h"(bits));
@@ -25,10 +24,6 @@ struct F16 {
     asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
     return bits;
   }
-#else
-  static float widen(Stored bits) { return __builtin_bit_cast(_Float16, bits); }
-  static Stored narrow(float x) { return __builtin_bit_cast(Stored, (_Float16)x); }
-#endif
 };
 
 struct BF16 {
@@ -86,9 +81,10 @@ template <> struct Divider<int> {
 };
 
 // KD, KH and KW fix a small kernel at compile time, so that its loads are unrolled; 0 leaves it to the arguments.
-template <class Element, Mode MODE, int LANES, class Index, int KD, int KH, int KW>
+// If FILLED, the padding counts, and each of its cells holds `fill`.
+template <class Element, Mode MODE, int LANES, class Index, int KD, int KH, int KW, bool FILLED>
 __global__ void pool(const typename Element::Stored* __restrict__ input, typename Element::Stored* __restrict__ output,
-                     long long threads, int groups, int input_zp, int output_zp,
+                     float fill, long long threads, int groups, int input_zp, int output_zp,
                      int in_d, int out_d, int kernel_d, int stride_d, int before_d,
                      int in_h, int out_h, int kernel_h, int stride_h, int before_h,
                      int in_w, int out_w, int kernel_w, int stride_w, int before_w) {
@@ -117,7 +113,12 @@ __global__ void pool(const typename Element::Stored* __restrict__ input, typenam
 #pragma unroll
       for (int kw = 0; kw < (KW ? KW : kernel_w); ++kw) {
         const unsigned d = first_d + kd, h = first_h + kh, w = first_w + kw;  // leading padding wraps to a huge index
-        if (d >= (unsigned)in_d || h >= (unsigned)in_h || w >= (unsigned)in_w) continue;
+        if (d >= (unsigned)in_d || h >= (unsigned)in_h || w >= (unsigned)in_w) {
+          if (!FILLED) continue;
+          for (int lane = 0; lane < LANES; ++lane) held[lane] = combine<MODE>(held[lane], (Wide)fill);
+          ++cells;
+          continue;
+        }
         const Vector cell = ((const Vector*)input)[(((batch * in_d + d) * in_h + h) * in_w + w) * groups + group];
         for (int lane = 0; lane < LANES; ++lane) held[lane] = combine<MODE>(held[lane], Element::widen(cell.at[lane]));
         ++cells;

@@ -11,9 +11,7 @@ from ..dialects import window_of
 from ..geometry import Axis
 from ..ir import Array, Op, dtypes
 from .elements import narrow, scale32, widen
-from .threads import Block, blocks, in_parallel
-
-_BLOCK_BYTES = 1 << 21  # of input: later passes stay in cache, and the cost of a block in Python stays small
+from .threads import Block, block_count, blocks, in_parallel
 
 
 @dataclass(frozen=True)
@@ -26,6 +24,8 @@ class Pool:
     ignore_nan: bool = False
     input_zp: int = 0
     output_zp: int = 0
+    fill: float | None = None
+    """If there is one, the padding counts after all, and each of its cells holds this."""
 
     @classmethod
     def of(cls, op: Op) -> "Pool":
@@ -77,7 +77,16 @@ def _reduce(data: Array, axes: Sequence[Axis], combine: Any, neutral: Any, dtype
     return data.astype(dtype, copy=False)
 
 
+def _filled(pool: Pool, stored: Array) -> tuple[Pool, Array]:
+    """The same pool, on data that holds its padding."""
+    pads = [(max(axis.before, 0), max(axis.after, 0)) for axis in pool.axes]
+    axes = tuple(axis.absorbed(*pad) for axis, pad in zip(pool.axes, pads))
+    return replace(pool, axes=axes), np.pad(stored, [(0, 0), *pads, (0, 0)], constant_values=pool.fill or 0)
+
+
 def _pool_block(pool: Pool, stored: Array) -> Array:
+    if pool.fill is not None:
+        pool, stored = _filled(pool, stored)
     data = widen(np, stored, pool.dtype)
     floating = dtypes.is_float(pool.dtype)
     if pool.kind == "max":
@@ -99,12 +108,10 @@ def pool_on_cpu(pool: Pool, stored: Array) -> Array:
     rows, *others = pool.axes
 
     def work(block: Block) -> None:
-        batches, outputs = (*block, slice(0, rows.out))[:2]
+        batches, outputs = block
         low, part = rows.around(outputs.start, outputs.stop - 1)
         result[block] = _pool_block(replace(pool, axes=(part, *others)), stored[batches, low : low + part.size])
 
-    row_bytes = stored[:1, :1].nbytes * rows.stride
-    in_parallel(
-        work, list(blocks(result.shape[:2], max(_BLOCK_BYTES // max(row_bytes, 1), 2 * rows.span // rows.stride)))
-    )
+    overlapping = len(stored) * rows.size // (2 * rows.span)  # with more blocks, they would mostly read the same rows
+    in_parallel(work, blocks(result.shape[:2], min(block_count(stored.size // 2, 2 * stored.size), overlapping)))
     return result

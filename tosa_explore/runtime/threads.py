@@ -3,56 +3,126 @@
 import itertools
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
+from ..ir import Array
+
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+BLOCK = 1 << 18
+"""Elements. Several passes over so many stay in the cache, and each takes far longer than Python takes to start it."""
+_WORTH_A_THREAD = 1 << 20  # passes over one element
+_CACHE_LINE = 64
+
 Block = tuple[slice, ...]
+Part = TypeVar("Part")
+Found = TypeVar("Found")
 
 
-def blocks(shape: Sequence[int], most: int) -> Iterator[Block]:
-    """Indices that cut an array into contiguous blocks of at most `most` elements, or of one."""
-    split = next(index for index in range(len(shape)) if math.prod(shape[index + 1 :]) <= max(most, 1))
-    count = -(-shape[split] // (max(most, 1) // math.prod(shape[split + 1 :])))
-    step = -(-shape[split] // count)
-    for lead in itertools.product(*map(range, shape[:split])):
-        for start in range(0, shape[split], step):
-            yield (*(slice(at, at + 1) for at in lead), slice(start, min(start + step, shape[split])))
+def block_count(elements: int, work: int) -> int:
+    """Into how many blocks to cut so many elements. `work` is what all of it costs, in passes over one element."""
+    threads = min(max(work // _WORTH_A_THREAD, 1), CORES)
+    return threads * max(-(-elements // (BLOCK * threads)), 1)
 
 
-def in_parallel(work: Callable[[Block], None], parts: Sequence[Block]) -> None:
-    pending = iter(parts)
+def blocks(shape: Sequence[int], count: int) -> list[Block]:
+    """Cuts an array into about so many contiguous blocks. Each has a start and a stop on every axis."""
+    cuts = []
+    for size in shape:
+        pieces = max(min(size, count), 1)
+        cuts.append([slice(size * at // pieces, size * (at + 1) // pieces) for at in range(pieces)])
+        count = -(-count // pieces)
+    return list(itertools.product(*cuts))
 
-    def drain() -> None:
-        with np.errstate(all="ignore"):  # each thread has its own setting
-            for part in pending:
-                work(part)
 
-    helpers = min(CORES, len(parts)) - 1
-    if helpers < 1:
-        return drain()
-    with ThreadPoolExecutor(helpers) as pool:
-        futures = [pool.submit(drain) for _ in range(helpers)]
-        try:
-            drain()
-        finally:
-            list(pending)  # after an interrupt, leave the helpers nothing more to take
-        for future in futures:
-            future.result()
+def within(shape: Sequence[int], block: Block) -> Block:
+    """The part of an operand of this shape that is broadcast to a block of the result."""
+    parts = zip(reversed(shape), reversed(block))
+    return tuple(reversed([slice(None) if size == 1 else part for size, part in parts]))
 
 
 @cache
-def _libraries() -> Any:
-    from threadpoolctl import ThreadpoolController
+def _helpers(process: int) -> ThreadPoolExecutor:
+    """Each process has its own, because threads do not survive a fork."""
+    return ThreadPoolExecutor(CORES - 1, "tosa_explore")
 
-    return ThreadpoolController()
+
+def in_parallel(work: Callable[[Part], Found], parts: Sequence[Part]) -> list[Found]:
+    """Each thread takes the next part when it is free, so one that the machine holds up delays little."""
+    pending, found = enumerate(parts), dict[int, Found]()
+
+    def drain() -> None:
+        with np.errstate(all="ignore"):  # each thread has its own setting
+            for index, part in pending:
+                found[index] = work(part)
+
+    futures = [_helpers(os.getpid()).submit(drain) for _ in range(min(CORES, len(parts)) - 1)]
+    try:
+        drain()
+    finally:
+        list(pending)  # after an error, leave the helpers nothing more to take
+        for future in futures:
+            if not future.cancel():
+                future.result()
+    return [found[index] for index in range(len(parts))]
 
 
-def serial_blas() -> AbstractContextManager[Any]:
-    """For work that is already spread over the cores."""
-    return _libraries().limit(limits=1, user_api="blas")  # type: ignore[no-any-return]
+def aligned_empty(shape: Sequence[int], dtype: Any) -> Array:
+    """It starts on a cache line, which suits vector instructions, and lets TensorFlow read it without a copy."""
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(tuple(shape), dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+
+
+def copy_into(target: Any, source: Any) -> None:
+    """`source` has the shape of `target`."""
+    if not isinstance(target, np.ndarray) or target.size < 2 * BLOCK:
+        target[...] = source
+        return
+    count = block_count(target.size // 8, target.size)
+    in_parallel(lambda block: np.copyto(target[block], source[block]), blocks(target.shape, count))
+
+
+class _SerialBlas:
+    """Keeps matrix products to the thread that asks for them. The library's own threads spin while they wait, which
+    takes the cores from ours, and stalls on a busy machine. It may be entered again, and from several threads."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+        self._libraries: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._libraries:
+                from threadpoolctl import ThreadpoolController
+
+                self._libraries = ThreadpoolController().select(user_api="blas")
+            if not self._users:
+                self._limit = self._libraries.limit(limits=1)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+PRODUCTS_PER_PASS = 8
+"""So many multiply-adds of a matrix product take as long as one pass over an element."""
+
+
+def multiply(left: Array, right: Array) -> Array:
+    """The matrix products of two stacks of matrices."""
+    result = np.empty((*left.shape[:-1], right.shape[-1]), left.dtype)
+    count = block_count(result.size // 4, result.size * left.shape[-1] // PRODUCTS_PER_PASS)
+    with serial_blas:
+        in_parallel(
+            lambda rows: np.matmul(left[rows], right[rows[:-1]], out=result[rows]), blocks(result.shape[:-1], count)
+        )
+    return result

@@ -13,7 +13,8 @@ from ..dialects.windows import POOLS, Kind, misfit
 from ..errors import InputError
 from ..geometry import Axis
 from ..ir import Array, dtypes
-from ..runtime.convolutions import CONVOLUTIONS, convolve_transposed
+from ..runtime.convolutions import convolve_transposed, sums_of
+from ..runtime.fused import convolve
 from ..runtime.pools import Pool, divisors, pool_on_cpu
 
 Index = tuple[int, ...]
@@ -115,7 +116,9 @@ class Study:
     def _convolved(self, values: Array, weight: Array) -> Array:
         if self.kind != "depthwise":
             weight = np.moveaxis(weight, -2 if self.kind == "transposed" else -1, 0)
-        return np.asarray(CONVOLUTIONS[self.kind](np, values[None], weight, self.axes)[0] + self.bias)
+        if self.kind == "transposed":
+            return np.asarray(convolve_transposed(np, values[None], weight, self.axes)[0] + self.bias)
+        return np.asarray(convolve(np, sums_of(np, self.kind, 1, self.axes, weight), values[None])[0] + self.bias)
 
     @property
     def ones(self) -> Array:

@@ -16,7 +16,7 @@ from ...runtime.feeds import sample_inputs
 from ..check import OutputCheck, Reference
 from ..detail import detail
 from ..layers import by_layer, name_of_layers
-from ..measure import measure, scale
+from ..measure import largest_gap, measure, scale
 from ..outputs import FarElements, far_elements, seek_evidence
 from ..progress import Progress, ignored
 from ..reruns import reruns
@@ -140,7 +140,7 @@ class _Judge:
             if (match := self.ledger.matches.get(value)) and match.ops:
                 if match.difference.mismatches:
                     _excused_if_it_drifts(match, self.ledger.standard)
-                drift = measure(expected, self._their_own(match.form)).error
+                drift = largest_gap(expected, self._their_own(match.form))
                 self.layers.append(self._layer(match, drift, scale(expected)))
             for place, output in enumerate(self.source.outputs):
                 if output is value and (form := self.their_outputs.form_at(place)):

@@ -8,7 +8,7 @@ import numpy as np
 from ...errors import ConversionError
 from ...ir import Op, dtypes
 from ..elements import storage
-from .registry import arithmetic, ignores_nan, numbers, stored
+from .registry import arithmetic, fusable, ignores_nan, numbers
 
 _UFUNCS = {
     "sub": "subtract",
@@ -20,30 +20,30 @@ _UFUNCS = {
 }
 
 
-@arithmetic(" ".join(_UFUNCS))
+@fusable(" ".join(_UFUNCS))
 def _ufunc(xp: Any, op: Op, *operands: Any) -> Any:
     return getattr(xp, _UFUNCS.get(op.kind, op.kind))(*operands)
 
 
-@arithmetic("rsqrt")
+@fusable("rsqrt")
 def _rsqrt(xp: Any, op: Op, x: Any) -> Any:
     return xp.reciprocal(xp.sqrt(x))
 
 
-@arithmetic("sigmoid")
+@fusable("sigmoid")
 def _sigmoid(xp: Any, op: Op, x: Any) -> Any:
     return xp.reciprocal(1 + xp.exp(-x))
 
 
-@arithmetic("negate")
+@fusable("negate")
 def _negate(xp: Any, op: Op, x: Any, input_zp: Any, output_zp: Any) -> Any:
     if dtypes.is_float(op.output.dtype):
         return -x
     limits = np.iinfo(x.dtype)
-    return xp.clip(numbers(op, 1)[0] + numbers(op, 2)[0] - x.astype(np.int64), limits.min, limits.max)
+    return (numbers(op, 1)[0] + numbers(op, 2)[0] - x.astype(np.int64)).clip(limits.min, limits.max)
 
 
-@arithmetic("mul")
+@fusable("mul")
 def _mul(xp: Any, op: Op, x: Any, y: Any, _: Any) -> Any:
     [shift] = numbers(op, 2)
     if shift:
@@ -58,32 +58,33 @@ def _intdiv(xp: Any, op: Op, x: Any, y: Any) -> Any:
     return (x - xp.fmod(x, y)) // y
 
 
-@arithmetic("maximum minimum")
+@fusable("maximum minimum")
 def _extreme(xp: Any, op: Op, x: Any, y: Any) -> Any:
     return getattr(xp, f"f{op.kind[:3]}" if ignores_nan(op) else op.kind)(x, y)
 
 
-@arithmetic("clamp")
+@fusable("clamp")
 def _clamp(xp: Any, op: Op, x: Any) -> Any:
     low, high = (x.dtype.type(op.attrs[key]) for key in ("min_val", "max_val"))
-    raised = xp.fmax(x, low) if ignores_nan(op) else xp.maximum(x, low)
-    return raised if high == np.inf else xp.minimum(raised, high)
+    return (xp.fmax(x, low) if ignores_nan(op) and x.dtype.kind == "f" else x).clip(low, high)
 
 
-@arithmetic("cast")
+@fusable("cast")
 def _cast(xp: Any, op: Op, x: Any) -> Any:
     target = op.output.dtype
     if target == "i1" or dtypes.is_float(target) or not dtypes.is_float(op.inputs[0].dtype):
         return x
     limits = np.iinfo(storage(target))
-    return xp.clip(xp.rint(x).astype(np.float64), limits.min, limits.max)
+    return xp.rint(x).astype(np.float64).clip(limits.min, limits.max)
 
 
-@stored("select")
+@fusable("select")
 def _select(xp: Any, op: Op, condition: Any, x: Any, y: Any) -> Any:
     return xp.where(condition, x, y)
 
 
-@arithmetic("erf")
+@fusable("erf")
 def _erf(xp: Any, op: Op, x: Any) -> Any:
-    return importlib.import_module("scipy.special" if isinstance(x, np.ndarray) else "cupyx.scipy.special").erf(x)
+    if hasattr(xp, "erf"):
+        return xp.erf(x)
+    return importlib.import_module("scipy.special" if xp is np else "cupyx.scipy.special").erf(x)

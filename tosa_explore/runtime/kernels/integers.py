@@ -7,7 +7,7 @@ import numpy as np
 from ...errors import ConversionError
 from ...ir import Op, dtypes
 from ..elements import scale32
-from .registry import arithmetic, numbers
+from .registry import arithmetic, fusable, numbers
 
 
 def _bits(dtype: str) -> int:
@@ -51,16 +51,18 @@ def _range(dtype: str, unsigned: bool) -> tuple[int, int]:
     return (0, (1 << bits) - 1) if unsigned else (-(1 << bits - 1), (1 << bits - 1) - 1)
 
 
-@arithmetic("rescale")
+@fusable("rescale")
 def _rescale(xp: Any, op: Op, x: Any, multiplier: Any, shift: Any, *_: Any) -> Any:
     [input_zp], [output_zp] = numbers(op, 3), numbers(op, 4)
+    if not op.output.shape:
+        multiplier, shift = (np.int64(*numbers(op, index)) for index in (1, 2))
     value, shift, multiplier = (each.astype(np.int64) for each in (x, shift, multiplier))
     low, high = _range(op.output.dtype, op.attrs["output_unsigned"])
     if op.attrs["input_unsigned"]:
         mask = _range(op.inputs[0].dtype, True)[1]
         value, input_zp = value & mask, input_zp & mask
-    value -= input_zp
-    if not op.attrs["per_channel"]:
-        shift, multiplier = shift[0], multiplier[0]
-    scaled = scale32(value, multiplier, shift, twice=op.attrs["rounding_mode"] == "DOUBLE_ROUND")
-    return xp.clip(scaled + (output_zp & high if op.attrs["output_unsigned"] else output_zp), low, high)
+    if input_zp:
+        value -= input_zp
+    scaled = scale32(value, multiplier, shift, op.attrs["rounding_mode"] == "DOUBLE_ROUND", xp)
+    scaled += output_zp & high if op.attrs["output_unsigned"] else output_zp
+    return scaled.clip(low, high)

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from ...errors import ConversionError
 from ...ir import Op
+from ..threads import BLOCK, copy_into
 from .registry import numbers, stored
 
 
@@ -24,14 +27,23 @@ def _reverse(xp: Any, op: Op, x: Any) -> Any:
 
 @stored("concat")
 def _concat(xp: Any, op: Op, *parts: Any) -> Any:
-    return xp.concatenate(parts, op.attrs["axis"])
+    axis, start = op.attrs["axis"], 0
+    if xp is not np or op.output.size < BLOCK:
+        return xp.concatenate(parts, axis)
+    result = xp.empty(op.output.shape, parts[0].dtype)
+    for part in parts:
+        copy_into(result[(*[slice(None)] * axis, slice(start, start + part.shape[axis]))], part)
+        start += part.shape[axis]
+    return result
 
 
 @stored("tile")
 def _tile(xp: Any, op: Op, x: Any, _: Any) -> Any:
     pairs = list(zip(numbers(op, 1), x.shape))
     spread = x.reshape([size for _, length in pairs for size in (1, length)])
-    return xp.broadcast_to(spread, [size for pair in pairs for size in pair]).reshape(op.output.shape)
+    result = xp.empty([size for pair in pairs for size in pair], x.dtype)
+    copy_into(result, xp.broadcast_to(spread, result.shape))
+    return result.reshape(op.output.shape)
 
 
 def _region(starts: list[int], sizes: tuple[int, ...]) -> tuple[slice, ...]:

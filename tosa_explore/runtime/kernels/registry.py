@@ -12,6 +12,7 @@ from ..elements import narrow, widen
 Kernel = Callable[..., Any]
 KERNELS: dict[str, Callable[..., list[Any]]] = {}
 """By the op's kind. Each of these returns a list of results."""
+_FUSABLE: set[str] = set()
 
 
 def _listed(results: Any) -> list[Any]:
@@ -41,6 +42,16 @@ def arithmetic(kinds: str) -> Callable[[Kernel], Kernel]:
         return kernel
 
     return register
+
+
+def fusable(kinds: str) -> Callable[[Kernel], Kernel]:
+    """Register an arithmetic kernel that is elementwise, cannot fail, and calls only what `symbols` can write down."""
+    _FUSABLE.update(kinds.split())
+    return arithmetic(kinds)
+
+
+def is_fusable(op: Op) -> bool:
+    return op.kind in _FUSABLE and not any(value.dtype.startswith("f8") for value in (*op.inputs, op.output))
 
 
 def numbers(op: Op, index: int) -> list[Any]:

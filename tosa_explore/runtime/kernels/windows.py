@@ -1,36 +1,81 @@
 """Pools, convolutions and the matrix product."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ...dialects import window_of
-from ...ir import Op
-from ..convolutions import CONVOLUTIONS
+from ...dialects import window_kind, window_of
+from ...geometry import Axis
+from ...ir import Op, dtypes
+from ..convolutions import Sums, convolve_transposed, matrix_products, sums_of
 from ..cuda import pool_on_gpu
+from ..elements import narrow, storage, widen
+from ..fused import Fused
 from ..pools import Pool, pool_on_cpu
 from .registry import arithmetic, numbers, stored
+
+_WHOLE_IN_F32 = 2**24
 
 
 def _centred(op: Op, index: int, tensor: Any) -> Any:
     """An operand of a dot product. Integers lose their zero point and become f64, in which their sums are exact."""
-    return (
-        tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64) - numbers(op, len(op.inputs) - 2 + index)[0]
-    )
+    return tensor if tensor.dtype.kind == "f" else tensor.astype(np.float64) - numbers(op, index - 2)[0]
+
+
+def makes_sums(op: Op) -> bool:
+    """Whether the op can be run as `Sums` with weights that are laid out in advance. A dense layer can."""
+    has_form = op.output.shape[0] == 1 if op.kind == "matmul" else window_kind(op) in ("conv", "depthwise")
+    return has_form and all(value.data is not None for value in op.inputs[1:])
+
+
+def axes_of(op: Op) -> tuple[Axis, ...]:
+    return (Axis(op.output.shape[1], 1),) if op.kind == "matmul" else window_of(op).axes
+
+
+def sums_for(xp: Any, op: Op, stored_weight: Any, axes: Sequence[Axis]) -> Sums:
+    """Integers are summed in f32, which is twice as quick, if no sum can leave the whole numbers that it holds."""
+    kind, data = window_kind(op) or "conv", op.inputs[0]
+    weight = widen(xp, stored_weight, op.inputs[1].dtype)
+    if op.kind == "matmul":
+        weight = weight.transpose(2, 0, 1)
+    if dtypes.is_float(data.dtype):
+        return sums_of(xp, kind, data.shape[0], axes, weight)
+    weight = weight.astype(np.float32) - numbers(op, -1)[0]
+    terms = tuple(range(weight.ndim - 2) if kind == "depthwise" else range(1, weight.ndim))
+    limits, [zero_point] = np.iinfo(storage(data.dtype)), numbers(op, -2)
+    largest = float(abs(weight).sum(terms).max()) * max(limits.max - zero_point, zero_point - limits.min)
+    exact = weight if largest < _WHOLE_IN_F32 else weight.astype(np.float64)
+    return sums_of(xp, kind, data.shape[0], axes, exact, zero_point)
+
+
+def with_bias(xp: Any, op: Op, sums: Any, stored_bias: Any | None) -> Any:
+    """The op's result. It may overwrite `sums`."""
+    if not dtypes.is_float(op.output.dtype):  # so that an overflow wraps, as Arm's does
+        sums = sums.astype(np.int32 if sums.dtype == np.float32 and op.output.dtype == "i32" else np.int64)
+    if stored_bias is not None:
+        sums += widen(xp, stored_bias, op.inputs[2].dtype)
+    return narrow(xp, sums, op.output.dtype)
 
 
 @arithmetic("matmul")
 def _matmul(xp: Any, op: Op, left: Any, right: Any, *_: Any) -> Any:
-    return xp.matmul(_centred(op, 0, left), _centred(op, 1, right))
+    return matrix_products(xp, _centred(op, 0, left), _centred(op, 1, right))
 
 
-@arithmetic("conv2d conv3d depthwise_conv2d transpose_conv2d")
+@stored("conv2d conv3d depthwise_conv2d")
 def _convolution(xp: Any, op: Op, data: Any, weight: Any, bias: Any, *_: Any) -> Any:
-    window = window_of(op)
-    result = CONVOLUTIONS[window.kind](xp, _centred(op, 0, data), _centred(op, 1, weight), window.axes)
-    result = result if bias.dtype.kind == "f" else result.astype(np.int64)  # so that an overflow wraps, as Arm's does
-    result += bias
-    return result
+    def finish(xp: Any, sums: Any, bias: Any) -> Any:
+        return with_bias(xp, op, sums, bias)
+
+    fused = Fused(xp, [sums_for(xp, op, weight, axes_of(op))], finish, op.output.shape, storage(op.output.dtype))
+    return fused([widen(xp, data, op.inputs[0].dtype)], [bias])
+
+
+@stored("transpose_conv2d")
+def _transposed(xp: Any, op: Op, data: Any, weight: Any, bias: Any, *_: Any) -> Any:
+    data, weight = (_centred(op, at, widen(xp, each, op.inputs[at].dtype)) for at, each in enumerate((data, weight)))
+    return with_bias(xp, op, convolve_transposed(xp, data, weight, axes_of(op)), bias)
 
 
 def run_pool(xp: Any, pool: Pool, data: Any) -> Any:
