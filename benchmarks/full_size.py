@@ -29,7 +29,7 @@ for build in (lambda: voxelmorph.build(128), resnet50):
     converted = time.perf_counter()
     arm.validate(result.to_mlir())
     validated = time.perf_counter()
-    check = tx.compare(result, device="cpu")
+    check = tx.compare(result, device="cpu", progress=False)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(
         f"{model.name}: legalize {converted - start:.1f} s, strictly valid, "

@@ -12,14 +12,10 @@ import arm
 import keras
 import tensorflow as tf
 from helpers import concrete, normal
-from timing import best
+from timing import best, report
 from tosa_tools import tosa_reference_model
 
 import tosa_explore as tx
-
-
-def report(work, ours, peer, theirs):
-    print(f"{work}: {1000 * ours:.0f} ms; {peer} {1000 * theirs:.0f} ms; {theirs / ours:.2f}x its speed", flush=True)
 
 
 def beside_tensorflow(work, function, x):
@@ -27,7 +23,6 @@ def beside_tensorflow(work, function, x):
     result = tx.legalize(traced)
     theirs = best(lambda: traced(tensor), 7)
     report(work, best(lambda: tx.run(result, [x], "cpu"), 7), "TensorFlow", theirs)
-    return result
 
 
 def kernels():
@@ -36,7 +31,6 @@ def kernels():
         beside_tensorflow(pool.__name__, lambda x, pool=pool: pool(x, 2, 2, "VALID"), volume)
     weight = normal(3, 3, 3, 32, 32)
     beside_tensorflow("conv3d", lambda x: tf.nn.conv3d(x, weight, [1] * 5, "SAME"), normal(1, 64, 64, 64, 32))
-    beside_tensorflow("MobileNetV2", keras.applications.MobileNetV2(weights=None), normal(1, 224, 224, 3))
 
 
 def resnet():
@@ -52,7 +46,7 @@ def resnet():
     with tempfile.TemporaryDirectory() as folder:
         ours = best(lambda: tx.legalize(model).save(Path(folder) / "m.mlir"), 2)
     report("ResNet50 to TOSA text", ours, "TFLite and Arm's converter", best(through_tflite, 1))
-    result = beside_tensorflow("ResNet50", model, x)
+    result = tx.legalize(model)
     flatbuffer = arm.serialize(arm.validate(result.to_mlir()))
     ours = best(lambda: tx.run(result, [x], "cpu"), 5)
     report("ResNet50", ours, "Arm's reference model", best(lambda: tosa_reference_model.run(flatbuffer, [x]), 1))

@@ -56,7 +56,10 @@ def test_a_long_run_of_elementwise_ops_is_matched_op_by_op():
             x = tf.sin(tf.tanh(x) + 0.1) * 1.05
         return x
 
-    check = between(settling, settling)
+    source = concrete(settling, X)
+    check = tx.compare(
+        source, X, "cpu", against=tx.legalize(source)
+    )  # the count rests on the last bits of sin and tanh
     assert check.ok and len(check.layers) > 150
     assert not compare(concrete(settling, X), X, X).ok
 

@@ -230,7 +230,7 @@ def test_errors_within_every_layers_bound_fail_once_they_add_up_to_more_than_rou
     check = tx.compare(planted(result, "sum", "matmul", with_operand(1, lambda w: w * (1 + 2**-12))), [x])
     assert all(each.ok for each in check.layers)
     assert [(each.code, each.layer) for each in check.diagnostics] == [("output-differs", "sub")]
-    assert check.summary().headline == "TOSA on the CPU differs from TensorFlow in 1 output, end to end."
+    assert check.summary().headline == f"TOSA on {check.device_text} differs from TensorFlow in 1 output, end to end."
     with pytest.raises(tx.InputError, match="no one layer"):
         tx.shrink(check)
 

@@ -180,7 +180,7 @@ def test_exact_forms_have_tensorflows_bits_even_if_the_devices_reciprocal_is_off
     for kind in ("reciprocal", "rsqrt"):
         monkeypatch.setitem(KERNELS, kind, off(KERNELS[kind]))
     expected = function(tf.constant(x), tf.constant(y)) * 1  # which flushes a subnormal remainder
-    np.testing.assert_array_equal(tx.run(result, [x, y], DEVICE)[0], expected)
+    np.testing.assert_array_equal(tx.run(result, [x, y], "cpu" if error else DEVICE)[0], expected)
 
 
 @pytest.mark.parametrize(

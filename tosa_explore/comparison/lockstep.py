@@ -105,6 +105,7 @@ class Lockstep:
         """For a value with no checkpoint, the source ops since the last ones."""
         self.within_layer: dict[str, dict[Value, Any]] = {}
         """What the TOSA has made since the start of a layer, where that is not what the reference made."""
+        self._last_in_layer = {name_of_layers([op]): op for op in self.ops}
         self.checks: list[LayerCheck] = []
         self.outputs: dict[Value, tuple[float, float]] = {}
         """The largest error and the largest value of each output."""
@@ -200,12 +201,14 @@ class Lockstep:
             difference, spread = _measured(group, value, expected, downloaded(tensor), limit, excuse)
         del tensor
         layer_error = error_of(unbroken[point.target]) if unbroken else difference.error
-        self._keep_within_layer(layer, point, unbroken, layer_error > 0)
+        last = [*group][-1]
+        goes_on = self._last_in_layer[name_of_layers([last])] is not last or value is not last.outputs[-1]
+        self._keep_within_layer(layer, point, unbroken, layer_error > 0 and goes_on)
         del unbroken
         self._restart(point, restart)
         with self._timed(device.name):
             tensor = self.whole.reach(point.accumulated, point.target)
-        drift, size, last = error_of(tensor), scale(expected), [*group][-1]
+        drift, size = error_of(tensor), scale(expected)
         self.findings += _findings(layer, last, difference, expected.size, self.reference)
         if value in self.source.outputs:
             self.outputs[value], self.references[value] = (drift, size), expected
@@ -234,9 +237,9 @@ class Lockstep:
             tensors.update(zip(op.outputs, run_op(op, tensors.__getitem__, self.device)))
         return tensors
 
-    def _keep_within_layer(self, layer: str, point: Checkpoint, unbroken: dict[Value, Any], differs: bool) -> None:
+    def _keep_within_layer(self, layer: str, point: Checkpoint, unbroken: dict[Value, Any], is_needed: bool) -> None:
         """Keeps the checkpoint's results for the layer's later ops, and drops all that no op will read."""
-        made = self.isolated.held(value for op in point.isolated for value in op.outputs) if differs else {}
+        made = self.isolated.held(value for op in point.isolated for value in op.outputs) if is_needed else {}
         kept = self.within_layer.get(layer, {}) | {value: unbroken.get(value, made[value]) for value in made}
         others = {name: tensors for name, tensors in self.within_layer.items() if name != layer}
         still_read = (

@@ -10,20 +10,40 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 # CuPy compiles with subnormal numbers flushed to zero, which makes 3e38 * (1 / 3e38) zero. The compiler would also join
 # a product and a sum into one rounding, which breaks the rules that correct a last bit. It leaves assembly as it is.
+_ASSEMBLY = {
+    "add": "add.rn.f32 %0, %1, %2;",
+    "subtract": "sub.rn.f32 %0, %1, %2;",
+    "multiply": "mul.rn.f32 %0, %1, %2;",
+    "divide": "div.rn.f32 %0, %1, %2;",
+    "sqrt": "sqrt.rn.f32 %0, %1;",
+    "floor": "cvt.rmi.f32.f32 %0, %1;",
+    "ceil": "cvt.rpi.f32.f32 %0, %1;",
+}
 _PREAMBLE = "".join(
-    f"__device__ float exact_{name}(float a, float b) {{"
-    f' float c; asm("{name}.rn.f32 %0, %1, %2;" : "=f"(c) : "f"(a), "f"(b)); return c; }}\n'
-    for name in ("add", "sub", "mul", "div")
+    f"__device__ float exact_{name}(float a, float b = 0) {{"
+    f' float c; asm("{instruction}" : "=f"(c) : "f"(a), "f"(b)); return c; }}\n'
+    for name, instruction in _ASSEMBLY.items()
 )
+# Whole numbers in the order of the floats, so that comparing them flushes nothing.
+_PREAMBLE += """
+__device__ int rank(float a) { const int bits = __float_as_int(a); return bits < 0 ? -(bits & 0x7FFFFFFF) : bits; }
+__device__ bool above(float a, float b) { return a == a && b == b && rank(a) > rank(b); }
+"""
 _FOR_FLOATS = {
-    "add": "exact_add({}, {})",
-    "subtract": "exact_sub({}, {})",
-    "multiply": "exact_mul({}, {})",
-    "reciprocal": "exact_div(1, {})",
+    **{name: f"exact_{name}({{}}, {{}})" for name in ("add", "subtract", "multiply")},
+    **{name: f"exact_{name}({{}})" for name in ("sqrt", "floor", "ceil")},
+    "reciprocal": "exact_divide(1, {})",
+    "greater": "above({}, {})",
+    "greater_equal": "{0} >= {1} && !above({1}, {0})",
+    "equal": "{0} == {1} && rank({0}) == rank({1})",
+    "maximum": "above({0}, {1}) || {0} != {0} ? {0} : {1}",
+    "minimum": "above({1}, {0}) || {0} != {0} ? {0} : {1}",
+    "fmax": "above({0}, {1}) || {1} != {1} ? {0} : {1}",
+    "fmin": "above({1}, {0}) || {1} != {1} ? {0} : {1}",
     "negative": "__uint_as_float(__float_as_uint({}) ^ 0x80000000u)",
     "absolute": "__uint_as_float(__float_as_uint({}) & 0x7FFFFFFFu)",
     "power": "powf({}, {})",
-    **{name: f"{name}f({{}})" for name in ("ceil", "cos", "erf", "exp", "floor", "log", "rint", "sin", "sqrt", "tanh")},
+    **{name: f"{name}f({{}})" for name in ("cos", "erf", "exp", "log", "rint", "sin", "tanh")},
 }
 _FOR_ANY = {
     "add": "{} + {}",
@@ -33,8 +53,8 @@ _FOR_ANY = {
     "absolute": "{0} < 0 ? -{0} : {0}",
     "maximum": "{0} > {1} || {0} != {0} ? {0} : {1}",
     "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
-    "fmax": "{0} > {1} || {1} != {1} ? {0} : {1}",
-    "fmin": "{0} < {1} || {1} != {1} ? {0} : {1}",
+    "fmax": "{0} > {1} ? {0} : {1}",
+    "fmin": "{0} < {1} ? {0} : {1}",
     "isnan": "{0} != {0}",
     "equal": "{} == {}",
     "greater": "{} > {}",
@@ -75,7 +95,7 @@ class _Listing:
 
     def __init__(self) -> None:
         self.lines: list[str] = []
-        self.numbers: list[Any] = []
+        self.numbers: list[Any] = [np.float16(0)]  # CuPy defines that type only for a kernel that takes one
 
     def symbol(self, formula: str, dtype: Any, *operands: "Symbol") -> "Symbol":
         name = f"step{len(self.lines)}"

@@ -15,7 +15,7 @@ def stylesheet(colours: dict[str, str]) -> str:
     rules = [
         ".tx-scene{font-family:'DejaVu Sans',Verdana,sans-serif}",
         ".tx-scene text{pointer-events:none;white-space:pre}",
-        ".tx-scene line,.tx-scene path,.tx-scene polygon,.tx-scene .halo,.tx-scene .finder{pointer-events:none}",
+        ".tx-scene :is(line,path,polygon,.halo,.finder,.mark):not([data-at]){pointer-events:none}",
         ".tx-scene image{image-rendering:pixelated}",
         ".tx-scene [data-at]{pointer-events:all;cursor:pointer}",
     ]

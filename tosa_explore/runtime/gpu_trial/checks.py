@@ -17,7 +17,7 @@ from ..pools import Pool, pool_on_cpu
 from .network import resnet50
 
 Outcomes = Iterator[tuple[str, bool]]
-_NETWORK_ERROR = 2e-5  # of the largest score. The CPU and PyTorch differ by a tenth of this, and TF32 by fifty times it
+_NETWORK_ERROR = 2e-5  # of the largest score. NumPy and PyTorch differ by under 1e-6 on a CPU
 
 
 def _pools(device: Device, data: Array, axes: tuple[Axis, ...]) -> Outcomes:

@@ -113,7 +113,8 @@ def _advice(found: Sequence[Advice], width: float) -> Iterator[Scene]:
         yield legend(*entries, (Cell("ring"), "this size"), width=width)
 
 
-def network_remainders(found: Remainders, width: float = WIDTH) -> Scene:
+def network_remainders(found: Remainders, width: float = WIDTH, offers_sizes: bool = True) -> Scene:
+    """Each size that it offers has been converted, which takes as long as the model did."""
     model, layers = found.result.model, found.layers
     if not layers:
         return words(f"{model.name} has no pool or convolution whose shapes are known.", width, bold=True)
@@ -130,5 +131,5 @@ def network_remainders(found: Remainders, width: float = WIDTH) -> Scene:
         _chips(layers, width),
         _table(repaired, width),
         *(_lost_cells(stage, width) for stage in found.inputs[:2]),
-        *_advice(found.advice, width),
+        *_advice(found.advice if offers_sizes else (), width),
     )

@@ -154,7 +154,7 @@ class Bench:
             case "reach":
                 return self.values.reach(layers[index], place)
             case "divisibility":
-                return figures([network_remainders(Remainders(self.report.result), PANEL_WIDTH)])
+                return figures([network_remainders(Remainders(self.report.result), PANEL_WIDTH, self._is_live)])
             case "run":
                 return self.values.run(self.network.steps[index][1], place)
         return panels.overview()
