@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ..ir import Op, Value
 from . import ranges, tf
@@ -139,9 +140,14 @@ def is_window(op: Op) -> bool:
     return row_of(op).window is not None and not (op.name == "tf.MaxPool" and pools_channels(op))
 
 
+_WINDOWS: WeakKeyDictionary[Op, Window] = WeakKeyDictionary()
+
+
 def window_of(op: Op) -> Window:
     """The window of a pool or a convolution that has static shapes."""
     form = row_of(op).window
     if form is None:
         raise MalformedWindow(f"{op.name} has no window.")
-    return read_window(form, op)
+    if op not in _WINDOWS:
+        _WINDOWS[op] = read_window(form, op)
+    return _WINDOWS[op]

@@ -4,6 +4,7 @@ import importlib
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -105,8 +106,15 @@ class Value:
     @property
     def too_large(self) -> bool:
         """Whether holding it would take more memory than any one tensor may."""
-        held = self.type.static and dtypes.is_numeric(self.dtype)
-        return held and self.size * dtypes.to_numpy(self.dtype).itemsize > MAX_TENSOR_BYTES
+        return _too_large(self.type.dims, self.type.dtype)
+
+
+@lru_cache(4096)
+def _too_large(dims: Dims | None, dtype: str) -> bool:
+    held = Type(dims, dtype)
+    if not (held.static and dtypes.is_numeric(dtype)):
+        return False
+    return math.prod(held.shape) * dtypes.to_numpy(dtype).itemsize > MAX_TENSOR_BYTES
 
 
 def constant(

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..ir import Array, Op, Type, TypeName
 from .library import op_def, plain_message, tensorflow, tf_dtype
@@ -27,12 +27,36 @@ def _renamed(kind: str) -> dict[str, str]:
     )
 
 
+class _Argument(NamedTuple):
+    name: str
+    type_attr: str
+    number_attr: str
+    type_list_attr: str
+
+
+class _Definition(NamedTuple):
+    input_arg: list[_Argument]
+    output_arg: list[_Argument]
+    attr_names: list[str]
+
+
+@cache
+def _definition(kind: str) -> _Definition:
+    """A plain copy, because reading a protocol buffer takes longer than a small op runs."""
+    definition = op_def(kind)
+    inputs, outputs = (
+        [_Argument(arg.name, arg.type_attr, arg.number_attr, arg.type_list_attr) for arg in args]
+        for args in (definition.input_arg, definition.output_arg)
+    )
+    return _Definition(inputs, outputs, [attr.name for attr in definition.attr])
+
+
 def call_raw(op: Op, tensors: Sequence[Any]) -> list[Any]:
     """Call the raw op. Attributes that follow from the operands or the results are not stored, so derive them."""
-    tf, definition = tensorflow(), op_def(op.kind)
+    tf, definition = tensorflow(), _definition(op.kind)
     arguments: dict[str, Any] = {}
     implied = set()
-    lists = sum(bool(arg.number_attr or arg.type_list_attr) for arg in definition.input_arg)
+    lists = sum(1 for arg in definition.input_arg if arg.number_attr or arg.type_list_attr)
     length = (len(tensors) - len(definition.input_arg) + lists) // max(lists, 1)
     rest = list(tensors)
     for arg in definition.input_arg:
@@ -41,10 +65,10 @@ def call_raw(op: Op, tensors: Sequence[Any]) -> list[Any]:
         else:
             arguments[arg.name], *rest = rest
         implied |= {arg.type_attr, arg.number_attr, arg.type_list_attr}
-    for attr in definition.attr:
-        if attr.name in op.attrs and attr.name not in implied:
-            value = op.attrs[attr.name]
-            arguments[attr.name] = tf_dtype(value) if isinstance(value, TypeName) else value
+    for name in definition.attr_names:
+        if name in op.attrs and name not in implied:
+            value = op.attrs[name]
+            arguments[name] = tf_dtype(value) if isinstance(value, TypeName) else value
     for arg, value in zip(definition.output_arg, op.outputs):
         if arg.type_attr and arg.type_attr not in implied:
             arguments[arg.type_attr] = tf_dtype(value.dtype)
