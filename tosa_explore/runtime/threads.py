@@ -97,12 +97,13 @@ class _SerialBlas:
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._libraries:
+            if self._libraries is None:
                 from threadpoolctl import ThreadpoolController
 
                 self._libraries = ThreadpoolController().select(user_api="blas")
             if not self._users:
                 self._limit = self._libraries.limit(limits=1)
+                self._let_go()
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -110,6 +111,12 @@ class _SerialBlas:
             self._users -= 1
             if not self._users:
                 self._limit.restore_original_limits()
+                self._let_go()
+
+    def _let_go(self) -> None:
+        """Once a thread has set a limit, threadpoolctl 3.8 ignores all other threads until that one leaves a `with`."""
+        with self._libraries.limit():
+            pass
 
 
 serial_blas = _SerialBlas()
