@@ -1,5 +1,7 @@
 """The runtime's threads, and its hold on those of the BLAS library."""
 
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -51,3 +53,13 @@ def test_libraries_are_sought_once_even_if_there_are_none(monkeypatch):
     serial = type(threads.serial_blas)()
     with serial, serial:
         assert len(searches) == 1
+
+
+def test_work_can_be_done_after_the_main_thread_has_ended():
+    script = """
+import atexit
+from tosa_explore.runtime import threads
+threads.CORES = 2
+atexit.register(lambda: print(threads.in_parallel(abs, [-1, -2])))
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[1, 2]\n"

@@ -61,7 +61,8 @@ def in_parallel(work: Callable[[Part], Found], parts: Sequence[Part]) -> list[Fo
             for index, part in pending:
                 found[index] = work(part)
 
-    futures = [_helpers(os.getpid()).submit(drain) for _ in range(min(CORES, len(parts)) - 1)]
+    cores = CORES if threading.main_thread().is_alive() else 1  # Python ends the helpers with the main thread
+    futures = [_helpers(os.getpid()).submit(drain) for _ in range(min(cores, len(parts)) - 1)]
     try:
         drain()
     finally:
