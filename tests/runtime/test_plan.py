@@ -3,6 +3,7 @@
 import gc
 import itertools
 import threading
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -174,3 +175,18 @@ def test_a_plan_is_made_once_serves_several_threads_and_goes_with_its_graph(cut)
     del graph
     gc.collect()
     assert plan() is None
+
+
+def peak_bytes(kind, axes, weight, channels):
+    data = np.ones((1, *(axis.size for axis in axes), channels), np.float32)
+    tracemalloc.start()
+    try:
+        convolve(np, convolutions.sums_of(np, kind, 1, axes, weight), data)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_long_kernel_takes_little_memory(monkeypatch):
+    monkeypatch.setattr(threads, "CORES", 1)
+    assert peak_bytes("conv", [Axis(13000, 3000), Axis(1, 1)], whole(1, 3000, 1, 3), 3) < 20e6

@@ -24,6 +24,7 @@ _GPU_PATCHES = 1 << 26  # elements at a time, which keeps a GPU busy
 _FEW_CELLS = 128  # with no more, a product is quicker with the weights on the left
 _ENOUGH_CELLS = 384  # in one product, so that packing its weights costs little
 _NARROW = 64  # output channels
+_NEAR = 128  # planes that one window spans. Blocks overlap by as many, and each tap is a step in Python
 _LONG_RUN = 512  # elements in NumPy's innermost loop
 
 
@@ -157,7 +158,7 @@ class Shifted(Sums):
     def suits(axes: Sequence[Axis], weight: Array) -> bool:
         first, outputs = axes[0], len(weight)
         is_narrow = outputs <= _NARROW and 2 * outputs < math.prod(weight.shape[2:])
-        return is_narrow and first.stride == 1 and 1 < first.span < first.size // 4
+        return is_narrow and first.stride == 1 and 1 < first.span < min(first.size // 4, _NEAR)
 
     def blocks(self) -> list[Block]:
         """Each goes through all of the planes if it can, so that no plane is multiplied twice."""
