@@ -190,3 +190,9 @@ def peak_bytes(kind, axes, weight, channels):
 def test_a_long_kernel_takes_little_memory(monkeypatch):
     monkeypatch.setattr(threads, "CORES", 1)
     assert peak_bytes("conv", [Axis(13000, 3000), Axis(1, 1)], whole(1, 3000, 1, 3), 3) < 20e6
+
+
+@pytest.mark.parametrize(("size", "channels"), [(61, 256), (64, 512)])
+def test_a_large_depthwise_kernel_is_not_copied_for_each_cell_or_block(size, channels, monkeypatch):
+    monkeypatch.setattr(threads, "CORES", 1)
+    assert peak_bytes("depthwise", [Axis(size, 31).same()] * 2, whole(31, 31, channels, 1), channels) < 26e6

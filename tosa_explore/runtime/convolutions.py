@@ -26,6 +26,7 @@ _ENOUGH_CELLS = 384  # in one product, so that packing its weights costs little
 _NARROW = 64  # output channels
 _NEAR = 128  # planes that one window spans. Blocks overlap by as many, and each tap is a step in Python
 _LONG_RUN = 512  # elements in NumPy's innermost loop
+_MOST_REPEATED = 1 << 18  # elements in the weights that are repeated to make such a run
 
 
 class Sums(ABC):
@@ -188,6 +189,8 @@ class Depthwise(Sums):
         """`weight` is [*kernel, channels, multiplier]."""
         channels, self.multiplier = weight.shape[-2:]
         super().__init__(batch, axes, xp.ascontiguousarray(weight), channels * self.multiplier, zero_point)
+        self._repeated: dict[int, Array] = {}
+        """The weights for each number of joined cells. The blocks share them."""
 
     def blocks(self) -> list[Block]:
         size, taps = math.prod(self.shape), math.prod(axis.kernel for axis in self.axes)
@@ -200,10 +203,12 @@ class Depthwise(Sums):
         padded, shape, last = self._padder(axes), _shape_of(block), axes[-1]
         channels, joined = shape[-1], 1
         if last.stride == 1:
-            divisors = (count for count in range(1, last.out) if last.out % count == 0)
-            joined = next((count for count in divisors if count * channels >= _LONG_RUN), last.out)
-        weight = np.tile(self.weight.reshape(*self.weight.shape[:-2], channels), joined)
-        taps = "def"[: len(axes)]
+            most = min(last.out, max(_MOST_REPEATED // self.weight.size, 1))
+            divisors = [count for count in range(1, most + 1) if last.out % count == 0]
+            joined = next((count for count in divisors if count * channels >= _LONG_RUN), divisors[-1])
+        if joined not in self._repeated:
+            self._repeated[joined] = np.tile(self.weight.reshape(*self.weight.shape[:-2], channels), joined)
+        weight, taps = self._repeated[joined], "def"[: len(axes)]
         formula = f"...{taps}c,{taps}c->...c"
 
         def sums(data: Array) -> Array:
