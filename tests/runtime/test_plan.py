@@ -196,3 +196,10 @@ def test_a_long_kernel_takes_little_memory(monkeypatch):
 def test_a_large_depthwise_kernel_is_not_copied_for_each_cell_or_block(size, channels, monkeypatch):
     monkeypatch.setattr(threads, "CORES", 1)
     assert peak_bytes("depthwise", [Axis(size, 31).same()] * 2, whole(31, 31, channels, 1), channels) < 26e6
+
+
+def test_the_blocks_of_a_widely_dilated_depthwise_convolution_overlap_little():
+    rows = Axis(65, 3, dilation=18).same()
+    sums = convolutions.Depthwise(np, 1, [rows, rows], whole(3, 3, 2048, 1))
+    copied = sum(rows.around(block[1].start, block[1].stop - 1)[1].padded for block in sums.blocks())
+    assert copied < 2 * rows.padded

@@ -195,6 +195,9 @@ class Depthwise(Sums):
     def blocks(self) -> list[Block]:
         size, taps = math.prod(self.shape), math.prod(axis.kernel for axis in self.axes)
         count = block_count(size * math.prod(axis.stride for axis in self.axes), size * (taps + 3))
+        for index, axis in enumerate(self.axes, 1):
+            if axis.dilation > axis.kernel:  # a block thinner than the gaps would mostly copy cells that it skips
+                count = min(count, math.prod(self.shape[:index]) * max(axis.out * axis.stride // axis.dilation, 1))
         return [(*cells, slice(0, self.shape[-1])) for cells in blocks(self.shape[:-1], count)]
 
     def maker(self, block: Block) -> Maker:
