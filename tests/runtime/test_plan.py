@@ -203,3 +203,35 @@ def test_the_blocks_of_a_widely_dilated_depthwise_convolution_overlap_little():
     sums = convolutions.Depthwise(np, 1, [rows, rows], whole(3, 3, 2048, 1))
     copied = sum(rows.around(block[1].start, block[1].stop - 1)[1].padded for block in sums.blocks())
     assert copied < 2 * rows.padded
+
+
+def after_a_pad(fill, rest):
+    """`rest` reads %padded, which is 1x16x1x3, and the constant %zero."""
+    return f"""
+    %by = tosa.const_shape {{values = dense<[0, 0, 2, 0, 0, 0, 0, 0]> : tensor<8xindex>}} : () -> !tosa.shape<8>
+    %fill = "tosa.const"() {{values = dense<{fill}> : tensor<1xf32>}} : () -> tensor<1xf32>
+    %zero = "tosa.const"() {{values = dense<0.0> : tensor<1xf32>}} : () -> tensor<1xf32>
+    %padded = tosa.pad %x, %by, %fill : (tensor<1x14x1x3xf32>, !tosa.shape<8>, tensor<1xf32>) -> tensor<1x16x1x3xf32>
+    {rest}
+    """
+
+
+@pytest.mark.parametrize(("kind", "weight", "channels"), [("conv2d", "1x2x1x3", 1), ("depthwise_conv2d", "2x1x3x1", 3)])
+def test_zeros_that_are_padded_on_meet_an_infinite_weight(kind, weight, channels):
+    rest = f"""
+    %w = "tosa.const"() {{values = dense<0x7F800000> : tensor<{weight}xf32>}} : () -> tensor<{weight}xf32>
+    %0 = tosa.{kind} %padded, %w, %zero, %zero, %zero {{acc_type = f32, dilation = array<i64: 1, 1>,
+      stride = array<i64: 1, 1>, pad = array<i64: 0, 0, 0, 0>}} : (tensor<1x16x1x3xf32>, tensor<{weight}xf32>,
+      tensor<1xf32>, tensor<1xf32>, tensor<1xf32>) -> tensor<1x15x1x{channels}xf32>
+    """
+    [got] = tx.run(after_a_pad("0.0", rest), np.ones((1, 14, 1, 3), np.float32), DEVICE)
+    np.testing.assert_array_equal(got[0, :3, 0, 0], [np.nan, np.nan, np.inf])
+
+
+def test_a_pool_keeps_the_sign_of_a_zero_that_is_padded_on():
+    rest = """
+    %0 = tosa.max_pool2d %padded {kernel = array<i64: 2, 1>, stride = array<i64: 2, 1>, pad = array<i64: 0, 0, 0, 0>}
+      : (tensor<1x16x1x3xf32>) -> tensor<1x8x1x3xf32>
+    """
+    [got] = tx.run(after_a_pad("-0.0", rest), np.ones((1, 14, 1, 3), np.float32), DEVICE)
+    assert np.signbit(got[0, 0]).all()

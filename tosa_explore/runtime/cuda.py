@@ -50,7 +50,7 @@ def plan(pool: Pool, shape: tuple[int, ...], address: int) -> Launch:
     numbers += [number for axis in axes for number in (axis.size, axis.out, axis.kernel, axis.stride, axis.before)]
     filled = "false" if pool.fill is None else "true"
     name = f"pool<{ELEMENTS[pool.dtype]}, {mode}, {lanes}, {index}, {fixed}, {filled}>"
-    return _launch(name, [np.float32(pool.fill or 0)], [threads], numbers)
+    return _launch(name, [np.float32(0 if pool.fill is None else pool.fill)], [threads], numbers)
 
 
 def _launch(kernel: str, first: Sequence[Any], wide: Sequence[int], numbers: Sequence[int]) -> Launch:

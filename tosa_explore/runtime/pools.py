@@ -81,7 +81,8 @@ def _filled(pool: Pool, stored: Array) -> tuple[Pool, Array]:
     """The same pool, on data that holds its padding."""
     pads = [(max(axis.before, 0), max(axis.after, 0)) for axis in pool.axes]
     axes = tuple(axis.absorbed(*pad) for axis, pad in zip(pool.axes, pads))
-    return replace(pool, axes=axes), np.pad(stored, [(0, 0), *pads, (0, 0)], constant_values=pool.fill or 0)
+    assert pool.fill is not None
+    return replace(pool, axes=axes), np.pad(stored, [(0, 0), *pads, (0, 0)], constant_values=pool.fill)
 
 
 def _pool_block(pool: Pool, stored: Array) -> Array:

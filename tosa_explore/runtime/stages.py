@@ -3,6 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ..dialects import window_kind, window_of
 from ..geometry import Axis
 from ..ir import Graph, Op, Value, dtypes
@@ -66,6 +68,11 @@ def _through_slice(window: WindowOp, cut: Op) -> WindowOp | None:
     return replace(window, data=whole, axes=tuple(axes)) if keeps_others else None
 
 
+def _is_finite(weight: Value) -> bool:
+    assert weight.data is not None
+    return bool(np.isfinite(weight.data).all())
+
+
 def _through_pad(window: WindowOp, pad: Op) -> WindowOp | None:
     amounts, [fill] = numbers(pad, 1), numbers(pad, 2)
     if any(amounts[:2] + amounts[-2:]) or pad.output.dtype in AS_BITS:
@@ -76,7 +83,8 @@ def _through_pad(window: WindowOp, pad: Op) -> WindowOp | None:
         return None
     if makes_sums(window.op):
         zero = 0 if dtypes.is_float(pad.output.dtype) else numbers(window.op, -2)[0]
-        return replace(window, data=pad.inputs[0], axes=axes) if fill == zero else None
+        adds_nothing = fill == zero and _is_finite(window.op.inputs[1])  # zero times infinity is NaN
+        return replace(window, data=pad.inputs[0], axes=axes) if adds_nothing else None
     has_padding = any(axis.before > 0 or axis.after > 0 for axis in window.axes)
     return None if has_padding else replace(window, data=pad.inputs[0], axes=axes, fill=fill)
 
