@@ -177,25 +177,30 @@ def test_a_plan_is_made_once_serves_several_threads_and_goes_with_its_graph(cut)
     assert plan() is None
 
 
-def peak_bytes(kind, axes, weight, channels):
+def peak_bytes(work):
+    """On one core, since each thread holds a block of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(threads, "CORES", 1)
+        tracemalloc.start()
+        try:
+            work()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+
+def peak_of_sums(kind, axes, weight, channels):
     data = np.ones((1, *(axis.size for axis in axes), channels), np.float32)
-    tracemalloc.start()
-    try:
-        convolve(np, convolutions.sums_of(np, kind, 1, axes, weight), data)
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
+    return peak_bytes(lambda: convolve(np, convolutions.sums_of(np, kind, 1, axes, weight), data))
 
 
-def test_a_long_kernel_takes_little_memory(monkeypatch):
-    monkeypatch.setattr(threads, "CORES", 1)
-    assert peak_bytes("conv", [Axis(13000, 3000), Axis(1, 1)], whole(1, 3000, 1, 3), 3) < 20e6
+def test_a_long_kernel_takes_little_memory():
+    assert peak_of_sums("conv", [Axis(13000, 3000), Axis(1, 1)], whole(1, 3000, 1, 3), 3) < 20e6
 
 
 @pytest.mark.parametrize(("size", "channels"), [(61, 256), (64, 512)])
-def test_a_large_depthwise_kernel_is_not_copied_for_each_cell_or_block(size, channels, monkeypatch):
-    monkeypatch.setattr(threads, "CORES", 1)
-    assert peak_bytes("depthwise", [Axis(size, 31).same()] * 2, whole(31, 31, channels, 1), channels) < 26e6
+def test_a_large_depthwise_kernel_is_not_copied_for_each_cell_or_block(size, channels):
+    assert peak_of_sums("depthwise", [Axis(size, 31).same()] * 2, whole(31, 31, channels, 1), channels) < 26e6
 
 
 def test_the_blocks_of_a_widely_dilated_depthwise_convolution_overlap_little():
@@ -235,3 +240,16 @@ def test_a_pool_keeps_the_sign_of_a_zero_that_is_padded_on():
     """
     [got] = tx.run(after_a_pad("-0.0", rest), np.ones((1, 14, 1, 3), np.float32), DEVICE)
     assert np.signbit(got[0, 0]).all()
+
+
+def test_a_running_sum_does_not_hold_all_of_its_terms():
+    def function(x):
+        total = x
+        for _ in range(24):
+            x = tf.nn.max_pool2d(x, 2, 1, "SAME")
+            total += x
+        return total
+
+    x = whole(1, 256, 256, 32)
+    graph = tx.legalize(concrete(function, x)).graph
+    assert peak_bytes(lambda: execute(graph, [x], CPU)) < 12 * x.nbytes

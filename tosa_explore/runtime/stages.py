@@ -14,6 +14,7 @@ from .kernels.registry import is_fusable, numbers
 from .kernels.windows import axes_of, makes_sums
 
 _MOST_OPS = 24  # a CUDA kernel's arguments may take 4 kB
+_MOST_HELD = 8  # tensors as large as its result that a stage reads. All are alive at once, as in a running sum
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,8 @@ def _can_join(op: Op, stage: Stage) -> bool:
     if not stage.is_fused or op.output.shape != stage.last.output.shape or not is_ready(op):
         return False
     if any(each.data is op.output for each in stage.windows) or len(stage.ops) + len(stage.windows) >= _MOST_OPS:
+        return False
+    if len({value for value in stage.inputs if value.data is None and value.size >= op.output.size}) >= _MOST_HELD:
         return False
     if makes_sums(op):
         return not stage.windows or all(map(_is_pointwise, (op, stage.windows[0].op)))
