@@ -3,6 +3,7 @@
 import gc
 import itertools
 import threading
+import tracemalloc
 import weakref
 
 import numpy as np
@@ -174,3 +175,81 @@ def test_a_plan_is_made_once_serves_several_threads_and_goes_with_its_graph(cut)
     del graph
     gc.collect()
     assert plan() is None
+
+
+def peak_bytes(work):
+    """On one core, since each thread holds a block of its own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(threads, "CORES", 1)
+        tracemalloc.start()
+        try:
+            work()
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+
+def peak_of_sums(kind, axes, weight, channels):
+    data = np.ones((1, *(axis.size for axis in axes), channels), np.float32)
+    return peak_bytes(lambda: convolve(np, convolutions.sums_of(np, kind, 1, axes, weight), data))
+
+
+def test_a_long_kernel_takes_little_memory():
+    assert peak_of_sums("conv", [Axis(13000, 3000), Axis(1, 1)], whole(1, 3000, 1, 3), 3) < 20e6
+
+
+@pytest.mark.parametrize(("size", "channels"), [(61, 256), (64, 512)])
+def test_a_large_depthwise_kernel_is_not_copied_for_each_cell_or_block(size, channels):
+    assert peak_of_sums("depthwise", [Axis(size, 31).same()] * 2, whole(31, 31, channels, 1), channels) < 26e6
+
+
+def test_the_blocks_of_a_widely_dilated_depthwise_convolution_overlap_little():
+    rows = Axis(65, 3, dilation=18).same()
+    sums = convolutions.Depthwise(np, 1, [rows, rows], whole(3, 3, 2048, 1))
+    copied = sum(rows.around(block[1].start, block[1].stop - 1)[1].padded for block in sums.blocks())
+    assert copied < 2 * rows.padded
+
+
+def after_a_pad(fill, rest):
+    """`rest` reads %padded, which is 1x16x1x3, and the constant %zero."""
+    return f"""
+    %by = tosa.const_shape {{values = dense<[0, 0, 2, 0, 0, 0, 0, 0]> : tensor<8xindex>}} : () -> !tosa.shape<8>
+    %fill = "tosa.const"() {{values = dense<{fill}> : tensor<1xf32>}} : () -> tensor<1xf32>
+    %zero = "tosa.const"() {{values = dense<0.0> : tensor<1xf32>}} : () -> tensor<1xf32>
+    %padded = tosa.pad %x, %by, %fill : (tensor<1x14x1x3xf32>, !tosa.shape<8>, tensor<1xf32>) -> tensor<1x16x1x3xf32>
+    {rest}
+    """
+
+
+@pytest.mark.parametrize(("kind", "weight", "channels"), [("conv2d", "1x2x1x3", 1), ("depthwise_conv2d", "2x1x3x1", 3)])
+def test_zeros_that_are_padded_on_meet_an_infinite_weight(kind, weight, channels):
+    rest = f"""
+    %w = "tosa.const"() {{values = dense<0x7F800000> : tensor<{weight}xf32>}} : () -> tensor<{weight}xf32>
+    %0 = tosa.{kind} %padded, %w, %zero, %zero, %zero {{acc_type = f32, dilation = array<i64: 1, 1>,
+      stride = array<i64: 1, 1>, pad = array<i64: 0, 0, 0, 0>}} : (tensor<1x16x1x3xf32>, tensor<{weight}xf32>,
+      tensor<1xf32>, tensor<1xf32>, tensor<1xf32>) -> tensor<1x15x1x{channels}xf32>
+    """
+    [got] = tx.run(after_a_pad("0.0", rest), np.ones((1, 14, 1, 3), np.float32), DEVICE)
+    np.testing.assert_array_equal(got[0, :3, 0, 0], [np.nan, np.nan, np.inf])
+
+
+def test_a_pool_keeps_the_sign_of_a_zero_that_is_padded_on():
+    rest = """
+    %0 = tosa.max_pool2d %padded {kernel = array<i64: 2, 1>, stride = array<i64: 2, 1>, pad = array<i64: 0, 0, 0, 0>}
+      : (tensor<1x16x1x3xf32>) -> tensor<1x8x1x3xf32>
+    """
+    [got] = tx.run(after_a_pad("-0.0", rest), np.ones((1, 14, 1, 3), np.float32), DEVICE)
+    assert np.signbit(got[0, 0]).all()
+
+
+def test_a_running_sum_does_not_hold_all_of_its_terms():
+    def function(x):
+        total = x
+        for _ in range(24):
+            x = tf.nn.max_pool2d(x, 2, 1, "SAME")
+            total += x
+        return total
+
+    x = whole(1, 256, 256, 32)
+    graph = tx.legalize(concrete(function, x)).graph
+    assert peak_bytes(lambda: execute(graph, [x], CPU)) < 12 * x.nbytes

@@ -24,7 +24,9 @@ _GPU_PATCHES = 1 << 26  # elements at a time, which keeps a GPU busy
 _FEW_CELLS = 128  # with no more, a product is quicker with the weights on the left
 _ENOUGH_CELLS = 384  # in one product, so that packing its weights costs little
 _NARROW = 64  # output channels
+_NEAR = 128  # planes that one window spans. Blocks overlap by as many, and each tap is a step in Python
 _LONG_RUN = 512  # elements in NumPy's innermost loop
+_MOST_REPEATED = 1 << 18  # elements in the weights that are repeated to make such a run
 
 
 class Sums(ABC):
@@ -157,7 +159,7 @@ class Shifted(Sums):
     def suits(axes: Sequence[Axis], weight: Array) -> bool:
         first, outputs = axes[0], len(weight)
         is_narrow = outputs <= _NARROW and 2 * outputs < math.prod(weight.shape[2:])
-        return is_narrow and first.stride == 1 and 1 < first.span < first.size // 4
+        return is_narrow and first.stride == 1 and 1 < first.span < min(first.size // 4, _NEAR)
 
     def blocks(self) -> list[Block]:
         """Each goes through all of the planes if it can, so that no plane is multiplied twice."""
@@ -187,10 +189,15 @@ class Depthwise(Sums):
         """`weight` is [*kernel, channels, multiplier]."""
         channels, self.multiplier = weight.shape[-2:]
         super().__init__(batch, axes, xp.ascontiguousarray(weight), channels * self.multiplier, zero_point)
+        self._repeated: dict[int, Array] = {}
+        """The weights for each number of joined cells. The blocks share them."""
 
     def blocks(self) -> list[Block]:
         size, taps = math.prod(self.shape), math.prod(axis.kernel for axis in self.axes)
         count = block_count(size * math.prod(axis.stride for axis in self.axes), size * (taps + 3))
+        for index, axis in enumerate(self.axes, 1):
+            if axis.dilation > axis.kernel:  # a block thinner than the gaps would mostly copy cells that it skips
+                count = min(count, math.prod(self.shape[:index]) * max(axis.out * axis.stride // axis.dilation, 1))
         return [(*cells, slice(0, self.shape[-1])) for cells in blocks(self.shape[:-1], count)]
 
     def maker(self, block: Block) -> Maker:
@@ -199,10 +206,12 @@ class Depthwise(Sums):
         padded, shape, last = self._padder(axes), _shape_of(block), axes[-1]
         channels, joined = shape[-1], 1
         if last.stride == 1:
-            divisors = (count for count in range(1, last.out) if last.out % count == 0)
-            joined = next((count for count in divisors if count * channels >= _LONG_RUN), last.out)
-        weight = np.tile(self.weight.reshape(*self.weight.shape[:-2], channels), joined)
-        taps = "def"[: len(axes)]
+            most = min(last.out, max(_MOST_REPEATED // self.weight.size, 1))
+            divisors = [count for count in range(1, most + 1) if last.out % count == 0]
+            joined = next((count for count in divisors if count * channels >= _LONG_RUN), divisors[-1])
+        if joined not in self._repeated:
+            self._repeated[joined] = np.tile(self.weight.reshape(*self.weight.shape[:-2], channels), joined)
+        weight, taps = self._repeated[joined], "def"[: len(axes)]
         formula = f"...{taps}c,{taps}c->...c"
 
         def sums(data: Array) -> Array:

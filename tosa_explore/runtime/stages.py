@@ -3,6 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from ..dialects import window_kind, window_of
 from ..geometry import Axis
 from ..ir import Graph, Op, Value, dtypes
@@ -12,6 +14,7 @@ from .kernels.registry import is_fusable, numbers
 from .kernels.windows import axes_of, makes_sums
 
 _MOST_OPS = 24  # a CUDA kernel's arguments may take 4 kB
+_MOST_HELD = 8  # tensors as large as its result that a stage reads. All are alive at once, as in a running sum
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,11 @@ def _through_slice(window: WindowOp, cut: Op) -> WindowOp | None:
     return replace(window, data=whole, axes=tuple(axes)) if keeps_others else None
 
 
+def _is_finite(weight: Value) -> bool:
+    assert weight.data is not None
+    return bool(np.isfinite(weight.data).all())
+
+
 def _through_pad(window: WindowOp, pad: Op) -> WindowOp | None:
     amounts, [fill] = numbers(pad, 1), numbers(pad, 2)
     if any(amounts[:2] + amounts[-2:]) or pad.output.dtype in AS_BITS:
@@ -76,7 +84,8 @@ def _through_pad(window: WindowOp, pad: Op) -> WindowOp | None:
         return None
     if makes_sums(window.op):
         zero = 0 if dtypes.is_float(pad.output.dtype) else numbers(window.op, -2)[0]
-        return replace(window, data=pad.inputs[0], axes=axes) if fill == zero else None
+        adds_nothing = fill == zero and _is_finite(window.op.inputs[1])  # zero times infinity is NaN
+        return replace(window, data=pad.inputs[0], axes=axes) if adds_nothing else None
     has_padding = any(axis.before > 0 or axis.after > 0 for axis in window.axes)
     return None if has_padding else replace(window, data=pad.inputs[0], axes=axes, fill=fill)
 
@@ -99,6 +108,8 @@ def _can_join(op: Op, stage: Stage) -> bool:
     if not stage.is_fused or op.output.shape != stage.last.output.shape or not is_ready(op):
         return False
     if any(each.data is op.output for each in stage.windows) or len(stage.ops) + len(stage.windows) >= _MOST_OPS:
+        return False
+    if len({value for value in stage.inputs if value.data is None and value.size >= op.output.size}) >= _MOST_HELD:
         return False
     if makes_sums(op):
         return not stage.windows or all(map(_is_pointwise, (op, stage.windows[0].op)))

@@ -61,7 +61,8 @@ def in_parallel(work: Callable[[Part], Found], parts: Sequence[Part]) -> list[Fo
             for index, part in pending:
                 found[index] = work(part)
 
-    futures = [_helpers(os.getpid()).submit(drain) for _ in range(min(CORES, len(parts)) - 1)]
+    cores = CORES if threading.main_thread().is_alive() else 1  # Python ends the helpers with the main thread
+    futures = [_helpers(os.getpid()).submit(drain) for _ in range(min(cores, len(parts)) - 1)]
     try:
         drain()
     finally:
@@ -97,12 +98,13 @@ class _SerialBlas:
 
     def __enter__(self) -> None:
         with self._lock:
-            if not self._libraries:
+            if self._libraries is None:
                 from threadpoolctl import ThreadpoolController
 
                 self._libraries = ThreadpoolController().select(user_api="blas")
             if not self._users:
                 self._limit = self._libraries.limit(limits=1)
+                self._let_go()
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -110,6 +112,12 @@ class _SerialBlas:
             self._users -= 1
             if not self._users:
                 self._limit.restore_original_limits()
+                self._let_go()
+
+    def _let_go(self) -> None:
+        """Once a thread has set a limit, threadpoolctl 3.8 ignores all other threads until that one leaves a `with`."""
+        with self._libraries.limit():
+            pass
 
 
 serial_blas = _SerialBlas()
