@@ -85,6 +85,55 @@ def test_reach_tells_of_holes_and_padding_in_any_layout():
         tx.legalize(CASES / "window_too_large.mlir").reach("line 2")
 
 
+def reach_and_gradient(function, shape=(6, 6, 6)):
+    start = keras.Input(shape, batch_size=1)
+    model = keras.Model(start, layers.Activation("softplus", name="last")(function(start)))
+    x, at = tf.constant(normal(1, *shape)), [1, 2, 3][: len(model.output_shape) - 2]
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = model(x)[(0, *at)]
+    return tx.legalize(model).reach("last", at), tape.gradient(y, x).numpy()[0].any(-1)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        layers.EinsumDense("abcd,be->aecd", (6, 6, 6), kernel_initializer="ones"),
+        lambda x: keras.ops.einsum("abcd,aecd->aebc", x, x),
+        lambda x: keras.ops.mean(x, 1),
+        lambda x: keras.ops.sum(x, -2),
+        lambda x: keras.ops.where(x > 0, x, 2 * x),
+        layers.Lambda(lambda x: tf.add_n([x, x * x, np.ones((1, 6, 6, 6), np.float32)])),
+    ],
+)
+def test_reach_follows_the_axes_of_ops_that_are_no_windows(function):
+    reach, gradient = reach_and_gradient(function)
+    np.testing.assert_array_equal(reach.mask, gradient)
+    assert "at most" not in repr(reach)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: keras.ops.cumsum(x, 1),
+        layers.Lambda(lambda x: tf.matmul(x, np.ones((1, 6, 6, 6), np.float32), adjoint_a=True)),
+    ],
+)
+def test_reach_says_when_it_is_only_a_bound(function):
+    reach, gradient = reach_and_gradient(function)
+    assert reach.mask[gradient].all() and "at most 36 cells" in repr(reach)
+
+
+def test_a_window_that_is_not_read_adds_no_padding():
+    reach, _ = reach_and_gradient(layers.TimeDistributed(layers.Conv2D(1, 3)), (3, 6, 6, 1))
+    assert "It reads no padding" in repr(reach)
+
+
+def test_weights_that_are_inputs_are_not_taken_for_pictures():
+    result = tx.legalize(CASES / "surplus_pad.mlir")
+    assert list(result.divisibility().unread) == ["image"] and "weight" not in result.reach("line 3").masks
+
+
 def unet(levels, padding="same"):
     x = start = keras.Input((None, None, 1))
     skips = []

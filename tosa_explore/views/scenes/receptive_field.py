@@ -81,11 +81,12 @@ def receptive_field(stages: Sequence[Stage], width: float = WIDTH) -> Scene:
     sentences = []
     for stage in (each for each in stages if each.is_input):
         spans = ", ".join(f"{cells.start} to {cells.stop - 1}" for cells in stage.bounds)
+        at_most = "at most " if stage.bounded_by else ""
         holes = f", with {count(stage.holes, 'hole')} among them" if stage.holes else ""
         sentences.append(
-            f"{count(int(stage.mask.sum()), 'cell')} of {stage.name}, in [{spans}]{holes}"
+            f"{at_most}{count(int(stage.mask.sum()), 'cell')} of {stage.name}, in [{spans}]{holes}"
             if stage.mask.any()
-            else f"only the padding around {stage.name}"
+            else f"no cell of {stage.name}"
         )
     most = max(stages, key=lambda stage: stage.padding)
     padding = (
@@ -93,13 +94,15 @@ def receptive_field(stages: Sequence[Stage], width: float = WIDTH) -> Scene:
         if most.padding
         else "It reads no padding."
     )
+    bounded_by = stages[-1].bounded_by
+    doubt = f" {bounded_by} is taken to read all of its operand." if bounded_by else ""
     place = [cells.start for cells in last.bounds]
     key = legend(
         (Cell("bar"), "read"), (Cell("real"), "not read"), (Cell("edge-of-tensor"), "the tensor's edge"), width=width
     )
     return stack(
         words(f"{last.name}{place} reads {'; and '.join(sentences)}.", width, bold=True),
-        words(padding, width, 12, "muted"),
+        words(padding + doubt, width, 12, "muted"),
         flow(*map(_panel, drawn), gap=10, width=width),
         key,
     )

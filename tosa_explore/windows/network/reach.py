@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...dialects import is_channels_first
+from ...dialects import is_channels_first, is_window
 from ...errors import InputError
 from ...frontends.model import suggestion
 from ...ir import Array, Graph, Op, Value
@@ -25,6 +25,8 @@ class Stage:
     padding: float = 0
     """For a layer, the share of padding in what it reads to give those cells."""
     is_input: bool = False
+    bounded_by: str = ""
+    """For an input, an op on the way that was taken to read all of its operand. Fewer cells may then be read."""
 
     @property
     def bounds(self) -> list[range]:
@@ -73,6 +75,7 @@ def stages(graph: Graph, wanted: Mapping[Value, Array]) -> list[Stage]:
     names = {value: name for name, value in layer_results(graph).items()}
     found: dict[str, Array] = {}
     padding: dict[str, float] = {}
+    bounded_by = ""
 
     def keep(name: str, value: Value) -> None:
         if spatial_shape(value, first):
@@ -84,16 +87,19 @@ def stages(graph: Graph, wanted: Mapping[Value, Array]) -> list[Stage]:
         if op.output in names and op.output in masks:
             keep(names[op.output], op.output)
         read = read_by(op, masks)
+        if read.is_bound:
+            bounded_by = f"{op.name} in {op.layer}" if op.layer else op.name
         padding[op.layer] = 1 - (1 - padding.get(op.layer, 0)) * (1 - read.padding)
         for value in op.outputs:
             masks.pop(value, None)
         masks |= {value: masks[value] | mask if value in masks else mask for value, mask in read.masks.items()}
     layers = [Stage(name, mask, padding.get(name, 0)) for name, mask in found.items()]
     found = {}
+    weights = {op.inputs[1] for op in graph.ops if is_window(op) and len(op.inputs) > 1}
     for value in graph.inputs:
-        if value in masks:
+        if value in masks and value not in weights:
             keep(value.name, value)
-    return layers + [Stage(name, mask, is_input=True) for name, mask in found.items()]
+    return layers + [Stage(name, mask, is_input=True, bounded_by=bounded_by) for name, mask in found.items()]
 
 
 def reach(result: Result, layer: str, at: Sequence[int] | int | None) -> list[Stage]:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...dialects import Error, Trait, has, is_window, row_of, window_of
+from ...dialects.sums import einsum_labels
 from ...dialects.windows import POOLS
 from ...errors import ConversionError
 from ...geometry import Axis
@@ -22,6 +23,8 @@ class Read(NamedTuple):
     masks: dict[Value, Array]
     padding: float = 0
     """The share of the cells under its windows that are padding."""
+    is_bound: bool = False
+    """Whether an operand is marked whole only because nothing finer is known."""
 
 
 def _along(mask: Array, dimension: int, axis: Axis, backwards: bool) -> Array:
@@ -47,7 +50,7 @@ def _of_window(op: Op, mask: Array) -> Read:
     masks = {data: np.broadcast_to(np.expand_dims(real, channel), data.shape)}
     if window.kind not in POOLS and op.inputs[1].data is None:
         masks[op.inputs[1]] = np.ones(op.inputs[1].shape, bool)
-    return Read(masks, 1 - real.sum() / max(padded.sum(), 1))
+    return Read(masks, 1 - real.sum() / padded.sum() if padded.any() else 0)
 
 
 def _on(op: Op, swapped: dict[Value, Array], dtype: str, shapes: list[tuple[int, ...]]) -> list[Array]:
@@ -88,27 +91,64 @@ def _of_resize(op: Op, mask: Array) -> Array:
     return np.broadcast_to(found[..., None], op.inputs[0].shape)
 
 
-def _of_arithmetic(op: Op, mask: Array, value: Value) -> Array:
-    """Where nothing finer is known, all of the operand."""
+def _of_einsum(op: Op, mask: Array, value: Value) -> Array:
+    """It reads the whole of each axis that its result lacks."""
+    operands, result = einsum_labels(op)
+    found = np.zeros(value.shape, bool)
+    for labels in (labels for labels, operand in zip(operands, op.inputs) if operand is value):
+        kept = mask
+        for axis, label in enumerate(result):
+            if label not in labels or value.shape[labels.index(label)] == 1:
+                kept = np.asarray(kept.any(axis, keepdims=True))
+        order = sorted(range(mask.ndim), key=lambda axis: labels.index(result[axis]) if result[axis] in labels else -1)
+        shape = [
+            kept.shape[result.index(label)] if label in result and labels.index(label) == axis else 1
+            for axis, label in enumerate(labels)
+        ]
+        found |= kept.transpose(order).reshape(shape)
+    return found
+
+
+def _dropped_axes(op: Op, value: Value) -> tuple[int, ...]:
+    """Those that a reduction's second operand names, if its result lacks them."""
+    if len(op.inputs) != 2 or (named := op.inputs[1].data) is None or named.dtype.kind != "i" or named.ndim > 1:
+        return ()
+    axes = tuple(axis for axis in range(value.rank) if axis in named or axis - value.rank in named)
+    left = tuple(size for axis, size in enumerate(value.shape) if axis not in axes)
+    return axes if left == op.output.shape else ()
+
+
+def _is_elementwise(op: Op) -> bool:
+    if has(op, Trait.ADDS) or op.kind.lower().startswith("select"):
+        return True
+    return row_of(op).error not in _ACROSS_ANY_AXIS and not has(op, Trait.MOVES) and not op.attrs.get("is_training")
+
+
+def _of_arithmetic(op: Op, mask: Array, value: Value) -> Array | None:
+    """None where nothing finer than all of the operand is known."""
     row, shape = row_of(op), value.shape
-    is_product = (
-        row.terms is not None and len(op.inputs) > 1 and op.inputs[1].rank > 1 and op.inputs[1].data is not None
-    )
-    if (is_product or row.error in _ALONG_THE_LAST_AXIS) and shape[:-1] == mask.shape[:-1]:
+    if not mask.any():
+        return np.zeros(shape, bool)
+    if op.kind == "Einsum":
+        return _of_einsum(op, mask, value)
+    is_product = row.terms is not None and len(op.inputs) > 1 and op.inputs[1].rank > 1 and not has(op, Trait.ADDS)
+    is_by_rows = is_product and op.inputs[1] is not value and not (op.attrs.get("transpose_a") or op.attrs.get("adj_x"))
+    if ((is_by_rows and op.inputs[0] is value) or row.error in _ALONG_THE_LAST_AXIS) and shape[:-1] == mask.shape[:-1]:
         return np.broadcast_to(mask.any(-1, keepdims=True), shape)
-    if mask.shape == shape[:-1]:
-        return np.broadcast_to(mask[..., None], shape)
+    if is_product:
+        return None
+    if axes := _dropped_axes(op, value):
+        return np.broadcast_to(np.expand_dims(mask, axes), shape)
     if (
         mask.size < value.size
         and mask.ndim == value.rank
         and all(new in (1, old) for new, old in zip(mask.shape, shape))
     ):
         return np.broadcast_to(mask, shape)
-    is_elementwise = row.error not in _ACROSS_ANY_AXIS and not has(op, Trait.MOVES) and not op.attrs.get("is_training")
     full = (1,) * (mask.ndim - value.rank) + shape
-    if is_elementwise and len(full) == mask.ndim and all(old in (1, new) for new, old in zip(mask.shape, full)):
+    if _is_elementwise(op) and len(full) == mask.ndim and all(old in (1, new) for new, old in zip(mask.shape, full)):
         return np.asarray(mask.any(tuple(axis for axis, size in enumerate(full) if size == 1))).reshape(shape)
-    return np.broadcast_to(mask.any(), shape)
+    return None
 
 
 def read_by(op: Op, masks: dict[Value, Array]) -> Read:
@@ -122,4 +162,6 @@ def read_by(op: Op, masks: dict[Value, Array]) -> Read:
             return Read({op.inputs[0]: _of_resize(op, mask)})
         if has(op, Trait.MOVES) and all(value.dtype == op.output.dtype for value in read):
             return _of_movement(op, masks, read)
-    return Read({value: _of_arithmetic(op, mask, value) for value in read})
+    known = {value: found for value in read if (found := _of_arithmetic(op, mask, value)) is not None}
+    whole = {value: np.broadcast_to(True, value.shape) for value in read if value not in known}
+    return Read(known | whole, is_bound=bool(whole))
