@@ -9,6 +9,7 @@ from keras import layers
 
 import tosa_explore as tx
 from tosa_explore.views.scenes.scene import HEIGHT, WIDTH
+from tosa_explore.views.svg_painter import svg
 
 POSITIVE = {"kernel_initializer": "ones", "use_bias": False}
 
@@ -172,6 +173,39 @@ def test_the_sizes_that_are_offered_are_the_nearest_that_need_no_repair(seed):
     assert len(heights) == len(widths) == 2 and heights[0] <= 50 < heights[1]
     for height in range(heights[0], heights[1] + 1):
         assert has_remainders(model, (height, widths[seed % 2])) == (height not in heights)
+
+
+def strided_after(layer, shape=(None, None, 1)):
+    return keras.Sequential([keras.Input(shape), layer, layers.Conv2D(1, 3, 2)])
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        layers.Lambda(lambda x: x[:, ::2, ::2]),
+        layers.Lambda(lambda x: x[:, ::3, ::3]),
+        layers.Lambda(lambda x: tf.nn.space_to_depth(x, 2), output_shape=(None, None, 4)),
+    ],
+)
+def test_no_rule_is_claimed_where_another_op_divides_the_size(layer):
+    model = strided_after(layer)
+    found = tx.legalize(model, [(1, 26, 26, 1)]).divisibility()
+    assert [each.dividing_rule for each in found.sizes.values()] == ["", ""]
+    assert not any(has_remainders(model, (size, size)) for size in found.sizes["width"].dividing)
+    assert "or at" not in repr(found) and "any size" not in repr(found)
+
+
+def test_sizes_that_failed_their_check_are_not_ticked():
+    found = tx.legalize(strided_after(layers.Identity(), (None, 26, 1)), [(1, 20, 26, 1)]).divisibility()
+    assert "no size nearby" in repr(found) and "✓" not in svg(found.scene())
+
+
+def test_an_input_that_is_too_small_is_told_so_and_offered_the_least_that_works():
+    model = strided_after(layers.Conv2D(1, 21))
+    found = tx.legalize(model, [(1, 10, 10, 1)]).divisibility()
+    assert "1 window layer whose shapes are known" in repr(found)
+    assert "larger than its input in 1" in repr(found) and "cannot be repaired" in repr(found)
+    assert found.sizes["height"].dividing == [23] and not has_remainders(model, (23, 23))
 
 
 def test_divisibility_lists_each_layer_and_the_rows_that_are_lost():

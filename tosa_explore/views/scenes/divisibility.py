@@ -24,7 +24,7 @@ KEY: dict[Repair | None, tuple[Cell, str]] = {
     Repair.SHORTER_PAD | Repair.SLICE: (Cell("sliced", "ps"), "both"),
     Repair.PAD_OP: (Cell("real", "P"), "a pad op"),
     Repair.PAD_OP | Repair.SLICE: (Cell("real", "Ps"), "a pad op and a slice"),
-    None: (Cell("unread", "✗"), "no repair"),
+    None: (Cell("unread", "✗"), "cannot be repaired"),
 }
 
 

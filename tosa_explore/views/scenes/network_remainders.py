@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from ...dialects import is_window
 from ...display import count
 from ...windows.legality import Repair
 from ...windows.network.reach import Stage
@@ -83,16 +84,18 @@ def _sizes_near(advice: Advice, width: float) -> Scene:
 
 def _in_words(advice: Advice) -> str:
     def sizes(nearest: Sequence[int], rule: str) -> str:
-        return f"{' or '.join(map(str, nearest))}, or at {rule}" if rule != "any size" else rule
+        listed = " or ".join(map(str, nearest))
+        return {"any size": rule, "no size": listed, "": listed}.get(rule, f"{listed}, or at {rule}")
 
-    if advice.fitting and advice.fitting_rule == advice.dividing_rule != "any size":
+    if advice.is_borne_out and advice.fitting_rule == advice.dividing_rule != "any size":
         return f"the layers fit together, with no repair, at {sizes(advice.fitting, advice.fitting_rule)}."
     text = "no size nearby is known to need no repair."
     if advice.dividing:
         text = f"no repair is needed at {sizes(advice.dividing, advice.dividing_rule)}."
     elif advice.dividing_rule == "no size":
         text = "every size needs some repair."
-    if advice.fitting and advice.fitting_rule != "any size":
+    is_news = advice.fitting_rule != "any size" if advice.fitting_rule else advice.axis.size not in advice.fitting
+    if advice.fitting and is_news:
         text += f" The layers fit together at {sizes(advice.fitting, advice.fitting_rule)}."
     return text
 
@@ -100,11 +103,13 @@ def _in_words(advice: Advice) -> str:
 def _advice(found: Sequence[Advice], width: float) -> Iterator[Scene]:
     alike: dict[tuple[object, ...], list[Advice]] = {}
     for each in found:
-        alike.setdefault((each.axis.size, each.fitting_rule, each.dividing_rule, *each.dividing), []).append(each)
+        facts = (each.axis.size, each.fitting_rule, tuple(each.fitting), each.dividing_rule, tuple(each.dividing))
+        alike.setdefault(facts, []).append(each)
+    mapped = [first.name for first, *_ in alike.values() if first.is_borne_out and len(alike) < 3]
     for first, *others in alike.values():
         text = f"{' and '.join(each.name for each in (first, *others)).capitalize()}: {_in_words(first)}"
-        yield stack(words(text, width, 13), _sizes_near(first, width) if len(alike) < 3 else Scene(), gap=0)
-    if 0 < len(alike) < 3:
+        yield stack(words(text, width, 13), _sizes_near(first, width) if first.name in mapped else Scene(), gap=0)
+    if mapped:
         entries = (
             (Cell("legal", "✓"), "no repair"),
             (Cell("sliced", "r"), "repaired"),
@@ -113,17 +118,21 @@ def _advice(found: Sequence[Advice], width: float) -> Iterator[Scene]:
         yield legend(*entries, (Cell("ring"), "this size"), width=width)
 
 
+def _verdict(layers: Sequence[WindowLayer]) -> str:
+    if too_large := [layer for layer in layers if not all(axis.fits for axis in layer.window.axes)]:
+        return f"the window is larger than its input in {len(too_large)}"
+    repaired = [layer for layer in layers if layer.repair != Repair.NONE]
+    return f"the stride does not divide in {len(repaired)}" if repaired else "every stride divides"
+
+
 def network_remainders(found: Remainders, width: float = WIDTH, offers_sizes: bool = True) -> Scene:
     """Each size that it offers has been converted, which takes as long as the model did."""
     model, layers = found.result.model, found.layers
     if not layers:
         return words(f"{model.name} has no pool or convolution whose shapes are known.", width, bold=True)
     repaired = [layer for layer in layers if layer.repair != Repair.NONE]
-    headline = (
-        f"{model.name} has {count(len(layers), 'window layer')}, and the stride does not divide in {len(repaired)}."
-    )
-    if not repaired:
-        headline = f"{model.name} has {count(len(layers), 'window layer')}, and every stride divides."
+    known = "" if len(layers) == len(list(filter(is_window, found.graph.ops))) else " whose shapes are known"
+    headline = f"{model.name} has {count(len(layers), 'window layer')}{known}, and {_verdict(layers)}."
     misfit = next((each for each in model.diagnostics if each.blocks), None) if not found.inputs else None
     return stack(
         words(headline, width, 15, bold=True),

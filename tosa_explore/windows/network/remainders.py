@@ -65,6 +65,11 @@ class Advice:
     """The nearest at which, besides, no stride leaves a remainder."""
     dividing_rule: str
 
+    @property
+    def is_borne_out(self) -> bool:
+        """Whether the axis's worked-out outcomes agreed with the model wherever they were checked."""
+        return bool(self.fitting_rule and self.dividing_rule)
+
 
 class Remainders:
     def __init__(self, result: Result) -> None:
@@ -108,7 +113,8 @@ class Remainders:
         names = dict(zip(spatial, axis_names(rank)))
         found = []
         for axis, fitting, dividing in zip(axes, self._checked(axes, "fits"), self._checked(axes, "divides")):
-            is_borne_out = dividing or not axis.nearest("divides")
-            rules = axis.rule("fits") if fitting else "", axis.rule("divides") if is_borne_out else ""
-            found.append(Advice(names[axis.dimension], axis, fitting, rules[0], dividing, rules[1]))
+            fitting_rule = axis.rule("fits") if axis.is_periodic and fitting else ""
+            has_rule = axis.is_periodic and (dividing or not axis.nearest("divides"))
+            dividing_rule = axis.rule("divides") if has_rule else ""
+            found.append(Advice(names[axis.dimension], axis, fitting, fitting_rule, dividing, dividing_rule))
         return found

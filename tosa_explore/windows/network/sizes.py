@@ -1,7 +1,8 @@
 """The sizes of a model's input at which every stride divides, and those at which its layers still fit together.
 
 The model is read at two sizes. That shows how each op's result grows with its operands, and only a stride breaks that
-straight line. So any other size can then be worked out without TensorFlow.
+straight line. So any other size can then be worked out without TensorFlow. That fails where another op divides a size,
+as a strided slice does, and the two sizes are far enough apart to show it.
 """
 
 import math
@@ -15,9 +16,12 @@ from ...dialects import is_window, window_of
 from ...frontends import Model, load
 from ...geometry import Axis
 from ...ir import Graph, Op, Value
+from .reach import layer_results
 
 _LONGEST_PERIOD = 512
 _MOST_TRIED = 33  # sizes, in looking for one at which a model that does not fit now does
+_DOUBLINGS = 4  # of the size, in case that it is too small for the model's windows
+_PERIODS_APART = 12  # the two sizes, so that a division by 2, 3 or 4 comes out whole
 
 
 class Outcome(NamedTuple):
@@ -76,15 +80,30 @@ class FreeAxis:
     growths: Mapping[Value, _Growth]
     period: int
 
+    @property
+    def is_periodic(self) -> bool:
+        """Whether every layer grows by whole cells in one period, and by whole strides. Else outcomes are guesses."""
+        steps = dict.fromkeys(layer_results(self.graph).values(), 1)
+        for op in self.graph.ops:
+            if op.inputs and (axis := self._strided(op, op.inputs[0])):
+                steps[op.inputs[0]] = math.lcm(steps.get(op.inputs[0], 1), axis.stride)
+        grown = ((self.growths[value], step) for value, step in steps.items() if value in self.growths)
+        return all((growth.large - growth.small) % (_PERIODS_APART * step) == 0 for growth, step in grown)
+
+    def _strided(self, op: Op, operand: Value) -> Axis | None:
+        """The axis of a window that follows the input's, if it has a stride."""
+        if operand not in self.growths or not (axes := _strides(op)):
+            return None
+        index = self.growths[operand].dimension - (2 if window_of(op).channels_first else 1)
+        return axes[index] if 0 <= index < len(axes) and axes[index].stride > 1 else None
+
     def _after(self, op: Op, sizes: Mapping[Value, Fraction]) -> tuple[dict[Value, Fraction], Outcome]:
         read = [value for value in op.inputs if value in sizes]
         grown = [value for value in op.outputs if value in self.growths]
-        if read and (axes := _strides(op)):
-            index = self.growths[read[0]].dimension - (2 if window_of(op).channels_first else 1)
-            if 0 <= index < len(axes) and axes[index].stride > 1:
-                axis = replace(axes[index], size=math.floor(sizes[read[0]]))
-                axis = axis.same() if op.attrs.get("padding") == "SAME" else axis
-                return dict.fromkeys(grown, Fraction(axis.out)), Outcome(axis.fits, not axis.remainder)
+        if read and (axis := self._strided(op, read[0])):
+            axis = replace(axis, size=math.floor(sizes[read[0]]))
+            axis = axis.same() if op.attrs.get("padding") == "SAME" else axis
+            return dict.fromkeys(grown, Fraction(axis.out)), Outcome(axis.fits, not axis.remainder)
         found, fits = {}, True
         for result in grown:
             new = self.growths[result]
@@ -118,10 +137,10 @@ class FreeAxis:
 
     @cached_property
     def outcomes(self) -> dict[int, Outcome]:
-        """For a period and more on each side of its size, and for one whole period in which it is large enough."""
+        """For a period and more on each side of its size, and on through a whole period in which it is large enough."""
         reach, start = max(self.period, 16), self._input.small
-        sizes = {*range(max(self.size - reach, 1), self.size + reach + 1), *range(start, start + self.period)}
-        return {size: self.outcome(size) for size in sorted(sizes)}
+        sizes = range(max(self.size - reach, 1), max(self.size + reach + 1, start + self.period))
+        return {size: self.outcome(size) for size in sizes}
 
     def nearest(self, what: str) -> list[int]:
         """The nearest size at or below its own for which an outcome holds, and the nearest above."""
@@ -165,8 +184,11 @@ def _growths(small: Graph, large: Graph) -> dict[Value, _Growth] | None:
 def _sound_neighbours(model: Model, sizes: Mapping[int, int]) -> Iterator[tuple[Model, dict[int, int]]]:
     period = _period(model.graph)
     yield model, dict(sizes)
-    for extra in range(min(period + 1, _MOST_TRIED)):
-        other = {axis: -(-size // period) * period + extra for axis, size in sizes.items()}
+    trials = [(1, extra) for extra in range(min(period + 1, _MOST_TRIED))]
+    larger = [(2**doublings, 0) for doublings in range(1, _DOUBLINGS + 1)]
+    is_too_small = any(not axis.fits for op in model.graph.ops for axis in _strides(op))
+    for factor, extra in larger + trials if is_too_small else trials:
+        other = {axis: -(-size // period) * period * factor + extra for axis, size in sizes.items()}
         yield at_sizes(model, other), other
 
 
@@ -185,7 +207,7 @@ def free_axes(model: Model, spatial: Sequence[int]) -> list[FreeAxis]:
     (small, small_sizes), found = start, []
     period = _period(small.graph)
     for axis, size in sorted(sizes.items()):
-        large = at_sizes(model, small_sizes | {axis: small_sizes[axis] + period})
+        large = at_sizes(model, small_sizes | {axis: small_sizes[axis] + _PERIODS_APART * period})
         if _is_sound(large) and (growths := _growths(small.graph, large.graph)):
             found.append(FreeAxis(axis, size, small.graph, growths, period))
     return found
