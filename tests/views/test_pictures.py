@@ -13,7 +13,7 @@ from PIL import Image
 import tosa_explore as tx
 from tosa_explore.views.picture import VIEWS
 from tosa_explore.views.scenes.grids import slots
-from tosa_explore.views.scenes.scene import Box, Part, Polygon, Spot, Text
+from tosa_explore.views.scenes.scene import Box, Part, Polygon, Raster, Spot, Text
 from tosa_explore.views.scenes.windows import TITLES
 from tosa_explore.views.svg_painter import svg
 
@@ -282,3 +282,19 @@ def test_same_shows_its_sum_and_stands_beside_explicit_pads(tmp_path):
     both = same.beside(explicit)
     assert repr(both) == f"{same!r}\n{explicit!r}" and both.save(tmp_path / "both.png").stat().st_size
     assert "pad [0, 1, 1, 1]" in repr(same.conventions()) and "pad [1, 1, 1, 1]" in repr(same.conventions())
+
+
+@pytest.mark.parametrize("kind", ["pool", "depthwise"])
+def test_an_image_shows_the_channel_that_is_selected(kind):
+    def rasters(values, channel):
+        channels = values.shape[-1]
+        if kind == "pool":
+            window = tx.pool("max", values, channels=channels)
+        else:
+            window = tx.conv(values, np.ones((2, 2, channels, 1)), kind=kind, channels=channels)
+        shapes = window.image().at(1, 1, channel).scene().flat()
+        return [shape.pixels.tolist() for *_, shape in shapes if isinstance(shape, Raster)]
+
+    values = np.random.default_rng(0).integers(0, 256, (8, 8, 4))
+    assert rasters(values, 2) == rasters(values[..., 2:3], 0)
+    assert "Pass channels=" in repr(tx.pool("max", tx.sample("photo")).image())

@@ -21,15 +21,29 @@ VERSUS = ("pool", "shift", "padding")
 _SIDE, _THIRD = 240, 256
 
 
+def _shown(values: Array, channel: int) -> Array:
+    """All three channels of a colour picture, and else this one."""
+    return values if values.shape[-1] == 3 else values[..., channel, None]
+
+
 @lru_cache(8)
-def _pixels(study: Study) -> tuple[Array, Array]:
+def _pixels(study: Study, channel: int = 0) -> tuple[Array, Array]:
     """A pool's output has the shades of its input, so that a brighter picture means larger numbers."""
     assert study.values is not None
     shades = _shades(study)
-    return as_pixels(study.values, shades), as_pixels(study.output, shades if study.is_pool else None)
+    source = as_pixels(_shown(study.values, _input_channel(study, channel)), shades)
+    return source, as_pixels(_shown(study.output, channel), shades if study.is_pool else None)
 
 
-def _close_up(study: Study, cells: Sequence[Sequence[int]]) -> Scene:
+def _input_channel(study: Study, channel: int) -> int:
+    """The one that this channel of the output reads, or the first if it reads them all."""
+    assert study.values is not None
+    if study.is_pool or study.kind == "depthwise":
+        return int(channel * study.values.shape[-1] // study.output.shape[-1])
+    return 0
+
+
+def _close_up(study: Study, cells: Sequence[Sequence[int]], channel: int) -> Scene:
     """The pixels around the window, large."""
     assert study.values is not None
     reach = max(max(each) - min(each) + 1 for each in cells) + 6
@@ -39,7 +53,8 @@ def _close_up(study: Study, cells: Sequence[Sequence[int]]) -> Scene:
     ]
     part = study.values[starts[0] : starts[0] + reach, starts[1] : starts[1] + reach]
     marked = [[cell - start for cell in each] for each, start in zip(cells, starts)]
-    return overview("Magnified", part.shape[:2], as_pixels(part, _shades(study)), marked, _SIDE, None)
+    pixels = as_pixels(_shown(part, _input_channel(study, channel)), _shades(study))
+    return overview("Magnified", part.shape[:2], pixels, marked, _SIDE, None)
 
 
 @lru_cache(8)
@@ -51,16 +66,17 @@ def _shades(study: Study) -> tuple[float, float]:
 @Fitted
 def _with_magnifier(study: Study, plan: Plan, focus: Focus) -> Scene:
     source, target = Side(study, focus, False), Side(study, focus, True)
+    channel = focus.output[-1]
     pictures = [
         overview(
             f"{side.name} {by(side.shape)}", side.shape, pixels, side.lit[:-1], _SIDE, Spot(Part.OVERVIEW, (index,))
         )
-        for index, (side, pixels) in enumerate(zip((source, target), _pixels(study)))
+        for index, (side, pixels) in enumerate(zip((source, target), _pixels(study, channel)))
     ]
     cells = [list(each) or [0] for each in study.reads(focus.output)]
     tight = Plan(1, min(plan.cells, max(axis.span for axis in study.axes)), 1)
-    numbers = flow(*input_planes(source, tight), target.plane(0, focus.output[-1], 1, 30), gap=12)
-    body = stack(flow(pictures[0], pictures[1], _close_up(study, cells), gap=14), numbers)
+    numbers = flow(*input_planes(source, tight), target.plane(0, channel, 1, 30), gap=12)
+    body = stack(flow(pictures[0], pictures[1], _close_up(study, cells, channel), gap=14), numbers)
     return stack(heading(study), body, sentence_scene(sentence_for(source)))
 
 
@@ -142,5 +158,6 @@ def _lesson(settings: Settings, versus: str) -> Scene:
 def image(settings: Settings, focus: Focus, versus: str | None) -> Scene:
     study = settings.study
     if len(study.axes) != 2:
-        return words("The image view is for two spatial axes.")
+        hint = " Pass channels= if the last axis holds channels." if len(study.axes) == 3 else ""
+        return words(f"The image view is for two spatial axes.{hint}")
     return _lesson(settings, versus) if versus and not study.problem else _with_magnifier(study, focus)
