@@ -298,3 +298,24 @@ def test_an_image_shows_the_channel_that_is_selected(kind):
     values = np.random.default_rng(0).integers(0, 256, (8, 8, 4))
     assert rasters(values, 2) == rasters(values[..., 2:3], 0)
     assert "Pass channels=" in repr(tx.pool("max", tx.sample("photo")).image())
+
+
+def test_the_lessons_on_a_transposed_convolution_are_its_own():
+    values = np.random.default_rng(0).integers(0, 9, (6, 6))
+
+    def transposed(values, padding):
+        return tx.conv(values, np.arange(9).reshape(3, 3), 2, padding, kind="transposed")
+
+    same, symmetric = transposed(values, "SAME"), transposed(values, 1)
+    np.testing.assert_array_equal(same.output[1:, 1:], symmetric.output)
+    assert "SAME crops 0+1" in repr(same.image("padding")) and "1 whole pixel further" in repr(same.image("padding"))
+    np.testing.assert_array_equal(transposed(np.roll(values, 1, 1), "SAME").output[:, 4:], same.output[:, 2:-2])
+    assert "by 2 cells for each pixel" in repr(same.image("shift"))
+
+
+def test_the_lessons_say_only_what_their_pictures_show():
+    assert "On the height, SAME pads 0+1" in repr(tx.pool("max", size=(8, 7), kernel=3, stride=2).image("padding"))
+    assert "changes none" in repr(tx.pool("max", np.zeros((4, 4))).image("shift"))
+    assert "blurs" not in repr(tx.pool("max", size=(4, 4), kernel=1, stride=2).image("pool"))
+    values = [[0, 8, 0, 0, 0, 0, np.inf, np.inf]] * 2
+    assert "changes 50% of the outputs, by 8 on average" in repr(tx.pool("max", values).image("shift"))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...display import count
 from ...errors import InputError
 from ...ir import Array
 from ...windows import Settings, Study, sentences
@@ -91,20 +92,25 @@ def _two_pools(settings: Settings) -> _Lesson:
     largest, mean = (replace(settings, kind=kind, int8=None, zero_point=0).study for kind in ("max", "avg"))
     assert mean.values is not None
     levels = [sentences.number(np.nanmean(each)) for each in (mean.values, largest.output, mean.output)]
-    text = (
+    lesson = (
         "A maximum keeps the brightest cell of each window, so light details grow and thin dark ones vanish. "
-        "An average keeps the brightness, and blurs. "
-        "The mean of the input is {}, of the maxima {}, and of the averages {}."
+        "An average keeps the brightness, and blurs."
     )
+    if math.prod(settings.kernel) == 1:
+        lesson = "A window of one cell is its own maximum and its own average."
+    means = "The mean of the input is {}, of the maxima {}, and of the averages {}.".format(*levels)
     pictures = {"Input": _pixels(mean)[0], "Max pool": _pixels(largest)[1], "Average pool": _pixels(mean)[1]}
-    return _Lesson(pictures, text.format(*levels))
+    return _Lesson(pictures, f"{lesson} {means}")
 
 
 def _two_outputs(first: Study, second: Study, titles: tuple[str, str]) -> tuple[dict[str, Array], Array]:
+    """The gaps are between the channels that are drawn, where both are finite."""
     rows, columns = map(min, first.window.out, second.window.out)
-    gaps = np.abs(first.output[:rows, :columns].astype(float) - second.output[:rows, :columns]).max(-1, keepdims=True)
+    old, new = (_shown(each.output, 0)[:rows, :columns].astype(float) for each in (first, second))
+    is_finite = np.isfinite(old) & np.isfinite(new)
+    gaps = np.abs(np.where(is_finite, old, 0) - np.where(is_finite, new, 0)).max(-1, keepdims=True)
     pictures = dict(zip(titles, (_pixels(first)[1], _pixels(second)[1])))
-    largest = float(np.nan_to_num(gaps).max())
+    largest = float(gaps.max())
     return pictures | {f"Difference, up to {sentences.number(largest)}": as_pixels(-gaps, (-largest or -1, 0))}, gaps
 
 
@@ -114,13 +120,19 @@ def _shifted(settings: Settings) -> _Lesson:
     moved = replace(study, values=np.concatenate([study.values[:, :1], study.values[:, :-1]], axis=1))
     pictures, gaps = _two_outputs(study, moved, ("Output", "Input moved by one pixel"))
     stride = study.axes[1].stride
-    changed, usual = (gaps > 0).mean(), sentences.number(gaps.mean())
-    text = f"One pixel to the right changes {changed:.0%} of the outputs, by {usual} on average. "
+    changes = gaps[gaps > 0]
+    if not changes.size:
+        return _Lesson(pictures, "One pixel to the right changes none of the outputs that are drawn.")
+    share, usual = changes.size / gaps.size, sentences.number(changes.mean())
+    part = f"{share:.0%}" if share >= 0.01 else "under 1%"
+    text = f"One pixel to the right changes {part} of the outputs, by {usual} on average."
     if stride == 1:
-        return _Lesson(pictures, f"{text}With a stride of 1, the output only moves along with the input.")
-    return _Lesson(
-        pictures, f"{text}It takes {stride} pixels to move the output by one cell. Less makes it another picture."
-    )
+        reason = "With a stride of 1, the output only moves along with the input."
+    elif study.kind == "transposed":
+        reason = f"It is transposed, so the output only moves along, by {stride} cells for each pixel."
+    else:
+        reason = f"It takes {stride} pixels to move the output by one cell. Less makes it another picture."
+    return _Lesson(pictures, f"{text} {reason}")
 
 
 def _two_paddings(settings: Settings) -> _Lesson:
@@ -128,20 +140,23 @@ def _two_paddings(settings: Settings) -> _Lesson:
     same, symmetric = (replace(settings, padding=each, ceil_mode=False).study for each in ("SAME", halves))
     if problem := same.problem or symmetric.problem:
         raise InputError(problem)
-    pictures, _ = _two_outputs(same, symmetric, ("SAME", f"Symmetric, padding={halves[1][0]}"))
-    first, second = same.axes[1], symmetric.axes[1]
+    pads = halves[1][0] if halves[0] == halves[1] else (halves[0][0], halves[1][0])
+    pictures, _ = _two_outputs(same, symmetric, ("SAME", f"Symmetric, padding={pads}"))
+    dimension = 0 if same.axes[1].before == halves[1][0] and same.axes[0].before != halves[0][0] else 1
+    first, second = same.axes[dimension], symmetric.axes[dimension]
+    name, direction = (("height", "down"), ("width", "right"))[dimension]
+    verb = "crops" if same.kind == "transposed" else "pads"
+    text = f"On the {name}, SAME {verb} {first.before}+{first.after}, "
+    text += f"and symmetric padding {second.before}+{second.after}."
     drift = second.before - first.before
-    text = (
-        f"On the width, SAME pads {first.before}+{first.after}, and symmetric padding {second.before}+{second.after}. "
-    )
     if not drift:
-        return _Lesson(pictures, f"{text}At this size their windows are the same.")
-    share = "half" if 2 * drift == first.stride else f"{drift / first.stride:.2g}"
-    return _Lesson(
-        pictures,
-        f"{text}So each window of SAME lies {drift} further right, which is {share} of an output pixel. The picture "
-        "drifts, and every edge in it differs.",
-    )
+        return _Lesson(pictures, f"{text} At this size their windows are the same.")
+    if same.kind == "transposed":
+        effect = f"the output of SAME lies {count(drift, 'whole pixel')} further {direction}"
+    else:
+        share = "half" if 2 * drift == first.stride else f"{drift / first.stride:.2g}"
+        effect = f"each window of SAME lies {drift} further {direction}, which is {share} of an output pixel"
+    return _Lesson(pictures, f"{text} So {effect}. The picture drifts, and every edge in it differs.")
 
 
 @lru_cache(4)
