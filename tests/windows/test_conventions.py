@@ -61,6 +61,22 @@ def test_a_maximums_gradient_goes_to_the_first_of_its_ties_as_in_tensorflow():
     assert "The cells marked = tie" in repr(tx.pool("max", [1, 5, 5, 2], 3).gradient())
 
 
+def test_in_3d_tensorflow_gives_the_gradient_to_every_tie_and_the_picture_says_so():
+    x = tf.ones((1, 2, 2, 2, 1))
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.nn.max_pool3d(x, 2, 2, "VALID")
+    assert tape.gradient(y, x).numpy().all()
+    assert "gives all of it to each" in repr(tx.pool("max", np.ones((2, 2, 2))).gradient())
+
+
+@pytest.mark.parametrize("nan", ["ignore", "propagate", "tensorflow"])
+def test_a_window_of_only_nan_draws_the_gradient_where_its_sentence_puts_it(nan):
+    window = tx.pool("max", [np.nan, np.nan], nan=nan).gradient()
+    assert window.settings.study.gradient.ravel().tolist() == [1, 0]
+    assert "nowhere" not in repr(window) and "PyTorch" not in repr(window)
+
+
 def test_an_adaptive_pool_has_a_tosa_form_exactly_when_some_pool_has_its_windows():
     assert tx.adaptive_pool("avg", [1, 2, 3, 4, 5], 3).output.tolist() == [1.5, 3, 4.5]
     for size, outputs in itertools.product(range(1, 13), range(1, 13)):

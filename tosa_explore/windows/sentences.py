@@ -182,13 +182,21 @@ def of_stages(study: Study, output: Index, drawn: Drawn = None) -> str:
     )
 
 
+def _of_ties(study: Study, output: Index) -> str:
+    if np.isnan(study.real_values(output)[0]).any():
+        return "With a NaN in the window, a framework may choose another cell."
+    if len(study.axes) == 3:
+        return "PyTorch chooses the first, but in 3-D TensorFlow's CPU kernel gives all of it to each of them."
+    return "TensorFlow and PyTorch choose the first, and do not share it out."
+
+
 def _of_maximum_gradient(study: Study, output: Index) -> str:
     name, ties = output_place(study, output), study.ties(output)
     if not ties:
-        return f"No cell holds {name}, so its gradient goes nowhere."
+        return f"No cell holds {name}. TensorFlow hands its gradient to the first cell of the window."
     text = f"{name} hands all of its gradient to {input_place(study, ties[0])}, which holds its maximum."
     if len(ties) > 1:
-        text += " The cells marked = tie. TensorFlow and PyTorch choose the first, and do not share it out."
+        text += f" The cells marked = tie. {_of_ties(study, output)}"
     return f"{text} A cell that wins several windows gets the sum."
 
 

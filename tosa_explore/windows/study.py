@@ -142,7 +142,8 @@ class Study:
     def _winners(self) -> Array:
         """For each output, where its winner is among the flattened values, or -1. The last axis is settled first."""
         assert self.values is not None
-        best = np.nan_to_num(self.values.astype(float), nan=-np.inf if self.ignore_nan else np.inf, neginf=-1e308)
+        ignored = -1e308 if self.starts_at_lowest else -1.5e308  # it still wins a window that holds nothing better
+        best = np.nan_to_num(self.values.astype(float), nan=ignored if self.ignore_nan else np.inf, neginf=-1e308)
         places = np.arange(best.size).reshape(best.shape)
         for dimension, axis in reversed(list(enumerate(self.axes))):
             values, sources = (np.moveaxis(each, dimension, 0) for each in (best, places))
