@@ -77,6 +77,11 @@ def test_a_window_of_only_nan_draws_the_gradient_where_its_sentence_puts_it(nan)
     assert "nowhere" not in repr(window) and "PyTorch" not in repr(window)
 
 
+def test_an_adaptive_pool_names_the_channel_that_it_shows():
+    assert "out[0, 1] = 4," in repr(tx.adaptive_pool("max", [[1, 2], [3, 4]], 1, channels=2).at(0, 1))
+    assert "have 1 cell." in repr(tx.adaptive_pool("max", [1, 2], 2))
+
+
 def test_an_adaptive_pool_has_a_tosa_form_exactly_when_some_pool_has_its_windows():
     assert tx.adaptive_pool("avg", [1, 2, 3, 4, 5], 3).output.tolist() == [1.5, 3, 4.5]
     for size, outputs in itertools.product(range(1, 13), range(1, 13)):

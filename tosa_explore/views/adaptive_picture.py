@@ -41,7 +41,7 @@ def _ruler(windows: list[range], selected: int) -> Scene:
 
 def _verdict(windows: list[range], axis: Axis | None) -> Scene:
     lengths = " or ".join(map(str, sorted({len(cells) for cells in windows})))
-    text = f"The windows have {lengths} cells."
+    text = f"The windows have {lengths} {'cell' if lengths == '1' else 'cells'}."
     if not axis:
         return words(f"✗ {text} No one kernel and stride gives them, so no TOSA 1.0 pool does.", 390, 12, "bad")
     pads = f", and pads {axis.before}+{axis.after}, which do not count" if axis.before or axis.after else ""
@@ -109,6 +109,7 @@ class AdaptivePicture(Drawing):
             self._plane("Output", pool.output, [range(at, at + 1) for at in spatial], channel),
         )
         spans = " and ".join(f"{name} {each[0]} to {each[-1]}" for name, each in zip(axis_names(rank), cells))
+        place = [*spatial, channel] if pool.output.shape[-1] > 1 else spatial
         what = "maximum" if base.kind == "max" else "mean"
         return stack(
             words(
@@ -117,7 +118,7 @@ class AdaptivePicture(Drawing):
                 bold=True,
             ),
             flow(*planes),
-            words(f"out{spatial} = {number(pool.output[(*spatial, channel)])}, the {what} of {spans}."),
+            words(f"out{place} = {number(pool.output[(*spatial, channel)])}, the {what} of {spans}."),
             flow(*columns, gap=20),
             words(
                 "Window i covers floor(i × size / outputs) up to ceil((i + 1) × size / outputs). "
