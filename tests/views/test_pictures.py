@@ -13,7 +13,7 @@ from PIL import Image
 import tosa_explore as tx
 from tosa_explore.views.picture import VIEWS
 from tosa_explore.views.scenes.grids import slots
-from tosa_explore.views.scenes.scene import Box, Part, Polygon, Spot, Text
+from tosa_explore.views.scenes.scene import Box, Part, Polygon, Raster, Spot, Text
 from tosa_explore.views.scenes.windows import TITLES
 from tosa_explore.views.svg_painter import svg
 
@@ -282,3 +282,40 @@ def test_same_shows_its_sum_and_stands_beside_explicit_pads(tmp_path):
     both = same.beside(explicit)
     assert repr(both) == f"{same!r}\n{explicit!r}" and both.save(tmp_path / "both.png").stat().st_size
     assert "pad [0, 1, 1, 1]" in repr(same.conventions()) and "pad [1, 1, 1, 1]" in repr(same.conventions())
+
+
+@pytest.mark.parametrize("kind", ["pool", "depthwise"])
+def test_an_image_shows_the_channel_that_is_selected(kind):
+    def rasters(values, channel):
+        channels = values.shape[-1]
+        if kind == "pool":
+            window = tx.pool("max", values, channels=channels)
+        else:
+            window = tx.conv(values, np.ones((2, 2, channels, 1)), kind=kind, channels=channels)
+        shapes = window.image().at(1, 1, channel).scene().flat()
+        return [shape.pixels.tolist() for *_, shape in shapes if isinstance(shape, Raster)]
+
+    values = np.random.default_rng(0).integers(0, 256, (8, 8, 4))
+    assert rasters(values, 2) == rasters(values[..., 2:3], 0)
+    assert "Pass channels=" in repr(tx.pool("max", tx.sample("photo")).image())
+
+
+def test_the_lessons_on_a_transposed_convolution_are_its_own():
+    values = np.random.default_rng(0).integers(0, 9, (6, 6))
+
+    def transposed(values, padding):
+        return tx.conv(values, np.arange(9).reshape(3, 3), 2, padding, kind="transposed")
+
+    same, symmetric = transposed(values, "SAME"), transposed(values, 1)
+    np.testing.assert_array_equal(same.output[1:, 1:], symmetric.output)
+    assert "SAME crops 0+1" in repr(same.image("padding")) and "1 whole pixel further" in repr(same.image("padding"))
+    np.testing.assert_array_equal(transposed(np.roll(values, 1, 1), "SAME").output[:, 4:], same.output[:, 2:-2])
+    assert "by 2 cells for each pixel" in repr(same.image("shift"))
+
+
+def test_the_lessons_say_only_what_their_pictures_show():
+    assert "On the height, SAME pads 0+1" in repr(tx.pool("max", size=(8, 7), kernel=3, stride=2).image("padding"))
+    assert "changes none" in repr(tx.pool("max", np.zeros((4, 4))).image("shift"))
+    assert "blurs" not in repr(tx.pool("max", size=(4, 4), kernel=1, stride=2).image("pool"))
+    values = [[0, 8, 0, 0, 0, 0, np.inf, np.inf]] * 2
+    assert "changes 50% of the outputs, by 8 on average" in repr(tx.pool("max", values).image("shift"))

@@ -9,6 +9,7 @@ from keras import layers
 
 import tosa_explore as tx
 from tosa_explore.views.scenes.scene import HEIGHT, WIDTH
+from tosa_explore.views.svg_painter import svg
 
 POSITIVE = {"kernel_initializer": "ones", "use_bias": False}
 
@@ -85,6 +86,55 @@ def test_reach_tells_of_holes_and_padding_in_any_layout():
         tx.legalize(CASES / "window_too_large.mlir").reach("line 2")
 
 
+def reach_and_gradient(function, shape=(6, 6, 6)):
+    start = keras.Input(shape, batch_size=1)
+    model = keras.Model(start, layers.Activation("softplus", name="last")(function(start)))
+    x, at = tf.constant(normal(1, *shape)), [1, 2, 3][: len(model.output_shape) - 2]
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = model(x)[(0, *at)]
+    return tx.legalize(model).reach("last", at), tape.gradient(y, x).numpy()[0].any(-1)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        layers.EinsumDense("abcd,be->aecd", (6, 6, 6), kernel_initializer="ones"),
+        lambda x: keras.ops.einsum("abcd,aecd->aebc", x, x),
+        lambda x: keras.ops.mean(x, 1),
+        lambda x: keras.ops.sum(x, -2),
+        lambda x: keras.ops.where(x > 0, x, 2 * x),
+        layers.Lambda(lambda x: tf.add_n([x, x * x, np.ones((1, 6, 6, 6), np.float32)])),
+    ],
+)
+def test_reach_follows_the_axes_of_ops_that_are_no_windows(function):
+    reach, gradient = reach_and_gradient(function)
+    np.testing.assert_array_equal(reach.mask, gradient)
+    assert "at most" not in repr(reach)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: keras.ops.cumsum(x, 1),
+        layers.Lambda(lambda x: tf.matmul(x, np.ones((1, 6, 6, 6), np.float32), adjoint_a=True)),
+    ],
+)
+def test_reach_says_when_it_is_only_a_bound(function):
+    reach, gradient = reach_and_gradient(function)
+    assert reach.mask[gradient].all() and "at most 36 cells" in repr(reach)
+
+
+def test_a_window_that_is_not_read_adds_no_padding():
+    reach, _ = reach_and_gradient(layers.TimeDistributed(layers.Conv2D(1, 3)), (3, 6, 6, 1))
+    assert "It reads no padding" in repr(reach)
+
+
+def test_weights_that_are_inputs_are_not_taken_for_pictures():
+    result = tx.legalize(CASES / "surplus_pad.mlir")
+    assert list(result.divisibility().unread) == ["image"] and "weight" not in result.reach("line 3").masks
+
+
 def unet(levels, padding="same"):
     x = start = keras.Input((None, None, 1))
     skips = []
@@ -123,6 +173,39 @@ def test_the_sizes_that_are_offered_are_the_nearest_that_need_no_repair(seed):
     assert len(heights) == len(widths) == 2 and heights[0] <= 50 < heights[1]
     for height in range(heights[0], heights[1] + 1):
         assert has_remainders(model, (height, widths[seed % 2])) == (height not in heights)
+
+
+def strided_after(layer, shape=(None, None, 1)):
+    return keras.Sequential([keras.Input(shape), layer, layers.Conv2D(1, 3, 2)])
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        layers.Lambda(lambda x: x[:, ::2, ::2]),
+        layers.Lambda(lambda x: x[:, ::3, ::3]),
+        layers.Lambda(lambda x: tf.nn.space_to_depth(x, 2), output_shape=(None, None, 4)),
+    ],
+)
+def test_no_rule_is_claimed_where_another_op_divides_the_size(layer):
+    model = strided_after(layer)
+    found = tx.legalize(model, [(1, 26, 26, 1)]).divisibility()
+    assert [each.dividing_rule for each in found.sizes.values()] == ["", ""]
+    assert not any(has_remainders(model, (size, size)) for size in found.sizes["width"].dividing)
+    assert "or at" not in repr(found) and "any size" not in repr(found)
+
+
+def test_sizes_that_failed_their_check_are_not_ticked():
+    found = tx.legalize(strided_after(layers.Identity(), (None, 26, 1)), [(1, 20, 26, 1)]).divisibility()
+    assert "no size nearby" in repr(found) and "✓" not in svg(found.scene())
+
+
+def test_an_input_that_is_too_small_is_told_so_and_offered_the_least_that_works():
+    model = strided_after(layers.Conv2D(1, 21))
+    found = tx.legalize(model, [(1, 10, 10, 1)]).divisibility()
+    assert "1 window layer whose shapes are known" in repr(found)
+    assert "larger than its input in 1" in repr(found) and "cannot be repaired" in repr(found)
+    assert found.sizes["height"].dividing == [23] and not has_remainders(model, (23, 23))
 
 
 def test_divisibility_lists_each_layer_and_the_rows_that_are_lost():
