@@ -294,3 +294,10 @@ def test_tosa_that_no_step_changed_is_not_compared_with_itself():
 
 def test_floats_that_are_cast_to_indices_get_valid_ones():
     assert tx.compare(concrete(lambda ids: tf.gather(normal(9, 2), tf.cast(ids, tf.int32)), normal(50))).ok
+
+
+def test_a_comparison_keeps_its_inputs_when_the_caller_reuses_the_array():
+    x = normal(2, 3)
+    check = tx.compare(concrete(tf.tanh, x), x, DEVICE)
+    x[...] = 0
+    np.testing.assert_array_equal(check.given[0], normal(2, 3))

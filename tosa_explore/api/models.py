@@ -120,6 +120,7 @@ def compare(
     """
     chosen = runtime.pick_device(device)
     result, given = _prepared(source, inputs, shapes, outputs)
+    given = [None if array is None else array.copy() for array in given]  # the check reads them again when it is shown
     with progress_bar(progress) as shown:
         if against is not None:
             return compare_against(result, read_theirs(against, result.source), given, chosen, seed, shown)
