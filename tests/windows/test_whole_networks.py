@@ -125,6 +125,11 @@ def test_reach_says_when_it_is_only_a_bound(function):
     assert reach.mask[gradient].all() and "at most 36 cells" in repr(reach)
 
 
+def test_a_sort_along_a_row_reaches_the_whole_row():
+    reach, gradient = reach_and_gradient(layers.Lambda(lambda x: tf.sort(x, axis=2)))
+    assert reach.mask[gradient].all() and reach.mask.all(1).any() and not reach.mask.all()
+
+
 def test_a_window_that_is_not_read_adds_no_padding():
     reach, _ = reach_and_gradient(layers.TimeDistributed(layers.Conv2D(1, 3)), (3, 6, 6, 1))
     assert "It reads no padding" in repr(reach)

@@ -74,6 +74,8 @@ class Trait(Flag):
     """It is a TOSA op that treats every element alike, wherever it stands."""
     ALONG_AN_AXIS = auto()
     """It is a TOSA op that works along its `axis`, keeps the rank, and treats the other axes alike."""
+    SORTS = auto()
+    """Each element of its results depends on the whole of its operand's last axis."""
     INVERTIBLE = auto()
     """Its operand can be had back from its result."""
     KEEPS_LAYOUT = auto()

@@ -262,7 +262,7 @@ ROWS: dict[str, Row] = {
     "Tanh": _pure(Error.FUNCTION, LastBit.BLURRED, ranges.between(-1, 1)),
     "TensorScatterUpdate": _moving(index_operand=1),
     "Tile": _moving(Trait.REPEATS),
-    "TopKV2": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.data_or_position),
+    "TopKV2": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.data_or_position, Trait.SORTS),
     "Transpose": _moving(),
     "Unique": _never_run(Trait.DATA_DEPENDENT_SIZE),
     "UniqueV2": _never_run(Trait.DATA_DEPENDENT_SIZE),

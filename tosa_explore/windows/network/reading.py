@@ -133,7 +133,8 @@ def _of_arithmetic(op: Op, mask: Array, value: Value) -> Array | None:
         return _of_einsum(op, mask, value)
     is_product = row.terms is not None and len(op.inputs) > 1 and op.inputs[1].rank > 1 and not has(op, Trait.ADDS)
     is_by_rows = is_product and op.inputs[1] is not value and not (op.attrs.get("transpose_a") or op.attrs.get("adj_x"))
-    if ((is_by_rows and op.inputs[0] is value) or row.error in _ALONG_THE_LAST_AXIS) and shape[:-1] == mask.shape[:-1]:
+    mixes_last_axis = row.error in _ALONG_THE_LAST_AXIS or has(op, Trait.SORTS)
+    if ((is_by_rows and op.inputs[0] is value) or mixes_last_axis) and shape[:-1] == mask.shape[:-1]:
         return np.broadcast_to(mask.any(-1, keepdims=True), shape)
     if is_product:
         return None
