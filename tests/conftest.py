@@ -24,6 +24,25 @@ def every_emulated_kernel_ran():
         assert not failed
 
 
+@pytest.fixture(autouse=True)
+def replayable_plans_stay_on_the_gpu(monkeypatch):
+    """A replay would repeat a copy from memory that the host has since reused. The emulated GPU counts the copies."""
+    if not (driver := sys.modules.get("emulated_driver")):
+        return
+    from tosa_explore.runtime.plan import Plan
+
+    run = Plan.run
+
+    def counted(plan, inputs):
+        before = driver.events.copy()
+        live = run(plan, inputs)
+        if plan.is_replayable:
+            assert not {"memcpy1", "memcpy2", "sync"} & set(driver.events - before)  # up, down, and a wait
+        return live
+
+    monkeypatch.setattr(Plan, "run", counted)
+
+
 @pytest.fixture(scope="session")
 def lab(tmp_path_factory):
     from jupyter_lab import open_lab

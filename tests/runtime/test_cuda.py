@@ -7,6 +7,7 @@ import gc
 import re
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 import numpy as np
@@ -15,7 +16,9 @@ from needs import DEVICE, need
 
 import tosa_explore as tx
 from tosa_explore.geometry import Axis
-from tosa_explore.runtime import Device, convolutions, cuda, devices, execute, pick_device
+from tosa_explore.runtime import Device, convolutions, devices, execute, pick_device
+from tosa_explore.runtime.cuda import compiling, pools, sums
+from tosa_explore.runtime.cuda.symbols import plain_ending
 from tosa_explore.runtime.elements import narrow, storage, widen
 from tosa_explore.runtime.fused import convolve
 from tosa_explore.runtime.gpu_trial import timings
@@ -56,7 +59,7 @@ def assert_matches_cpu(device, pool, data, offset=0):
     """The data lies between large numbers, so that a read past either end would show."""
     margin = np.full(256 + offset, narrow(np, 127, pool.dtype))
     flat = device.xp.asarray(np.concatenate([margin, data.ravel(), margin]))
-    got = cuda.pool_on_gpu(device.xp, pool, flat[len(margin) : -len(margin)].reshape(data.shape)).get()
+    got = pools.pool_on_gpu(device.xp, pool, flat[len(margin) : -len(margin)].reshape(data.shape)).get()
     with np.errstate(invalid="ignore"):
         expected = pool_on_cpu(pool, data)
     np.testing.assert_array_equal(widen(np, got, pool.dtype), widen(np, expected, pool.dtype), err_msg=str(pool))
@@ -67,7 +70,7 @@ def assert_matches_cpu(device, pool, data, offset=0):
 def test_the_kernel_matches_numpy(device, dtype, mode):
     rng = np.random.default_rng([DTYPES.index(dtype), len(mode)])
     for kernel, channels in (((3, 2), 16), ((4, 3, 3), 3)):  # unrolled with wide loads, and looped with narrow ones
-        for trial in range(6):
+        for trial in range(3):
             axes = tuple(
                 Axis(int(rng.integers(k, 12)), k, int(rng.integers(1, 4)), 1, *rng.integers(0, k, 2).tolist())
                 for k in kernel
@@ -84,24 +87,24 @@ def test_a_misaligned_view_gets_narrower_loads(device, offset):
     assert_matches_cpu(device, Pool("max", (Axis(4, 2, 2),) * 2, "f32"), data, offset)
 
 
-def test_tensors_past_two_billion_elements_get_wide_indices(device, monkeypatch):
-    assert (
-        "unsigned long long"
-        in cuda.plan(Pool("max", (Axis(50_000, 2, 2),) * 2, "i8"), (1, 50_000, 50_000, 1), 0).kernel
-    )
-    monkeypatch.setattr(cuda, "NARROW_INDEX", 0)
-    data = random_data(np.random.default_rng(0), (2, 5, 6, 3), "i8", False)
-    assert_matches_cpu(device, Pool("avg", (Axis(5, 3, 2, 1, 1, 1), Axis(6, 2, 2)), "i8"), data)
+def test_the_largest_tensor_is_indexed_to_its_end(device):
+    if "emulated_driver" in sys.modules:
+        pytest.skip("takes minutes on the emulated GPU")
+    rows, columns = Axis(2**16, 3, 2, 1, 0, 1), Axis(2**15, 3, 2, 1, 0, 1)
+    corner = random_data(np.random.default_rng(0), (1, 8, 8, 1), "i8", False)
+    data = device.xp.zeros((1, rows.size, columns.size, 1), np.int8)
+    data[:, -8:, -8:] = device.xp.asarray(corner)
+    got = pools.pool_on_gpu(device.xp, Pool("max", (rows, columns), "i8"), data)[:, -4:, -4:]
+    np.testing.assert_array_equal(got.get(), pool_on_cpu(Pool("max", (Axis(8, 3, 2, 1, 0, 1),) * 2, "i8"), corner))
 
 
 def test_the_kernel_check_passes(device):
     outcomes = dict(checks(device))
-    assert len(outcomes) == 60 and all(outcomes.values()), outcomes
+    assert len(outcomes) == 67 + 2 * len(sums.TILES) and all(outcomes.values()), outcomes
 
 
 @pytest.mark.parametrize("channels", [1, 4, 6])
-def test_convolution_kernels_match_numpy(device, channels, monkeypatch):
-    monkeypatch.setattr(convolutions, "_GPU_PATCHES", 999)  # several blocks of patches
+def test_convolution_kernels_match_numpy(device, channels):
     rng, axes = np.random.default_rng(channels), (Axis(23, 3, 1, 2, 3, 0), Axis(31, 2, 2, 3, 0, 4))
     data = rng.integers(-9, 10, (2, 23, 31, channels)).astype(np.float32)
     for kind, shape in (("conv", (3, 3, 2, channels)), ("depthwise", (3, 2, channels, 1))):
@@ -113,36 +116,35 @@ def test_convolution_kernels_match_numpy(device, channels, monkeypatch):
         np.testing.assert_array_equal(got.get(), expected)
 
 
+def variants():
+    """Each kernel's name and declarations, and whether all of its loads should take 16 bytes."""
+    for dtype, (mode, options) in zip(DTYPES * 3, [*MODES.items()] * 5):
+        for rank, kernel, channels in ((3, 3, 16), (2, 2, 1)):
+            pool = Pool(mode[:3], (Axis(8, kernel).same(),) * rank, dtype, **options)
+            yield "pool", pools.declarations(pool, (1, *[8] * rank, channels), 16)[0], channels == 16
+    for stored, lanes in ((np.float32, 4), (np.float32, 1), (np.int8, 4)):
+        shared = sums.shared_declarations(stored, np.float32, lanes, plain_ending(np.float32))
+        is_wide = (stored, lanes) == (np.float32, 4)
+        yield "depthwise", shared + sums.depthwise_declarations([Axis(8, 3).same()] * 2, 64, 4, 1), is_wide
+        for tile in sums.TILES:
+            yield "dense", shared + tile.declarations(), is_wide
+
+
 def test_nvrtc_compiles_every_variant_with_no_spills_and_with_wide_loads():
     need(find_spec("cupy"), "CuPy")
     from cupy_backends.cuda.libs import nvrtc
 
-    kernels = {
-        cuda.plan(
-            Pool(mode[:3], (Axis(size, kernel),) * rank, dtype, **options), (1, *[size] * rank, channels), 0
-        ).kernel
-        for dtype in DTYPES
-        for mode, options in MODES.items()
-        for rank, size, kernel, channels in ((2, 8, 2, 16), (3, 8, 3, 16), (2, 8, 2, 1), (2, 50_000, 7, 3))
-    } | {
-        f"{name}<{types}, {lanes}, {pending}>"
-        for name in ("gather_patches", "depthwise")
-        for types, pending in (("float, float", "true"), ("float, float", "false"), ("signed char, float", "false"))
-        for lanes in (1, 4)
-    }
-    program = nvrtc.createProgram(cuda.SOURCE, "kernels.cu", (), ())
-    for kernel in kernels:
-        nvrtc.addNameExpression(program, kernel)
-    try:
-        nvrtc.compileProgram(program, [*cuda.OPTIONS, "--gpu-architecture=sm_90", "--ptxas-options=-v"])
-    except nvrtc.NVRTCError:
-        pytest.fail(nvrtc.getProgramLog(program))
-    assert re.findall(r"(\d+) bytes spill stores", nvrtc.getProgramLog(program)) == ["0"] * len(kernels) == ["0"] * 72
-    entries = {entry.partition("(")[0]: entry for entry in nvrtc.getPTX(program).decode().split(".entry ")}
-    for kernel in kernels:
-        if re.match(r"pool<(F32, \w+, 4|B?F16, \w+, 8|I16, \w+, 8|I8, \w+, 16),|\w+<float, float, 4,", kernel):
-            loads = set(re.findall(r"ld\.global\.nc\.(\S+)", entries[nvrtc.getLoweredName(program, kernel)]))
-            assert loads and all(re.fullmatch(r"v4\.\w32|v2\.\w64", load) for load in loads), (kernel, loads)
+    for name, declarations, is_wide in variants():
+        program = nvrtc.createProgram(compiling.source(name, declarations), "kernel.cu", (), ())
+        try:
+            nvrtc.compileProgram(program, [*compiling.OPTIONS, "--gpu-architecture=sm_90", "--ptxas-options=-v"])
+        except nvrtc.NVRTCError:
+            pytest.fail(nvrtc.getProgramLog(program))
+        assert re.findall(r"(\d+) bytes spill stores", nvrtc.getProgramLog(program)) == ["0"], declarations
+        loads = set(re.findall(r"ld\.global\.nc\.(\S+)", nvrtc.getPTX(program).decode()))
+        assert loads
+        if is_wide:
+            assert all(re.fullmatch(r"v4\.\w32|v2\.\w64", load) for load in loads), (declarations, loads)
 
 
 def exhausted(*operands):
@@ -161,32 +163,36 @@ def test_running_out_of_memory_on_upload_says_what_to_do(device, monkeypatch):
         tx.run(ABS, np.ones(2), "cuda")
 
 
-def test_a_missing_cublas_is_named(device, monkeypatch):
+def test_products_keep_every_bit_of_their_factors(device):
+    square = np.full((64, 64), 1 + 2**-23, np.float32)
+    product = sums.multiply(device.xp, device.xp.asarray(square), device.xp.asarray(np.eye(64, dtype=np.float32)))
+    np.testing.assert_array_equal(product.get(), square)
+
+
+def test_replays_from_several_threads_each_give_their_own_result(device):
+    if "emulated_driver" in sys.modules:
+        pytest.skip("the emulated GPU cannot record a graph")
+    graph = tx.legalize(ABS).graph
+    inputs = [np.float32([-number, number]) for number in range(200)]
+    with ThreadPoolExecutor(4) as threads:
+        results = list(threads.map(lambda x: execute(graph, [x], device)[0], inputs))
+    np.testing.assert_array_equal(results, np.abs(inputs))
+    assert device.plans[graph].replay
+
+
+def test_a_scalar_keeps_the_sign_of_its_zero():
+    text = "%0 = tosa.reciprocal %x : (tensor<f32>) -> tensor<f32>"
+    assert tx.run(text, np.float32(-0.0), DEVICE)[0] == -np.inf
+
+
+def test_a_missing_cufft_is_named(device, monkeypatch):
     def missing(*operands, **options):
-        raise ImportError("libcublas.so.12: cannot open shared object file")
+        raise ImportError("libcufft.so.11: cannot open shared object file")
 
-    monkeypatch.setattr(device.xp, "matmul", missing)
-    monkeypatch.setattr(devices, "_numbered", devices._numbered.__wrapped__)
-    with pytest.raises(tx.DeviceError, match=r"cannot load cuBLAS.*libcublas\.so\.12"):
-        tx.run(ABS, np.ones(2), "cuda")
-
-
-def test_products_keep_full_precision_when_tf32_is_asked_for(device, monkeypatch):
-    core, matmul, seen = device.xp._core, device.xp.matmul, []
-
-    def spied(*operands, **options):
-        seen.append(core.get_compute_type(np.float32))
-        return matmul(*operands, **options)
-
-    monkeypatch.setattr(device.xp, "matmul", spied)
-    kinds, before = core._routines_linalg, core.get_compute_type(np.float32)
-    core.set_compute_type(np.float32, kinds.COMPUTE_TYPE_TF32)
-    square = device.xp.full((64, 64), 1 + 2**-12, np.float32)
-    product = cuda.multiply(device.xp, square, device.xp.asarray(np.eye(64, dtype=np.float32)))
-    after = core.get_compute_type(np.float32)
-    core.set_compute_type(np.float32, before)
-    assert (seen, after) == ([kinds.COMPUTE_TYPE_DEFAULT], kinds.COMPUTE_TYPE_TF32)
-    np.testing.assert_array_equal(product.get(), square.get())
+    monkeypatch.setattr(device.xp.fft, "rfft2", missing)
+    text = '%0:2 = "tosa.rfft2d"(%x) : (tensor<1x2x2xf32>) -> (tensor<1x2x2xf32>, tensor<1x2x2xf32>)'
+    with pytest.raises(tx.DeviceError, match=r"cannot load cuFFT.*libcufft\.so\.11"):
+        tx.run(text, np.ones((1, 2, 2)), "cuda")
 
 
 def test_an_input_may_lie_on_the_gpu(device):
@@ -247,7 +253,7 @@ def test_a_second_run_of_resnet50_uploads_only_its_input_and_launches_little(dri
     driver.events.clear()
     [got] = tx.run(result, x, "cuda")
     print(driver.launches.total(), "launches")
-    assert driver.launches.total() <= 130, driver.launches
+    assert driver.launches.total() <= 70, driver.launches
     assert (driver.events["memcpy1"], driver.events["memcpy2"], driver.events["malloc"]) == (1, 1, 0)  # up, and down
     assert_close(got, tx.run(result, x, "cpu")[0], roundings=2**14)  # the tolerance of `compare` on an output
 

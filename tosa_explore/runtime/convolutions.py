@@ -14,13 +14,13 @@ import numpy as np
 
 from ..geometry import Axis
 from ..ir import Array
-from . import cuda
+from .cuda import sums as cuda
+from .cuda.symbols import Ending
 from .threads import BLOCK, PRODUCTS_PER_PASS, Block, block_count, blocks, multiply
 
 Maker = Callable[[Array], Array]
 """Makes one block of the sums from the whole of the data."""
 
-_GPU_PATCHES = 1 << 26  # elements at a time, which keeps a GPU busy
 _FEW_CELLS = 128  # with no more, a product is quicker with the weights on the left
 _ENOUGH_CELLS = 384  # in one product, so that packing its weights costs little
 _NARROW = 64  # output channels
@@ -44,8 +44,8 @@ class Sums(ABC):
     @abstractmethod
     def maker(self, block: Block) -> Maker: ...
 
-    def on_gpu(self, cupy: Any, data: Any, pending: cuda.Pending | None) -> Any:
-        """All of the sums. `pending` is what is still to be done to the data as it is read."""
+    def on_gpu(self, cupy: Any, data: Any, ending: Ending) -> Any:
+        """All of the sums, each finished by `ending`."""
         raise NotImplementedError
 
     def _around(self, block: Block) -> tuple[Block, list[Axis]]:
@@ -102,8 +102,10 @@ class Dense(Sums):
     """Each window is copied into a row of a matrix, which is multiplied by the weights."""
 
     def __init__(self, xp: Any, batch: int, axes: Sequence[Axis], weight: Any, zero_point: int = 0) -> None:
-        """`weight` is [outputs, *kernel, inputs]. It is copied only if it is no matrix as it lies in memory."""
+        """`weight` is [outputs, *kernel, inputs]. The CPU copies it only if it is no matrix as it lies in memory."""
         outputs = len(weight)
+        if xp is not np:
+            weight = xp.ascontiguousarray(weight)
         by_output = weight.flags.c_contiguous
         matrix = weight.reshape(outputs, -1).T if by_output else xp.moveaxis(weight, 0, -1).reshape(-1, outputs)
         super().__init__(batch, axes, matrix, outputs, zero_point)
@@ -132,16 +134,8 @@ class Dense(Sums):
 
         return sums
 
-    def on_gpu(self, cupy: Any, data: Any, pending: cuda.Pending | None) -> Any:
-        terms, outputs = self.weight.shape
-        if not self.gathers and data.dtype == self.weight.dtype:
-            return cuda.multiply(cupy, data.reshape(-1, terms), self.weight).reshape(self.shape)
-        result, rows = cupy.empty((self.cells, outputs), self.weight.dtype), max(_GPU_PATCHES // terms, 1)
-        reading = cuda.Reading(self.axes, self.weight.dtype, self.zero_point, pending)
-        for first in range(0, self.cells, rows):
-            part = result[first : first + rows]
-            cuda.multiply(cupy, cuda.gather_patches(cupy, data, reading, first, len(part)), self.weight, part)
-        return result.reshape(self.shape)
+    def on_gpu(self, cupy: Any, data: Any, ending: Ending) -> Any:
+        return cuda.dense(cupy, data, self.axes, self.weight.T[None], self.zero_point, ending)
 
 
 class Shifted(Sums):
@@ -223,9 +217,8 @@ class Depthwise(Sums):
 
         return sums
 
-    def on_gpu(self, cupy: Any, data: Any, pending: cuda.Pending | None) -> Any:
-        reading = cuda.Reading(self.axes, self.weight.dtype, self.zero_point, pending)
-        return cuda.depthwise(cupy, data, reading, self.weight)
+    def on_gpu(self, cupy: Any, data: Any, ending: Ending) -> Any:
+        return cuda.depthwise(cupy, data, self.axes, self.weight, self.zero_point, ending)
 
 
 def sums_of(xp: Any, kind: str, batch: int, axes: Sequence[Axis], weight: Any, zero_point: int = 0) -> Sums:

@@ -15,8 +15,7 @@ import numpy as np
 
 from ..errors import DeviceError, InputError
 from ..ir import Array, Graph, Value, dtypes
-from . import cuda
-from .elements import AS_BITS
+from .elements import AS_BITS, as_stored
 
 
 @dataclass(frozen=True)
@@ -41,8 +40,10 @@ class Device:
         return DeviceError(f"{self} ran out of memory {where}. {advice}")
 
     def upload(self, array: Array, dtype: str) -> Any:
-        try:
-            return self.xp.asarray(array.view(AS_BITS[dtype]) if dtype in AS_BITS else array)
+        if self.xp is np:
+            return np.asarray(as_stored(array, dtype))
+        try:  # CuPy does not copy a scalar, but fills one in, and that turns -0 into 0
+            return self.xp.asarray(np.atleast_1d(as_stored(array, dtype))).reshape(array.shape)
         except MemoryError as error:
             raise self.out_of_memory(f"for a tensor of {array.nbytes:,} bytes") from error
 
@@ -96,8 +97,7 @@ def _driver() -> int | None:
 
 @cache
 def _numbered(cupy: Any, number: int) -> Device:
-    ones = cupy.ones((2, 2), np.float32)  # needs the driver and the compiler, as every kernel does
-    cuda.multiply(cupy, ones, ones).get()
+    cupy.ones(2, np.float32).get()  # needs the driver and the compiler, as every kernel does
     return Device("cuda", cupy, cupy.cuda.runtime.getDeviceProperties(number)["name"].decode())
 
 

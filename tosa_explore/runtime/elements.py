@@ -14,6 +14,10 @@ def storage(dtype: str) -> Any:
     return AS_BITS.get(dtype) or dtypes.to_numpy(dtype)
 
 
+def as_stored(array: Any, dtype: str) -> Any:
+    return array.view(AS_BITS[dtype]) if dtype in AS_BITS else array
+
+
 def _fp8_values(dtype: str) -> Any:
     return np.arange(256, dtype=np.uint8).view(dtypes.to_numpy(dtype)).astype(np.float32)
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ir import Array
 from .convolutions import Sums
-from .symbols import as_one_kernel
+from .cuda.symbols import Written, plain_ending
 from .threads import BLOCK, Block, aligned_empty, block_count, blocks, in_parallel, serial_blas, within
 
 Finish = Callable[..., Any]
@@ -23,7 +23,7 @@ class Fused:
         """`passes` is roughly how often `finish` goes over each element."""
         self._xp, self._heads, self._finish = xp, heads, finish
         self._shape, self._dtype, self._passes = tuple(shape), dtype, passes
-        self._kernel: Callable[..., Any] | None = None
+        self._written: Written | None = None
 
     @cached_property
     def _makers(self) -> list[tuple[Block, list[Any]]]:
@@ -31,9 +31,7 @@ class Fused:
         cut = self._heads[0].blocks() if self._heads else blocks(self._shape, block_count(size, size * self._passes))
         return [(block, [head.maker(block) for head in self._heads]) for block in cut]
 
-    def on_cpu(self, data: Sequence[Any], operands: Sequence[Any]) -> Any:
-        """`data` has the input of each convolution."""
-
+    def _on_cpu(self, data: Sequence[Any], operands: Sequence[Any]) -> Any:
         def finished(block: Block, makers: Sequence[Any]) -> Any:
             sums = [make(each) for make, each in zip(makers, data)]
             return self._finish(np, *sums, *(each[(..., *within(each.shape, block))] for each in operands))
@@ -46,17 +44,22 @@ class Fused:
             in_parallel(lambda part: np.copyto(result[part[0]], finished(*part)), self._makers)
         return result
 
-    def finish_on_gpu(self, *tensors: Any) -> Any:
-        """Takes the sums of each convolution, and the other operands."""
-        self._kernel = self._kernel or as_one_kernel(self._xp, self._finish, [each.dtype for each in tensors])
-        aligned = [each.reshape(()) if each.size == 1 else each for each in tensors]
-        return self._kernel(*aligned, out=self._xp.empty(self._shape, self._dtype))
+    def _on_gpu(self, data: Sequence[Any], operands: Sequence[Any]) -> Any:
+        """The first convolution's kernel finishes its own sums, and reads those of any others as operands."""
+        cupy, heads = self._xp, self._heads
+        if not self._written:
+            self._written = Written(
+                self._finish, [each.dtype for each in (*(head.weight for head in heads), *operands)]
+            )
+        if not heads:
+            return self._written.launch(cupy, operands, cupy.empty(self._shape, self._dtype))
+        others = [head.on_gpu(cupy, each, plain_ending(head.weight.dtype)) for head, each in zip(heads[1:], data[1:])]
+        ending = self._written.as_ending(cupy, [*others, *operands], self._shape, self._dtype)
+        return heads[0].on_gpu(cupy, data[0], ending)
 
     def __call__(self, data: Sequence[Any], operands: Sequence[Any]) -> Any:
-        if self._xp is np:
-            return self.on_cpu(data, operands)
-        sums = [head.on_gpu(self._xp, each, None) for head, each in zip(self._heads, data)]
-        return self.finish_on_gpu(*sums, *operands)
+        """`data` has the input of each convolution."""
+        return self._on_cpu(data, operands) if self._xp is np else self._on_gpu(data, operands)
 
 
 def in_blocks(function: Callable[..., Any], *arrays: Array) -> Array:
@@ -64,11 +67,9 @@ def in_blocks(function: Callable[..., Any], *arrays: Array) -> Array:
     shape = np.broadcast_shapes(*(array.shape for array in arrays))
     if math.prod(shape) <= BLOCK:
         return np.asarray(function(*arrays))
-    return np.asarray(Fused(np, [], lambda xp, *parts: function(*parts), shape, np.float32, 4).on_cpu([], arrays))
+    return np.asarray(Fused(np, [], lambda xp, *parts: function(*parts), shape, np.float32, 4)([], arrays))
 
 
 def convolve(xp: Any, sums: Sums, data: Any) -> Any:
     """The plain sums."""
-    if xp is not np:
-        return sums.on_gpu(xp, data, None)
     return Fused(xp, [sums], lambda xp, block: block, sums.shape, sums.weight.dtype)([data], [])

@@ -1,27 +1,29 @@
 """Runs a graph. It is checked, grouped and given its kernels and weights once, and that plan serves every later run."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..ir import Array, Graph, Op, Value
-from .convolutions import Dense, Sums
-from .cuda import Pending
+from .convolutions import Sums
+from .cuda.replay import Replay
 from .devices import Device
-from .elements import storage, widen
+from .elements import as_stored, storage, widen
 from .executor import failing_as, is_ready, last_uses, run_op
 from .fused import Fused
 from .kernels import KERNELS
-from .kernels.registry import ignores_nan
+from .kernels.registry import is_replayable
 from .kernels.windows import makes_sums, run_pool, sums_for, with_bias
 from .pools import Pool
-from .stages import Stage, WindowOp, stages_of
+from .stages import Stage, stages_of
 from .threads import serial_blas
 
 Live = dict[Value, Any]
+_MOST_REPLAYED = 1 << 26
+"""Elements in all of a plan's results. A replay keeps their memory, and with more it saves little time."""
 
 
 class _Step(NamedTuple):
@@ -46,14 +48,6 @@ def _bias(op: Op) -> Value | None:
     return None if op.kind == "matmul" else op.inputs[2]
 
 
-def _only_clamps(stage: Stage) -> bool:
-    """Whether all that follows the stage's one convolution is a bias for each channel and a clamp, in f32."""
-    if len(stage.windows) != 1 or [op.kind for op in stage.ops] != ["clamp"] or ignores_nan(stage.last):
-        return False
-    bias, result = _bias(stage.windows[0].op), stage.last.output
-    return bias is not None and bias.shape == result.shape[-1:] and result.dtype == "f32"
-
-
 class _Planner:
     def __init__(self, graph: Graph, device: Device) -> None:
         self.device, self.stages = device, stages_of(graph)
@@ -62,7 +56,6 @@ class _Planner:
         for stage in self.stages:
             with failing_as(stage.last, device):
                 self._load(stage)
-        self.pending = {} if device.xp is np else self._left_to_readers(graph)
 
     def _load(self, stage: Stage) -> None:
         device, heads = self.device, [each for each in stage.windows if makes_sums(each.op)]
@@ -71,23 +64,6 @@ class _Planner:
         if is_ready(stage.last):
             reads = (*stage.inputs, *(_bias(each.op) for each in heads))
             self.constants |= {value: device.constant(value) for value in reads if value and value.data is not None}
-
-    def _left_to_readers(self, graph: Graph) -> dict[Value, Pending]:
-        """The results whose bias and clamp are done by the one kernel that reads them, which saves a launch."""
-        reads = Counter([*graph.outputs, *(value for stage in self.stages for value in stage.inputs)])
-        copied = {
-            window.data
-            for stage in self.stages
-            for window in stage.windows
-            if (sums := self.sums.get(window.op)) and (not isinstance(sums, Dense) or sums.gathers)
-        }
-        return {
-            stage.last.output: Pending(
-                self.constants[stage.windows[0].op.inputs[2]], stage.last.attrs["min_val"], stage.last.attrs["max_val"]
-            )
-            for stage in self.stages
-            if _only_clamps(stage) and stage.last.output in copied and reads[stage.last.output] == 1
-        }
 
     def runner(self, stage: Stage) -> Callable[[Live], Sequence[Any]]:
         op, device = stage.last, self.device
@@ -112,25 +88,17 @@ class _Planner:
         return lambda live: KERNELS[op.kind](xp, op, *(live[value] for value in op.inputs))
 
     def _fused(self, stage: Stage) -> Callable[[Live], Sequence[Any]]:
-        xp, result, pending = self.device.xp, stage.last.output, self.pending
+        xp, result = self.device.xp, stage.last.output
         heads, biases = [self.sums[each.op] for each in stage.windows], [_bias(each.op) for each in stage.windows]
         operands = list(dict.fromkeys([*filter(None, biases), *stage.operands]))
         finish = _finish(stage, biases, operands)
         fused = Fused(xp, heads, finish, result.shape, storage(result.dtype), len(stage.ops))
 
-        def data(window: WindowOp, live: Live) -> Any:
-            return widen(xp, live[window.data], window.data.dtype)
+        def run(live: Live) -> list[Any]:
+            data = [widen(xp, live[each.data], each.data.dtype) for each in stage.windows]
+            return [fused(data, [live[value] for value in operands])]
 
-        def on_cpu(live: Live) -> list[Any]:
-            return [fused.on_cpu([data(each, live) for each in stage.windows], [live[value] for value in operands])]
-
-        def on_gpu(live: Live) -> list[Any]:
-            sums = [
-                head.on_gpu(xp, data(each, live), pending.get(each.data)) for head, each in zip(heads, stage.windows)
-            ]
-            return sums if result in pending else [fused.finish_on_gpu(*sums, *(live[value] for value in operands))]
-
-        return on_cpu if xp is np else on_gpu
+        return run
 
 
 class Plan:
@@ -138,7 +106,15 @@ class Plan:
         planner = _Planner(graph, device)
         dying = last_uses(planner.stages, graph.outputs)
         self.steps = [_Step(planner.runner(stage), stage.outputs, dying[stage]) for stage in planner.stages]
-        self._constants = planner.constants
+        self._constants, self._inputs, self._device = planner.constants, graph.inputs, device
+        held = sum(value.size for stage in planner.stages for value in stage.outputs)
+        self.is_replayable = (
+            device.xp is not np
+            and held <= _MOST_REPLAYED
+            and all(is_ready(op) and is_replayable(op) for op in graph.ops)
+        )
+        self.replay: Replay | None = None
+        self._runs = 0
 
     def run(self, inputs: Live) -> Live:
         """Takes tensors on the device. The graph's outputs are among those that it gives, unless they are constants."""
@@ -150,6 +126,18 @@ class Plan:
                     del live[value]
         return live
 
+    def results(self, arrays: Sequence[Array]) -> AbstractContextManager[Live]:
+        """Takes arrays on the host. The first run compiles the kernels, and the second records them to be replayed."""
+        cupy, self._runs = self._device.xp, self._runs + 1
+        stored = [as_stored(np.asarray(array), value.dtype) for value, array in zip(self._inputs, arrays)]
+        if self.is_replayable and self._runs == 2:
+            with suppress(cupy.cuda.runtime.CUDARuntimeError):  # not every driver can record
+                self.replay = Replay(cupy, lambda tensors: self.run(dict(zip(self._inputs, tensors))), stored)
+        if self.replay:
+            return self.replay.results(stored)
+        uploaded = {value: self._device.upload(array, value.dtype) for value, array in zip(self._inputs, arrays)}
+        return nullcontext(self.run(uploaded))
+
 
 def plan_for(graph: Graph, device: Device) -> Plan:
     if graph not in device.plans:
@@ -160,12 +148,13 @@ def plan_for(graph: Graph, device: Device) -> Plan:
 
 def execute(graph: Graph, inputs: Sequence[Array], device: Device) -> list[Array]:
     """The graph's outputs, as arrays that share no memory with the inputs, the weights or each other."""
-    live = plan_for(graph, device).run(
-        {value: device.upload(array, value.dtype) for value, array in zip(graph.inputs, inputs)}
-    )
+    plan = plan_for(graph, device)
+    with plan.results(inputs) as live:
+        outputs = [
+            device.download(live[each], each.dtype) if each.data is None else each.data for each in graph.outputs
+        ]
     results: list[Array] = []
-    for value in graph.outputs:
-        array = device.download(live[value], value.dtype) if value.data is None else value.data
+    for array in outputs:
         shared = any(np.may_share_memory(array, other) for other in (*inputs, *results))
         results.append(array.copy() if shared or not (array.flags.writeable and array.flags.c_contiguous) else array)
     return results

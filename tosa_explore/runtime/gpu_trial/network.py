@@ -59,14 +59,16 @@ def resnet50(side: int) -> Graph:
     return Graph((photo,), tuple(layers.ops), (scores,))
 
 
-def in_pytorch(graph: Graph, device: str) -> Callable[[Array], Array]:
+def in_pytorch(graph: Graph, device: str, channels_last: bool) -> Callable[[Array], Array]:
     """That network as eager calls, from an array on the host to an array on the host."""
     torch = importlib.import_module("torch")
     functional = torch.nn.functional
 
     def tensor(array: Array) -> Any:
         made = torch.tensor(array, device=device)
-        return made.movedim(-1, 1) if made.ndim == 4 else made
+        if made.ndim < 4:
+            return made
+        return made.movedim(-1, 1) if channels_last else made.movedim(-1, 1).contiguous()
 
     calls: dict[str, Callable[..., Any]] = {
         "conv2d": lambda at, x, weight, bias, *_: functional.conv2d(x, weight, bias, at["stride"], at["pad"][0]),

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...geometry import Axis
-from .. import cuda
 from ..convolutions import sums_of
+from ..cuda.pools import pool_on_gpu
 from ..devices import Device
 from ..elements import storage
 from ..feeds import feeds
@@ -26,7 +26,10 @@ _CALLS = 10
 _POOLS = [
     ((64, 224, 224, 64), 2, 2),
     ((256, 112, 112, 64), 3, 2),
+    ((256, 448, 448, 4), 2, 2),
     ((256, 448, 448, 3), 2, 2),
+    ((256, 449, 449, 3), 3, 2),
+    ((256, 512, 512, 2), 2, 2),
     ((256, 1024, 1024, 1), 2, 2),
     ((8, 128, 128, 128, 16), 2, 2),
     ((16, 256, 256, 256, 1), 2, 2),
@@ -79,7 +82,7 @@ def _pools(device: Device) -> Iterator[str]:
         copying = _copy_bandwidth(device, data)
         for kind in ("max", "avg"):
             pool = Pool(kind, tuple(Axis(size, kernel, stride) for size in shape[1:-1]), dtype)
-            ours = device.seconds(partial(cuda.pool_on_gpu, device.xp, pool, data), _CALLS)
+            ours = device.seconds(partial(pool_on_gpu, device.xp, pool, data), _CALLS)
             share = (data.nbytes + data.itemsize * math.prod(pool.output_shape(shape))) / ours / copying
             parts = [f"{1000 * ours:.3f} ms", f"{share:.0%} of a copy's bandwidth"]
             if dtype != "i8":  # which PyTorch does not pool on a GPU
@@ -105,9 +108,9 @@ def _network(device: Device) -> str:
     inputs = feeds(graph.inputs, [None], seed=0)
     ours = device.seconds(partial(execute, graph, inputs, device), _CALLS)
     if _torch():
-        peer = (
-            f"{device.seconds(partial(in_pytorch(graph, 'cuda'), *inputs), _CALLS) / ours:.2f}x eager PyTorch's speed"
-        )
+        networks = (in_pytorch(graph, "cuda", channels_last) for channels_last in (True, False))
+        theirs = min(device.seconds(partial(network, *inputs), _CALLS) for network in networks)
+        peer = f"{theirs / ours:.2f}x eager PyTorch's speed"
     return f"ResNet50 at {_SIDE}x{_SIDE} and batch 1, from host to host: {1000 * ours:.3f} ms, {peer}"
 
 

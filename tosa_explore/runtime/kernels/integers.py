@@ -32,12 +32,12 @@ def _arithmetic_shift(xp: Any, op: Op, x: Any, shifts: Any) -> Any:
     return ((x.astype(np.int64) << 1 >> shifts) + 1) >> 1 if op.attrs.get("round") else x >> shifts
 
 
-@arithmetic("clz")
+@arithmetic("clz", replayable=True)
 def _clz(xp: Any, op: Op, x: Any) -> Any:
     return xp.where(x < 0, 0, 32 - xp.frexp(x.astype(np.float64))[1])
 
 
-@arithmetic("table")
+@arithmetic("table", replayable=True)
 def _table(xp: Any, op: Op, x: Any, table: Any) -> Any:
     index = x.astype(np.int32)
     if op.inputs[0].dtype == "i8":

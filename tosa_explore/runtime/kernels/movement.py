@@ -10,26 +10,26 @@ from ..threads import BLOCK, copy_into
 from .registry import numbers, stored
 
 
-@stored("identity reshape")
+@stored("identity reshape", replayable=True)
 def _reshape(xp: Any, op: Op, x: Any, *_: Any) -> Any:
     return x.reshape(op.output.shape)
 
 
-@stored("transpose")
+@stored("transpose", replayable=True)
 def _transpose(xp: Any, op: Op, x: Any) -> Any:
     return x.transpose(op.attrs["perms"])
 
 
-@stored("reverse")
+@stored("reverse", replayable=True)
 def _reverse(xp: Any, op: Op, x: Any) -> Any:
     return xp.flip(x, op.attrs["axis"])
 
 
-@stored("concat")
+@stored("concat", replayable=True)
 def _concat(xp: Any, op: Op, *parts: Any) -> Any:
     axis, start = op.attrs["axis"], 0
-    if xp is not np or op.output.size < BLOCK:
-        return xp.concatenate(parts, axis)
+    if xp is np and op.output.size < BLOCK:
+        return np.concatenate(parts, axis)
     result = xp.empty(op.output.shape, parts[0].dtype)
     for part in parts:
         copy_into(result[(*[slice(None)] * axis, slice(start, start + part.shape[axis]))], part)
@@ -37,7 +37,7 @@ def _concat(xp: Any, op: Op, *parts: Any) -> Any:
     return result
 
 
-@stored("tile")
+@stored("tile", replayable=True)
 def _tile(xp: Any, op: Op, x: Any, _: Any) -> Any:
     pairs = list(zip(numbers(op, 1), x.shape))
     spread = x.reshape([size for _, length in pairs for size in (1, length)])
@@ -50,12 +50,12 @@ def _region(starts: list[int], sizes: tuple[int, ...]) -> tuple[slice, ...]:
     return tuple(slice(start, start + size) for start, size in zip(starts, sizes))
 
 
-@stored("slice")
+@stored("slice", replayable=True)
 def _slice(xp: Any, op: Op, x: Any, *_: Any) -> Any:
     return x[_region(numbers(op, 1), op.output.shape)]
 
 
-@stored("pad")
+@stored("pad", replayable=True)
 def _pad(xp: Any, op: Op, x: Any, _: Any, fill: Any) -> Any:
     result = xp.empty(op.output.shape, x.dtype)
     result[...] = fill

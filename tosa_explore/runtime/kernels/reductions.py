@@ -8,7 +8,7 @@ from ...ir import Op
 from .registry import arithmetic, ignores_nan
 
 
-@arithmetic("reduce_all reduce_any reduce_max reduce_min reduce_product reduce_sum")
+@arithmetic("reduce_all reduce_any reduce_max reduce_min reduce_product reduce_sum", replayable=True)
 def _reduce(xp: Any, op: Op, x: Any) -> Any:
     name = op.kind.removeprefix("reduce_").replace("product", "prod")
     if ignores_nan(op) and x.dtype.kind == "f":
@@ -22,7 +22,7 @@ def _reduce(xp: Any, op: Op, x: Any) -> Any:
     return getattr(x, name)(axis=op.attrs["axis"], keepdims=True)
 
 
-@arithmetic("argmax")
+@arithmetic("argmax", replayable=True)
 def _argmax(xp: Any, op: Op, x: Any) -> Any:
     axis = op.attrs["axis"]
     if x.dtype.kind != "f":

@@ -13,14 +13,20 @@ Kernel = Callable[..., Any]
 KERNELS: dict[str, Callable[..., list[Any]]] = {}
 """By the op's kind. Each of these returns a list of results."""
 _FUSABLE: set[str] = set()
+_REPLAYABLE: set[str] = set()
 
 
 def _listed(results: Any) -> list[Any]:
     return list(results) if isinstance(results, tuple) else [results]
 
 
-def stored(kinds: str) -> Callable[[Kernel], Kernel]:
-    """Register a kernel that takes and gives tensors as they are stored."""
+def stored(kinds: str, replayable: bool = False) -> Callable[[Kernel], Kernel]:
+    """Register a kernel that takes and gives tensors as they are stored.
+
+    A `replayable` one only launches work on a GPU. It reads nothing back, uploads nothing and calls no other library.
+    """
+    if replayable:
+        _REPLAYABLE.update(kinds.split())
 
     def register(kernel: Kernel) -> Kernel:
         KERNELS.update(dict.fromkeys(kinds.split(), lambda *arguments: _listed(kernel(*arguments))))
@@ -29,16 +35,16 @@ def stored(kinds: str) -> Callable[[Kernel], Kernel]:
     return register
 
 
-def arithmetic(kinds: str) -> Callable[[Kernel], Kernel]:
+def arithmetic(kinds: str, replayable: bool = False) -> Callable[[Kernel], Kernel]:
     """Register a kernel that sees narrow floats as f32. Each result is rounded once, to its own type."""
 
     def register(kernel: Kernel) -> Kernel:
-        def rounded(xp: Any, op: Op, *tensors: Any) -> list[Any]:
+        def rounded(xp: Any, op: Op, *tensors: Any) -> tuple[Any, ...]:
             wide = (widen(xp, tensor, value.dtype) for tensor, value in zip(tensors, op.inputs))
             results = _listed(kernel(xp, op, *wide))
-            return [narrow(xp, result, value.dtype) for result, value in zip(results, op.outputs, strict=True)]
+            return tuple(narrow(xp, each, value.dtype) for each, value in zip(results, op.outputs, strict=True))
 
-        KERNELS.update(dict.fromkeys(kinds.split(), rounded))
+        stored(kinds, replayable)(rounded)
         return kernel
 
     return register
@@ -47,11 +53,19 @@ def arithmetic(kinds: str) -> Callable[[Kernel], Kernel]:
 def fusable(kinds: str) -> Callable[[Kernel], Kernel]:
     """Register an arithmetic kernel that is elementwise, cannot fail, and calls only what `symbols` can write down."""
     _FUSABLE.update(kinds.split())
-    return arithmetic(kinds)
+    return arithmetic(kinds, replayable=True)
+
+
+def _is_rounded_on_host(op: Op) -> bool:
+    return any(value.dtype.startswith("f8") for value in (*op.inputs, *op.outputs))
 
 
 def is_fusable(op: Op) -> bool:
-    return op.kind in _FUSABLE and not any(value.dtype.startswith("f8") for value in (*op.inputs, op.output))
+    return op.kind in _FUSABLE and not _is_rounded_on_host(op)
+
+
+def is_replayable(op: Op) -> bool:
+    return op.kind in _REPLAYABLE and not _is_rounded_on_host(op)
 
 
 def numbers(op: Op, index: int) -> list[Any]:

@@ -9,7 +9,7 @@ from ...dialects import window_kind, window_of
 from ...geometry import Axis
 from ...ir import Op, dtypes
 from ..convolutions import Sums, convolve_transposed, matrix_products, sums_of
-from ..cuda import pool_on_gpu
+from ..cuda.pools import pool_on_gpu
 from ..elements import narrow, storage, widen
 from ..fused import Fused
 from ..pools import Pool, pool_on_cpu
@@ -58,12 +58,12 @@ def with_bias(xp: Any, op: Op, sums: Any, stored_bias: Any | None) -> Any:
     return narrow(xp, sums, op.output.dtype)
 
 
-@arithmetic("matmul")
+@arithmetic("matmul", replayable=True)
 def _matmul(xp: Any, op: Op, left: Any, right: Any, *_: Any) -> Any:
     return matrix_products(xp, _centred(op, 0, left), _centred(op, 1, right))
 
 
-@stored("conv2d conv3d depthwise_conv2d")
+@stored("conv2d conv3d depthwise_conv2d", replayable=True)
 def _convolution(xp: Any, op: Op, data: Any, weight: Any, bias: Any, *_: Any) -> Any:
     def finish(xp: Any, sums: Any, bias: Any) -> Any:
         return with_bias(xp, op, sums, bias)
@@ -72,7 +72,7 @@ def _convolution(xp: Any, op: Op, data: Any, weight: Any, bias: Any, *_: Any) ->
     return fused([widen(xp, data, op.inputs[0].dtype)], [bias])
 
 
-@stored("transpose_conv2d")
+@stored("transpose_conv2d", replayable=True)
 def _transposed(xp: Any, op: Op, data: Any, weight: Any, bias: Any, *_: Any) -> Any:
     data, weight = (_centred(op, at, widen(xp, each, op.inputs[at].dtype)) for at, each in enumerate((data, weight)))
     return with_bias(xp, op, convolve_transposed(xp, data, weight, axes_of(op)), bias)
@@ -82,6 +82,6 @@ def run_pool(xp: Any, pool: Pool, data: Any) -> Any:
     return pool_on_cpu(pool, data) if xp is np else pool_on_gpu(xp, pool, data)
 
 
-@stored("max_pool2d avg_pool2d")
+@stored("max_pool2d avg_pool2d", replayable=True)
 def _pool(xp: Any, op: Op, data: Any, *_: Any) -> Any:
     return run_pool(xp, Pool.of(op), data)

@@ -1,34 +1,16 @@
-"""Turns elementwise NumPy code into one CUDA kernel, by running it on symbols that write down what is done to them."""
+"""Turns elementwise NumPy code into CUDA, by running it on symbols that write down what is done to them."""
 
+import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-# CuPy compiles with subnormal numbers flushed to zero, which makes 3e38 * (1 / 3e38) zero. The compiler would also join
-# a product and a sum into one rounding, which breaks the rules that correct a last bit. It leaves assembly as it is.
-_ASSEMBLY = {
-    "add": "add.rn.f32 %0, %1, %2;",
-    "subtract": "sub.rn.f32 %0, %1, %2;",
-    "multiply": "mul.rn.f32 %0, %1, %2;",
-    "divide": "div.rn.f32 %0, %1, %2;",
-    "sqrt": "sqrt.rn.f32 %0, %1;",
-    "floor": "cvt.rmi.f32.f32 %0, %1;",
-    "ceil": "cvt.rpi.f32.f32 %0, %1;",
-}
-_PREAMBLE = "".join(
-    f"__device__ float exact_{name}(float a, float b = 0) {{"
-    f' float c; asm("{instruction}" : "=f"(c) : "f"(a), "f"(b)); return c; }}\n'
-    for name, instruction in _ASSEMBLY.items()
-)
-# Whole numbers in the order of the floats, so that comparing them flushes nothing.
-_PREAMBLE += """
-__device__ int rank(float a) { const int bits = __float_as_int(a); return bits < 0 ? -(bits & 0x7FFFFFFF) : bits; }
-__device__ bool above(float a, float b) { return a == a && b == b && rank(a) > rank(b); }
-"""
+from .compiling import c_type, file_text
+
 _FOR_FLOATS = {
     **{name: f"exact_{name}({{}}, {{}})" for name in ("add", "subtract", "multiply")},
     **{name: f"exact_{name}({{}})" for name in ("sqrt", "floor", "ceil")},
@@ -71,23 +53,6 @@ _FOR_ANY = {
     "logical_not": "!{}",
 }
 _REINTERPRETED = {"float32": "__uint_as_float({})", "uint32": "__float_as_uint({})"}
-_C_TYPES = {
-    "bool": "bool",
-    "int8": "signed char",
-    "uint8": "unsigned char",
-    "int16": "short",
-    "uint16": "unsigned short",
-    "int32": "int",
-    "uint32": "unsigned int",
-    "int64": "long long",
-    "float16": "float16",
-    "float32": "float",
-    "float64": "double",
-}
-
-
-def c_type(dtype: Any) -> str:
-    return _C_TYPES[np.dtype(dtype).name]
 
 
 class _Listing:
@@ -152,19 +117,72 @@ _SYMBOLIC = SimpleNamespace(
 """Stands in for the array library."""
 
 
+class Ending(NamedTuple):
+    """What a convolution's kernel does to each sum before it stores it."""
+
+    declarations: str
+    """Of `finish`, of the type `Result`, and of the macros OPERANDS and PASSED, which list its further arguments."""
+    arguments: Sequence[Any]
+    dtype: Any
+
+
 @cache
-def _compiled(cupy: Any, parameters: str, result: str, body: str) -> Any:
-    return cupy.ElementwiseKernel(parameters, result, body, "fused", preamble=_PREAMBLE)
+def _elementwise_kernel(cupy: Any, parameters: str, result: str, body: str) -> Any:
+    return cupy.ElementwiseKernel(parameters, result, body, "fused", preamble=file_text("numbers"))
 
 
-def as_one_kernel(cupy: Any, function: Callable[..., Any], dtypes: Sequence[Any]) -> Callable[..., Any]:
-    """`function` takes an array library and operands of these types. The kernel takes the operands and the result."""
-    listing = _Listing()
-    operands = [Symbol(listing, f"operand{index}", dtype) for index, dtype in enumerate(dtypes)]
-    result = function(_SYMBOLIC, *operands)
-    numbers = [Symbol(listing, f"number{index}", number.dtype) for index, number in enumerate(listing.numbers)]
-    parameters = ", ".join(f"{each.dtype} {each.name}" for each in (*operands, *numbers))
-    kernel = _compiled(
-        cupy, parameters, f"{result.dtype} result", "\n".join([*listing.lines, f"result = {result.name};"])
-    )
-    return lambda *arrays, out: kernel(*arrays, *listing.numbers, out)
+def _by_cell_and_channel(cupy: Any, operand: Any, shape: Sequence[int]) -> tuple[Any, np.uint32, np.uint32]:
+    """A contiguous array, and how far its index moves from one cell of the result to the next, and for a channel."""
+    channels = operand.shape[-1] if operand.ndim else 1
+    cells = operand.size // channels
+    if 1 < cells < math.prod(shape[:-1]):
+        operand = cupy.broadcast_to(operand, (*shape[:-1], channels))
+    return cupy.ascontiguousarray(operand), np.uint32(channels if cells > 1 else 0), np.uint32(1 if channels > 1 else 0)
+
+
+class Written:
+    """An elementwise function as CUDA. The function takes an array library, and operands of these types."""
+
+    def __init__(self, function: Callable[..., Any], dtypes: Sequence[Any]) -> None:
+        listing = _Listing()
+        self._operands = [Symbol(listing, f"operand{index}", dtype) for index, dtype in enumerate(dtypes)]
+        self._result = function(_SYMBOLIC, *self._operands)
+        self._body, self._numbers = "\n".join(listing.lines), listing.numbers
+        self._named = [Symbol(listing, f"number{index}", number.dtype) for index, number in enumerate(self._numbers)]
+
+    def launch(self, cupy: Any, operands: Sequence[Any], result: Any) -> Any:
+        """As a kernel of its own."""
+        aligned = [each.reshape(()) if each.size == 1 else each for each in operands]
+        return _elementwise_kernel(cupy, *self._elementwise)(*aligned, *self._numbers, result)
+
+    def as_ending(self, cupy: Any, others: Sequence[Any], shape: Sequence[int], dtype: Any) -> Ending:
+        """For the convolution whose sums are the first operand. The result has this shape and type."""
+        arguments = [argument for each in others for argument in _by_cell_and_channel(cupy, each, shape)]
+        return Ending(f"using Result = {c_type(dtype)};\n{self._finish}", [*arguments, *self._numbers], dtype)
+
+    @cached_property
+    def _elementwise(self) -> tuple[str, str, str]:
+        parameters = ", ".join(f"{each.dtype} {each.name}" for each in (*self._operands, *self._named))
+        return parameters, f"{self._result.dtype} result", f"{self._body}\nresult = {self._result.name};"
+
+    @cached_property
+    def _finish(self) -> str:
+        parameters, loads = dict[str, str](), ""
+        for each in self._operands[1:]:
+            array, per_cell, per_channel = (f"{each.name}_{part}" for part in ("array", "per_cell", "per_channel"))
+            element = c_type(each.dtype)
+            parameters |= {array: f"const {element}* __restrict__", per_cell: "unsigned", per_channel: "unsigned"}
+            loads += f"const {element} {each.name} = {array}[cell * {per_cell} + channel * {per_channel}];\n"
+        parameters |= {each.name: c_type(each.dtype) for each in self._named}
+        return (
+            f"#define OPERANDS {''.join(f', {kind} {name}' for name, kind in parameters.items())}\n"
+            f"#define PASSED {''.join(f', {name}' for name in parameters)}\n"
+            "__device__ __forceinline__ Result finish(Sum operand0, unsigned cell, unsigned channel OPERANDS) {\n"
+            f"{loads}{self._body}\nreturn {self._result.name};\n}}\n"
+        )
+
+
+@cache
+def plain_ending(dtype: Any) -> Ending:
+    """It stores the sums as they are."""
+    return Written(lambda xp, sums: sums, [dtype]).as_ending(None, [], (), dtype)
