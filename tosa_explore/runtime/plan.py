@@ -1,5 +1,6 @@
 """Runs a graph. It is checked, grouped and given its kernels and weights once, and that plan serves every later run."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
@@ -23,7 +24,7 @@ from .threads import serial_blas
 
 Live = dict[Value, Any]
 _MOST_REPLAYED = 1 << 26
-"""Elements in all of a plan's results. A replay keeps their memory, and with more it saves little time."""
+"""Elements in a plan's inputs and results. A replay keeps their memory, and with more it saves little time."""
 
 
 class _Step(NamedTuple):
@@ -107,14 +108,14 @@ class Plan:
         dying = last_uses(planner.stages, graph.outputs)
         self.steps = [_Step(planner.runner(stage), stage.outputs, dying[stage]) for stage in planner.stages]
         self._constants, self._inputs, self._device = planner.constants, graph.inputs, device
-        held = sum(value.size for stage in planner.stages for value in stage.outputs)
+        held = sum(value.size for value in (*graph.inputs, *(each for step in self.steps for each in step.outputs)))
         self.is_replayable = (
             device.xp is not np
             and held <= _MOST_REPLAYED
             and all(is_ready(op) and is_replayable(op) for op in graph.ops)
         )
         self.replay: Replay | None = None
-        self._runs = 0
+        self._runs = itertools.count(1)
 
     def run(self, inputs: Live) -> Live:
         """Takes tensors on the device. The graph's outputs are among those that it gives, unless they are constants."""
@@ -128,10 +129,10 @@ class Plan:
 
     def results(self, arrays: Sequence[Array]) -> AbstractContextManager[Live]:
         """Takes arrays on the host. The first run compiles the kernels, and the second records them to be replayed."""
-        cupy, self._runs = self._device.xp, self._runs + 1
+        cupy = self._device.xp
         stored = [as_stored(np.asarray(array), value.dtype) for value, array in zip(self._inputs, arrays)]
-        if self.is_replayable and self._runs == 2:
-            with suppress(cupy.cuda.runtime.CUDARuntimeError):  # not every driver can record
+        if self.is_replayable and next(self._runs) == 2:
+            with suppress(cupy.cuda.runtime.CUDARuntimeError, MemoryError):  # then it goes on step by step
                 self.replay = Replay(cupy, lambda tensors: self.run(dict(zip(self._inputs, tensors))), stored)
         if self.replay:
             return self.replay.results(stored)
