@@ -191,7 +191,7 @@ def test_a_missing_cufft_is_named(device, monkeypatch):
 
     monkeypatch.setattr(device.xp.fft, "rfft2", missing)
     text = '%0:2 = "tosa.rfft2d"(%x) : (tensor<1x2x2xf32>) -> (tensor<1x2x2xf32>, tensor<1x2x2xf32>)'
-    with pytest.raises(tx.DeviceError, match=r"cannot load cuFFT.*libcufft\.so\.11"):
+    with pytest.raises(tx.DeviceError, match=r"cannot load a library that tosa\.rfft2d needs.*libcufft\.so\.11"):
         tx.run(text, np.ones((1, 2, 2)), "cuda")
 
 

@@ -20,7 +20,7 @@ from ..dialects import (
     window_kind,
 )
 from ..dialects.tosa.checks import ONLY_FORMAL
-from ..errors import ConversionError
+from ..errors import ConversionError, DeviceError
 from ..ir import Array, Graph, Op, Value, constant, dtypes
 from .control_flow import Passes, run_control_flow
 from .devices import CPU, Device
@@ -158,6 +158,11 @@ def failing_as(op: Op, device: Device) -> Iterator[None]:
         raise ConversionError(f"Cannot run {where()}: {str(error).rstrip('.')}.") from error
     except MemoryError as error:  # CuPy's OutOfMemoryError is one too
         raise device.out_of_memory(f"in {where()}") from error
+    except ImportError as error:  # CuPy loads cuFFT only when it is first called
+        if device.xp is np or op.dialect != "tosa":
+            raise
+        reason, advice = str(error).partition("\n")[0], "This project's extras for a GPU install it."
+        raise DeviceError(f"CuPy cannot load a library that {where()} needs ({reason}). {advice}") from error
 
 
 def _run_op(op: Op, lookup: Callable[[Value], Any], device: Device, passes: Passes | None) -> list[Any]:
