@@ -1,6 +1,6 @@
 """The CUDA kernels: compiled by NVRTC, and run on the GPU if there is one. `.ci/run` runs them on an emulated one.
 
-It runs on a machine that has only NumPy, CuPy and pytest.
+It runs on a machine that has only NumPy, threadpoolctl, CuPy and pytest.
 """
 
 import gc
@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import packages_distributions
 from importlib.util import find_spec
 
 import numpy as np
@@ -199,6 +200,20 @@ def test_an_input_may_lie_on_the_gpu(device):
     x = device.xp.asarray(np.float32([-1, 2]))
     for inputs in (x, [x], {"x": x}):
         assert tx.run(ABS, inputs, "cuda")[0].tolist() == [1, 2]
+
+
+def test_the_kernel_check_needs_no_package_that_its_page_does_not_name():
+    code = """
+import sys
+before = set(sys.modules)
+import tosa_explore.cli
+from tosa_explore.runtime import devices
+from tosa_explore.runtime.gpu_trial import checks
+assert all(passed for _, passed in checks._network(devices.CPU))
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
+"""
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert set(loaded) & set(packages_distributions()) <= {"numpy", "threadpoolctl", "tosa_explore"}
 
 
 def test_tensorflow_is_asked_to_share_the_gpu_before_it_is_loaded():

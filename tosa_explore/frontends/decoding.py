@@ -3,8 +3,6 @@
 from pathlib import PurePath
 from typing import IO
 
-import webencodings
-
 from ..errors import InputError
 from ..mlir import binary
 
@@ -33,6 +31,8 @@ _BY_SIGNATURE = {
 
 def _text(data: bytes) -> str:
     """UTF-8, unless a byte-order mark says UTF-16."""
+    import webencodings  # not at the top, so that `kernels` runs on a machine that lacks it
+
     return str(webencodings.decode(data, "utf-8")[0])
 
 
