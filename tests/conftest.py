@@ -1,6 +1,7 @@
 import os
 import random
 import sys
+from contextvars import copy_context
 
 import pytest
 
@@ -29,16 +30,24 @@ def replayable_plans_stay_on_the_gpu(monkeypatch):
     """A replay would repeat a copy from memory that the host has since reused. The emulated GPU counts the copies."""
     if not (driver := sys.modules.get("emulated_driver")):
         return
+    from tosa_explore.runtime.cuda import replay
     from tosa_explore.runtime.plan import Plan
 
     run = Plan.run
 
-    def counted(plan, inputs):
-        before = driver.events.copy()
+    def as_if_recorded(plan, inputs):
+        faults, before = [], driver.events.copy()
+        replay._FAULTS.set(faults)
         live = run(plan, inputs)
+        assert not {"memcpy1", "memcpy2", "sync"} & set(driver.events - before)  # up, down, and a wait
+        return live, faults
+
+    def counted(plan, inputs):
         if plan.is_replayable:
-            assert not {"memcpy1", "memcpy2", "sync"} & set(driver.events - before)  # up, down, and a wait
-        return live
+            live, faults = copy_context().run(as_if_recorded, plan, inputs)
+            if not any(faults):
+                return live
+        return run(plan, inputs)
 
     monkeypatch.setattr(Plan, "run", counted)
 

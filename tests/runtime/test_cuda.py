@@ -181,6 +181,23 @@ def test_replays_from_several_threads_each_give_their_own_result(device):
     assert device.plans[graph].replay
 
 
+@pytest.mark.parametrize(
+    ("op", "bad", "message"),
+    [
+        ("tosa.intdiv %x, %y : (tensor<1x2x1xi32>, tensor<1x2x1xi32>)", 0, "divides by zero"),
+        ("tosa.logical_left_shift %x, %y : (tensor<1x2x1xi32>, tensor<1x2x1xi32>)", 32, "a shift lies outside"),
+        ("tosa.gather %x, %y : (tensor<1x2x1xi32>, tensor<1x2xi32>)", 2**30, f"index {2**30} is outside"),
+    ],
+)
+def test_a_bad_operand_is_named_in_a_later_run_too(op, bad, message):
+    result, x = tx.legalize(f"%0 = {op} -> tensor<1x2x1xi32>"), np.int32([[[5], [7]]])
+    good = np.ones(result.graph.inputs[1].shape, np.int32)
+    for _ in range(3):
+        np.testing.assert_array_equal(tx.run(result, [x, good], DEVICE), tx.run(result, [x, good], "cpu"))
+        with pytest.raises(tx.ConversionError, match=message):
+            tx.run(result, [x, good * bad], DEVICE)
+
+
 def test_a_scalar_keeps_the_sign_of_its_zero():
     text = "%0 = tosa.reciprocal %x : (tensor<f32>) -> tensor<f32>"
     assert tx.run(text, np.float32(-0.0), DEVICE)[0] == -np.inf

@@ -1,8 +1,8 @@
 """Runs a graph. It is checked, grouped and given its kernels and weights once, and that plan serves every later run."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -127,7 +127,8 @@ class Plan:
                     del live[value]
         return live
 
-    def results(self, arrays: Sequence[Array]) -> AbstractContextManager[Live]:
+    @contextmanager
+    def results(self, arrays: Sequence[Array]) -> Iterator[Live]:
         """Takes arrays on the host. The first run compiles the kernels, and the second records them to be replayed."""
         cupy = self._device.xp
         stored = [as_stored(np.asarray(array), value.dtype) for value, array in zip(self._inputs, arrays)]
@@ -135,9 +136,11 @@ class Plan:
             with suppress(cupy.cuda.runtime.CUDARuntimeError, MemoryError):  # then it goes on step by step
                 self.replay = Replay(cupy, lambda tensors: self.run(dict(zip(self._inputs, tensors))), stored)
         if self.replay:
-            return self.replay.results(stored)
-        uploaded = {value: self._device.upload(array, value.dtype) for value, array in zip(self._inputs, arrays)}
-        return nullcontext(self.run(uploaded))
+            with self.replay.results(stored) as live:
+                if live is not None:  # after a fault, the run below says which op met it
+                    yield live
+                    return
+        yield self.run({value: self._device.upload(array, value.dtype) for value, array in zip(self._inputs, arrays)})
 
 
 def plan_for(graph: Graph, device: Device) -> Plan:
@@ -149,8 +152,7 @@ def plan_for(graph: Graph, device: Device) -> Plan:
 
 def execute(graph: Graph, inputs: Sequence[Array], device: Device) -> list[Array]:
     """The graph's outputs, as arrays that share no memory with the inputs, the weights or each other."""
-    plan = plan_for(graph, device)
-    with plan.results(inputs) as live:
+    with plan_for(graph, device).results(inputs) as live:
         outputs = [
             device.download(live[each], each.dtype) if each.data is None else each.data for each in graph.outputs
         ]

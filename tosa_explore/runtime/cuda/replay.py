@@ -1,11 +1,24 @@
 """Records the launches of a run as a CUDA graph, so that a later run takes one call in place of one for each kernel."""
 
+import operator
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import reduce
 from typing import Any
 
 Run = Callable[[Sequence[Any]], Any]
+_FAULTS: ContextVar[list[Any] | None] = ContextVar("faults", default=None)
+"""While a run is recorded, the booleans on the GPU that its kernels have asked about."""
+
+
+def is_fault(found: Any) -> bool:
+    """Reads a boolean that says whether a kernel's operands are illegal. A replay reads it only at its end."""
+    if (faults := _FAULTS.get()) is None:
+        return bool(found)
+    faults.append(found)
+    return False
 
 
 class Replay:
@@ -18,15 +31,21 @@ class Replay:
             self._inputs = [cupy.empty(each.shape, each.dtype) for each in like]
             stream.begin_capture()
             try:
-                self._results = run(self._inputs)
+                copy_context().run(self._record, run)
             finally:
                 self._graph = stream.end_capture()
 
+    def _record(self, run: Run) -> None:
+        faults: list[Any] = []
+        _FAULTS.set(faults)
+        self._results = run(self._inputs)
+        self._has_fault = reduce(operator.or_, faults) if faults else False
+
     @contextmanager
     def results(self, arrays: Sequence[Any]) -> Iterator[Any]:
-        """What `run` gives for these arrays on the host. The next replay overwrites it."""
+        """What `run` gives for these arrays on the host, or None after a fault. The next replay overwrites it."""
         with self._lock:
             for tensor, array in zip(self._inputs, arrays):
                 tensor.set(array)
             self._graph.launch()
-            yield self._results
+            yield None if self._has_fault else self._results

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...errors import ConversionError
 from ...ir import Op, dtypes
+from ..cuda.replay import is_fault
 from ..elements import storage
 from .registry import arithmetic, fusable, ignores_nan, numbers
 
@@ -51,9 +52,9 @@ def _mul(xp: Any, op: Op, x: Any, y: Any, _: Any) -> Any:
     return x * y if dtypes.is_float(op.output.dtype) else x.astype(np.int32, copy=False) * y
 
 
-@arithmetic("intdiv")
+@arithmetic("intdiv", replayable=True)
 def _intdiv(xp: Any, op: Op, x: Any, y: Any) -> Any:
-    if not y.all():
+    if is_fault((y == 0).any()):
         raise ConversionError("it divides by zero")
     return (x - xp.fmod(x, y)) // y
 

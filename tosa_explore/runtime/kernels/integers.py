@@ -6,6 +6,7 @@ import numpy as np
 
 from ...errors import ConversionError
 from ...ir import Op, dtypes
+from ..cuda.replay import is_fault
 from ..elements import scale32
 from .registry import arithmetic, fusable, numbers
 
@@ -15,18 +16,18 @@ def _bits(dtype: str) -> int:
 
 
 def _check_shifts(op: Op, shifts: Any) -> None:
-    if int(shifts.min()) < 0 or int(shifts.max()) >= _bits(op.output.dtype):
+    if is_fault(((shifts < 0) | (shifts >= _bits(op.output.dtype))).any()):
         raise ConversionError(f"a shift lies outside 0 to {_bits(op.output.dtype) - 1}, so TOSA defines no result")
 
 
-@arithmetic("logical_left_shift logical_right_shift")
+@arithmetic("logical_left_shift logical_right_shift", replayable=True)
 def _logical_shift(xp: Any, op: Op, x: Any, shifts: Any) -> Any:
     _check_shifts(op, shifts)
     unsigned = x.astype(np.int64) & ((1 << _bits(op.output.dtype)) - 1)
     return unsigned << shifts if "left" in op.kind else unsigned >> shifts
 
 
-@arithmetic("arithmetic_right_shift")
+@arithmetic("arithmetic_right_shift", replayable=True)
 def _arithmetic_shift(xp: Any, op: Op, x: Any, shifts: Any) -> Any:
     _check_shifts(op, shifts)
     return ((x.astype(np.int64) << 1 >> shifts) + 1) >> 1 if op.attrs.get("round") else x >> shifts

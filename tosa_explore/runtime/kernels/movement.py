@@ -6,6 +6,7 @@ import numpy as np
 
 from ...errors import ConversionError
 from ...ir import Op
+from ..cuda.replay import is_fault
 from ..threads import BLOCK, copy_into
 from .registry import numbers, stored
 
@@ -64,13 +65,13 @@ def _pad(xp: Any, op: Op, x: Any, _: Any, fill: Any) -> Any:
 
 
 def _rows(xp: Any, values: Any, indices: Any) -> tuple[Any, Any]:
-    low, high = int(indices.min()), int(indices.max())
-    if low < 0 or high >= values.shape[1]:
-        raise ConversionError(f"index {low if low < 0 else high} is outside its {values.shape[1]} rows")
+    low, high = indices.min(), indices.max()
+    if is_fault((low < 0) | (high >= values.shape[1])):
+        raise ConversionError(f"index {int(low if low < 0 else high)} is outside its {values.shape[1]} rows")
     return xp.arange(len(values))[:, None], indices
 
 
-@stored("gather")
+@stored("gather", replayable=True)
 def _gather(xp: Any, op: Op, values: Any, indices: Any) -> Any:
     return values[_rows(xp, values, indices)]
 

@@ -23,7 +23,8 @@ def _listed(results: Any) -> list[Any]:
 def stored(kinds: str, replayable: bool = False) -> Callable[[Kernel], Kernel]:
     """Register a kernel that takes and gives tensors as they are stored.
 
-    A `replayable` one only launches work on a GPU. It reads nothing back, uploads nothing and calls no other library.
+    A `replayable` one only launches work on a GPU. It uploads nothing, calls no other library, and reads nothing back
+    except through `is_fault`.
     """
     if replayable:
         _REPLAYABLE.update(kinds.split())
