@@ -19,7 +19,7 @@ import tosa_explore as tx
 from tosa_explore.geometry import Axis
 from tosa_explore.runtime import Device, convolutions, devices, execute, pick_device
 from tosa_explore.runtime.cuda import compiling, pools, sums
-from tosa_explore.runtime.cuda.symbols import plain_ending
+from tosa_explore.runtime.cuda.elementwise import plain_ending
 from tosa_explore.runtime.elements import narrow, storage, widen
 from tosa_explore.runtime.fused import convolve
 from tosa_explore.runtime.gpu_trial import timings

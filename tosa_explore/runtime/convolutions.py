@@ -15,7 +15,7 @@ import numpy as np
 from ..geometry import Axis
 from ..ir import Array
 from .cuda import sums as cuda
-from .cuda.symbols import Ending
+from .cuda.elementwise import Ending
 from .threads import BLOCK, PRODUCTS_PER_PASS, Block, block_count, blocks, multiply
 
 Maker = Callable[[Array], Array]

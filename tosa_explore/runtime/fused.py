@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ir import Array
 from .convolutions import Sums
-from .cuda.symbols import Written, plain_ending
+from .cuda.elementwise import Written, plain_ending
 from .threads import BLOCK, Block, aligned_empty, block_count, blocks, in_parallel, serial_blas, within
 
 Finish = Callable[..., Any]
@@ -48,9 +48,8 @@ class Fused:
         """The first convolution's kernel finishes its own sums, and reads those of any others as operands."""
         cupy, heads = self._xp, self._heads
         if not self._written:
-            self._written = Written(
-                self._finish, [each.dtype for each in (*(head.weight for head in heads), *operands)]
-            )
+            dtypes = [head.weight.dtype for head in heads] + [each.dtype for each in operands]
+            self._written = Written(self._finish, dtypes)
         if not heads:
             return self._written.launch(cupy, operands, cupy.empty(self._shape, self._dtype))
         others = [head.on_gpu(cupy, each, plain_ending(head.weight.dtype)) for head, each in zip(heads[1:], data[1:])]

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...geometry import Axis
 from .compiling import c_type, compiled, constants, fixed_windows, geometry
-from .symbols import Ending, plain_ending
+from .elementwise import Ending, plain_ending
 
 _MOST_LANES = 4
 _DEPTHWISE_THREADS = 128

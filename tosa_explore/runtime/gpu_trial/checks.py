@@ -7,9 +7,9 @@ import numpy as np
 from ...geometry import Axis
 from ...ir import Array
 from ..convolutions import sums_of
+from ..cuda.elementwise import plain_ending
 from ..cuda.pools import ELEMENTS, pool_on_gpu
 from ..cuda.sums import TILES, dense, multiply
-from ..cuda.symbols import plain_ending
 from ..devices import CPU, Device
 from ..elements import narrow, widen
 from ..feeds import feeds

@@ -12,11 +12,11 @@ import numpy as np
 
 from ...geometry import Axis
 from ..convolutions import sums_of
+from ..cuda.elementwise import plain_ending
 from ..cuda.pools import pool_on_gpu
 from ..devices import Device
 from ..elements import storage
 from ..feeds import feeds
-from ..fused import convolve
 from ..plan import execute
 from ..pools import Pool
 from .network import in_pytorch, resnet50
@@ -98,7 +98,7 @@ def _convolutions(device: Device) -> Iterator[str]:
         theirs = _random(device, (outputs or channels, *kernels, channels // groups))
         weight = theirs if outputs else device.xp.moveaxis(theirs, 0, -2)
         sums = sums_of(device.xp, kind, len(data), [Axis(size, 3).same() for size in shape[1:-1]], weight)
-        ours = device.seconds(partial(convolve, device.xp, sums, data), _CALLS)
+        ours = device.seconds(partial(sums.on_gpu, device.xp, data, plain_ending(np.float32)), _CALLS)
         peer = _beside_torch(ours, device, f"conv{len(kernels)}d", [data, theirs], padding=1, groups=groups)
         yield f"{kind} on {shape} to {outputs or channels} channels: {1000 * ours:.3f} ms, {peer}"
 
