@@ -13,9 +13,9 @@ from ..pools import Pool
 from .compiling import WIDEST_LOAD, compiled, constants, fixed_windows
 
 ELEMENTS = {"f32": "float", "f16": "float16", "bf16": "bfloat16", "i8": "signed char", "i16": "short"}
-_THREADS = 256
+_THREADS = 128
 _BYTES_UNDER_WAY = 64  # for each thread
-_MOST_REPEATS = 8
+_MOST_REPEATS = 4
 
 
 @lru_cache(1024)
