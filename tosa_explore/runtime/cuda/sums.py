@@ -27,6 +27,7 @@ class Tile(NamedTuple):
     blocks: int
     """That fit on one multiprocessor."""
     speed: float
+    """Beside the other tiles. It is fitted to the times of 36 layers on an H100."""
 
     def declarations(self) -> str:
         return constants(**{name.upper(): getattr(self, name) for name in self._fields[:-1]})
