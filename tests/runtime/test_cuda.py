@@ -71,7 +71,7 @@ def assert_matches_cpu(device, pool, data, offset=0):
 def test_the_kernel_matches_numpy(device, dtype, mode):
     rng = np.random.default_rng([DTYPES.index(dtype), len(mode)])
     for kernel, channels in (((3, 2), 16), ((4, 3, 3), 3)):  # unrolled with wide loads, and looped with narrow ones
-        for trial in range(3):
+        for trial in range(6):
             axes = tuple(
                 Axis(int(rng.integers(k, 12)), k, int(rng.integers(1, 4)), 1, *rng.integers(0, k, 2).tolist())
                 for k in kernel
