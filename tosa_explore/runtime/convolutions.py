@@ -99,7 +99,7 @@ def _shape_of(block: Block) -> list[int]:
 
 
 class Dense(Sums):
-    """Each window is copied into a row of a matrix, which is multiplied by the weights."""
+    """Each window is a row of a matrix, which is multiplied by the weights. Only the CPU copies the rows out."""
 
     def __init__(self, xp: Any, batch: int, axes: Sequence[Axis], weight: Any, zero_point: int = 0) -> None:
         """`weight` is [outputs, *kernel, inputs]. The CPU copies it only if it is no matrix as it lies in memory."""
@@ -109,7 +109,7 @@ class Dense(Sums):
         by_output = weight.flags.c_contiguous
         matrix = weight.reshape(outputs, -1).T if by_output else xp.moveaxis(weight, 0, -1).reshape(-1, outputs)
         super().__init__(batch, axes, matrix, outputs, zero_point)
-        self.gathers = any(axis != Axis(axis.size, 1) for axis in axes)
+        self._gathers = any(axis != Axis(axis.size, 1) for axis in axes)
         """If not, the data is its own matrix of windows."""
 
     def blocks(self) -> list[Block]:
@@ -128,7 +128,7 @@ class Dense(Sums):
 
         def sums(data: Array) -> Array:
             part = data[read]
-            rows = (_rows(padded(part), axes) if self.gathers else self._centred(part)).reshape(cells, -1)
+            rows = (_rows(padded(part), axes) if self._gathers else self._centred(part)).reshape(cells, -1)
             product = (matrix.T @ rows.T).T if cells <= _FEW_CELLS else rows @ matrix
             return np.ascontiguousarray(product).reshape(shape)
 
