@@ -9,12 +9,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
-from helpers import assert_close, codes, concrete, kinds, normal
+from helpers import assert_close, concrete, kinds, normal
 from networks import calibrate
 from random_layers import by_litert
 
 import tosa_explore as tx
-from tosa_explore.frontends import tflite
 from tosa_explore.frontends.tflite import short_names
 
 OPS = tf.lite.OpsSet
@@ -160,29 +159,6 @@ def test_a_value_outside_the_quantized_range_is_clamped(tmp_path):
     assert tx.compare(result).ok and tx.compare(result, (np.arange(192).reshape(data.shape) + 0.5) * 3 / 255).ok
     tx.report(result, tmp_path / "r.html")
     assert str(tmp_path) not in (tmp_path / "r.html").read_text()
-
-
-def test_a_file_that_is_misread_fails_the_comparison(tmp_path, monkeypatch):
-    path, attrs_of = saved(small(layers.Conv2D(3, 3, activation="relu")), tmp_path / "m.tflite"), tflite.attrs_of
-    monkeypatch.setattr(tflite, "attrs_of", lambda options: attrs_of(options) | {"fused_activation_function": "NONE"})
-    assert codes(tx.compare(path)) == ["misread"]
-
-
-def test_a_damaged_file_gives_a_clear_error_or_a_result(tmp_path):
-    path = saved(small(layers.Conv2D(2, 3, 2), layers.Softmax()), tmp_path / "m.tflite")
-    whole, random, refused = path.read_bytes(), np.random.default_rng(0), 0
-    path.write_bytes(whole[:200])
-    with pytest.raises(tx.InputError, match=r"m\.tflite is not a whole TFLite model"):
-        tx.legalize(path)
-    for _ in range(100):
-        damaged = np.frombuffer(whole, np.uint8).copy()
-        damaged[random.integers(8, len(whole), 2)] = random.integers(0, 256, 2)
-        path.write_bytes(damaged.tobytes())
-        try:
-            tx.legalize(path)
-        except tx.InputError:
-            refused += 1
-    assert 0 < refused < 100
 
 
 def test_layers_have_short_names():

@@ -138,6 +138,11 @@ def with_rule(extra, function, arrays):
     return legalizer.legalize(model, (extra, *legalizer.RULES))
 
 
+def is_wrong_or_undefined(check):
+    first = check.blockers[0]
+    return first.code in ("mismatch", "output-differs") or "TOSA defines no result" in first.message
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_the_value_is_tensorflows_here_and_in_arms_model(name):
     function, arrays, expected, _ = CASES[name]
@@ -151,7 +156,7 @@ def test_the_value_is_tensorflows_here_and_in_arms_model(name):
 def test_the_short_lowering_fails_the_comparison(name):
     function, arrays, _, short_rule = CASES[name]
     result = with_rule(short_rule, function, arrays)
-    assert result.ok and codes(tx.compare(result, arrays))[0] in ("mismatch", "output-differs")
+    assert result.ok and is_wrong_or_undefined(tx.compare(result, arrays))
 
 
 def any_floats(count, seed):
@@ -244,7 +249,7 @@ def test_a_64_bit_op_that_may_leave_32_bits_is_declined_and_would_fail_the_compa
     monkeypatch.setattr(Narrowings, "allows", lambda *_: True)
     monkeypatch.setattr(Narrowings, "is_safe", lambda *_: True)
     result = tx.legalize(concrete(function, x))
-    assert result.ok and "mismatch" in codes(tx.compare(result, [x]))
+    assert result.ok and is_wrong_or_undefined(tx.compare(result, [x]))
 
 
 WITHIN_32_BITS = {

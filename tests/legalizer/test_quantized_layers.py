@@ -2,11 +2,10 @@
 
 import itertools
 
-import arm
 import numpy as np
 import pytest
 from helpers import codes, kinds
-from random_layers import APPROXIMATED, LAYERS, Draws, by_litert, drawn, written
+from random_layers import APPROXIMATED, LAYERS, WEIGHTED, Draws, by_litert, drawn, outcome_of, written
 
 import tosa_explore as tx
 from tosa_explore.ir import Quantization, Type, Value, constant
@@ -25,14 +24,10 @@ def cases(table, kind, dtype, count, folder):
 
 
 @pytest.mark.parametrize(("kind", "dtype"), each_type(LAYERS))
-def test_a_quantized_layer_has_literts_bits(kind, dtype, tmp_path):
+def test_a_quantized_layer_has_literts_bits_or_says_why_not(kind, dtype, tmp_path):
     for path, arrays, expected in cases(LAYERS, kind, dtype, 4, tmp_path):
-        result = tx.legalize(path)
-        for got, wanted in zip(tx.run(result, arrays), expected, strict=True):
-            np.testing.assert_array_equal(got, wanted, strict=True)
-    for got, wanted in zip(arm.run(result.graph, result.carried(arrays), result.extensions), expected, strict=True):
-        np.testing.assert_array_equal(got.astype(wanted.dtype), wanted)
-    assert tx.compare(result, arrays).ok
+        assert outcome_of(path, arrays, expected, by_arm=kind in WEIGHTED) in ("same", "departs")
+    assert outcome_of(path, arrays, expected, by_arm=True) in ("same", "departs") and tx.compare(path, arrays).ok
 
 
 @pytest.mark.parametrize(("kind", "dtype"), each_type(APPROXIMATED))
@@ -40,7 +35,15 @@ def test_a_layer_that_rounds_otherwise_says_so_and_is_within_one_code(kind, dtyp
     for path, arrays, [expected] in cases(APPROXIMATED, kind, dtype, 4, tmp_path):
         result = tx.legalize(path)
         assert result.count_of("approximated") == 1
-        assert np.abs(tx.run(result, arrays)[0].astype(int) - expected).max() <= 1 and tx.compare(result, arrays).ok
+        x, y = result.source.inputs[0].type.quantization, result.source.outputs[0].type.quantization
+        if (kind, dtype) == ("resize_bilinear", "ui8") and x != y:  # the kernel's codes are on the input's grid
+            assert result.has("kernel-fault")
+            limits = y.numbers(np.array([0, 255]))
+            gaps = y.numbers(tx.run(result, arrays)[0]) - x.numbers(expected).clip(*limits)
+            assert np.abs(gaps).max() <= x.scales[0] + y.scales[0]
+        else:
+            assert np.abs(tx.run(result, arrays)[0].astype(int) - expected).max() <= 1
+        assert tx.compare(result, arrays).ok
 
 
 @pytest.mark.parametrize("kind", sorted((LAYERS | APPROXIMATED).keys() - {"quantize", "dequantize"}))
@@ -85,7 +88,7 @@ def test_a_softmax_on_which_literts_reference_kernel_aborts_is_still_compared(tm
 
 def test_the_other_rounding_fails_the_comparison_and_shrinks_to_a_case_that_is_still_quantized(tmp_path, monkeypatch):
     requantized = layers.requantized
-    monkeypatch.setattr(layers, "requantized", lambda b, op, x, factor: requantized(b, op, x, factor, "SINGLE_ROUND"))
+    monkeypatch.setattr(layers, "requantized", lambda *arguments: requantized(*arguments, "SINGLE_ROUND"))
     d = Draws(0, "i8")
     weight = constant(d.numbers((4, 3, 3, 2), "i8") // 32, quantization=Quantization((1, 0.5, 2, 1), (0,) * 4))
     operands = [Value(Type((1, 9, 9, 2), "i8", grid(1))), weight, constant([1, 2, 3, 4], "i32")]

@@ -93,7 +93,7 @@ def run(graph, arrays, extensions=()):
 
     fed = [np.ascontiguousarray(a, dtypes.to_numpy(v.dtype)).reshape(v.shape) for a, v in zip(arrays, outer.inputs)]
     raw, status = model.run(flatbuffer, fed, tosa_level="EIGHTK")
-    assert status == model.GraphStatus.TOSA_VALID
+    assert status == model.GraphStatus.TOSA_VALID, status
     return [
         np.frombuffer(data, dtypes.to_numpy(wide.dtype)).reshape(value.shape).astype(dtypes.to_numpy(value.dtype))
         for data, wide, value in zip(raw, outer.outputs, graph.outputs)

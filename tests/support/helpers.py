@@ -12,6 +12,7 @@ from tosa_explore.comparison.bounds import unit
 from tosa_explore.ir import dtypes
 
 CASES = Path(__file__).parents[1] / "cases"
+MODELS = Path(__file__).parents[1] / "reported_models"
 
 
 def normal(*shape, dtype="f32", seed=0):

@@ -220,6 +220,22 @@ def wrong_elements(chain, got):
     return wrong
 
 
+def overflows_32_bits(chain):
+    """Whether a link on int32 wraps, as the same link on int64 shows. A sum may also do so on its way."""
+    x = tf.constant(chain.start)
+    for name, draws in chain.links:
+        link = LINKS[name]
+        result = link.apply(x, replace(draws))
+        if x.dtype == tf.int32 == result.dtype:
+            wide = tf.cast(x, tf.int64)
+            with suppress(*REFUSALS):
+                exact = link.apply(wide, replace(draws)).numpy()
+                if (exact != result.numpy()).any() or (link.role == "sums" and np.abs(wide).sum() >= 2**31):
+                    return True
+        x = as_image(result)
+    return False
+
+
 def outcome(seed):
     """One of "right", "declined", "raises on both sides", or a description of a fault. Also the ops that were met."""
     with np.errstate(all="ignore"):
@@ -235,6 +251,8 @@ def outcome(seed):
         try:
             [got] = tx.run(result, arrays, device=DEVICE)
         except tx.ConversionError as error:
+            if "TOSA defines no result" in str(error) and overflows_32_bits(chain) and not check.ok:
+                return "TensorFlow overflows", kinds
             return f"cannot run {chain}: {error}", kinds
         if (wrong := wrong_elements(chain, got)).any():
             return f"wrong: {chain}: {got[wrong][:3]} for {chain.expected[wrong][:3]}", kinds
@@ -243,7 +261,7 @@ def outcome(seed):
     return "right", kinds
 
 
-FINE = ("right", "declined", "TensorFlow raises")
+FINE = ("right", "declined", "TensorFlow raises", "TensorFlow overflows")
 
 
 def main(count, first=0):

@@ -9,6 +9,7 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+import arm
 import numpy as np
 from needs import DEVICE
 
@@ -16,16 +17,16 @@ import tosa_explore as tx
 from tosa_explore.dialects.tfl.row import ABSENT
 from tosa_explore.ir import Op, Quantization, Type, Value, constant, dtypes
 from tosa_explore.reference import Rejected, litert
-from tosa_explore.reference.lite_process import ask
+from tosa_explore.reference.process import ask
 
 BYTES, SIGNED, ALL = ("i8", "ui8"), ("i8", "i16"), ("i8", "ui8", "i16")
 
 
 class Draws:
-    """The random choices of one layer, whose activations have `dtype`."""
+    """The random choices of one layer, whose activations have `dtype`. Odd seeds give dead channels and huge biases."""
 
     def __init__(self, seed, dtype):
-        self.random, self.dtype = np.random.default_rng(seed), dtype
+        self.random, self.dtype, self.is_extreme = np.random.default_rng(seed), dtype, seed % 2 == 1
 
     def pick(self, *options):
         return options[self.random.integers(len(options))]
@@ -65,8 +66,11 @@ class Draws:
         if self.dtype == "ui8":
             return constant(self.numbers(shape, "ui8"), quantization=self.grid())
         count = 1 if channel_axis is None else self.pick(1, shape[channel_axis])
-        grid = Quantization(tuple(self.scale(dtype="i8") for _ in range(count)), (0,) * count, channel_axis or 0)
-        return constant(np.maximum(self.numbers(shape, "i8"), -127), quantization=grid)
+        scales, codes = [self.scale(dtype="i8") for _ in range(count)], np.maximum(self.numbers(shape, "i8"), -127)
+        if self.is_extreme and channel_axis is not None:  # training has left the last channel dead
+            scales[-1] = float(np.float32(scales[-1] * 2 ** -self.random.uniform(0, 30)))
+            np.moveaxis(codes, channel_axis, 0)[-1] *= self.pick(0, 1)
+        return constant(codes, quantization=Quantization(tuple(scales), (0,) * count, channel_axis or 0))
 
     def bias(self, x, weight, count):
         if self.dtype == "f32":
@@ -75,7 +79,15 @@ class Draws:
         reach = 2**22 if self.dtype == "i16" else 2**13
         dtype = self.pick("i64", "i64", "i32") if self.dtype == "i16" else "i32"
         grid = Quantization(scales, (0,) * len(scales))
-        return constant(self.random.integers(-reach, reach, count), dtype, quantization=grid)
+        numbers, most = self.random.integers(-reach, reach, count), 2 ** (62 if dtype == "i64" else 31) - 1
+        if self.is_extreme:
+            sizes = 2**30, most, int(most ** self.random.uniform(0.5, 1)), min(int(self.scale(50) / scales[-1]), most)
+            numbers[-1] = self.pick(1, -1) * self.pick(*sizes)
+        return constant(numbers, dtype, quantization=grid)
+
+    def bias_type(self):
+        """With no bias, it says in how many bits a transposed convolution sums."""
+        return self.pick({}, {"quantized_bias_type": "i32"}) if self.dtype == "i16" else {}
 
     def activation(self):
         return {"fused_activation_function": self.pick("NONE", "NONE", "RELU", "RELU6", "RELU_N1_TO_1")}
@@ -121,6 +133,7 @@ def transpose_conv(d):
         for size, kernel, stride in zip(x.shape[1:3], weight.shape[1:3], (attrs["stride_h"], attrs["stride_w"]))
     ]
     bias = d.pick(ABSENT, d.bias(x, weight, weight.shape[0]))
+    attrs |= d.bias_type() if bias is ABSENT else {}
     return d.op("transpose_conv", [ints(x.shape[0], *sizes, weight.shape[0]), weight, x, bias], d.grid(4), **attrs)
 
 
@@ -166,7 +179,7 @@ def choice(kind):
 
 
 def comparison(kind):
-    return lambda d: d.op(kind, _broadcasting(d), None, "i1")
+    return lambda d: d.op(kind, _broadcasting(d, spread=d.pick(1, 1, 300)), None, "i1")
 
 
 def function(kind, spread=2, **attrs):
@@ -205,7 +218,7 @@ def reduction(kind, keeps_grid=False):
 def resize(kind):
     def make(d):
         x, mode = d.image(), d.pick({}, {"align_corners": True}, {"half_pixel_centers": True})
-        return d.op(kind, [x, ints(d.size(20), d.size(20))], x.type.quantization, **mode)
+        return d.op(kind, [x, ints(d.size(20), d.size(20))], d.pick(x.type.quantization, d.grid()), **mode)
 
     return make
 
@@ -219,7 +232,7 @@ def prelu(d):
 def concatenation(d):
     first = d.data(d.shape(2))
     grid = first.type.quantization
-    second = d.data((first.shape[0], d.size()), grid=d.grid() if d.dtype == "ui8" else grid)
+    second = d.data((first.shape[0], d.size()), grid=d.pick(grid, d.grid()) if d.dtype != "i8" else grid)
     return d.op("concatenation", [first, second], grid, axis=d.pick(1, -1))
 
 
@@ -255,7 +268,7 @@ LAYERS = {
     "squared_difference": (binary("squared_difference", fused=False), ("i8",)),
     **{kind: (choice(kind), ALL) for kind in ("maximum", "minimum")},
     **{
-        kind: (comparison(kind), BYTES)
+        kind: (comparison(kind), ALL)
         for kind in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
     },
     **{kind: (function(kind), ALL) for kind in ("relu", "relu6")},
@@ -290,6 +303,8 @@ LAYERS = {
 }
 """How to draw each layer, and the types of codes for which its TOSA has LiteRT's very bits."""
 
+WEIGHTED = ("conv_2d", "depthwise_conv_2d", "transpose_conv", "fully_connected")
+
 APPROXIMATED = {
     "div": (binary("div"), ALL),
     "l2_normalization": (bounded("l2_normalization", -1, 2), BYTES),
@@ -322,21 +337,33 @@ def drawn(make, dtype, seed, folder):
         return None
 
 
+def outcome_of(path, arrays, expected, by_arm=False):
+    """Where a step says that it departs from LiteRT's kernel, the comparison must still pass."""
+    result = tx.legalize(path)
+    if not result.ok:
+        return "declined"
+    ours = tx.run(result, arrays, device=DEVICE)
+    if by_arm:
+        arms = arm.run(result.graph, result.carried(arrays), result.extensions)
+        if not all(np.array_equal(got.astype(own.dtype), own) for got, own in zip(arms, ours, strict=True)):
+            return "WRONG"
+    if all(got.dtype == own.dtype and np.array_equal(got, own) for got, own in zip(ours, expected, strict=True)):
+        return "same"
+    says_so = result.has("kernel-fault") or result.has("approximated")
+    return "departs" if says_so and tx.compare(result, arrays, device=DEVICE).ok else "WRONG"
+
+
 def sweep(count, first, kinds):
+    """Arm's reference model, which is slower, runs the layers that have weights."""
     outcomes = Counter()
     with tempfile.TemporaryDirectory() as folder:
         for kind in kinds:
             make, types = LAYERS[kind]
             for dtype, seed in ((dtype, seed) for dtype in types for seed in range(first, first + count)):
-                outcome = "LiteRT refuses"
-                if case := drawn(make, dtype, seed, Path(folder)):
-                    path, arrays, expected = case
-                    result, outcome = tx.legalize(path), "declined"
-                    if result.ok:
-                        same = all(map(np.array_equal, tx.run(result, arrays, device=DEVICE), expected))
-                        outcome = "same" if same else "WRONG"
-                    if outcome != "same":
-                        print(outcome, path.name, *result.blockers[:1])
+                case = drawn(make, dtype, seed, Path(folder))
+                outcome = outcome_of(*case, by_arm=kind in WEIGHTED) if case else "LiteRT refuses"
+                if outcome in ("declined", "WRONG"):
+                    print(outcome, case[0].name)
                 outcomes[outcome] += 1
     return outcomes
 

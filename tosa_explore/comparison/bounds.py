@@ -27,6 +27,7 @@ from ..dialects.tfl.quantized import is_approximated
 from ..dialects.tfl.weights import with_float_weights
 from ..ir import Array, Op, Type, Value, constant, dtypes
 from ..legalizer.precision import Precision
+from ..reference.lite_routes import codes_in_doubt
 from ..runtime import run_op
 from ..runtime.devices import CPU
 from ..runtime.fused import in_blocks
@@ -305,12 +306,20 @@ def _with_allowance(op: Op, value: Value, result: Array, bound: Bound, precision
     return np.asarray(np.float32(allowance) + (0 if bound is None else bound)) if allowance else bound
 
 
+def _codes_apart(op: Op, arrays: Sequence[Array]) -> Bound:
+    """For a quantized op whose TOSA or whose reference is not exact."""
+    in_doubt = codes_in_doubt(op, arrays) if op.dialect == "tfl" else None
+    if not is_approximated(op):
+        return in_doubt
+    return np.ones((), np.float32) if in_doubt is None else np.maximum(in_doubt, 1)
+
+
 def bounds(
     op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array], precision: Precision
 ) -> Sequence[Bound]:
     """The bound for each result, given the reference's operands and results, and the bounds on the operands."""
-    if is_approximated(op):
-        return [np.ones((), np.float32)]
+    if (codes := _codes_apart(op, arrays)) is not None:
+        return [codes]
     if len(current := as_current(with_float_weights(op))) == 1 and current[0] is not op:
         known = dict(zip(op.inputs, zip(arrays, errors)))
         op = current[0]
@@ -327,8 +336,8 @@ def leeway(op: Op, arrays: Sequence[Array], results: Sequence[Array], precision:
     """How far apart two correct implementations plausibly are. For a sum, that is much less than its bound."""
     if row_of(op).error in PLAIN_ARITHMETIC or as_current(op) != [op]:
         return [None] * len(results)
-    if is_approximated(op):
-        return [np.ones(results[0].shape, np.float32)]
+    if (codes := _codes_apart(op, arrays)) is not None:
+        return [np.broadcast_to(codes, results[0].shape)]
     floats = with_float_weights(op)
     arrays = [array if value.data is None else value.data for value, array in zip(floats.inputs, arrays)]
     found = _finite_bounds(floats, arrays, [None] * len(arrays), results, precision)

@@ -1,5 +1,6 @@
 """What `tx.compare` returns."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
@@ -37,6 +38,13 @@ class OutputCheck:
     differing: int
     """How many elements are far from the reference."""
 
+    @property
+    def share(self) -> float:
+        """The error as a share of the largest value."""
+        if not self.error:
+            return 0.0
+        return self.error / self.scale if self.scale else math.inf
+
     def table_row(self) -> tuple[str, ...]:
         return self.name, str(self.type), number(self.error), number(self.scale), f"{self.differing:,}"
 
@@ -59,6 +67,8 @@ class Check(Findings):
     given: tuple[Array | None, ...] = ()
     """The user's array for each input, or None where it was random."""
     seed: int = 0
+    departures: tuple[str, ...] = ()
+    """Why the outputs are far from those of a .tflite file, if that is by design."""
 
     def explore(self) -> Any:
         """The workbench, with each layer's error. It opens on the layer that comes nearest to its bound."""
@@ -94,17 +104,27 @@ class Check(Findings):
             return "There was nothing to compare, because no step changed what is computed."
         if failed := [each for each in self.layers if not each.ok]:
             return f"{differs} {count(len(failed), 'layer')}."
+        if self.has("misread"):
+            return f"{self.subject} differs from {self.reference}, because tosa_explore misread the source."
         if self.has("output-differs"):
             return f"{differs} {outputs}, end to end."
         if not self.ok:
             return f"The model could not be compared whole. {layers} ran on {self.device_text}."
+        if self.departures:
+            return f"{self._gap}, because {', and because '.join(self.departures)}. Otherwise it agrees in {layers}."
         if self.has("drift"):
             excuse = "but no more than the source itself moves under rounding. No layer is past its bound."
             return f"{differs} {outputs}, {excuse}"
         agrees = f"{self.subject} agrees with {self.reference} in {layers}"
         if self.has("nan-differs"):
             return f"{agrees}, except in max pool windows that hold NaN or -inf."
-        return f"{agrees}."
+        return f"{agrees}, each run alone." if self.has("not-run-whole") else f"{agrees}."
+
+    @property
+    def _gap(self) -> str:
+        worst = max(self.outputs, key=lambda each: each.share)
+        share = f" ({number(100 * worst.share)}% of its largest value)" if math.isfinite(worst.share) else ""
+        return f"{self.subject} differs from {self.reference} by up to {number(worst.error)} in an output{share}"
 
     def summary(self) -> Summary:
         outputs = Table(
@@ -122,6 +142,7 @@ class Check(Findings):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
             "device": self.device,
+            "departures": list(self.departures),
             "seconds": self.seconds,
             "outputs": [asdict(each) | {"type": str(each.type)} for each in self.outputs],
             "layers": [each.to_dict() for each in self.layers],

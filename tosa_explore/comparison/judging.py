@@ -8,15 +8,17 @@ import numpy as np
 
 from ..ir import Array, Diagnostic, Op, Value, dtypes
 from ..legalizer import Result, Step
-from ..runtime import Device
+from ..runtime import Device, execute_op
 from ..runtime.feeds import sample_inputs
 from .check import Check, OutputCheck, Reference
 from .layers import by_layer
+from .lite_reference import LiteReference
 from .lockstep import Lockstep
-from .outputs import seek_evidence
+from .measure import largest_gap, scale
+from .outputs import far_elements, seek_evidence
 from .progress import Progress, ignored
 from .reruns import reruns
-from .whole_source import whole_source_findings
+from .whole_source import WholeRun, with_real_control_flow
 
 
 def _where_it_starts(run: Lockstep, value: Value) -> Op:
@@ -44,20 +46,28 @@ def _far_finding(run: Lockstep, value: Value, name: str) -> Diagnostic:
     return Diagnostic.at(op, "drift", f"{text} {why}", severity="note")
 
 
-def _judged(run: Lockstep, other_roundings: Iterator[dict[Value, Array]]) -> Check:
+def _output_check(run: Lockstep, name: str, value: Value, expected: Array) -> OutputCheck:
+    got = run.outputs[value]
+    far = far_elements(value, expected, got, run.tolerance)
+    return OutputCheck(name, value.type, largest_gap(expected, got), scale(expected), far.places.size if far else 0)
+
+
+def _judged(run: Lockstep, other_roundings: Iterator[dict[Value, Array]], whole: WholeRun) -> Check:
     """A far output needs evidence that the source moves as much, unless a layer is to blame for it."""
-    source, findings = run.source, list(run.findings)
+    source, findings = run.source, [*whole.findings, *run.findings]
     names = dict(zip(source.outputs, source.output_names or [""] * len(source.outputs)))
     if run.far and not any(each.blocks for each in findings):
         seek_evidence(run.far, other_roundings)
         findings += [_far_finding(run, value, names[value]) for value in run.far]
+    expected = {**run.references, **(whole.outputs or {})}
     outputs = tuple(
-        OutputCheck(name, value.type, *run.outputs[value], run.far[value].places.size if value in run.far else 0)
+        _output_check(run, name, value, expected[value])
         for name, value in zip(source.output_names or names.values(), source.outputs)
         if value in run.outputs
     )
-    device = run.device
-    return Check(device.name, tuple(findings), by_layer(run.checks), outputs, run.seconds, device.model, run.reference)
+    layers, device = by_layer(run.checks), run.device
+    found = Check(device.name, tuple(findings), layers, outputs, run.seconds, device.model, run.reference)
+    return replace(found, departures=whole.departures)
 
 
 def _nothing_to_compare() -> Diagnostic:
@@ -73,12 +83,15 @@ def _compared(result: Result, inputs: Sequence[Array], device: Device, progress:
     nothing = Check(device.name, (_nothing_to_compare(),), device_model=device.model)
     if all_tosa and all(step.changes_signature for step in result.steps):
         return nothing
-    run = Lockstep(source, result.graph, result.steps, inputs, device, result.precision)
+    lite = LiteReference(result.model) if any(op.dialect == "tfl" for op in source.ops) else None
+    reference_results = lite.results if lite else execute_op
+    run = Lockstep(source, result.graph, result.steps, inputs, device, result.precision, reference_results)
     run.to_the_end(progress)
-    found = _judged(run, reruns(source, inputs, result.precision))
+    whole = lite.run_whole(inputs, run) if lite else with_real_control_flow(result.model, inputs, run)
+    found = _judged(run, reruns(source, inputs, result.precision), whole)
     if all_tosa and found.ok and not found.layers:  # the steps only dropped ops that did nothing
         return nothing
-    notes = whole_source_findings(result.model, inputs, run)
+    notes = []
     if found.reference is Reference.SOURCE:
         text = f"{own} of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
         notes.append(Diagnostic("own-reference", text, severity="note"))
@@ -102,4 +115,4 @@ def compare_step(result: Result, step: Step, inputs: Sequence[Array], device: De
     before, after = step.sides()
     run = Lockstep(before, after, [step], inputs, device, result.precision)
     run.to_the_end()
-    return _judged(run, reruns(before, inputs, result.precision))
+    return _judged(run, reruns(before, inputs, result.precision), WholeRun())

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -88,7 +88,9 @@ class Lockstep:
         inputs: Sequence[Array],
         device: Device,
         precision: Precision,
+        reference_results: Callable[[Op, Sequence[Array]], list[Array]] = execute_op,
     ) -> None:
+        self._reference_results = reference_results
         self.source, self.device, self.precision = source, device, precision
         self.ops = _ops_to_run(source)
         self.reference = Reference.of(self.ops)
@@ -107,13 +109,14 @@ class Lockstep:
         """What the TOSA has made since the start of a layer, where that is not what the reference made."""
         self._last_in_layer = {name_of_layers([op]): op for op in self.ops}
         self.checks: list[LayerCheck] = []
-        self.outputs: dict[Value, tuple[float, float]] = {}
-        """The largest error and the largest value of each output."""
+        self.outputs: dict[Value, Array] = {}
+        """The TOSA's array for each output, end to end."""
         self.references: dict[Value, Array] = {}
         """The reference's array for each output."""
         self.far: dict[Value, FarElements] = {}
         self.tolerance = tolerance(source)
         self.findings: list[Diagnostic] = []
+        self.stopped = False
         self.seconds = {"tensorflow": 0.0, device.name: 0.0}
         for value, array in zip(final.inputs, inputs):
             tensor = self._uploaded(array, value)
@@ -134,6 +137,7 @@ class Lockstep:
                     progress(done / total)
         except ConversionError as error:
             self.findings.append(stopped_at(op, error))
+            self.stopped = True
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:
@@ -150,7 +154,7 @@ class Lockstep:
                 raise ConversionError("This assertion fails, so TensorFlow raises an error and the TOSA does not.")
             return
         with self._timed("tensorflow"):
-            results = execute_op(op, arrays)
+            results = self._reference_results(op, arrays)
         if has_reference(op) and (route := reference.route(op, arrays)):
             text = f"{'The interpreter' if op.dialect == 'tfl' else 'TensorFlow'} ran this op {route}."
             self.findings.append(Diagnostic.at(op, "reference-route", text, severity="note"))
@@ -211,8 +215,8 @@ class Lockstep:
         drift, size = error_of(tensor), scale(expected)
         self.findings += _findings(layer, last, difference, expected.size, self.reference)
         if value in self.source.outputs:
-            self.outputs[value], self.references[value] = (drift, size), expected
-            if drift and (far := far_elements(value, expected, downloaded(tensor), self.tolerance)):
+            self.outputs[value], self.references[value] = downloaded(tensor), expected
+            if drift and (far := far_elements(value, expected, self.outputs[value], self.tolerance)):
                 self.far[value] = far
             if not size and expected.size and not np.isfinite(expected).any():
                 text = "On these inputs this output is all NaN or infinite, so the agreement says little."

@@ -141,7 +141,7 @@ def with_shape(declared: Value, entry: Any) -> Type:
         raise InputError(f"Every dimension of {declared.name!r} must be at least 1, but its shape is {list(dims)}.")
     if not declared.type.admits(dims):
         raise InputError(f"Input {declared.name!r} is {declared.type}, which contradicts the shape {list(dims)}.")
-    known = declared.type.dims or dims
+    known = dims if declared.type.dims is None else declared.type.dims
     return declared.type.with_dims(tuple(old if new is None else new for old, new in zip(known, dims)))
 
 
@@ -152,7 +152,7 @@ def with_shapes(model: Model, shapes: Shapes) -> Model:
     declared = model.graph.inputs
     entries = shape_entries(shapes, [value.name for value in declared])
     given = (None if entry is None else with_shape(value, entry).dims for value, entry in zip(declared, entries))
-    return replace(model, shapes=tuple(new or old for new, old in zip_longest(given, model.shapes)))
+    return replace(model, shapes=tuple(old if new is None else new for new, old in zip_longest(given, model.shapes)))
 
 
 def with_batch(type_: Type) -> Type:

@@ -2,24 +2,27 @@
 
 import re
 import struct
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..dialects.tfl.row import ABSENT
+from ..dialects.tfl.row import ABSENT, UNREAD
+from ..dialects.tfl.table import ROWS
 from ..errors import InputError
 from ..ir import Array, Diagnostic, Graph, Op, Quantization, Type, Value, constant, dtypes, stand_in
 from ..limits import MAX_NESTING
 from ..reference import Rejected, litert
-from ..reference.lite_schema import attrs_of, dtype_of, members, schema
+from ..reference.lite_schema import RESULT_TYPES, attrs_of, dtype_of, members, schema, snake, stored_bytes
 from . import custom_ops
 from .model import Model, suggestion
 from .sparse import densified
+from .tflite_fields import unread_fields
 
 _LONGEST_NAME = 60
+_NOT_NUMBERS = ("STRING", "RESOURCE", "VARIANT")
 _SAYS_NOTHING = re.compile(r"((Stateful)?PartitionedCall|Identity)(_\d+)?(:\d+)?")
 """The names that a model's outputs get in place of their layers'."""
 _SUBGRAPHS = ("cond_subgraph_index", "body_subgraph_index", "then_subgraph_index", "else_subgraph_index")
@@ -53,13 +56,43 @@ def _distinct(names: Sequence[str]) -> list[str]:
 
 
 def _type(tensor: Any) -> Type:
-    sizes = _listed(tensor.shape if tensor.shapeSignature is None else tensor.shapeSignature)
+    """A shape of no sizes is a scalar's only if the file says that it knows the rank."""
+    sizes = _listed(tensor.shapeSignature) or _listed(tensor.shape)
     dtype, stored, quantization = dtype_of(tensor.type), tensor.quantization, None
     if stored and (scales := _listed(stored.scale)) and not dtypes.is_float(dtype):
         zero_points = np.broadcast_to(_listed(stored.zeroPoint) or 0, len(scales)).tolist()
         axis = stored.quantizedDimension if len(sizes) > 1 else 0  # old files give a bias its weight's axis
         quantization = Quantization(tuple(scales), tuple(zero_points), axis)
-    return Type(tuple(None if size < 0 else size for size in sizes), dtype, quantization)
+    dims = tuple(None if size < 0 else size for size in sizes)
+    return Type(dims if sizes or tensor.hasRank else None, dtype, quantization)
+
+
+def _options(kind: str, operator: Any) -> Any:
+    """The op's table of options. If the file has none of the right kind, LiteRT takes each option as 0."""
+    if kind not in ROWS or not ROWS[kind].options:
+        return operator.builtinOptions
+    table = getattr(schema(), f"{ROWS[kind].options}OptionsT")
+    if isinstance(operator.builtinOptions, table):
+        return operator.builtinOptions
+    return table(**{field: type(default)() for field, default in vars(table()).items()})
+
+
+def _fault_in_options(op: Op, operator: Any, options: Any) -> str | None:
+    if options is not operator.builtinOptions and (needed := {"padding", "mode"} & op.attrs.keys()):
+        return f"The file gives it no options, so its {needed.pop()} is not known."
+    for key in map(snake, vars(options) if options else ()):
+        if key in RESULT_TYPES and op.attrs.get(key) != op.output.dtype:
+            return f"Its {key} is not the type of its result, which is {op.output.dtype}."
+    return None
+
+
+def _outputs(places: Sequence[int], signature: Any) -> list[tuple[int, str | None]]:
+    """Each output's tensor, and its name in the signature. One tensor can be several outputs."""
+    names = defaultdict(list)
+    for entry in (signature.outputs if signature else None) or ():
+        names[entry.tensorIndex].append(_text(entry.name))
+    listed = [(place, names[place].pop(0) if names[place] else None) for place in places]
+    return [*listed, *((place, name) for place, rest in names.items() for name in rest)]
 
 
 class _Reader:
@@ -69,12 +102,11 @@ class _Reader:
         self.notes: list[Diagnostic] = []
         self._regions: dict[int, Graph] = {}
         self._open: list[int] = []
+        self._faults: dict[Value, str] = {}
+        """The tensors that cannot be read whole, and why."""
 
     def _bytes(self, tensor: Any) -> Array | None:
-        buffer = self.file.buffers[tensor.buffer]
-        if buffer.offset > 1:  # a large model keeps its weights after the flatbuffer
-            return np.frombuffer(self.flatbuffer, np.uint8, buffer.size, buffer.offset)
-        return None if buffer.data is None or not len(buffer.data) else np.asarray(buffer.data)
+        return stored_bytes(self.flatbuffer, self.file.buffers[tensor.buffer])
 
     def _constant(self, tensor: Any, type_: Type, raw: Array) -> Value:
         value = Value(type_.with_dims(tuple(_listed(tensor.shape))), _text(tensor.name))
@@ -88,8 +120,29 @@ class _Reader:
         data = densified(data, value.shape, tensor.sparsity) if tensor.sparsity else data.reshape(value.shape)
         return constant(data, dtype, value.name, type_.quantization)
 
+    def _fault_in_tensor(self, tensor: Any, is_computed: bool) -> str | None:
+        """Why the tensor cannot be read whole, as the end of a sentence about it."""
+        if tensor.externalBuffer:
+            groups = [each.group for each in self.file.externalBuffers or () if each.id == tensor.externalBuffer]
+            name = _text(self.file.externalBufferGroups[groups[0]].name)
+            return f"has an external_buffer. Its weights are in {name!r}, and opening a model never reads other files."
+        sparse = [tensor.sparsity, *tensor.sparsity.dimMetadata] if tensor.sparsity else []
+        if fields := unread_fields(tensor, tensor.quantization, self.file.buffers[tensor.buffer], *sparse):
+            return f"sets {' and '.join(fields)}, which tosa_explore does not read."
+        type_name = members("TensorType").get(tensor.type, f"number {tensor.type}")
+        if type_name in _NOT_NUMBERS:
+            return None
+        if not dtypes.is_numeric(dtype_of(tensor.type)) or (type_name == "INT4" and is_computed):
+            return f"has the type {type_name}, which tosa_explore does not read here."
+        is_given = is_computed or tensor.isVariable or 0 in _listed(tensor.shape) or self._bytes(tensor) is not None
+        return None if is_given else "is not an input, no op computes it, and the file holds no numbers for it."
+
     def _value(self, tensor: Any, is_computed: bool, name: str) -> Value:
         value = Value(_type(tensor), name)
+        if fault := self._fault_in_tensor(tensor, is_computed):
+            value = value if is_computed else replace(ABSENT)
+            self._faults[value] = f"The tensor {name!r} {fault}"
+            return value
         if is_computed or not dtypes.is_numeric(value.dtype):
             return value
         if (raw := self._bytes(tensor)) is not None:
@@ -100,14 +153,21 @@ class _Reader:
         zeros = stand_in(Value(value.type.with_dims(tuple(_listed(tensor.shape)))))
         return constant(zeros, value.dtype, value.name, value.type.quantization)
 
-    def _op(self, operator: Any, values: Sequence[Value], layer: str) -> Op:
+    def _op(self, operator: Any, values: Sequence[Value], layer: str, stored_at: tuple[int, int]) -> Op:
         code = self.file.operatorCodes[operator.opcodeIndex]
         number = max(code.builtinCode, code.deprecatedBuiltinCode)
         kind = members("BuiltinOperator").get(number, f"builtin_{number}").lower()
         inputs = tuple(ABSENT if index < 0 else values[index] for index in _listed(operator.inputs))
         outputs = tuple(values[index] for index in _listed(operator.outputs))
         layer = kind if _SAYS_NOTHING.fullmatch(layer) else layer
-        op = Op(f"tfl.{kind}", inputs, outputs, attrs_of(operator.builtinOptions), layer)
+        options = _options(kind, operator)
+        op = Op(f"tfl.{kind}", inputs, outputs, attrs_of(options), layer, stored_at=stored_at)
+        faults = [self._faults.get(value) for value in (*inputs, *outputs)]
+        is_converted = kind in ("if", "while") or (kind in ROWS and ROWS[kind].pure)
+        if fields := unread_fields(operator, code, options if is_converted else None):
+            faults.append(f"It sets {' and '.join(fields)}, which tosa_explore does not read.")
+        if fault := next(filter(None, [*faults, is_converted and _fault_in_options(op, operator, options)]), None):
+            return replace(op, name=f"tfl.{UNREAD}.{kind}", attrs={UNREAD: fault})
         if subgraphs := [op.attrs[key] for key in _SUBGRAPHS if key in op.attrs]:
             return replace(op, regions=tuple(self._region(index, layer) for index in subgraphs))
         if kind == "custom":
@@ -125,23 +185,33 @@ class _Reader:
             self._open.pop()
         return self._regions[index]
 
+    def _mark_shared_state(self, stored: Any, values: Sequence[Value]) -> None:
+        """An op writes its state in place, so whatever else reads that tensor does not see its first value."""
+        reads = Counter(place for each in stored.operators or () for place in _listed(each.inputs) if place >= 0)
+        reads.update(_listed(stored.outputs))
+        for place, times in reads.items():
+            if times > 1 and stored.tensors[place].isVariable:
+                self._faults[values[place]] = f"The state {values[place].name!r} is read in more than one place."
+
     def graph(self, index: int, signature: Any = None) -> Graph:
         stored = self.file.subgraphs[index]
-        operators, inputs, outputs = stored.operators or [], _listed(stored.inputs), _listed(stored.outputs)
-        input_names, output_names = (
-            {entry.tensorIndex: _text(entry.name) for entry in side or ()}
-            for side in ((signature.inputs, signature.outputs) if signature else ((), ()))
-        )
+        operators, tensors, inputs = stored.operators or [], stored.tensors or [], _listed(stored.inputs)
+        input_names = {entry.tensorIndex: _text(entry.name) for entry in (signature and signature.inputs) or ()}
         computed = {*inputs, *(place for each in operators for place in _listed(each.outputs))}
-        tensors = stored.tensors or []
         names = _distinct([input_names.get(place) or _text(tensor.name) for place, tensor in enumerate(tensors)])
         values = [self._value(tensor, place in computed, names[place]) for place, tensor in enumerate(tensors)]
+        self._mark_shared_state(stored, values)
         layers = short_names([values[each.outputs[0]].name if _listed(each.outputs) else "" for each in operators])
+        ops = tuple(self._op(each, values, layers[place], (index, place)) for place, each in enumerate(operators))
+        outputs = _outputs(_listed(stored.outputs), signature)
+        for place, _ in outputs:
+            if values[place] in self._faults and place not in computed:
+                raise InputError(f"An output cannot be read. {self._faults[values[place]]}")
         return Graph(
             tuple(values[place] for place in inputs),
-            tuple(self._op(operator, values, layer) for operator, layer in zip(operators, layers)),
-            tuple(values[place] for place in outputs),
-            tuple(output_names.get(place, values[place].name) for place in outputs),
+            ops,
+            tuple(values[place] for place, _ in outputs),
+            tuple(name or values[place].name for place, name in outputs),
         )
 
 

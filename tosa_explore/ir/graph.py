@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ..limits import MAX_TENSOR_BYTES
 from . import dtypes
@@ -39,6 +39,11 @@ class Quantization:
         """The scales and the zero points, shaped to broadcast against the tensor."""
         shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
         return np.reshape(self.scales, shape), np.reshape(self.zero_points, shape)
+
+    def numbers(self, codes: Array, dtype: DTypeLike = np.float32) -> Array:
+        """What these codes stand for."""
+        scales, zero_points = (each.astype(dtype) for each in self.against(codes.ndim))
+        return np.asarray((codes.astype(dtype) - zero_points) * scales)
 
     def __str__(self) -> str:
         if self.per_channel:
@@ -159,6 +164,8 @@ class Op:
     """A loop's condition and body, or a conditional's two branches. They read only their own inputs and constants."""
     identity: object = field(default_factory=object, repr=False)
     """Shared by the copies of this op that differ only in which values they read."""
+    stored_at: tuple[int, int] | None = field(default=None, repr=False)
+    """If it was read from a .tflite file: its subgraph, and its place among that subgraph's ops."""
 
     @property
     def dialect(self) -> str:

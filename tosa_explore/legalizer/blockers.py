@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from .. import reference, verifier
 from ..dialects import Trait, has, is_control_flow, with_inner_ops
+from ..dialects.tfl.row import UNREAD
 from ..ir import Diagnostic, Graph, Op
 from ..ir.diagnostics import without_cascade
 from ..verifier import Target
@@ -38,6 +39,8 @@ def _blocker(op: Op, attempts: Attempts, explained: bool) -> Diagnostic | None:
     """Why an op is still there. None when it only waits for a shape that another finding accounts for."""
     if op.identity in attempts.reasons:
         return Diagnostic.at(op, "declined", attempts.reasons[op.identity])
+    if op.name.startswith(f"tfl.{UNREAD}."):
+        return Diagnostic.at(op, "declined", op.attrs.get(UNREAD, ""), repair=_cut_before(op, attempts.source))
     if op.dialect == "tosa":
         repair = "Pass the state in as an input, and return it as an output."
         return Diagnostic.at(op, "declined", "Variables are checked, but cannot be converted or run.", repair=repair)

@@ -9,7 +9,7 @@ import numpy as np
 from ..dialects import MalformedWindow, Trait, has, has_reference, is_window, row_of, window_of
 from ..dialects.windows import misfit
 from ..ir import Array, Op, Type, Value, dtypes
-from . import litert
+from . import lite_routes
 from .calls import Rejected, call_raw
 from .internals import eager_tensor
 from .library import plain_message, tensorflow, tf_dtype
@@ -58,7 +58,7 @@ def _rounds_integers(op: Op) -> bool:
 def route(op: Op, arrays: Sequence[Array]) -> str:
     """How `evaluate` gets this op's reference, or "" for TensorFlow's ordinary CPU kernel."""
     if op.dialect == "tfl":
-        return litert.route(op, arrays)
+        return lite_routes.route(op, arrays)
     parts = []
     if fault := _kernel_fault(op):
         parts.append(f"{'between transposes' if _transposes(op) else 'through XLA'}, not the stock kernel: {fault}")
@@ -111,7 +111,7 @@ def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
     if has(op, Trait.READS_SHAPE) and not has(op, Trait.REPEATS):  # the same answer, without holding the tensor
         return [_shape_query(op.kind, array).astype(dtypes.to_numpy(op.output.dtype)) for array in arrays]
     if op.dialect == "tfl":
-        return litert.evaluate(op, arrays)
+        return lite_routes.evaluate(op, arrays)
     if op.kind == "CropAndResize" and np.any(np.abs(arrays[1]) > _LARGEST_BOX):
         raise Rejected("A box is so large that its positions can overflow, which crashes TensorFlow's kernel.")
     tf, wide = tensorflow(), _widens(op)

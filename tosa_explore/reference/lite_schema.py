@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from ..ir import dtypes
+import numpy as np
+
+from ..ir import Array, dtypes
 
 _ENUMS = {
     "padding": "Padding",
@@ -15,8 +17,8 @@ _ENUMS = {
     "mode": "MirrorPadMode",
     "weights_format": "FullyConnectedOptionsWeightsFormat",
 }
-_RESULT_TYPES = ("out_type", "output_type")
-_IMPLIED = (*_RESULT_TYPES, "in_data_type", "out_data_type", "quantized_bias_type", "quant_spec")
+RESULT_TYPES = ("out_type", "output_type")
+_TYPES = ("quantized_bias_type", *RESULT_TYPES)
 _MEDIAPIPE_OPTIONS = struct.Struct("<3i")
 _MEDIAPIPE_PADDINGS = {1: "SAME", 2: "VALID"}
 
@@ -31,6 +33,12 @@ def members(enum: str) -> dict[int, str]:
     return {number: name for name, number in vars(getattr(schema(), enum)).items() if not name.startswith("_")}
 
 
+def stored_bytes(flatbuffer: bytes, buffer: Any) -> Array | None:
+    if buffer.offset > 1:  # a large model keeps its weights after the flatbuffer
+        return np.frombuffer(flatbuffer, np.uint8, buffer.size, buffer.offset)
+    return None if buffer.data is None or not len(buffer.data) else np.asarray(buffer.data)
+
+
 def dtype_of(tensor_type: int) -> str:
     name = members("TensorType").get(tensor_type, "unknown").lower()
     return "i4" if name == "int4" else dtypes.from_name(name)
@@ -41,32 +49,34 @@ def tensor_type(dtype: str) -> int:
 
 
 @cache
-def _snake(field: str) -> str:
+def snake(field: str) -> str:
+    """A field's name in the schema and in the dialect, from its name in Python."""
     return re.sub("(?=[A-Z])", "_", field).lower()
 
 
 def attrs_of(options: Any) -> dict[str, Any]:
-    """An op's attributes, less those that follow from the types of its operands and results."""
-    attrs = {}
+    """An op's attributes. A type that is 0 was left unset."""
+    attrs: dict[str, Any] = {}
     for field, value in vars(options).items() if options else ():
-        key = _snake(field)
+        key = snake(field)
         if key in _ENUMS:
             attrs[key] = members(_ENUMS[key]).get(value, value)
-        elif value is not None and key not in _IMPLIED:
+        elif key in _TYPES:
+            attrs |= {key: dtype_of(value)} if value else {}
+        elif value is not None:
             attrs[key] = tuple(value.tolist()) if hasattr(value, "tolist") else value
     return attrs
 
 
 def options_of(table: str, attrs: Mapping[str, Any], result_dtype: str) -> Any:
     options = getattr(schema(), f"{table}OptionsT")()
+    attrs = {**attrs, **dict.fromkeys(RESULT_TYPES, result_dtype)}
     for field in vars(options):
-        key = _snake(field)
-        if key in _RESULT_TYPES:
-            setattr(options, field, tensor_type(result_dtype))
+        key = snake(field)
+        if key in _ENUMS and key in attrs:
+            setattr(options, field, getattr(getattr(schema(), _ENUMS[key]), attrs[key]))
         elif key in attrs:
-            setattr(
-                options, field, getattr(getattr(schema(), _ENUMS[key]), attrs[key]) if key in _ENUMS else attrs[key]
-            )
+            setattr(options, field, tensor_type(attrs[key]) if key in _TYPES else attrs[key])
     return options
 
 

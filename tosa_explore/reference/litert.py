@@ -1,4 +1,4 @@
-"""LiteRT's interpreter with its reference kernels, as the authority on a `tfl` op. It runs a file of that one op."""
+"""Runs a `tfl` op in LiteRT's interpreter, by writing a file of that one op."""
 
 import importlib
 import re
@@ -12,20 +12,18 @@ import numpy as np
 from ..dialects import lite_row
 from ..dialects.tfl.row import is_absent
 from ..dialects.tfl.table import MEDIAPIPE_TRANSPOSED
-from ..dialects.tfl.weights import with_float_weights
-from ..ir import Array, Graph, Op, Type, Value, dtypes
+from ..ir import Array, Op, Type, Value, dtypes
 from .calls import Rejected
-from .lite_process import ask
 from .lite_schema import mediapipe_options, options_of, schema, tensor_type
+from .process import ask
 
 _SMALL = 32  # elements; shapes, axes and pads are no larger
-_REFERENCE, _OPTIMIZED, _DEFAULT = "BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
-_LARGEST_SOFTMAX_SUM = 512
+REFERENCE, OPTIMIZED, DEFAULT = "BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO"
 _NOISE = re.compile(r"\S*\.(cc|h):\d+ |Node number \d+ .*|Failed to allocate tensors", re.DOTALL)
 
 
 @contextmanager
-def _as_rejection() -> Iterator[None]:
+def as_rejection() -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:
@@ -35,13 +33,12 @@ def _as_rejection() -> Iterator[None]:
 
 def verify(flatbuffer: bytes) -> None:
     """Raises Rejected unless every part of the file is where it says. No kernel runs."""
-    library = importlib.import_module("ai_edge_litert.interpreter")
-    with _as_rejection():
-        library.Interpreter(model_content=flatbuffer, experimental_op_resolver_type=library.OpResolverType[_REFERENCE])
+    with as_rejection():
+        ask("verify", flatbuffer, REFERENCE)
 
 
 @dataclass(frozen=True)
-class _AlignedBuffer:
+class AlignedBuffer:
     """The schema's own class does not align its bytes, which makes the interpreter print a warning."""
 
     data: Array
@@ -57,6 +54,7 @@ def _tensor(type_: Type) -> Any:
     """An open size is 0 until a kernel sets it."""
     tensor, dims = schema().TensorT(), type_.dims or ()
     tensor.shape, tensor.type = [size or 0 for size in dims], tensor_type(type_.dtype)
+    tensor.hasRank = True
     if not type_.static:
         tensor.shapeSignature = [-1 if size is None else size for size in dims]
     if grid := type_.quantization:
@@ -100,20 +98,22 @@ def as_file(op: Op, stored: Sequence[Array | None]) -> bytes:
             graph.inputs.append(operator.inputs[-1])
         else:
             tensor.buffer = len(model.buffers)
-            model.buffers.append(_AlignedBuffer(np.ascontiguousarray(data).reshape(-1).view(np.uint8)))
+            model.buffers.append(AlignedBuffer(np.ascontiguousarray(data).reshape(-1).view(np.uint8)))
     graph.outputs = operator.outputs = list(range(len(graph.tensors), len(graph.tensors) + len(op.outputs)))
     graph.tensors += [_tensor(value.type) for value in op.outputs]
-    builder = importlib.import_module("flatbuffers").Builder(
-        1024 + sum(data.nbytes + 64 for data in stored if data is not None)
-    )
+    return packed(model)
+
+
+def packed(model: Any) -> bytes:
+    size = 1024 + sum(len(buffer.data) + 64 for buffer in model.buffers[1:])
+    builder = importlib.import_module("flatbuffers").Builder(size)
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
 
 
-def _kernels(op: Op) -> str:
-    if lite_row(op).kernel_fault:
-        return _OPTIMIZED
-    return _DEFAULT if op.kind == MEDIAPIPE_TRANSPOSED else _REFERENCE
+def kernels_for(op: Op) -> str:
+    """MediaPipe's op has no reference kernel."""
+    return DEFAULT if op.kind == MEDIAPIPE_TRANSPOSED else REFERENCE
 
 
 def _sets_a_shape(value: Value) -> bool:
@@ -126,18 +126,14 @@ def infer(op: Op, known: Sequence[Array | None]) -> list[Type]:
         return [value.type.with_dims(None) for value in op.outputs]
     unset = replace(op, outputs=tuple(Value(value.type.with_dims((None,))) for value in op.outputs))
     stored = [data if _sets_a_shape(value) else None for value, data in zip(op.inputs, known)]
-    with _as_rejection():
-        shapes = ask("shapes", as_file(unset, stored), _kernels(op))
+    with as_rejection():
+        shapes = ask("shapes", as_file(unset, stored), kernels_for(op))
     return [value.type.with_dims(None if shape == (0,) else shape) for value, shape in zip(op.outputs, shapes)]
 
 
-def _run(op: Op, arrays: Sequence[Array], kernels: str) -> list[Array]:
-    """The first operand that is data is fed, and the rest are stored in the file, because some kernels need that."""
-    first = next((index for index, value in enumerate(op.inputs) if not _sets_a_shape(value)), None)
-    fed = [index for index in range(len(arrays)) if index == first or index in lite_row(op).state]
-    with _as_rejection():
-        flatbuffer = as_file(op, [None if index in fed else array for index, array in enumerate(arrays)])
-        answers = ask("outputs", flatbuffer, kernels, [np.asarray(arrays[index], order="C") for index in fed])
+def run_alone(op: Op, flatbuffer: bytes, kernels: str, inputs: Sequence[Array]) -> list[Array]:
+    """The results of a file that has only this op."""
+    answers = ask("outputs", flatbuffer, kernels, [np.asarray(array, order="C") for array in inputs])
     results = [np.asarray(each) for each in answers]
     for value, result in zip(op.outputs, results):
         if result.shape != value.shape:
@@ -145,49 +141,10 @@ def _run(op: Op, arrays: Sequence[Array], kernels: str) -> list[Array]:
     return results
 
 
-def _flat_rows(op: Op, arrays: Sequence[Array]) -> Array:
-    """The rows of an 8-bit softmax whose exponentials sum to so much that the reference kernel aborts."""
-    grid = op.inputs[0].type.quantization if op.kind == "softmax" else None
-    if grid is None or op.inputs[0].dtype == "i16":
-        return np.zeros((), bool)
-    codes = arrays[0].astype(np.float64)
-    distances = (codes - codes.max(-1, keepdims=True)) * grid.scales[0] * op.attrs.get("beta", 1)
-    return np.asarray((np.exp(distances) + 2**-19).sum(-1, keepdims=True) >= _LARGEST_SOFTMAX_SUM)
-
-
-def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
-    if op.kind == "densify":  # a sparse constant is spelled out when it is read
-        return [arrays[0]]
-    if (flat := _flat_rows(op, arrays)).any():
-        limits = np.iinfo(arrays[0].dtype)
-        peaked = np.where(np.arange(arrays[0].shape[-1]) == 0, limits.max, limits.min).astype(limits.dtype)
-        [optimized] = _run(op, arrays, _OPTIMIZED)
-        if flat.all():
-            return [optimized]
-        return [np.where(flat, optimized, _run(op, [np.where(flat, peaked, arrays[0])], _REFERENCE)[0])]
-    floats = with_float_weights(op)
-    changed = zip(op.inputs, floats.inputs, arrays)
-    return _run(floats, [array if new is old else np.asarray(new.data) for old, new, array in changed], _kernels(op))
-
-
-def route(op: Op, arrays: Sequence[Array]) -> str:
-    """How `evaluate` gets this op's reference, or "" for the interpreter's reference kernel."""
-    if op.kind == MEDIAPIPE_TRANSPOSED:
-        return "with its default kernels, because MediaPipe's op has no reference kernel"
-    if fault := lite_row(op).kernel_fault:
-        return f"with its optimized kernel, not the reference one: {fault}"
-    if with_float_weights(op) is not op:
-        return (
-            "with its dynamic-range weights as floats. It would otherwise round the activations to 8 bits too, which "
-            "the TOSA does not"
-        )
-    if _flat_rows(op, arrays).any():
-        return f"with its optimized kernel where no share is above 1/{_LARGEST_SOFTMAX_SUM}. The other crashes there"
-    return ""
-
-
-def run_file(flatbuffer: bytes, function: str, graph: Graph, inputs: Sequence[Array]) -> list[Array | None]:
-    """The outputs of a whole file, which was read as `graph`."""
-    named = {value.name: array for value, array in zip(graph.inputs, inputs)}
-    with _as_rejection():
-        return list(ask("function_outputs", flatbuffer, function, named, graph.output_names))
+def run(op: Op, arrays: Sequence[Array], kernels: str) -> list[Array]:
+    """The first operand that is data is fed, and the rest are stored in the file, because some kernels need that."""
+    first = next((index for index, value in enumerate(op.inputs) if not _sets_a_shape(value)), None)
+    fed = [index for index in range(len(arrays)) if index == first or index in lite_row(op).state]
+    with as_rejection():
+        flatbuffer = as_file(op, [None if index in fed else array for index, array in enumerate(arrays)])
+        return run_alone(op, flatbuffer, kernels, [arrays[index] for index in fed])

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..ir import dtypes
+from ..ir import Op, dtypes
 
 AS_BITS = {"bf16": np.uint16, "f8E4M3FN": np.uint8, "f8E5M2": np.uint8}
 """Types that neither array library has are held as their bit patterns."""
@@ -43,6 +43,13 @@ def narrow(xp: Any, tensor: Any, dtype: str) -> Any:
         on_host = tensor if xp is np else xp.asnumpy(tensor)
         return xp.asarray(on_host.astype(dtypes.to_numpy(dtype)).view(np.uint8))
     return tensor.astype(storage(dtype), copy=False)
+
+
+def numbers(op: Op, index: int) -> list[Any]:
+    """A constant operand, read on the host. The verifier has made sure that it is one."""
+    data = op.inputs[index].data
+    assert data is not None
+    return list(data.ravel().tolist())
 
 
 def scale32(value: Any, multiplier: Any, shift: Any, twice: bool = False, xp: Any = np) -> Any:

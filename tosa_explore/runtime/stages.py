@@ -8,9 +8,10 @@ import numpy as np
 from ..dialects import window_kind, window_of
 from ..geometry import Axis
 from ..ir import Graph, Op, Value, dtypes
-from .elements import AS_BITS
+from .conditions import can_break
+from .elements import AS_BITS, numbers
 from .executor import is_ready
-from .kernels.registry import is_fusable, numbers
+from .kernels.registry import is_fusable
 from .kernels.windows import axes_of, makes_sums
 
 _MOST_OPS = 24  # a CUDA kernel's arguments may take 4 kB
@@ -132,7 +133,7 @@ def stages_of(graph: Graph) -> list[Stage]:
             stage = Stage([], is_ready(op) and (makes_sums(op) or is_fusable(op)))
             stages.append(stage)
         reads = op.inputs
-        if is_ready(op) and (makes_sums(op) or window_kind(op) in ("max", "avg")):
+        if is_ready(op) and (makes_sums(op) or window_kind(op) in ("max", "avg")) and not can_break(op):
             stage.windows.append(_window_op(op, producers))
             bypassed.add(op.inputs[0])
             reads = (stage.windows[-1].data,)

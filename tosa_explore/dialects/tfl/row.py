@@ -10,6 +10,10 @@ from ..rows import Row
 ABSENT = constant(np.empty(0), "f32")
 """Stands for an optional operand that is left out, such as a bias."""
 
+UNREAD = "unread"
+"""An op that a file does not let us read whole is named `tfl.unread.KIND`, so it has no row and no rule. Its attribute
+of this name says what is in the way."""
+
 
 def is_absent(value: Value) -> bool:
     return value.data is not None and value.type == ABSENT.type
@@ -26,5 +30,7 @@ class LiteRow(Row):
     has_optional_operands: bool = False
     weights: tuple[int, ...] = ()
     """The operands that dynamic-range quantization stores as int8, although the op works on floats."""
+    channel_axis: int | None = None
+    """The axis of its weight that has the result's channels. Its kernels put a list of scales on this axis."""
     state: tuple[int, ...] = ()
     """The operands that the interpreter keeps from one run to the next."""

@@ -4,15 +4,16 @@
 reaches an output and the driver drops it.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ...dialects import WIDEN, Trait, data_operands, has, is_pure_tf, names_with, row_of
+from ...dialects import WIDEN, Trait, data_operands, has, is_pure_tf, names_with, row_of, term_count
 from ...ir import Op, Type, Value, constant
 from ...ir.dtypes import CARRIERS, is_float
 from ..builder import Builder
-from ..formulas import terms
+from ..formulas import Term, terms
 from ..narrowing import Narrowing
 from ..rule import Decline, rule
 from .elementwise import truncated
@@ -136,6 +137,28 @@ def _takes_carriers(op: Op, wide: set[str]) -> bool:
     return op.kind == "rescale" or (op.kind in ("argmax", "cast") and wide == {"i64"})
 
 
+def _is_sum(op: Op) -> bool:
+    return has(op, Trait.ADDS) or term_count(op) is not None or op.kind == "Neg"
+
+
+def _in_halves(b: Builder, op: Op, carriers: Sequence[Value]) -> Value:
+    """The low 32 bits of a sum. TOSA defines no result for one that overflows, so each half is summed by itself."""
+    if (term_count(op) or 0) > 2**15:
+        raise Decline(_TOO_WIDE)
+    b.say(f"This {op.kind} of i64 may pass 32 bits, so it is done on the two halves of each i32, which cannot.")
+    data_count = 1 if op.kind in ("Sum", "Cumsum") else len(carriers)
+    summed, others = terms(b, carriers[:data_count]), carriers[data_count:]
+
+    def result_for(halves: Iterable[Term]) -> Term:
+        operands = [*(half.value for half in halves), *others]
+        return Term(b, b.add(op.name, operands, Type(op.output.shape, "i32"), **op.attrs))
+
+    low = result_for(x.apply("bitwise_and", 0xFFFF) for x in summed)
+    high = result_for(x.apply("arithmetic_right_shift", 16, round=False) for x in summed)
+    upper = high + low.apply("arithmetic_right_shift", 16, round=False)
+    return upper.apply("logical_left_shift", 16).apply("bitwise_or", low.apply("bitwise_and", 0xFFFF)).value
+
+
 @rule("", "repair", repairs="type unsigned-type")
 def carry(op: Op, b: Builder) -> list[Value] | None:
     """TOSA 1.0's integers have no sign and at most 32 bits. An unsigned value travels as its bit pattern, which only a
@@ -153,6 +176,8 @@ def carry(op: Op, b: Builder) -> list[Value] | None:
         raise Decline(_TOO_WIDE)
     if op.kind == "Abs" and not b.graph.narrowings.fits(op.output):  # so that -2^31 saturates, and does not wrap
         inputs = (b.apply("maximum", inputs[0], 1 - 2**31),)
+    if has(op, Trait.WRAPS) and _is_sum(op) and not all(map(b.graph.narrowings.fits, op.outputs)):
+        return [_widened(_in_halves(b, op, inputs), op.output, b)]
     results = tuple(Value(Type(value.shape, CARRIERS.get(value.dtype, value.dtype))) for value in op.outputs)
     b.ops.append(replace(op, inputs=inputs, outputs=results, identity=object()))
     b.say(

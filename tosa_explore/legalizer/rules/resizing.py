@@ -47,6 +47,11 @@ class _Sampling(NamedTuple):
         return self.moved(1, 2).cells()
 
 
+def check_one_placement(op: Op) -> None:
+    if op.attrs.get("align_corners") and op.attrs.get("half_pixel_centers"):
+        raise Decline("It asks for both align_corners and half_pixel_centers, which contradict each other.")
+
+
 def _sampling(op: Op, axis: int) -> _Sampling:
     size, out = op.inputs[0].shape[axis], op.output.shape[axis]
     if op.attrs.get("align_corners") and out > 1:
@@ -132,6 +137,7 @@ def lower_bilinear_resize(op: Op, b: Builder) -> Value:
     """TOSA's resize always blends two cells on each axis. Where an output falls on a cell, TensorFlow reads that cell
     alone, so a NaN beside it must not spread. Then each axis picks TensorFlow's two cells and blends them as it does.
     So it does past TOSA's limits, and where a floor, a cast or a comparison would notice other rounding."""
+    check_one_placement(op)
     x = b.cast(op.inputs[0], "f32")
     axes = {axis: (_sampling(op, axis), *_neighbours(op, axis)) for axis in (2, 1)}
     same = all(
@@ -171,8 +177,7 @@ def _cubic_taps(op: Op, axis: int) -> tuple[Array, Array]:
 def lower_bicubic_resize(op: Op, b: Builder) -> Value:
     """TOSA's resize has no cubic mode. On each axis, a gather picks the four cells around every output, and their
     weighted sum is taken in TensorFlow's order. Like TensorFlow's, the weights change in steps of 1/1024 of a cell."""
-    if op.attrs.get("align_corners") and op.attrs.get("half_pixel_centers"):
-        raise Decline("It asks for both align_corners and half_pixel_centers, which TensorFlow forbids.")
+    check_one_placement(op)
     x = b.cast(op.inputs[0], "f32")
     b.say(f"{x.type} goes to {op.output.type}, first down the height and then along the width.")
     for axis in (1, 2):

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ConversionError
 from ...ir import Op, dtypes
-from ..cuda.replay import is_fault
-from ..elements import storage
-from .registry import arithmetic, fusable, ignores_nan, numbers
+from ..elements import numbers, storage
+from .registry import arithmetic, fusable, ignores_nan
 
 _UFUNCS = {
     "sub": "subtract",
@@ -54,8 +52,6 @@ def _mul(xp: Any, op: Op, x: Any, y: Any, _: Any) -> Any:
 
 @arithmetic("intdiv", replayable=True)
 def _intdiv(xp: Any, op: Op, x: Any, y: Any) -> Any:
-    if is_fault((y == 0).any()):
-        raise ConversionError("it divides by zero")
     return (x - xp.fmod(x, y)) // y
 
 

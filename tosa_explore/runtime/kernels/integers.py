@@ -4,32 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import ConversionError
 from ...ir import Op, dtypes
-from ..cuda.replay import is_fault
-from ..elements import scale32
-from .registry import arithmetic, fusable, numbers
+from ..elements import numbers, scale32
+from .registry import arithmetic, fusable
 
 
 def _bits(dtype: str) -> int:
     return 8 * dtypes.to_numpy(dtype).itemsize
 
 
-def _check_shifts(op: Op, shifts: Any) -> None:
-    if is_fault(((shifts < 0) | (shifts >= _bits(op.output.dtype))).any()):
-        raise ConversionError(f"a shift lies outside 0 to {_bits(op.output.dtype) - 1}, so TOSA defines no result")
-
-
 @arithmetic("logical_left_shift logical_right_shift", replayable=True)
 def _logical_shift(xp: Any, op: Op, x: Any, shifts: Any) -> Any:
-    _check_shifts(op, shifts)
     unsigned = x.astype(np.int64) & ((1 << _bits(op.output.dtype)) - 1)
     return unsigned << shifts if "left" in op.kind else unsigned >> shifts
 
 
 @arithmetic("arithmetic_right_shift", replayable=True)
 def _arithmetic_shift(xp: Any, op: Op, x: Any, shifts: Any) -> Any:
-    _check_shifts(op, shifts)
     return ((x.astype(np.int64) << 1 >> shifts) + 1) >> 1 if op.attrs.get("round") else x >> shifts
 
 

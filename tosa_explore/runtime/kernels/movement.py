@@ -7,8 +7,9 @@ import numpy as np
 from ...errors import ConversionError
 from ...ir import Op
 from ..cuda.replay import is_fault
+from ..elements import numbers
 from ..threads import BLOCK, copy_into
-from .registry import numbers, stored
+from .registry import stored
 
 
 @stored("identity reshape", replayable=True)

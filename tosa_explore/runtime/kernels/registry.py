@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ...ir import Op
+from ..conditions import can_break, check_operands
 from ..elements import narrow, widen
 
 Kernel = Callable[..., Any]
@@ -30,7 +31,11 @@ def stored(kinds: str, replayable: bool = False) -> Callable[[Kernel], Kernel]:
         _REPLAYABLE.update(kinds.split())
 
     def register(kernel: Kernel) -> Kernel:
-        KERNELS.update(dict.fromkeys(kinds.split(), lambda *arguments: _listed(kernel(*arguments))))
+        def checked(xp: Any, op: Op, *tensors: Any) -> list[Any]:
+            check_operands(xp, op, tensors)
+            return _listed(kernel(xp, op, *tensors))
+
+        KERNELS.update(dict.fromkeys(kinds.split(), checked))
         return kernel
 
     return register
@@ -52,7 +57,7 @@ def arithmetic(kinds: str, replayable: bool = False) -> Callable[[Kernel], Kerne
 
 
 def fusable(kinds: str) -> Callable[[Kernel], Kernel]:
-    """Register an arithmetic kernel that is elementwise, cannot fail, and calls only what `symbols` can write down."""
+    """Register an arithmetic kernel that is elementwise, and calls only what `symbols` can write down."""
     _FUSABLE.update(kinds.split())
     return arithmetic(kinds, replayable=True)
 
@@ -62,18 +67,11 @@ def _is_rounded_on_host(op: Op) -> bool:
 
 
 def is_fusable(op: Op) -> bool:
-    return op.kind in _FUSABLE and not _is_rounded_on_host(op)
+    return op.kind in _FUSABLE and not _is_rounded_on_host(op) and not can_break(op)
 
 
 def is_replayable(op: Op) -> bool:
     return op.kind in _REPLAYABLE and not _is_rounded_on_host(op)
-
-
-def numbers(op: Op, index: int) -> list[Any]:
-    """A constant operand, read on the host. The verifier has made sure that it is one."""
-    data = op.inputs[index].data
-    assert data is not None
-    return list(data.ravel().tolist())
 
 
 def ignores_nan(op: Op) -> bool:

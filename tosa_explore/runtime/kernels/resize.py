@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from ...ir import Op, dtypes
-from .registry import arithmetic, numbers
+from ..elements import numbers
+from .registry import arithmetic
 
 
 @arithmetic("resize")

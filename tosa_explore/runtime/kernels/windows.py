@@ -8,12 +8,13 @@ import numpy as np
 from ...dialects import window_kind, window_of
 from ...geometry import Axis
 from ...ir import Op, dtypes
+from ..conditions import can_break
 from ..convolutions import Sums, convolve_transposed, matrix_products, sums_of
 from ..cuda.pools import pool_on_gpu
-from ..elements import narrow, storage, widen
+from ..elements import narrow, numbers, storage, widen
 from ..fused import Fused
 from ..pools import Pool, pool_on_cpu
-from .registry import arithmetic, numbers, stored
+from .registry import arithmetic, stored
 
 _WHOLE_IN_F32 = 2**24
 
@@ -26,7 +27,7 @@ def _centred(op: Op, index: int, tensor: Any) -> Any:
 def makes_sums(op: Op) -> bool:
     """Whether the op can be run as `Sums` with weights that are laid out in advance. A dense layer can."""
     has_form = op.output.shape[0] == 1 if op.kind == "matmul" else window_kind(op) in ("conv", "depthwise")
-    return has_form and all(value.data is not None for value in op.inputs[1:])
+    return has_form and all(value.data is not None for value in op.inputs[1:]) and not can_break(op)
 
 
 def axes_of(op: Op) -> tuple[Axis, ...]:
@@ -51,7 +52,7 @@ def sums_for(xp: Any, op: Op, stored_weight: Any, axes: Sequence[Axis]) -> Sums:
 
 def with_bias(xp: Any, op: Op, sums: Any, stored_bias: Any | None) -> Any:
     """The op's result. It may overwrite `sums`."""
-    if not dtypes.is_float(op.output.dtype):  # so that an overflow wraps, as Arm's does
+    if not dtypes.is_float(op.output.dtype):
         sums = sums.astype(np.int32 if sums.dtype == np.float32 and op.output.dtype == "i32" else np.int64)
     if stored_bias is not None:
         sums += widen(xp, stored_bias, op.inputs[2].dtype)

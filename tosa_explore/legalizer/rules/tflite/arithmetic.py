@@ -1,14 +1,20 @@
 """Quantized sums, products, comparisons and means."""
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from ....dialects import Trait, names_with
-from ....ir import Op, Value
+from ....dialects.tfl.faults import kernel_fault
+from ....dialects.tfl.quantized import largest_distance
+from ....ir import Op, Value, constant, dtypes
 from ...builder import Builder, ints
 from ...formulas import Term, where
 from ...rule import Decline
+from ..gathers import gather
 from ..reductions import reduce_over
-from .codes import Grid, centred, from_centred, requantized
+from .codes import Grid, centred, from_centred, quantization_of, requantized, signed
 from .declaring import quantized_rule
 from .fixed_point import Factor, rescale
 from .floats import as_one_op
@@ -23,8 +29,8 @@ def _scaled(b: Builder, x: Value, headroom: int, real: float) -> Value:
     return rescale(b, centred(b, x, Factor.of(2**headroom)), Factor.of(real), "i32")
 
 
-def _on_one_scale(op: Op, b: Builder, headroom: int) -> tuple[list[Value], float]:
-    """Both operands as i32 with one scale, and that scale."""
+def _on_one_scale(op: Op, b: Builder, headroom: int) -> tuple[list[Value], float, int]:
+    """Both operands as i32 with one scale, that scale, and how large their sum or difference can be."""
     scales = [float(Grid.of(value).scale) for value in op.inputs]
     common = 2 * max(scales)
     b.say(
@@ -32,13 +38,14 @@ def _on_one_scale(op: Op, b: Builder, headroom: int) -> tuple[list[Value], float
         f"bits. They are multiplied by {scales[0] / common:.4g} and {scales[1] / common:.4g}, so their steps are equal."
     )
     operands = [_scaled(b, value, headroom, scale / common) for value, scale in zip(op.inputs, scales)]
-    return operands, common / 2**headroom
+    largest = math.ceil((255 if Grid.of(op.output).dtype == "i8" else 32767.5) * 2**headroom)
+    return operands, common / 2**headroom, largest
 
 
-def _by_factor(b: Builder, op: Op, x: Value, real: float) -> Value:
+def _by_factor(b: Builder, op: Op, x: Value, real: float, largest: int) -> Value:
     factor = Factor.of(real)
     b.say(f"A rescale multiplies by {real:.4g}, as {factor}, and adds the zero point {Grid.of(op.output).zero_point}.")
-    return requantized(b, op, x, factor)
+    return requantized(b, op, x, factor, largest)
 
 
 def _has_power_of_two_scales(op: Op) -> bool:
@@ -66,17 +73,17 @@ def lower_quantized_add(op: Op, b: Builder) -> Value:
     """Codes with different scales cannot be added. Both are first brought to one much finer scale, so that little is
     lost, and the sum is then brought to the scale of the result."""
     result = Grid.of(op.output)
-    operands, scale = _on_one_scale(op, b, 15 if result.dtype == "i16" else 20)
-    return _by_factor(b, op, b.apply(op.kind, *operands), scale / float(result.scale))
+    operands, scale, largest = _on_one_scale(op, b, 15 if result.dtype == "i16" else 20)
+    return _by_factor(b, op, b.apply(op.kind, *operands), scale / float(result.scale), largest)
 
 
 @quantized_rule("squared_difference")
 def lower_quantized_squared_difference(op: Op, b: Builder) -> Value:
     """The operands are brought to one scale, as for a sum, but with few enough bits that the square fits 32."""
     result = Grid.of(op.output)
-    operands, scale = _on_one_scale(op, b, 0 if result.dtype == "i16" else 7)
+    operands, scale, largest = _on_one_scale(op, b, 0 if result.dtype == "i16" else 7)
     difference = b.apply("sub", *operands)
-    return _by_factor(b, op, b.apply("mul", difference, difference), scale * scale / float(result.scale))
+    return _by_factor(b, op, b.apply("mul", difference, difference), scale * scale / float(result.scale), largest**2)
 
 
 @quantized_rule("mul")
@@ -85,7 +92,7 @@ def lower_quantized_mul(op: Op, b: Builder) -> Value:
     first, second, result = (float(Grid.of(value).scale) for value in (*op.inputs, op.output))
     product = b.apply("mul", *(centred(b, value) for value in op.inputs))
     b.say(f"The product has the scale {first:.4g} × {second:.4g}, and the result has {result:.4g}.")
-    return _by_factor(b, op, product, first * second / result)
+    return _by_factor(b, op, product, first * second / result, math.prod(map(largest_distance, op.inputs)))
 
 
 @quantized_rule("prelu")
@@ -99,6 +106,27 @@ def lower_quantized_prelu(op: Op, b: Builder) -> Value:
     b.say(f"From 0 up the factor is {above}, and below it is {below}.")
     branches = (Term(b, rescale(b, each.value, factor, "i32")) for each, factor in ((x, above), (x * alpha, below)))
     return from_centred(b, op, where(x >= 0, *branches).value)
+
+
+def _ranks(b: Builder, operands: Sequence[Value]) -> list[Value]:
+    """Each code's place among all the numbers that the codes of either operand stand for."""
+    limits = [np.iinfo(dtypes.to_numpy(value.dtype)) for value in operands]
+    numbers = [quantization_of(x).numbers(np.arange(each.min, each.max + 1)) for x, each in zip(operands, limits)]
+    ordered = np.unique(np.concatenate(numbers))
+    places = (b.apply("sub", b.cast(signed(b, x), "i32"), Grid.of(x).lowest) for x in operands)
+    return [gather(b, constant(np.searchsorted(ordered, each), "i32"), at, 0) for each, at in zip(numbers, places)]
+
+
+@quantized_rule(names_with(Trait.COMPARES, "tfl"))
+def compare_in_order(op: Op, b: Builder) -> Value | None:
+    """Codes with one scale and zero point are in the order of their numbers. Otherwise a table gives each code its
+    place among the numbers of both operands, and the places are compared."""
+    orders_int16 = op.inputs[0].dtype == "i16" and op.kind not in ("equal", "not_equal")
+    if not orders_int16 and not kernel_fault(op):
+        return None
+    if len(set(map(quantization_of, op.inputs))) == 1:
+        return as_one_op(op, [b.cast(signed(b, x), "i32") for x in op.inputs], b)[0]
+    return as_one_op(op, _ranks(b, op.inputs), b)[0]
 
 
 @quantized_rule(names_with(Trait.COMPARES, "tfl"))
@@ -120,4 +148,4 @@ def lower_quantized_mean(op: Op, b: Builder) -> Value:
         extra = min(count.bit_length() - 1, 32, 62 - int(factor.shifts[0]))
         factor = Factor((factor.multipliers << extra) // count, factor.shifts + extra)
     b.say(f"Each result sums {count} codes. A rescale multiplies by {factor}, and adds {result.zero_point}.")
-    return requantized(b, op, reduce_over(b, "sum", centred(b, x), axes), factor)
+    return requantized(b, op, reduce_over(b, "sum", centred(b, x), axes), factor, count * largest_distance(x))

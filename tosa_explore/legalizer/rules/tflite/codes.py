@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ....dialects import UNSIGNED
 from ....ir import Array, Op, Quantization, Type, Value, constant, dtypes
@@ -113,17 +114,22 @@ def activated(b: Builder, op: Op, codes: Value) -> Value:
     return stored_as(b, b.reshape(limited, op.output.shape), op.output)
 
 
-def requantized(b: Builder, op: Op, x: Value, factor: Factor, rounding: Rounding = "DOUBLE_ROUND") -> Value:
-    """The op's result, from wide integers and the factor that turns them into its codes."""
+def requantized(
+    b: Builder, op: Op, x: Value, factor: Factor, largest: ArrayLike, rounding: Rounding = "DOUBLE_ROUND"
+) -> Value:
+    """The op's result, from wide integers whose size is at most `largest`, and the factor that makes them its codes."""
     grid = Grid.of(op.output)
+    if x.dtype == "i32" and np.any((np.asarray(largest) >= factor.limits) & (factor.shifts < 32)):
+        b.say("Its operand is first clamped to the range on which TOSA defines a rescale. Beyond it, codes saturate.")
+        x = b.apply("minimum", b.apply("maximum", x, -factor.limits), factor.limits - 1)
     if grid.dtype == "i8" or not grid.zero_point:
         return activated(b, op, rescale(b, x, factor, grid.dtype, output_zp=grid.zero_point, rounding=rounding))
     return from_centred(b, op, rescale(b, x, factor, "i32", rounding=rounding))
 
 
 def from_centred(b: Builder, op: Op, steps: Value) -> Value:
-    """The op's result, from its distance to its zero point as i32."""
+    """The op's result, from its distance to its zero point as i32, which must be below 2^29."""
     grid = Grid.of(op.output)
     if grid.dtype == "i8" or not grid.zero_point:
-        return requantized(b, op, steps, ONE)
+        return requantized(b, op, steps, ONE, largest=0)
     return activated(b, op, rescale(b, b.apply("add", steps, grid.zero_point), ONE, grid.dtype))

@@ -10,7 +10,7 @@ from ...formulas import Term
 from ...rule import Decline, rule
 from ..elementwise import truncated
 from .codes import quantization_of, signed
-from .declaring import quantized_rule
+from .declaring import note_kernel_fault, quantized_rule
 
 
 @rule("tfl.quantize", "quantization", early=True)
@@ -50,10 +50,8 @@ def work_in_floats(op: Op, b: Builder) -> Value | None:
     result is quantized again."""
     if not is_approximated(op) or (op.kind, op.output.dtype) == ("resize_bilinear", "i16"):
         return None
-    text = f"This {op.kind} works in floats, so an element can be 1 code away from TFLite's."
-    if op.kind == "div" and op.output.dtype != "i16":
-        text += " For a quotient far below half a code, TFLite's shift overflows and gives any code. The TOSA gives 0."
-    b.note("approximated", text)
+    b.note("approximated", f"This {op.kind} works in floats, so an element can be 1 code away from TFLite's.")
+    note_kernel_fault(op, b)
     floats = [b.add("tfl.dequantize", [x], Type(x.shape, "f32")) if x.type.quantization else x for x in op.inputs]
     return b.add("tfl.quantize", [b.add(op.name, floats, Type(op.output.shape, "f32"), **op.attrs)], op.output.type)
 

@@ -3,10 +3,16 @@
 import functools
 from collections.abc import Callable, Iterable, Sequence
 
+from ....dialects.tfl.faults import kernel_fault
 from ....dialects.tfl.quantized import is_quantized
 from ....ir import Op, Value
 from ...builder import Builder
 from ...rule import Rewrite, Rule, Topic, rule
+
+
+def note_kernel_fault(op: Op, b: Builder) -> None:
+    if fault := kernel_fault(op):
+        b.note("kernel-fault", f"{fault.sentence}. The TOSA does not.")
 
 
 def _guarded(kinds: str | Iterable[str], topic: Topic, quantized: bool) -> Callable[[Rewrite], Rule]:
@@ -15,7 +21,11 @@ def _guarded(kinds: str | Iterable[str], topic: Topic, quantized: bool) -> Calla
     def declare(rewrite: Rewrite) -> Rule:
         @functools.wraps(rewrite)
         def guarded(op: Op, b: Builder) -> Value | Sequence[Value] | None:
-            return rewrite(op, b) if is_quantized(op) == quantized else None
+            if is_quantized(op) != quantized:
+                return None
+            answer = rewrite(op, b)
+            note_kernel_fault(op, b)
+            return answer
 
         return rule(names, topic, early=not quantized)(guarded)
 

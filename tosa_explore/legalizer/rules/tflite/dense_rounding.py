@@ -29,6 +29,7 @@ def matching_factor(real: Array, grid: Grid) -> Factor | None:
 def scaled_with_62_bits(b: Builder, sums: Value, real: Array, grid: Grid) -> Value:
     """The i32 sums times the factor, rounded. The multiplier is cut into two of 31 bits."""
     fractions, exponents = np.frexp(real)
+    fractions = np.where(exponents < -31, 0, fractions)  # every sum then gives less than half a code
     raised = np.maximum(exponents + 1, 0)  # so that the last shift is by 1 or more
     high = np.floor(fractions * 2**31)
     low = np.minimum((fractions * 2**31 - high) * 2**31 + 2**8, 2**31 - 1)  # so that what f64 rounds to a half is one

@@ -23,6 +23,13 @@ def shifted_right(x: Term, places: Operand, rounding: bool = False) -> Term:
     return x.apply("arithmetic_right_shift", places, round=rounding)
 
 
+def saturated(high: Term, low: Term, bits: int) -> Term:
+    """high * 2^bits + low, or about the nearest i32 if that has more than 32 bits."""
+    most = 2 ** (31 - bits)
+    upper = (high + shifted_right(low, bits)).apply("maximum", -most).apply("minimum", most - 1)
+    return upper.apply("logical_left_shift", bits) + low.apply("bitwise_and", 2**bits - 1)
+
+
 class Factor(NamedTuple):
     """The real number multiplier / 2^shift, for the whole tensor or for each channel."""
 
@@ -30,18 +37,23 @@ class Factor(NamedTuple):
     shifts: Array
 
     @classmethod
-    def of(cls, real: ArrayLike) -> "Factor":
-        """With a multiplier of 31 bits. TFLite takes a factor below 2^-32 as zero."""
+    def of(cls, real: ArrayLike, longest_shift: int = _SHIFTS[-1]) -> "Factor":
+        """With a multiplier of 31 bits. TFLite's convolutions take a factor below 2^-32 as zero."""
         fractions, exponents = np.frexp(np.asarray(real, np.float64).reshape(-1))
         multipliers, shifts = np.floor(fractions * 2**31 + 0.5).astype(np.int64), 31 - exponents.astype(np.int64)
         carried = multipliers == 2**31
         multipliers, shifts = np.where(carried, 2**30, multipliers), np.where(carried, shifts - 1, shifts)
-        vanishes = shifts > _SHIFTS[-1]
-        return cls(np.where(vanishes, 0, multipliers), np.where(vanishes, 31, shifts))
+        vanishes = shifts > longest_shift
+        return cls(np.where(vanishes, 0, multipliers), np.where(vanishes, _SHIFTS[-1], shifts))
 
     def in_16_bits(self) -> "Factor":
         """For sums of 48 bits, whose products with a 31-bit multiplier would not fit 64."""
         return Factor(np.minimum((self.multipliers + 2**15) >> 16, 2**15 - 1), self.shifts - 16)
+
+    @property
+    def limits(self) -> Array:
+        """TOSA defines a rescale of i32 only from minus this to just below it. The result is then beyond 2^29."""
+        return np.asarray(1 << (np.minimum(self.shifts, 32).clip(min=1) - 1))
 
     def raised(self) -> "Factor":
         """By the least amount. If it was a power of two, one rounding then takes halves away from zero, and not up."""

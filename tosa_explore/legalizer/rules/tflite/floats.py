@@ -7,6 +7,7 @@ from typing import Any
 from ....dialects import lite_row, window_names
 from ....dialects.tfl.row import is_absent
 from ....dialects.tfl.table import MEDIAPIPE_TRANSPOSED, ROWS
+from ....dialects.tfl.weights import stored_weights
 from ....ir import Op, Type, Value, constant, dtypes
 from ...builder import Builder
 from ...rule import Decline, rule
@@ -75,13 +76,11 @@ def as_one_op(op: Op, operands: Sequence[Value], b: Builder, codes: bool = False
 def dequantize_weights(op: Op, b: Builder) -> Value | None:
     """Dynamic-range quantization stores a float layer's weights as int8, and TFLite quantizes the activations as it
     runs. TOSA's scales are fixed beforehand, so the layer works in floats, on the weights that those stand for."""
-    stored = [
-        value for index, value in enumerate(op.inputs) if index in lite_row(op).weights and value.type.quantization
-    ]
-    if not stored or not dtypes.is_float(op.output.dtype):
+    if not (stored := stored_weights(op)):
         return None
-    b.say(f"The {stored[0].type} weight has {stored[0].type.quantization}.")
-    floats = {value: b.add("tfl.dequantize", [value], Type(value.shape, op.output.dtype)) for value in stored}
+    first = next(iter(stored.values()))
+    b.say(f"The {first.type} weight has {first.type.quantization}.")
+    floats = {old: b.add("tfl.dequantize", [codes], Type(old.shape, op.output.dtype)) for old, codes in stored.items()}
     return b.like(op, [floats.get(value, value) for value in op.inputs], op.output.shape)
 
 

@@ -4,85 +4,86 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ....dialects import Window
+from ....dialects.tfl.quantized import WeightedLayer, is_approximated, largest_distance, weighted_layer
 from ....ir import Array, Op, Value, constant
-from ...builder import Builder, shape_operand, zero
+from ...builder import Builder, shape_operand
 from ...rule import Decline
 from ..layout import by, check_source, padding_sentence, window
 from ..products import matmul_operands
+from ..resizing import check_one_placement
 from .codes import UINT8_OFFSET, Grid, activated, from_centred, requantized, signed
 from .declaring import quantized_rule
 from .dense_rounding import matching_factor, scaled_with_62_bits
-from .fixed_point import ONE, Factor, rescale
-from .floats import bias_of, check_weights_format
+from .fixed_point import Factor, rescale
+from .floats import check_weights_format
+from .sums import Convolve, layer_sums
 
 _POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
 _UNIT = 1 << 10  # TFLite's bilinear resize places its samples in these parts of a cell
 
 
-def _real_factor(op: Op, x: Value, b: Builder) -> Array:
-    """What turns a sum of products of codes into the result's codes, for each channel or for all."""
+def _say_factor(op: Op, x: Value, b: Builder, real: Array) -> None:
+    """`real` turns a sum of products of codes into the result's codes, for each channel or for all."""
     data, weight, result = Grid.of(x), Grid.of(op.inputs[1]), Grid.of(op.output)
-    in_f32 = x.dtype == "ui8" or op.kind == "batch_matmul"  # as TFLite's kernels for these do
-    product = data.scale * weight.scales if in_f32 else data.scale * weight.scales.astype(np.float64)
-    real: Array = product.astype(np.float64) / result.scale
     which = f"Each of the {len(real)} channels has a factor of its own. The first" if len(real) > 1 else "The factor"
     b.say(
         f"The zero points {data.zero_point} and {weight.zero_point} are taken from the input and the weight, and the "
         f"products are summed. {which} is {data.scale:.4g} × {weight.scales[0]:.4g} / {result.scale:.4g}, "
         f"or {real[0]:.4g}."
     )
-    return real
 
 
-def _summed(b: Builder, kind: str, x: Value, weight: Value, bias: Value | None, **attrs: object) -> Value:
-    """A TOSA convolution of codes. `x` and `weight` are already signed, and in TOSA's layout."""
-    op = b.root
-    data, weights = Grid.of(op.inputs[2 if op.kind == "transpose_conv" else 0]), Grid.of(op.inputs[1])
-    total = "i48" if data.dtype == "i16" else "i32"
-    sums_in_32_bits = total == "i48" and bias is not None and bias.dtype == "i32"  # as TFLite then does
-    inner, outer = (None, bias) if bias and sums_in_32_bits and bias.data is None else (bias, None)
-    if inner and inner.dtype != total:
-        if inner.data is None:
-            raise Decline(f"Its bias is {inner.dtype} and is computed at run time, and TOSA needs one of {total}.")
-        inner = constant(inner.data, total)
-    zero_points = (constant([grid.zero_point], grid.dtype) for grid in (data, weights))
-    operands = (x, weight, b.reshape(inner, [-1]) if inner else zero(total), *zero_points)
-    sums = b.tosa(kind, *operands, dtype=total, acc_type=total, **attrs)
-    sums = rescale(b, sums, ONE, "i32") if sums_in_32_bits else sums
-    return b.apply("add", sums, outer) if outer else sums
+def _layer(op: Op, b: Builder) -> WeightedLayer:
+    if not (layer := weighted_layer(op)):
+        raise Decline("Some of its tensors are not quantized, although others are.")
+    _say_factor(op, layer.data, b, layer.factors)
+    if is_approximated(op):
+        b.note("approximated", "Its sums need 48 bits, so the factor has 16, and an element can be 1 code away.")
+    return layer
 
 
-def _rescaled(b: Builder, op: Op, sums: Value, real: Array) -> Value:
-    factor, zero_point = Factor.of(real), Grid.of(op.output).zero_point
+def _convolution(b: Builder, kind: str, weight: Value, **attrs: object) -> Convolve:
+    """`weight` is already signed, and in TOSA's layout."""
+    weights = Grid.of(b.root.inputs[1])
+
+    def convolve(x: Value, zero_point: int, bias: Value) -> Value:
+        zero_points = constant([zero_point], x.dtype), constant([weights.zero_point], weights.dtype)
+        return b.tosa(kind, x, weight, bias, *zero_points, dtype=bias.dtype, acc_type=bias.dtype, **attrs)
+
+    return convolve
+
+
+def _grouped(b: Builder, weight: Value, found: Window) -> Convolve:
+    def convolve(x: Value, zero_point: int, bias: Value) -> Value:
+        inputs, groups = weight.shape[-1], x.shape[-1] // weight.shape[-1]
+        outputs = weight.shape[0] // groups
+        if groups > 1 and bias.dtype == "i48":
+            raise Decline("It has groups and int16 codes, and TOSA cannot join sums of 48 bits.")
+        parts = [
+            _convolution(b, "conv2d", b.slice_axis(weight, 0, group * outputs, outputs), **found.tosa_attrs())(
+                b.slice_axis(x, 3, group * inputs, inputs) if groups > 1 else x,
+                zero_point,
+                b.slice_axis(bias, 0, group * outputs, outputs) if bias.size > 1 else bias,
+            )
+            for group in range(groups)
+        ]
+        return b.concat(parts, 3)
+
+    return convolve
+
+
+def _rescaled(b: Builder, op: Op, sums: Value, factor: Factor, largest: ArrayLike) -> Value:
     if sums.dtype == "i48":
         b.say(f"The sums have 48 bits, so a rescale applies that as {factor.in_16_bits()}, and rounds once.")
     else:
         b.say(
-            f"A rescale applies that as {factor}, and adds the zero point {zero_point}. Like TFLite, it rounds twice: "
-            "after the multiplication, and again after the shift."
+            f"A rescale applies that as {factor}, and adds the zero point {Grid.of(op.output).zero_point}. Like "
+            "TFLite, it rounds twice: after the multiplication, and again after the shift."
         )
-    return requantized(b, op, sums, factor)
-
-
-def _grouped(b: Builder, x: Value, weight: Value, bias: Value | None, found: Window) -> Value:
-    inputs, groups = weight.shape[-1], x.shape[-1] // weight.shape[-1]
-    outputs = weight.shape[0] // groups
-    parts = [
-        _summed(
-            b,
-            "conv2d",
-            b.slice_axis(x, 3, group * inputs, inputs) if groups > 1 else x,
-            b.slice_axis(weight, 0, group * outputs, outputs),
-            bias and b.slice_axis(bias, 0, group * outputs, outputs),
-            **found.tosa_attrs(),
-        )
-        for group in range(groups)
-    ]
-    if groups > 1 and parts[0].dtype == "i48":
-        raise Decline("It has groups and int16 codes, and TOSA cannot join sums of 48 bits.")
-    return b.concat(parts, 3)
+    return requantized(b, op, sums, factor, largest)
 
 
 @quantized_rule("conv_2d depthwise_conv_2d transpose_conv")
@@ -90,18 +91,18 @@ def lower_quantized_conv(op: Op, b: Builder) -> Value:
     """A code q stands for (q - zero point) * scale. So a quantized convolution sums products of plain integers, and the
     three scales meet in one factor at the end. That factor becomes an integer multiplier and a shift to the right."""
     found = window(op)
-    x, bias = op.inputs[found.operand], bias_of(op, 3 if found.kind == "transposed" else 2)
     b.say(padding_sentence(op, found))
-    real, codes, weight = _real_factor(op, x, b), signed(b, x), signed(b, op.inputs[1])
+    layer, weight = _layer(op, b), signed(b, op.inputs[1])
     if found.kind == "conv":
-        sums = _grouped(b, codes, weight, bias, found)
+        convolve = _grouped(b, weight, found)
     elif found.kind == "depthwise":
-        weight = b.reshape(weight, (*weight.shape[1:3], x.shape[-1], -1))
-        sums = _summed(b, "depthwise_conv2d", codes, weight, bias, **found.tosa_attrs())
+        weight = b.reshape(weight, (*weight.shape[1:3], layer.data.shape[-1], -1))
+        convolve = _convolution(b, "depthwise_conv2d", weight, **found.tosa_attrs())
     else:
-        check_source(found.axes, x)
-        sums = _summed(b, "transpose_conv2d", codes, weight, bias, **found.tosa_attrs())
-    return _rescaled(b, op, sums, real)
+        check_source(found.axes, layer.data)
+        convolve = _convolution(b, "transpose_conv2d", weight, **found.tosa_attrs())
+    sums = layer_sums(b, layer, convolve, layer.sums_in_32_bits and not layer.needs_48_bits)
+    return _rescaled(b, op, sums, Factor.of(layer.factors), layer.largest_sums)
 
 
 @quantized_rule("fully_connected")
@@ -110,27 +111,34 @@ def lower_quantized_dense(op: Op, b: Builder) -> Value:
     where its convolutions round twice. So the multiplier is tried on the sums beside every half, and is kept only if it
     gives TFLite's code for all of them."""
     check_weights_format(op)
-    x, weight, grid = op.inputs[0], op.inputs[1], Grid.of(op.output)
-    real, (outputs, inputs) = _real_factor(op, x, b), weight.shape
-    rows, filters = b.reshape(signed(b, x), (-1, 1, 1, inputs)), b.reshape(signed(b, weight), (outputs, 1, 1, inputs))
-    sums = _summed(b, "conv2d", rows, filters, bias_of(op, 2), **_POINTWISE)
-    if grid.dtype == "i8" and (factor := matching_factor(real, grid)):
+    layer, grid = _layer(op, b), Grid.of(op.output)
+    outputs, inputs = layer.weight.shape
+    pointwise = _convolution(b, "conv2d", b.reshape(signed(b, layer.weight), (outputs, 1, 1, inputs)), **_POINTWISE)
+
+    def convolve(x: Value, zero_point: int, bias: Value) -> Value:
+        return pointwise(b.reshape(x, (-1, 1, 1, inputs)), zero_point, bias)
+
+    sums = layer_sums(b, layer, convolve, not layer.needs_48_bits)
+    if sums.dtype == "i48":
+        return _rescaled(b, op, sums, Factor.of(layer.factors, longest_shift=62 + 16), layer.largest_sums)
+    if grid.dtype == "i8" and (factor := matching_factor(layer.factors, grid)):
         b.say(f"A rescale applies that as {factor}, rounds once, and adds the zero point {grid.zero_point}.")
-        return requantized(b, op, sums, factor, "SINGLE_ROUND")
+        return requantized(b, op, sums, factor, layer.largest_sums, "SINGLE_ROUND")
     b.say("No multiplier of 31 bits gives every code, so the sums are multiplied by one of 62 bits, in two halves.")
-    steps = scaled_with_62_bits(b, rescale(b, sums, ONE, "i32") if sums.dtype == "i48" else sums, real, grid)
-    return from_centred(b, op, steps)
+    return from_centred(b, op, scaled_with_62_bits(b, sums, layer.factors, grid))
 
 
 @quantized_rule("batch_matmul")
 def lower_quantized_matmul(op: Op, b: Builder) -> Value:
     """TOSA's matmul takes the zero points from both operands and gives wide sums. A rescale turns those into codes."""
-    real, grids = _real_factor(op, op.inputs[0], b), [Grid.of(value) for value in op.inputs]
+    grids = [Grid.of(value) for value in op.inputs]
+    real = (grids[0].scale * grids[1].scales).astype(np.float64) / Grid.of(op.output).scale  # in f32 first, as TFLite
+    _say_factor(op, op.inputs[0], b, real)
     left, right = (b.cast(signed(b, value), grids[0].dtype) for value in op.inputs)
     left, right = matmul_operands(b, op, left, right)
     zero_points = (constant([grid.zero_point], left.dtype) for grid in grids)
     sums = b.tosa("matmul", left, right, *zero_points, dtype="i48" if left.dtype == "i16" else "i32")
-    return _rescaled(b, op, sums, real)
+    return _rescaled(b, op, sums, Factor.of(real), left.shape[-1] * math.prod(map(largest_distance, op.inputs)))
 
 
 @quantized_rule("max_pool_2d average_pool_2d", "window")
@@ -161,6 +169,7 @@ def lower_quantized_resize(op: Op, b: Builder) -> Value:
     """TFLite places its samples in 1024ths of a cell, and TOSA's resize can be given the same fractions. It leaves the
     blend multiplied by both denominators, and a rescale divides by them."""
     x = op.inputs[0]
+    check_one_placement(op)
     scale, offsets, borders = [], [], []
     for step, offset, border in (_sampling(op, 1), _sampling(op, 2)):
         common = math.gcd(_UNIT, step, offset)

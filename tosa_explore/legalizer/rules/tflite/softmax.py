@@ -13,7 +13,7 @@ from ...rule import Decline
 from ..reductions import reduce_over
 from .codes import Grid, signed, stored_as
 from .declaring import quantized_rule
-from .fixed_point import ONE, Factor, rescale, rounded, shifted_right
+from .fixed_point import ONE, Factor, rescale, rounded, saturated, shifted_right
 
 _UNITY = 2**31 - 1  # with 31 bits after the point
 _PIECE_BITS = 11
@@ -112,7 +112,11 @@ def lower_8_bit_softmax(op: Op, b: Builder) -> Value | None:
         f"{entries[-2]} / 2^31. The result counts in steps of 1 / {2**bits}."
     )
     powers = _wide_lookup(b, _below_maximum(b, op.inputs[0]), entries)
-    total = _row_sums(_rounded_shift(powers, 12))
+    terms = _rounded_shift(powers, 12)
+    if bits == 8 and terms.value.shape[-1] >= 2**12:  # the sum could pass 32 bits, long after every share has become 0
+        total = saturated(_row_sums(shifted_right(terms, 10)), _row_sums(terms.apply("bitwise_and", 2**10 - 1)), 10)
+    else:
+        total = _row_sums(terms)
     headroom = total.apply("clz")
     shares = _product(powers, _reciprocal(total.apply("logical_left_shift", headroom - 1)))
     steps = _rounded_shift(shifted_right(shares, 4), (39 - bits) - headroom)

@@ -1,4 +1,4 @@
-"""LiteRT's kernels abort the process on input that they do not expect, so they run in one of their own."""
+"""LiteRT and HDF5 abort the process on input that they do not expect, so they meet it in a process of their own."""
 
 import atexit
 import os
@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_WORKER = Path(__file__).with_name("lite_worker.py")
+_WORKER = Path(__file__).with_name("worker.py")
 _turn = threading.Lock()
 _workers: dict[int, subprocess.Popen[bytes]] = {}
 """By the id of the process that started them, because a fork must not share its parent's."""
@@ -35,7 +35,7 @@ def _stop() -> None:
 
 
 def ask(task: str, *arguments: object) -> Any:
-    """The result of a function of `lite_worker.py`. Raises RuntimeError if LiteRT refuses or crashes."""
+    """The result of a function of `worker.py`. Raises RuntimeError if the library refuses or crashes."""
     with _turn:
         worker = _worker()
         try:
@@ -44,7 +44,7 @@ def ask(task: str, *arguments: object) -> Any:
             result, error = pickle.load(worker.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             _stop()
-            raise RuntimeError("its kernel crashed") from None
+            raise RuntimeError("it crashed") from None
         except BaseException:  # an interrupt, after which an answer would be left in the pipe
             _stop()
             raise

@@ -1,0 +1,136 @@
+"""LiteRT as the authority on a `tfl` op. That is its reference kernel, unless the op needs another route."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ..dialects.tfl.faults import Remedy, kernel_fault
+from ..dialects.tfl.quantized import weighted_layer
+from ..dialects.tfl.table import MEDIAPIPE_TRANSPOSED
+from ..dialects.tfl.weights import stored_weights, with_float_weights
+from ..ir import Array, Op, Quantization, Type, Value, constant, dtypes
+from . import litert
+from .litert import OPTIMIZED, REFERENCE, kernels_for
+
+Run = Callable[[Op, Sequence[Array], str], list[Array]]
+"""Runs an op with a set of LiteRT's kernels."""
+_LARGEST_SOFTMAX_SUM = 512
+_SMALL = 2.0**-40
+
+
+def rounds_activations(op: Op) -> bool:
+    """Whether it has dynamic-range weights, and LiteRT rounds what it multiplies by them to 8 bits."""
+    return bool(stored_weights(op)) and op.kind != "embedding_lookup"
+
+
+def _flat_rows(op: Op, arrays: Sequence[Array]) -> Array:
+    """The rows of an 8-bit softmax whose exponentials sum to so much that the reference kernel aborts."""
+    grid = op.inputs[0].type.quantization if op.kind == "softmax" else None
+    if grid is None or op.inputs[0].dtype == "i16":
+        return np.zeros((), bool)
+    codes = arrays[0].astype(np.float64)
+    distances = (codes - codes.max(-1, keepdims=True)) * grid.scales[0] * op.attrs.get("beta", 1)
+    return np.asarray((np.exp(distances) + 2**-19).sum(-1, keepdims=True) >= _LARGEST_SOFTMAX_SUM)
+
+
+def _around_flat_rows(op: Op, codes: Array, flat: Array, run: Run) -> Array:
+    [optimized] = run(op, [codes], OPTIMIZED)
+    if flat.all():
+        return optimized
+    limits = np.iinfo(codes.dtype)
+    peaked = np.where(np.arange(codes.shape[-1]) == 0, limits.max, limits.min).astype(limits.dtype)
+    return np.where(flat, optimized, run(op, [np.where(flat, peaked, codes)], REFERENCE)[0])
+
+
+def _numbers(op: Op, arrays: Sequence[Array], **attrs: object) -> Array:
+    """What LiteRT's float kernel gives for the numbers that a quantized op's codes stand for."""
+    grids = {value: value.type.quantization for value in op.inputs}
+    if (layer := weighted_layer(op)) and (weights := layer.weight.type.quantization):
+        grids[layer.weight] = replace(weights, axis=layer.channel_axis)
+        grids |= {layer.bias: Quantization(tuple(layer.sum_scales), (0,))} if layer.bias else {}
+    numbers = [grid.numbers(array) if (grid := grids[value]) else array for value, array in zip(op.inputs, arrays)]
+    result = Value(Type(op.output.shape, "f32")) if op.output.type.quantization else op.output
+    attrs = {key: value for key, value in op.attrs.items() if key != "quantized_bias_type"} | attrs
+    floats = replace(op, inputs=tuple(map(constant, numbers)), outputs=(result,), attrs=attrs)
+    return litert.run(floats, numbers, REFERENCE)[0]
+
+
+def _in_floats(op: Op, arrays: Sequence[Array]) -> Array:
+    """Those numbers as the op's result."""
+    found, grid = _numbers(op, arrays), op.output.type.quantization
+    if grid is None:
+        return found
+    limits, steps = np.iinfo(dtypes.to_numpy(op.output.dtype)), np.nan_to_num(found.astype(np.float64) / grid.scales[0])
+    return np.asarray((np.round(steps) + grid.zero_points[0]).clip(limits.min, limits.max).astype(limits.dtype))
+
+
+def _wrong_places(op: Op, arrays: Sequence[Array]) -> Array:
+    """Where a sum is large enough to wrap, or where a quotient is more than a code from the floats'."""
+    if layer := weighted_layer(op):
+        sums = _numbers(op, arrays, fused_activation_function="NONE") / layer.sum_scales
+        return np.asarray(np.abs(sums) >= layer.wraps_from * (1 - 2**-16))
+    return np.asarray(np.abs(litert.run(op, arrays, REFERENCE)[0].astype(np.int32) - _in_floats(op, arrays)) > 1)
+
+
+def codes_in_doubt(op: Op, arrays: Sequence[Array]) -> Array | None:
+    """Where floats are the reference, how many codes a right answer may be from them. It is 0 elsewhere."""
+    fault = kernel_fault(op)
+    if not fault or not op.output.type.quantization:
+        return None
+    if fault.remedy is Remedy.FLOATS:
+        return np.ones((), np.float32)
+    codes = 2 if op.output.dtype == "i16" else 1  # with int16, the multiplier has only 15 bits
+    return np.where(_wrong_places(op, arrays), np.float32(codes), np.float32(0))
+
+
+def _lstm_with_small_tanh(op: Op, arrays: Sequence[Array]) -> Array:
+    """The cell and the output are made tiny, and the weights by which the gates read them are made as much larger."""
+    factors = dict.fromkeys((3, 14, 17, 18, 19), _SMALL) | dict.fromkeys((5, 6, 8, 9, 10, 11), 1 / _SMALL)
+    scaled = [array * np.float32(factors.get(index, 1)) for index, array in enumerate(arrays)]
+    clips = {key: op.attrs.get(key, 0) * _SMALL for key in ("cell_clip", "proj_clip")}
+    with_tanh = replace(op, attrs={**op.attrs, **clips, "fused_activation_function": "TANH"})
+    return litert.run(with_tanh, scaled, REFERENCE)[0] / np.float32(_SMALL)
+
+
+def evaluate(op: Op, arrays: Sequence[Array], run: Run = litert.run) -> list[Array]:
+    """`run` is given only the op itself. A route that changes the op writes a file of its own."""
+    if op.kind == "densify":  # a sparse constant is spelled out when it is read
+        return [arrays[0]]
+    if rounds_activations(op) and (floats := with_float_weights(op)) is not op:
+        changed = zip(op.inputs, floats.inputs, arrays)
+        return evaluate(floats, [array if new is old else np.asarray(new.data) for old, new, array in changed])
+    if (flat := _flat_rows(op, arrays)).any():
+        return [_around_flat_rows(op, arrays[0], flat, run)]
+    if not (fault := kernel_fault(op)):
+        return run(op, arrays, kernels_for(op))
+    if fault.remedy is Remedy.OPTIMIZED:
+        return run(op, arrays, OPTIMIZED)
+    if fault.remedy is Remedy.SMALL_TANH:
+        return [_lstm_with_small_tanh(op, arrays)]
+    if fault.remedy is Remedy.FLOATS:
+        return [_in_floats(op, arrays)]
+    return [np.where(_wrong_places(op, arrays), _in_floats(op, arrays), run(op, arrays, REFERENCE)[0])]
+
+
+def departure(op: Op) -> str | None:
+    """Why the TOSA is meant to differ from what LiteRT's reference kernel gives for the op, if it is."""
+    if fault := kernel_fault(op):
+        return fault.sentence
+    return "LiteRT rounds the activations of dynamic-range layers to 8 bits" if rounds_activations(op) else None
+
+
+def route(op: Op, arrays: Sequence[Array]) -> str:
+    """How `evaluate` gets this op's reference, or "" for the interpreter's reference kernel."""
+    if op.kind == MEDIAPIPE_TRANSPOSED:
+        return "with its default kernels, because MediaPipe's op has no reference kernel"
+    if fault := kernel_fault(op):
+        return f"{fault.remedy.value}, because {fault.sentence}"
+    if rounds_activations(op):
+        return (
+            "with its dynamic-range weights as floats. It would otherwise round the activations to 8 bits too, which "
+            "the TOSA does not"
+        )
+    if _flat_rows(op, arrays).any():
+        return f"with its optimized kernel where no share is above 1/{_LARGEST_SOFTMAX_SUM}. The other crashes there"
+    return ""
