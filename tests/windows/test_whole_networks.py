@@ -4,12 +4,15 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from chain_links import LINKS
 from helpers import CASES, normal
 from keras import layers
+from random_chains import REFUSALS, Chain, Draws
 
 import tosa_explore as tx
 from tosa_explore.views.scenes.scene import HEIGHT, WIDTH
 from tosa_explore.views.svg_painter import svg
+from tosa_explore.windows.network.reading import read_by
 
 POSITIVE = {"kernel_initializer": "ones", "use_bias": False}
 
@@ -117,12 +120,31 @@ def test_reach_follows_the_axes_of_ops_that_are_no_windows(function):
     "function",
     [
         lambda x: keras.ops.cumsum(x, 1),
+        layers.Lambda(lambda x: tf.image.crop_and_resize(x, [[0.5, 0.5, 1, 1]], [0], (6, 6))),
         layers.Lambda(lambda x: tf.matmul(x, np.ones((1, 6, 6, 6), np.float32), adjoint_a=True)),
     ],
 )
 def test_reach_says_when_it_is_only_a_bound(function):
     reach, gradient = reach_and_gradient(function)
     assert reach.mask[gradient].all() and "at most 36 cells" in repr(reach)
+
+
+@pytest.mark.parametrize("name", LINKS)
+def test_no_element_outside_the_reach_of_any_op_can_change_its_result(name):
+    for seed in range(3):
+        start, other = (np.abs(normal(1, 4, 4, 4, seed=each)) for each in (seed, seed + 9))
+        try:
+            function, arrays = Chain(start, [(name, Draws(seed, tf.float32, False))]).traced()
+            expected = function(*arrays).numpy()
+        except REFUSALS:  # it takes no floats
+            continue
+        graph = tx.legalize(function).folded_source
+        masks = {graph.outputs[0]: (place := np.arange(expected.size).reshape(expected.shape) == expected.size // 3)}
+        for op in reversed(graph.ops):
+            if not masks.keys().isdisjoint(op.outputs):
+                masks |= {value: mask | masks.get(value, False) for value, mask in read_by(op, masks).masks.items()}
+        changed = np.where(masks.get(graph.inputs[0], False), start, other)
+        np.testing.assert_allclose(function(changed, *arrays[1:]).numpy()[place], expected[place], rtol=1e-5)
 
 
 def test_a_sort_along_a_row_reaches_the_whole_row():

@@ -18,6 +18,7 @@ from .lookup import (
     last_bit,
     lite_row,
     names_with,
+    reads,
     row_of,
     term_count,
     tosa_row,
@@ -26,7 +27,7 @@ from .lookup import (
     window_of,
     with_inner_ops,
 )
-from .rows import Error, LastBit, Trait
+from .rows import Error, LastBit, Reads, Trait
 from .spellings import as_current
 from .tosa.row import Operand
 from .windows import MalformedWindow, Window, is_channels_first
@@ -39,6 +40,7 @@ __all__ = [
     "LastBit",
     "MalformedWindow",
     "Operand",
+    "Reads",
     "Trait",
     "Window",
     "as_current",
@@ -57,6 +59,7 @@ __all__ = [
     "last_bit",
     "lite_row",
     "names_with",
+    "reads",
     "row_of",
     "term_count",
     "tosa_row",

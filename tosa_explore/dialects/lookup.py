@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 from ..ir import Op, Value
 from . import ranges, tf
-from .rows import NO_ROW, Error, LastBit, Row, Trait
+from .rows import NO_ROW, Error, LastBit, Reads, Row, Trait
 from .tfl import table as tfl
 from .tfl.row import LiteRow
 from .tosa import table
@@ -110,6 +110,11 @@ def branch_taken(op: Op, chooser: Any) -> int:
 def last_bit(op: Op) -> LastBit:
     fact = row_of(op).last_bit
     return fact if isinstance(fact, LastBit) else fact(op)
+
+
+def reads(op: Op) -> Reads:
+    fact = row_of(op).reads
+    return fact if isinstance(fact, Reads) else fact(op)
 
 
 def term_count(op: Op) -> int | None:

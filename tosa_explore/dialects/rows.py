@@ -74,8 +74,6 @@ class Trait(Flag):
     """It is a TOSA op that treats every element alike, wherever it stands."""
     ALONG_AN_AXIS = auto()
     """It is a TOSA op that works along its `axis`, keeps the rank, and treats the other axes alike."""
-    SORTS = auto()
-    """Each element of its results depends on the whole of its operand's last axis."""
     INVERTIBLE = auto()
     """Its operand can be had back from its result."""
     KEEPS_LAYOUT = auto()
@@ -113,6 +111,29 @@ class Trait(Flag):
     """It gives a string or a handle, for other ops to read."""
 
 
+class Reads(Enum):
+    """Which elements of its operands go into one element of its result. Windows and moves say so in their own ways."""
+
+    EVERYTHING = auto()
+    """Nothing finer is known."""
+    SAME_PLACE = auto()
+    """The one at its own place in each operand, once they are broadcast as in NumPy."""
+    SAME_PLACE_OF_FIRST = auto()
+    """The one at its own place in the first operand."""
+    LAST_AXIS = auto()
+    """A row of the first operand, along its last axis."""
+    REDUCED_AXES = auto()
+    """All along the axes that its `axis` or its second operand names."""
+    EQUATION = auto()
+    """What its equation sums over, as in an einsum."""
+    NEARBY_CELLS = auto()
+    """The cells of an image that lie around its position, as in a resize."""
+
+
+def rows_unless_transposed(product: Op) -> Reads:
+    return Reads.EVERYTHING if product.attrs.get("transpose_a") or product.attrs.get("adj_x") else Reads.LAST_AXIS
+
+
 def no_operand(op: Op) -> tuple[Value, ...]:
     return ()
 
@@ -129,6 +150,7 @@ class Row:
     """The least and the greatest number that it can give. That shows whether it can grow an integer past 32 bits."""
     traits: Trait = Trait.NONE
     window: WindowForm | None = None
+    reads: Reads | Callable[[Op], Reads] = Reads.EVERYTHING
     terms: Callable[[Op], int] | None = None
     """For a sum, how many terms go into each element of the result."""
     index_operand: int | None = None

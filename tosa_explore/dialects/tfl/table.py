@@ -4,7 +4,7 @@ from dataclasses import fields
 from typing import Any
 
 from .. import ranges, sums, tf
-from ..rows import Error, LastBit, Row, Trait
+from ..rows import Error, LastBit, Reads, Row, Trait
 from .row import LiteRow
 
 MEDIAPIPE_TRANSPOSED = "custom.Convolution2DTransposeBias"
@@ -59,7 +59,7 @@ ROWS: dict[str, LiteRow] = {
     "densify": _like("Identity"),
     "depth_to_space": _twin("DepthToSpace", "DepthToSpace"),
     "depthwise_conv_2d": _layer("DepthwiseConv2dNative", "DepthwiseConv2D", channel_axis=3),
-    "dequantize": _own(Error.EXACT, LastBit.PASSED_ON),
+    "dequantize": _own(Error.EXACT, LastBit.PASSED_ON, reads=Reads.SAME_PLACE),
     "div": _twin("Div", "Div"),
     "elu": _twin("Elu"),
     "embedding_lookup": _like("Gather", index_operand=0, weights=(1,)),
@@ -74,13 +74,13 @@ ROWS: dict[str, LiteRow] = {
     "fully_connected": _layer("MatMul", "FullyConnected", terms=sums.of_dense_layer, channel_axis=0),
     "gather": _like("GatherV2", "Gather"),
     "gather_nd": _twin("GatherNd"),
-    "gelu": _own(Error.GATED, LastBit.BLURRED, options="Gelu"),
+    "gelu": _own(Error.GATED, LastBit.BLURRED, options="Gelu", reads=Reads.SAME_PLACE),
     "greater": _twin("Greater"),
     "greater_equal": _twin("GreaterEqual"),
-    "hard_swish": _own(Error.GATED, LastBit.BLURRED),
+    "hard_swish": _own(Error.GATED, LastBit.BLURRED, reads=Reads.SAME_PLACE),
     "if": _like("If"),
     "imag": _twin("Imag"),
-    "l2_normalization": _own(Error.NORMALIZED, LastBit.BLURRED, options="L2Norm"),
+    "l2_normalization": _own(Error.NORMALIZED, LastBit.BLURRED, options="L2Norm", reads=Reads.LAST_AXIS),
     "l2_pool_2d": _own(Error.SUM, LastBit.BLURRED, options="Pool2D", terms=sums.of_lite_pool),
     "leaky_relu": _twin("LeakyRelu", "LeakyRelu"),
     "less": _twin("Less"),
@@ -108,7 +108,7 @@ ROWS: dict[str, LiteRow] = {
     "padv2": _twin("PadV2"),
     "pow": _twin("Pow"),
     "prelu": _like("LeakyRelu"),
-    "quantize": _own(Error.EXACT, LastBit.MAGNIFIED),
+    "quantize": _own(Error.EXACT, LastBit.MAGNIFIED, reads=Reads.SAME_PLACE),
     "range": _twin("Range"),
     "rank": _twin("Rank"),
     "read_variable": _like("AssignVariableOp"),

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from .. import ranges, sums
-from ..rows import Error, LastBit, Trait, magnified_unless_float
+from ..rows import Error, LastBit, Reads, Trait, magnified_unless_float
 from ..windows import WindowForm
 from . import control_flow, shapes, upgrades
 from .row import ControlRow, Operand, ShapeRule, TosaRow, UncheckedRow
@@ -46,7 +46,14 @@ _control = partial(ControlRow, False, Error.UNKNOWN, LastBit.MAGNIFIED, ranges.a
 
 def _unary(error: Error, last_bit: LastBit, types: str) -> TosaRow:
     return _row(
-        error, last_bit, ranges.anything, Trait.ELEMENTWISE, operands=(DATA,), types=[types], shapes=shapes.same
+        error,
+        last_bit,
+        ranges.anything,
+        Trait.ELEMENTWISE,
+        reads=Reads.SAME_PLACE,
+        operands=(DATA,),
+        types=[types],
+        shapes=shapes.same,
     )
 
 
@@ -59,7 +66,7 @@ def _binary(
     **more: Any,
 ) -> TosaRow:
     facts = (error, last_bit, ranges.anything, traits | Trait.ELEMENTWISE)
-    return _row(*facts, operands=(DATA, DATA), types=[types], shapes=shape_rule, **more)
+    return _row(*facts, reads=Reads.SAME_PLACE, operands=(DATA, DATA), types=[types], shapes=shape_rule, **more)
 
 
 def _shift(types: str, **more: Any) -> TosaRow:
@@ -76,6 +83,7 @@ def _on_a_variable(operands: tuple[Operand, ...], pattern: str, pure: bool = Fal
 
 def _reduction(error: Error, types: str, attributes: tuple[str, ...] = ("axis",), **more: Any) -> TosaRow:
     facts = (error, LastBit.PASSED_ON, ranges.anything, Trait.ALONG_AN_AXIS)
+    more |= {"reads": Reads.REDUCED_AXES}
     return _row(*facts, operands=(DATA,), types=[types], shapes=shapes.reduce, attributes=attributes, **more)
 
 
@@ -123,6 +131,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         types=["T -> i32 : i8 i16@int16 FLOAT FP8"],
         shapes=shapes.argmax,
         attributes=("axis", "nan_mode"),
+        reads=Reads.REDUCED_AXES,
     ),
     "arithmetic_right_shift": _shift("T T -> T : INT", attributes=("round",)),
     "avg_pool2d": _window(
@@ -147,6 +156,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         types=_CASTS,
         newer_types=["i1 -> T : f32", "T -> i1 : f32"],
         shapes=shapes.same,
+        reads=Reads.SAME_PLACE,
     ),
     "ceil": _unary(Error.EXACT, LastBit.MAGNIFIED, "T -> T : FLOAT"),
     "clamp": _row(
@@ -161,6 +171,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         typed_like_data=("min_val", "max_val"),
         upgrade=upgrades.clamp,
         formerly={"reluN": upgrades.relu_n},
+        reads=Reads.SAME_PLACE,
     ),
     "clz": _unary(Error.EXACT, LastBit.PASSED_ON, "T -> T : i32"),
     "concat": _moving(
@@ -243,6 +254,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         shapes=shapes.matmul,
         terms=sums.of_matmul,
         upgrade=upgrades.matmul,
+        reads=Reads.LAST_AXIS,
     ),
     "max_pool2d": _window(
         WindowForm("max", 2),
@@ -274,6 +286,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         types=["T T T -> T : INT FLOAT"],
         shapes=shapes.negate,
         upgrade=upgrades.unary,
+        reads=Reads.SAME_PLACE_OF_FIRST,
     ),
     "pad": _moving((DATA, SHAPE, PARAMETER), "T S T -> T : i1 INT FLOAT FP8", shapes.pad, upgrade=upgrades.pad),
     "pow": _binary(Error.FUNCTION, LastBit.PASSED_ON, "T T -> T : FLOAT"),
@@ -294,6 +307,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         shapes=shapes.rescale,
         attributes=("scale32", "rounding_mode", "per_channel", "input_unsigned", "output_unsigned"),
         upgrade=upgrades.rescale,
+        reads=Reads.SAME_PLACE_OF_FIRST,
     ),
     "reshape": _moving(
         (DATA, RESULT_SHAPE), "T S -> T : i1 INT FLOAT FP8", shapes.reshape, Trait.INVERTIBLE, upgrade=upgrades.reshape
@@ -308,6 +322,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         shapes=shapes.resize,
         attributes=("mode",),
         upgrade=upgrades.resize,
+        reads=Reads.NEARBY_CELLS,
     ),
     "reverse": _moving((DATA,), "T -> T : i1 INT FLOAT FP8", shapes.reverse, Trait.ALONG_AN_AXIS, attributes=("axis",)),
     "rfft2d": _row(
@@ -338,6 +353,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         types=["i1 T T -> T : i1 INT FLOAT"],
         shapes=shapes.broadcast,
         main_operand=1,
+        reads=Reads.SAME_PLACE,
     ),
     "sigmoid": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
     "sin": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
@@ -353,6 +369,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         operands=(DATA, PARAMETER),
         types=["T T -> T : i8", "T T -> i32 : i16@int16"],
         shapes=shapes.table,
+        reads=Reads.SAME_PLACE_OF_FIRST,
     ),
     "tanh": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
     "tile": _moving((DATA, SHAPE), "T S -> T : i1 INT FLOAT FP8", shapes.tile, upgrade=upgrades.tile),

@@ -2,11 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from ...dialects import Error, Trait, has, is_window, row_of, window_of
+from ...dialects import Reads, Trait, has, is_window, reads, row_of, window_of
 from ...dialects.sums import einsum_labels
 from ...dialects.windows import POOLS
 from ...errors import ConversionError
@@ -14,8 +15,6 @@ from ...geometry import Axis
 from ...ir import Array, Op, Type, Value, constant
 from ...runtime import execute_op
 
-_ALONG_THE_LAST_AXIS = (Error.SOFTMAX, Error.LOG_SOFTMAX, Error.NORMALIZED, Error.LOCAL_NORM)
-_ACROSS_ANY_AXIS = (Error.SUM, Error.PRODUCT, Error.RECURRENT, Error.FOURIER, Error.UNKNOWN)
 _TAPS = 4  # the most cells along an axis that a resize blends
 
 
@@ -57,6 +56,11 @@ def _on(op: Op, swapped: dict[Value, Array], dtype: str, shapes: list[tuple[int,
     inputs = tuple(constant(swapped[value], dtype) if value in swapped else value for value in op.inputs)
     outputs = tuple(Value(Type(shape, dtype)) for shape in shapes)
     return execute_op(replace(op, inputs=inputs, outputs=outputs), [value.data for value in inputs])
+
+
+def _is_moved(op: Op, value: Value) -> bool:
+    index = row_of(op).index_operand
+    return value.dtype == op.output.dtype and (index is None or op.inputs[index] is not value)
 
 
 def _of_movement(op: Op, masks: dict[Value, Array], read: list[Value]) -> Read:
@@ -109,59 +113,48 @@ def _of_einsum(op: Op, mask: Array, value: Value) -> Array:
     return found
 
 
-def _dropped_axes(op: Op, value: Value) -> tuple[int, ...]:
-    """Those that a reduction's second operand names, if its result lacks them."""
-    if len(op.inputs) != 2 or (named := op.inputs[1].data) is None or named.dtype.kind != "i" or named.ndim > 1:
-        return ()
-    axes = tuple(axis for axis in range(value.rank) if axis in named or axis - value.rank in named)
-    left = tuple(size for axis, size in enumerate(value.shape) if axis not in axes)
-    return axes if left == op.output.shape else ()
+def _of_reduction(op: Op, mask: Array) -> Array | None:
+    x, named = op.inputs[0], op.attrs["axis"] if op.dialect == "tosa" else op.inputs[1].data
+    if named is None:
+        return None
+    axes = {axis % x.rank for axis in np.ravel(named).tolist()}
+    return np.broadcast_to(mask.reshape([1 if axis in axes else size for axis, size in enumerate(x.shape)]), x.shape)
 
 
-def _is_elementwise(op: Op) -> bool:
-    if has(op, Trait.ADDS) or op.kind.lower().startswith("select"):
-        return True
-    return row_of(op).error not in _ACROSS_ANY_AXIS and not has(op, Trait.MOVES) and not op.attrs.get("is_training")
+def _before_broadcasting(mask: Array, shape: tuple[int, ...]) -> Array:
+    full = (1,) * (mask.ndim - len(shape)) + shape
+    return np.asarray(mask.any(tuple(axis for axis, size in enumerate(full) if size == 1))).reshape(shape)
 
 
 def _of_arithmetic(op: Op, mask: Array, value: Value) -> Array | None:
     """None where nothing finer than all of the operand is known."""
-    row, shape = row_of(op), value.shape
+    fact = reads(op)
     if not mask.any():
-        return np.zeros(shape, bool)
-    if op.kind == "Einsum":
+        return np.zeros(value.shape, bool)
+    if fact is Reads.EQUATION:
         return _of_einsum(op, mask, value)
-    is_product = row.terms is not None and len(op.inputs) > 1 and op.inputs[1].rank > 1 and not has(op, Trait.ADDS)
-    is_by_rows = is_product and op.inputs[1] is not value and not (op.attrs.get("transpose_a") or op.attrs.get("adj_x"))
-    mixes_last_axis = row.error in _ALONG_THE_LAST_AXIS or has(op, Trait.SORTS)
-    if ((is_by_rows and op.inputs[0] is value) or mixes_last_axis) and shape[:-1] == mask.shape[:-1]:
-        return np.broadcast_to(mask.any(-1, keepdims=True), shape)
-    if is_product:
+    if fact is Reads.SAME_PLACE:
+        return _before_broadcasting(mask, value.shape)
+    if value in op.inputs[1:]:
         return None
-    if axes := _dropped_axes(op, value):
-        return np.broadcast_to(np.expand_dims(mask, axes), shape)
-    if (
-        mask.size < value.size
-        and mask.ndim == value.rank
-        and all(new in (1, old) for new, old in zip(mask.shape, shape))
-    ):
-        return np.broadcast_to(mask, shape)
-    full = (1,) * (mask.ndim - value.rank) + shape
-    if _is_elementwise(op) and len(full) == mask.ndim and all(old in (1, new) for new, old in zip(mask.shape, full)):
-        return np.asarray(mask.any(tuple(axis for axis, size in enumerate(full) if size == 1))).reshape(shape)
-    return None
+    if fact is Reads.SAME_PLACE_OF_FIRST and mask.shape == value.shape:
+        return mask
+    if fact is Reads.LAST_AXIS and mask.shape[:-1] == value.shape[:-1]:
+        return np.broadcast_to(mask.any(-1, keepdims=True), value.shape)
+    return _of_reduction(op, mask) if fact is Reads.REDUCED_AXES else None
 
 
 def read_by(op: Op, masks: dict[Value, Array]) -> Read:
     """`masks` marks elements of the op's results."""
     read = [value for value in dict.fromkeys(op.inputs) if value.data is None]
-    mask = next(masks[value] for value in op.outputs if value in masks)
+    wanted = [masks[value] for value in op.outputs if value in masks]
+    mask = reduce(np.logical_or, (each for each in wanted if each.shape == wanted[0].shape))
     if is_window(op):
         return _of_window(op, mask)
     with suppress(ConversionError):  # it has no kernel for these stand-ins
-        if op.kind.lower().startswith("resize") and read == [op.inputs[0]]:
+        if reads(op) is Reads.NEARBY_CELLS and read == [op.inputs[0]]:
             return Read({op.inputs[0]: _of_resize(op, mask)})
-        if has(op, Trait.MOVES) and all(value.dtype == op.output.dtype for value in read):
+        if has(op, Trait.MOVES) and all(_is_moved(op, value) for value in read):
             return _of_movement(op, masks, read)
     known = {value: found for value in read if (found := _of_arithmetic(op, mask, value)) is not None}
     whole = {value: np.broadcast_to(True, value.shape) for value in read if value not in known}
