@@ -1,7 +1,7 @@
 """Computes any value of a legalization on demand: of the source, of the TOSA, or of a graph between two steps."""
 
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -34,6 +34,16 @@ def is_runnable(step: Step) -> bool:
     before, after = step.sides()
     computes = bool(after.ops) or len(before.ops) > 1
     return bool(before.inputs) and computes and all(map(can_run, (*before.ops, *after.ops)))
+
+
+def ops_after(value: Value, ops: Iterable[Op]) -> list[Op]:
+    """Those of these ops that depend on the value."""
+    reached, found = {value}, []
+    for op in ops:
+        if not reached.isdisjoint(op.inputs):
+            reached.update(op.outputs)
+            found.append(op)
+    return found
 
 
 class Probe:
@@ -113,6 +123,23 @@ class Probe:
             for value in dying:
                 del live[value]
         return [np.asarray(live.get(value, value.data)) for value in wanted]
+
+    @cached_property
+    def _first_steps(self) -> dict[Value, Step]:
+        """For each value that the source lacks, the step that brought it in."""
+        in_source = self.result.source.producers()
+        made = ((value, step) for step in reversed(self.result.steps) for op in step.added for value in op.outputs)
+        return {value: step for value, step in made if value not in in_source}
+
+    def way_into_source(self, value: Value) -> tuple[list[Op], Value]:
+        """The ops that lead from a value between two steps to one that the source has too, and that value."""
+        way: list[Op] = []
+        while step := self._first_steps.get(value):
+            way += ops_after(value, step.added)
+            if (later := next((each for op in reversed(way) for each in op.outputs), value)) is value:
+                break
+            value = later
+        return way, value
 
     def layer(self, values: Sequence[Value]) -> Sides:
         """The last of a layer's checkpoints. The TOSA starts from the reference's inputs to the whole layer."""

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from ..dialects.tfl.faults import Remedy, kernel_fault
-from ..dialects.tfl.quantized import weighted_layer
+from ..dialects.tfl.quantized import operand_numbers, weighted_layer
 from ..dialects.tfl.table import MEDIAPIPE_TRANSPOSED
 from ..dialects.tfl.weights import stored_weights, with_float_weights
-from ..ir import Array, Op, Quantization, Type, Value, constant, dtypes
+from ..ir import Array, Op, Type, Value, constant, dtypes
 from . import litert
 from .litert import OPTIMIZED, REFERENCE, kernels_for
 
@@ -45,11 +45,7 @@ def _around_flat_rows(op: Op, codes: Array, flat: Array, run: Run) -> Array:
 
 def _numbers(op: Op, arrays: Sequence[Array], **attrs: object) -> Array:
     """What LiteRT's float kernel gives for the numbers that a quantized op's codes stand for."""
-    grids = {value: value.type.quantization for value in op.inputs}
-    if (layer := weighted_layer(op)) and (weights := layer.weight.type.quantization):
-        grids[layer.weight] = replace(weights, axis=layer.channel_axis)
-        grids |= {layer.bias: Quantization(tuple(layer.sum_scales), (0,))} if layer.bias else {}
-    numbers = [grid.numbers(array) if (grid := grids[value]) else array for value, array in zip(op.inputs, arrays)]
+    numbers = operand_numbers(op, arrays)
     result = Value(Type(op.output.shape, "f32")) if op.output.type.quantization else op.output
     attrs = {key: value for key, value in op.attrs.items() if key != "quantized_bias_type"} | attrs
     floats = replace(op, inputs=tuple(map(constant, numbers)), outputs=(result,), attrs=attrs)
@@ -115,7 +111,7 @@ def evaluate(op: Op, arrays: Sequence[Array], run: Run = litert.run) -> list[Arr
 
 def departure(op: Op) -> str | None:
     """Why the TOSA is meant to differ from what LiteRT's reference kernel gives for the op, if it is."""
-    if fault := kernel_fault(op):
+    if op.dialect == "tfl" and (fault := kernel_fault(op)):
         return fault.sentence
     return "LiteRT rounds the activations of dynamic-range layers to 8 bits" if rounds_activations(op) else None
 

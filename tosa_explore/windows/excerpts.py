@@ -6,9 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..dialects import Window, window_of
+from ..dialects.tfl.quantized import operand_numbers
+from ..dialects.tfl.weights import with_float_weights
 from ..dialects.windows import POOLS
 from ..geometry import Axis
-from ..ir import Array, Op, Value
+from ..ir import Array, Op
 from .study import Index, Study
 
 _MOST_CELLS = 9
@@ -28,18 +30,12 @@ def output_shape(op: Op) -> Index:
     return (batch, *rest[1:], rest[0]) if window_of(op).channels_first else op.output.shape
 
 
-def _numbers(value: Value, array: Array) -> Array:
-    """What a TFLite op's codes stand for."""
-    if grid := value.type.quantization:
-        scales, zero_points = grid.against(value.rank)
-        return np.asarray((array - zero_points) * scales)
-    return array
-
-
 def _operands(op: Op, window: Window, arrays: Sequence[Array]) -> tuple[Array, Array | None, Array | None]:
     """The data with its channels last, the weight in TensorFlow's layout, and the bias."""
     if op.dialect == "tfl":
-        arrays = [_numbers(*operand) for operand in zip(op.inputs, arrays)]
+        floats = with_float_weights(op)
+        arrays = [array if value.data is None else value.data for value, array in zip(floats.inputs, arrays)]
+        arrays = operand_numbers(floats, arrays, np.float64)
     data = np.moveaxis(arrays[window.operand], 1, -1) if window.channels_first else arrays[window.operand]
     if window.kind in POOLS:
         return data, None, None

@@ -1,8 +1,11 @@
 """Facts about quantized ops: how large their sums can be, and where TOSA cannot give TFLite's very bits."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ...ir import Array, Op, Quantization, Value, dtypes
 from .row import is_absent
@@ -97,6 +100,15 @@ def weighted_layer(op: Op) -> WeightedLayer | None:
 def _as_stored(grid: Quantization) -> Array:
     """The scales in f64, with only the digits that a file's f32 holds."""
     return np.array(grid.scales, np.float32).astype(np.float64)
+
+
+def operand_numbers(op: Op, arrays: Sequence[Array], dtype: DTypeLike = np.float32) -> list[Array]:
+    """What the codes of each operand stand for, as LiteRT's kernels read them."""
+    grids = {value: value.type.quantization for value in op.inputs}
+    if (layer := weighted_layer(op)) and (weights := layer.weight.type.quantization):
+        grids[layer.weight] = replace(weights, axis=layer.channel_axis)
+        grids |= {layer.bias: Quantization(tuple(layer.sum_scales), (0,))} if layer.bias else {}
+    return [grid.numbers(array, dtype) if (grid := grids[value]) else array for value, array in zip(op.inputs, arrays)]
 
 
 def is_approximated(op: Op) -> bool:

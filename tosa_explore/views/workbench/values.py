@@ -9,16 +9,18 @@ from ...comparison import Check, Probe, Reference
 from ...comparison.against import TheirCheck
 from ...comparison.layers import name_of_layers
 from ...comparison.measure import gaps
-from ...comparison.probing import Sides
-from ...dialects import as_current, is_channels_first, is_window, window_of
+from ...comparison.probing import Sides, ops_after
+from ...dialects import as_current, has_reference, is_channels_first, is_window, window_of
 from ...display import device_text, number, text_html
 from ...errors import ExploreError, InputError
 from ...geometry import axis_names
 from ...ir import Array, Op, Value
 from ...legalizer import Step
+from ...reference.lite_routes import departure
 from ...runtime import Device, can_run
 from ...windows import Index, sentences
 from ...windows.excerpts import excerpt, output_shape
+from ...windows.following import way_to_result
 from ...windows.network.reach import layer_results, reach, spatial_shape
 from ..network.layers import Layer, Network, Status
 from ..scenes.divisibility import repair_rulers
@@ -153,12 +155,33 @@ class Values:
         [channel] = _within(chosen[-1:], [liveliest], [study.channels])
         names = ["batch", *axis_names(len(study.axes)), "channel", "input channel"]
         fields = _fields(names, (*index, channel), (*shape, study.channels), study.output_origin[:-1])
-        quantized = ", as the numbers that the codes stand for" if op.output.type.quantization else ""
+        quantized = " They are the numbers that the codes stand for." if op.output.type.quantization else ""
         return (
             f"{fields}{figures(window_grids(study, Focus(selected), channel))}"
             f"<p>{sentences.of_one_channel(study, selected, channel)}</p>"
-            f'<p class="tx-muted">These are the layer\'s values on {self._origin(op.inputs)}{quantized}.</p>'
+            f"{self._way_to_result(op, index, float(study.output[selected]))}"
+            f'<p class="tx-muted">The grids show what the window reads and gives, on {self._origin(op.inputs)}.'
+            f"{quantized}</p>"
         )
+
+    @cached_property
+    def _layer_of(self) -> dict[Value, Layer]:
+        return {value: layer for layer in self.network.layers for op in layer.plain_ops for value in op.outputs}
+
+    def _way_to_result(self, op: Op, index: Index, window_gives: float) -> str:
+        later, in_source = self.probe.way_into_source(op.output)
+        layer = self._layer_of.get(in_source)
+        last, checked = self._checked_values(layer) if layer else (None, [])
+        result = checked[-1] if checked else next(each.output for each in reversed(layer.plain_ops if layer else [op]))
+        later += ops_after(in_source, self.network.report.result.source.needed_for([result]))
+        wanted = [*dict.fromkeys([op.output, *(value for each in later for value in (*each.inputs, *each.outputs))])]
+        place = (index[0], index[-1], *index[1:-1]) if window_of(op).channels_first else index
+        steps, ending = way_to_result(
+            op, place, window_gives, later, result, dict(zip(wanted, self.probe.values(wanted)))
+        )
+        merged = ", into which it was merged," if last is not layer else ""
+        ending = f"<b>The result of {text_html(last.name if last else op.layer)}{merged} {ending}</b>" if ending else ""
+        return f'<p class="tx-way">{text_html(" ".join(steps))} {ending}</p>'
 
     @cached_property
     def _readers(self) -> dict[Layer, Layer]:
@@ -209,9 +232,12 @@ class Values:
         reference = _reference_of(last.plain_ops[-1])
         device = device_text(self.probe.device.name, self.probe.device.model)
         merged = f" It was merged with {text_html(last.name)}, whose result this is." if last is not layer else ""
+        reasons = dict.fromkeys(filter(None, (departure(op) for op in last.plain_ops if has_reference(op))))
+        routed = "".join(f" {reason}, and the reference here does not." for reason in reasons)
         return (
             f"{_sides_html((reference, 'TOSA'), sides, last.plain_ops, chosen)}"
-            f'<p class="tx-muted">The whole layer\'s TOSA ran on {device}, on {self._origin(values)}.{merged}</p>'
+            f'<p class="tx-muted">The whole layer\'s TOSA ran on {device}, on {self._origin(values)}.'
+            f"{merged}{routed}</p>"
         )
 
     @cached_property

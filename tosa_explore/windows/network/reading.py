@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dialects import Reads, Trait, has, is_window, reads, row_of, window_of
+from ...dialects import Error, Reads, Trait, has, is_window, reads, row_of, window_of
 from ...dialects.sums import einsum_labels
 from ...dialects.windows import POOLS
 from ...errors import ConversionError
@@ -15,6 +15,7 @@ from ...geometry import Axis
 from ...ir import Array, Op, Type, Value, constant
 from ...runtime import execute_op
 
+_SHARES_OF_A_ROW = (Error.SOFTMAX, Error.LOG_SOFTMAX)
 _TAPS = 4  # the most cells along an axis that a resize blends
 
 
@@ -63,14 +64,34 @@ def _is_moved(op: Op, value: Value) -> bool:
     return value.dtype == op.output.dtype and (index is None or op.inputs[index] is not value)
 
 
-def _of_movement(op: Op, masks: dict[Value, Array], read: list[Value]) -> Read:
-    """The op itself says where each element goes, when it is run on their numbers. Padding gets 0."""
+def _numbered(op: Op, read: list[Value]) -> tuple[dict[Value, int], list[Array]]:
+    """The op itself says where each element goes, when it is run on their numbers. Padding gets 0.
+
+    It gives each operand's first number, and the op's results.
+    """
     starts = dict(zip(read, np.cumsum([1, *(value.size for value in read)]).tolist()))
     numbered = {value: np.arange(start, start + value.size).reshape(value.shape) for value, start in starts.items()}
     fills = (value for value in op.inputs if value.dtype == op.output.dtype and value.dtype not in ("i32", "i64"))
-    moved = _on(
-        op, {value: np.zeros(value.shape) for value in fills} | numbered, "i32", [each.shape for each in op.outputs]
-    )
+    swapped = {value: np.zeros(value.shape) for value in fills} | numbered
+    return starts, _on(op, swapped, "i32", [each.shape for each in op.outputs])
+
+
+def place_in_result(op: Op, value: Value, place: tuple[int, ...]) -> tuple[int, ...] | None:
+    """Where an element of an operand ends up in the op's first result. None if it has no one place there."""
+    keeps_places = reads(op) in (Reads.SAME_PLACE, Reads.SAME_PLACE_OF_FIRST) or row_of(op).error in _SHARES_OF_A_ROW
+    if keeps_places and value.shape == op.output.shape:
+        return place
+    read = [each for each in dict.fromkeys(op.inputs) if each.data is None]
+    if has(op, Trait.MOVES) and all(_is_moved(op, each) for each in read):
+        with suppress(ConversionError):
+            starts, [moved, *_] = _numbered(op, read)
+            if len(found := np.argwhere(moved == starts[value] + np.ravel_multi_index(place, value.shape))) == 1:
+                return tuple(found[0].tolist())
+    return None
+
+
+def _of_movement(op: Op, masks: dict[Value, Array], read: list[Value]) -> Read:
+    starts, moved = _numbered(op, read)
     wanted = np.concatenate([numbers[masks[value]] for value, numbers in zip(op.outputs, moved) if value in masks])
     hit = np.zeros(1 + sum(value.size for value in read), bool)
     hit[wanted] = True
