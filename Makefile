@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(VENV)/bin
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt
 comma := ,
 # CuPy has a wheel for each major version of CUDA. CUDA 13 needs driver 580, and a GPU of compute capability 7.5.

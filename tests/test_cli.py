@@ -1,6 +1,5 @@
 import io
 import json
-import os
 import subprocess
 import sys
 
@@ -67,10 +66,9 @@ def test_unusable_input_exits_2_with_one_line(arguments, capsys):
 
 def test_lab_copies_the_notebooks_and_keeps_the_users_edits(tmp_path, monkeypatch):
     started = []
-    monkeypatch.setattr(os, "execv", lambda program, arguments: started.append(arguments) or sys.exit(0))
+    monkeypatch.setattr("jupyterlab.labapp.main", started.append)
     (tmp_path / "01_voxelmorph.ipynb").write_text("my edits")
-    with pytest.raises(SystemExit):
-        main(["lab", "--dir", str(tmp_path), "--no-browser"])
+    assert main(["lab", "--dir", str(tmp_path), "--no-browser"]) == 0
     assert started[0][-2:] == ["--LabApp.default_url=/lab/tree/01_voxelmorph.ipynb", "--no-browser"]
     assert (tmp_path / "01_voxelmorph.ipynb").read_text() == "my edits" and (tmp_path / "voxelmorph.py").exists()
 

@@ -185,3 +185,23 @@ def test_the_repair_keeps_every_function_and_its_name():
     assert repaired(f"{BROKEN}// -----\n{BROKEN}").count("@main") == 2
     with pytest.raises(tx.ConversionError, match="The function bad cannot be repaired"):
         repaired(BROKEN + (CASES / "channels_change.mlir").read_text().replace("@main", "@bad"))
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("job", "#!/bin/sh\nmodule load cuda\npython train.py\n"),
+        ("Makefile", "all:\n\tmodule load gcc\nmodule:\n\ttouch x\n"),
+        ("notes.txt", "Try this:\n%0 = tosa.abs %x : (tensor<2xf32>) -> tensor<2xf32>\nfunc.func is needed too\n"),
+        ("notes.txt", "func.func @main(%x: tensor<2xf32>) {\n  ask why this fails\n  return\n}\n"),
+        ("notes.txt", "// only my comments\n"),
+    ],
+)
+def test_a_file_that_only_mentions_mlir_is_kept(name, content, tmp_path):
+    (path := tmp_path / name).write_text(content)
+    result = tx.legalize("%0 = tosa.abs %x : (tensor<2xf32>) -> tensor<2xf32>")
+    with pytest.raises(tx.InputError, match="something other than MLIR"):
+        result.save(path)
+    assert path.read_text() == content
+    path.unlink()
+    assert result.save(path) == result.save(path)

@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 from helpers import assert_close
 from needs import need, outside
+from random_layers import Draws, written
 
 import tosa_explore as tx
+from tosa_explore.ir import Quantization, Type, Value, constant
 
 PAGE = (Path(__file__).parents[1] / "docs" / "onward.md").read_text()
 PATH = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
@@ -61,8 +63,28 @@ def test_vela_puts_every_op_on_the_npu(names):
     assert Path("compiled/quantized_vela.tflite").stat().st_size
 
 
-def test_vela_puts_a_trained_model_on_the_npu():
+def test_iree_still_loses_the_sign_of_an_i48_bias(tmp_path):
+    """When this fails, IREE has mended it, and the page's warning can go."""
+    grid = Quantization((1.0,), (0,))
+    weight, bias = constant(np.ones((4, 1, 1, 1)), "i8", "", grid), constant([5, -5, 9, -9], "i64", "", grid)
+    op = Draws(0, "i16").op(
+        "conv_2d",
+        [Value(Type((1, 9, 9, 1), "i16", grid)), weight, bias],
+        Quantization((7e5,), (0,)),
+        padding="SAME",
+        stride_h=1,
+        stride_w=1,
+    )
+    tx.legalize(written(op, tmp_path / "m.tflite")).save("model.mlir")
+    run_example_of("iree-compile")
+    command = [arm.script("iree-run-module"), "--module=model.vmfb", "--input=1x9x9x1xi16=0", "--output=@output.npy"]
+    subprocess.run([*command, "--function=main"], check=True)
+    assert (np.load("output.npy")[0, 0, 0] == 0).tolist() == [True, False, True, False]
+
+
+@pytest.mark.parametrize("npu", ["ethos-u85-256", "ethos-u55-128"])
+def test_vela_puts_a_trained_model_on_the_npu(npu):
     arm.tool("tosa-translate")
     tx.legalize(outside("models/kws_ref_model.tflite")).save("kws.tosa")
-    command = [arm.script("vela"), "kws.tosa", "--accelerator-config", "ethos-u85-256"]
+    command = [arm.script("vela"), "kws.tosa", "--accelerator-config", npu]
     assert re.search(r"NPU operators = \d+ \(100.0%\)", subprocess.check_output(command, text=True))

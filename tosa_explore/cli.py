@@ -1,6 +1,7 @@
 """The `tosa-explore` command. Exit 0: fine. Exit 1: findings. Exit 2: unusable input or arguments."""
 
 import argparse
+import importlib
 import os
 import shutil
 import sys
@@ -39,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
         )
         sub.add_argument("--shape", action="append", metavar="[NAME=]1x224x224x3", help="an input's shape; repeatable")
         sub.add_argument("--json", action="store_true", help="print the facts as JSON")
-        sub.add_argument("--function", metavar="NAME", help="the function to read, if MLIR holds several")
+        sub.add_argument("--function", metavar="NAME", help="the function or signature to read, if there are several")
         sub.add_argument("--profiles", default=PROFILES, metavar="LIST", help="the target's profiles (pro_int,pro_fp)")
         sub.add_argument("--extensions", default=EXTENSIONS, metavar="LIST", help="the target's extensions (all)")
         sub.add_argument("--level", default="8k", help="8k or none (8k)")
@@ -84,7 +85,7 @@ def _lab(folder: Path, served: Path | None, options: Sequence[str]) -> None:
     first, served = (folder / files[0].name).resolve(), (served or folder).expanduser().resolve()
     page = f"/lab/tree/{quote(first.relative_to(served).as_posix())}" if first.is_relative_to(served) else "/lab"
     start = [f"--ServerApp.root_dir={served}", f"--LabApp.default_url={page}"]
-    os.execv(sys.executable, [sys.executable, "-m", "jupyterlab", *root, *start, *options])
+    importlib.import_module("jupyterlab.labapp").main([*root, *start, *options])
 
 
 def _kernels() -> int:
@@ -135,6 +136,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if arguments.command == "lab":
             _lab(arguments.dir, arguments.notebook_dir, rest)
+            return 0
         if rest:
             parser.error(f"unrecognized arguments: {' '.join(rest)}")
         if arguments.command == "legalize" and arguments.partial and not arguments.out:

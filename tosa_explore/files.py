@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import re
 import shutil
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -30,6 +29,8 @@ _MODEL_PARTS = (*SAVED_MODEL_FILES, *KERAS_FOLDER_FILES, "fingerprint.pb", "meta
 class Output:
     path: Path
     write: Callable[[IO[bytes]], object]
+    is_same_kind: Callable[[bytes], bool] | None = None
+    """Whether what a file holds is of this output's kind. It is asked when the file's suffix does not say."""
 
 
 def whole_model(path: Path) -> Path:
@@ -137,10 +138,6 @@ def _is_standard_input(path: Path) -> bool:
     return False
 
 
-def _is_mlir(path: Path) -> bool:
-    return re.search(rb"^\s*(module\b|func\.func|spirv\.)", _first_bytes(path), re.MULTILINE) is not None
-
-
 def _target(path: StrPath, source: Path | None) -> Path:
     """Where a path leads, unless that is the model or is read-only."""
     target = Path(os.path.expanduser(path))
@@ -156,27 +153,34 @@ def _target(path: StrPath, source: Path | None) -> Path:
     return target
 
 
-def _reason_to_keep(target: Path, suffix: str) -> str | None:
+def _reason_to_keep(target: Path, suffix: str, is_same_kind: Callable[[bytes], bool] | None) -> str | None:
     """Why a file that the user named, with this suffix, may be something other than an earlier output."""
     if target.suffix.lower() != suffix:
         return f"leads to {target.name}, which is of another format"
     if suffix in REPORT_SUFFIXES and not _is_report(target):
         return "is not one of tosa_explore's reports" + (", or has been edited" if suffix == ".ipynb" else "")
-    if suffix in (".txt", "") and not _is_mlir(target):
+    if suffix in (".txt", "") and not (is_same_kind and is_same_kind(target.read_bytes())):
         return "holds something other than MLIR"
     if suffix == FLATBUFFER_SUFFIX and not is_tosa_flatbuffer(_first_bytes(target)):
         return "holds something other than a TOSA flatbuffer"
     return None
 
 
-def destination(path: StrPath, what: str, suffixes: Sequence[str], source: Path | None = None) -> Path:
+def destination(
+    path: StrPath,
+    what: str,
+    suffixes: Sequence[str],
+    source: Path | None = None,
+    is_same_kind: Callable[[bytes], bool] | None = None,
+) -> Path:
     """Where a file that the user named would go. It raises if the file must not be written."""
     with _as_input_error(path):
         target, suffix = _target(path, source), Path(path).suffix.lower()
         if suffix not in suffixes:
             listed = ", ".join(filter(None, suffixes))
             raise InputError(f"{what} is written as one of {listed}, and {path} is none of them.")
-        if not _is_stream(target) and _holds_something(target) and (reason := _reason_to_keep(target, suffix)):
+        is_taken = not _is_stream(target) and _holds_something(target)
+        if is_taken and (reason := _reason_to_keep(target, suffix, is_same_kind)):
             raise InputError(f"{path} {reason}. Delete it, or choose another name.")
     return target
 
@@ -206,7 +210,7 @@ def save(
 
     `source` is the model that was read, and is never replaced.
     """
-    target = destination(main.path, what, suffixes, source)
+    target = destination(main.path, what, suffixes, source, main.is_same_kind)
     with _as_input_error(main.path), ExitStack() as pending:
         main.write(pending.enter_context(_replacing(target)))
         for companion in companions:

@@ -16,7 +16,7 @@ def test_an_argument_is_used_or_refused():
     assert codes(tx.verify(verdict, function="main")) == ["remainder"] != codes(verdict)
     for call, message in [
         (lambda: tx.verify(verdict, function="second"), "chosen when a model is read"),
-        (lambda: tx.legalize(CASES / "gpu_trained.pbtxt", function="main"), "is neither"),
+        (lambda: tx.legalize(CASES / "gpu_trained.pbtxt", function="main"), "is none of them"),
         (lambda: tx.legalize(text).picture(999), "There is no step 999"),
         (lambda: tx.legalize(text).picture("pool"), "There is no step 'pool'"),
     ]:

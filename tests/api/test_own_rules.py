@@ -106,3 +106,56 @@ def test_a_wrong_rule_is_blamed_and_shrunk_inside_a_loop(wrong):
     function = concrete(lambda x: tf.scan(lambda state, row: tf.tanh(state * 3 + row), x) + 1, X)
     check = tx.compare(tx.legalize(function, rules=[tx.rule("Tanh")(wrong)]), X)
     assert check.blockers[0].op.kind == tx.shrink(check).graph.ops[0].kind == "Tanh"
+
+
+def test_a_rule_that_changes_its_ops_attributes_does_not_change_the_reference():
+    @tx.rule("LeakyRelu")
+    def with_the_default_slope(op, b):
+        op.attrs.pop("alpha")
+        return b.apply("maximum", op.inputs[0], b.apply("mul", op.inputs[0], 0.2))
+
+    result = tx.legalize(concrete(lambda x: tf.nn.leaky_relu(x, 0.5), X), rules=[with_the_default_slope])
+    assert codes(tx.compare(result, X)) == ["mismatch"]
+
+
+def test_a_rule_changes_no_call_that_it_is_not_given():
+    function = concrete(lambda x: x + tf.atanh(tf.constant(0.5)), X)
+    before = tx.legalize(function)
+    with_rule = tx.legalize(function, rules=[tx.rule("Atanh")(lambda op, b: None)])
+    assert with_rule.ok and not before.ok  # with the rule, the op may be run, and so it is folded
+    assert repr(tx.legalize(function)) == repr(before) == repr(tx.legalize(with_rule, rules=[]))
+
+
+def test_a_rule_that_passes_on_every_op_is_named():
+    @tx.rule("Tan")
+    def idle(op, b):
+        pass
+
+    [finding] = tx.legalize(concrete(tf.tan, X), rules=[idle]).blockers
+    assert finding.code == "no-rule" and "idle" in finding.message
+
+
+@pytest.mark.parametrize("wrong", [lambda op, b: op.output, lambda op, b: b.apply("add", op.output, 1)])
+def test_a_rule_that_uses_its_own_result_is_refused(wrong):
+    with pytest.raises(tx.InputError, match="uses the result that it is to replace"):
+        tx.legalize(concrete(tf.tan, X), rules=[tx.rule("Tan")(wrong)])
+
+
+def test_a_rule_for_an_op_that_is_misspelt_or_absent_is_not_passed_over():
+    function = concrete(tf.tan, X)
+    with pytest.raises(tx.InputError, match=r"tf\.tan, and there is no such op\. Did you mean 'tf\.Tan'"):
+        tx.legalize(function, rules=[tx.rule("tan")(lambda op, b: None)])
+    assert tx.legalize(function, rules=[tx.rule("Atan")(lambda op, b: None)]).has("unused-rule")
+
+
+@pytest.mark.parametrize(
+    ("function", "code"),
+    [
+        (lambda x: tf.tan(tf.sqrt(-1 - x * x)), "not-finite"),
+        (lambda x: tf.concat([tf.tan(tf.sqrt(-1 - x * x)), x], 0), "not-finite"),
+        (lambda x: tf.tan(tf.nn.relu(x - 99)) + x, "inconclusive"),
+    ],
+)
+def test_a_wrong_rule_does_not_pass_on_values_that_hide_it(function, code):
+    check = tx.compare(tx.legalize(concrete(function, X), rules=[tangent("tanh")]), X)
+    assert codes(check) == [code] and "cannot be judged" in check.headline

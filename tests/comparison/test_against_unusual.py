@@ -236,10 +236,10 @@ def test_a_dump_is_not_held_to_tosas_types(source, dump):
     assert not compare(source, np.float64(dump["two"]), X).diagnostics
 
 
-@pytest.mark.parametrize("fill", [0, np.nan])
-def test_inputs_that_can_show_no_fault_are_noted(fill):
+@pytest.mark.parametrize(("fill", "words"), [(0, "not checked"), (np.nan, "cannot be judged")])
+def test_inputs_that_can_show_no_fault_are_noted(fill, words):
     check = between(one, two, np.full_like(X, fill))
-    assert "A fault there may not show" in notes(check, "not-checked") and "not checked" in check.headline
+    assert "A fault there may not show" in notes(check, "not-checked") and words in check.headline
 
 
 def test_an_earlier_tensor_of_theirs_is_no_evidence_for_a_later_one():
@@ -267,3 +267,16 @@ def test_the_workbench_shows_layers_whose_inputs_need_64_bits():
     source = concrete(lambda x: tf.cast(x, tf.float32) * 3, x)
     bench = compare(source, {"out": x.astype(np.float32) * 3}, x).explore()._bench
     assert not any("beyond 32 bits" in bench.part(key) for key in bench.every_key())
+
+
+def test_a_model_that_ignores_its_input_does_not_pass_against_a_constant():
+    faint = keras.initializers.RandomNormal(stddev=1e-3, seed=0)
+    dense = [keras.layers.Dense(4, kernel_initializer=faint) for _ in range(3)]
+    model = keras.Sequential([keras.Input((4,), 1), *dense, keras.layers.Softmax()])
+    constant = """func.func @main(%x: tensor<1x4xf32>) -> tensor<1x4xf32> {
+      %0 = "tosa.const"() <{values = dense<0.25> : tensor<1x4xf32>}> : () -> tensor<1x4xf32>
+      return %0 : tensor<1x4xf32>
+    }"""
+    check = tx.compare(model, against=constant)
+    assert not check.ok and check.has("inconclusive") and "cannot be judged" in check.headline
+    assert tx.compare(model, against=tx.legalize(model).to_mlir()).ok  # there each layer has a tensor of its own

@@ -87,7 +87,7 @@ def test_a_window_that_is_too_large_is_drawn(name):
     text, sentence = WINDOWS[name]
     verdict = tx.verify(text)
     assert codes(verdict) == ["window-too-large"] and sentence in verdict.blockers[0].message
-    bench = Bench(opened_at_fault(verdict), (), pick_device("cpu"), is_live=True)
+    bench = Bench(opened_at_fault(verdict), pick_device("cpu"), is_live=True)
     panel = bench.part(bench.state["layers"][bench.state["start"]]["tabs"]["Window"])
     assert "<svg" in panel and sentence in panel
 
@@ -224,6 +224,6 @@ def test_of_several_quoted_ops_only_those_at_fault_are_repaired():
 
 def test_the_workbench_opens_on_the_advice_when_no_op_is_at_fault():
     verdict = tx.verify(log("named_op_needs_linalg_named_pass"))
-    bench = Bench(opened_at_fault(verdict), (), pick_device("cpu"), is_live=True)
+    bench = Bench(opened_at_fault(verdict), pick_device("cpu"), is_live=True)
     assert bench.state["start"] is None and "✓" not in bench.state["verdict"]
     assert "Run tosa-to-linalg-named first" in bench.part("overview:0")

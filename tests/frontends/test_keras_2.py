@@ -236,3 +236,12 @@ def test_weights_that_are_refused(add, message, tmp_path):
         add(file)
     with pytest.raises(tx.InputError, match=message):
         tx.legalize(tmp_path / "m.h5")
+
+
+def test_a_gru_that_resets_before_its_product_converts():
+    model, x = (
+        tf_keras.Sequential([tf_keras.Input((3, 2), 1), tf_keras.layers.GRU(4, reset_after=False)]),
+        normal(1, 3, 2),
+    )
+    assert_close(tx.run(model, x)[0], model(x), roundings=64, cancelling=0.1)
+    assert tx.compare(model, x).ok

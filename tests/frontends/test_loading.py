@@ -321,3 +321,18 @@ def test_a_folder_or_file_that_is_itself_named_saved_model(tmp_path):
         tx.legalize(folder).save(folder / "saved_model.pb")
     model.save(tmp_path / "saved_model.keras")
     assert tx.report(tmp_path / "saved_model.keras", tmp_path / "r.ipynb").companions == ("saved_model.keras",)
+
+
+def test_function_chooses_the_signature_of_a_saved_model(tmp_path):
+    x = np.float32([2])
+    signatures = {"serving_default": concrete(lambda x: x + 1, x), "times": concrete(lambda x: x * 5, x)}
+    tf.saved_model.save(tf.Module(), tmp_path, signatures)
+    assert [tx.run(tx.legalize(tmp_path, function=name), x)[0][0] for name in (None, "times")] == [3, 10]
+    with pytest.raises(tx.InputError, match=r"no signature named 'time'. It has \['serving_default', 'times'\]"):
+        tx.legalize(tmp_path, function="time")
+
+
+def test_stablehlo_is_named_and_not_taken_for_state():
+    call = '%0 = "tf.XlaCallModule"(%x) {module = "", version = 9 : i64} : (tensor<2xf32>) -> tensor<2xf32>'
+    [finding] = tx.legalize(call).blockers
+    assert finding.code == "no-rule" and "StableHLO" in finding.message

@@ -122,6 +122,42 @@ def test_control_flow_gives_tensorflows_values(name):
     agree(EXACT[name], x, expected=concrete(EXACT[name], x)(x))
 
 
+def whole(x):
+    return tf.cast(x, tf.int32)
+
+
+GUARDED = {
+    "crop": (
+        lambda x: tf.image.crop_and_resize(tf.ones((1, 4, 4, 1)) * x[1], [[0, 0, 1, 1]], whole(x[:1]), (1, 2))[
+            0, 0, :, 0
+        ],
+        5,
+        0,
+    ),
+    "gather": (lambda x: tf.gather(x, whole(x)[:1]) + x, 5, 1),
+    "cast": (lambda x: tf.cast(whole(1 / x), tf.float32), 0, 0.25),
+    "cast of NaN": (lambda x: tf.cast(whole(tf.sqrt(x)), tf.float32), -1, 9),
+    "quotient": (lambda x: tf.cast(7 // whole(x), tf.float32), 0, 2),
+    "float quotient": (lambda x: 7 // x + 7 % x, 0, 2),
+    "sum": (lambda x: tf.cast(whole(x) + 2**30, tf.float32), 2**30, 3),
+    "softmax": (lambda x: tf.nn.softmax(1 / x) * 0 + x, 0, 1),
+    "nested": (lambda x: tf.cond(x[1] > 0, lambda: tf.gather(x, whole(x)[:1]) + x, lambda: -x), 5, 1),
+}
+
+
+@pytest.mark.parametrize("name", GUARDED)
+def test_a_branch_that_is_not_taken_cannot_fail(name):
+    risky, bad, good = GUARDED[name]
+
+    def guarded(x):
+        return tf.cond(x[0] != bad, lambda: risky(x), lambda: x)
+
+    for first in (good, bad):
+        x = np.float32([first, 1])
+        result = agree(guarded, x, expected=concrete(guarded, x)(x))
+    assert tx.compare(result, x).has("branch-not-taken")
+
+
 def test_a_known_condition_keeps_one_branch():
     def by_size(x):
         return tf.cond(tf.shape(x)[0] > 2, lambda: tf.exp(x), lambda: tf.unique(x)[0])
@@ -144,7 +180,6 @@ STAYING = {
     "more than the limit of 1,024 passes": counting(10**9),
     "RandomUniform, which has state": lambda x: tf.map_fn(lambda each: each + tf.random.uniform([]), x),
     "one branch gives 3xf32 and one 2xf32": lambda x: tf.cond(x[0] > 0, lambda: x, lambda: x[1:]),
-    "GatherV2 is not safe": lambda x: tf.cond(x[0] < 3, lambda: tf.gather(x, tf.cast(x[0], tf.int32)), lambda: x[0]),
     "index that TensorListGetItem is given depends": lambda x: (
         tf.TensorArray(x.dtype, 3).unstack(x).read(tf.cast(x[0], tf.int32))
     ),
@@ -187,7 +222,7 @@ def test_a_tflite_loop_is_unrolled(tmp_path):
     result = tx.legalize(path)
     assert steps(result, "unroll_loop")[0].op.name == "tfl.while"
     np.testing.assert_array_equal(tx.run(result, x)[0], function(x))
-    assert not tx.compare(result, x).diagnostics
+    assert {each.code for each in tx.compare(result, x).diagnostics} <= {"branch-not-taken"}
 
 
 def test_a_notebook_report_holds_the_unrolled_graph(tmp_path):

@@ -4,7 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import agree, codes, concrete, kinds, normal
+from helpers import agree, codes, concrete, kinds, normal, passes_but_for_nan
 from needs import DEVICE
 
 import tosa_explore as tx
@@ -149,7 +149,7 @@ def test_the_value_is_tensorflows_here_and_in_arms_model(name):
     result = agree(function, *arrays, roundings=8 if name in APPROXIMATE else 0)
     [got] = tx.run(result, arrays)
     np.testing.assert_allclose(got.ravel(), np.asarray(expected, got.dtype), rtol=1e-6 if name in APPROXIMATE else 0)
-    assert not codes(check := tx.compare(result, arrays)) and not check.has("drift")
+    assert passes_but_for_nan(check := tx.compare(result, arrays), arrays) and not check.has("drift")
 
 
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case[3]])

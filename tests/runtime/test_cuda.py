@@ -7,6 +7,7 @@ import gc
 import re
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import packages_distributions
 from importlib.util import find_spec
@@ -20,6 +21,7 @@ from tosa_explore.geometry import Axis
 from tosa_explore.runtime import Device, convolutions, devices, execute, pick_device
 from tosa_explore.runtime.cuda import compiling, pools, sums
 from tosa_explore.runtime.cuda.elementwise import plain_ending
+from tosa_explore.runtime.cuda.replay import lasting_pool
 from tosa_explore.runtime.elements import narrow, storage, widen
 from tosa_explore.runtime.fused import convolve
 from tosa_explore.runtime.gpu_trial import timings
@@ -168,6 +170,23 @@ def test_products_keep_every_bit_of_their_factors(device):
     square = np.full((64, 64), 1 + 2**-23, np.float32)
     product = sums.multiply(device.xp, device.xp.asarray(square), device.xp.asarray(np.eye(64, dtype=np.float32)))
     np.testing.assert_array_equal(product.get(), square)
+
+
+def test_a_replays_pool_gives_back_no_block_when_memory_is_short(device, monkeypatch):
+    cupy, made = device.xp, []
+
+    class Watched(cupy.cuda.Memory):
+        def __init__(self, size):
+            super().__init__(size)
+            made.append(weakref.ref(self))
+
+    monkeypatch.setattr(cupy.cuda, "Memory", Watched)
+    pool = lasting_pool(cupy)
+    pool.malloc(1024)
+    pool.free_all_blocks()  # as CuPy does before it tries again
+    assert made[0]() is not None
+    del pool
+    assert made[0]() is None
 
 
 def test_replays_from_several_threads_each_give_their_own_result(device):

@@ -42,12 +42,17 @@ def assert_close(got, expected, roundings, cancelling=0):
     assert close.all(), f"{got[~close][:5]} for {expected[~close][:5]}"
 
 
+def passes_but_for_nan(check, arrays):
+    """Inputs that are not finite on purpose can leave a result with no number in it, and that is not a pass."""
+    return check.ok or (codes(check) == ["not-finite"] and not all(np.isfinite(array).all() for array in arrays))
+
+
 def agree(function, *arrays, roundings=0, cancelling=0, expected=None):
     """Legalize, and check the result three ways. Returns it."""
     result = tx.legalize(concrete(function, *arrays))
     assert result.ok, result
     check = tx.compare(result, list(arrays), device=DEVICE)
-    assert check.ok, check
+    assert passes_but_for_nan(check, arrays), check
     expected = tf.nest.flatten(function(*map(tf.constant, arrays)) if expected is None else expected)
     by_arm = arm.run(result.graph, result.carried(arrays), result.extensions)
     by_arm = [each.astype(dtypes.to_numpy(value.dtype)) for each, value in zip(by_arm, result.model.graph.outputs)]

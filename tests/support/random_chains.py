@@ -237,7 +237,7 @@ def overflows_32_bits(chain):
 
 
 def outcome(seed):
-    """One of "right", "declined", "raises on both sides", or a description of a fault. Also the ops that were met."""
+    """One of `FINE`, or a description of a fault. Also the ops that were met."""
     with np.errstate(all="ignore"):
         chain = random_chain(seed)
         function, arrays = chain.traced()
@@ -256,12 +256,14 @@ def outcome(seed):
             return f"cannot run {chain}: {error}", kinds
         if (wrong := wrong_elements(chain, got)).any():
             return f"wrong: {chain}: {got[wrong][:3]} for {chain.expected[wrong][:3]}", kinds
+        if [each.code for each in check.blockers] == ["not-finite"]:
+            return "right, but all NaN", kinds
         if not check.ok:
             return f"false alarm: {chain}: {next(each for each in check.diagnostics if each.blocks)}", kinds
     return "right", kinds
 
 
-FINE = ("right", "declined", "TensorFlow raises", "TensorFlow overflows")
+FINE = ("right", "right, but all NaN", "declined", "TensorFlow raises", "TensorFlow overflows")
 
 
 def main(count, first=0):

@@ -1,4 +1,7 @@
+import base64
+import gzip
 import json
+import re
 import resource
 import subprocess
 import sys
@@ -181,3 +184,21 @@ def test_inputs_past_a_limit_are_refused_within_a_memory_cap(tmp_path):
     assert done.returncode == 0 and "exit 0" not in done.stdout and "Traceback" not in done.stdout, done.stdout
     for answer, (_, message) in zip(answers, PAST_A_LIMIT.values(), strict=True):
         assert message in answer
+
+
+def test_a_failed_conversions_report_shows_the_given_inputs_and_says_that_it_holds_them(tmp_path):
+    x = np.full((1, 2, 2, 1), 1234.5, np.float32)
+    function = concrete(lambda x: tf.tan(tf.nn.max_pool2d(x, 2, 2, "VALID")), x)
+    assert not tx.report(function, tmp_path / "r.html", inputs=x).ok
+    page = (tmp_path / "r.html").read_text()
+    parts = gzip.decompress(base64.b64decode(re.search('id="data" type="text/plain">(.*?)<', page)[1])).decode()
+    assert "1234.5" in parts and "a random input" not in parts
+    assert page.index("holds values from the inputs that you gave") < page.index('id="bench"')
+    tx.report(function, tmp_path / "r.ipynb", inputs=x)
+    cells = nbformat.read(tmp_path / "r.ipynb", 4).cells
+    assert "that you gave" in cells[1].source and "result.explore(inputs=inputs)" in [cell.source for cell in cells]
+    np.testing.assert_array_equal(np.load(tmp_path / "r.inputs.npz")["x"], x)
+    tx.report(function, tmp_path / "r.html")
+    assert "that you gave" not in (tmp_path / "r.html").read_text()
+    with pytest.raises(tx.InputError, match="real numbers"):
+        tx.report(function, tmp_path / "r.html", inputs=x.astype(str))

@@ -252,3 +252,11 @@ def test_a_long_run_shows_progress_and_leaves_the_view_alive(monkeypatch):
     view._runner.shutdown()
     shares = [message["share"] for message in sent if "share" in message]
     assert shares == sorted(shares) and len(shares) > 10 and re.search("TensorFlow has", sent[-1]["parts"][last])
+
+
+def test_opening_the_source_again_keeps_the_inputs_that_still_fit():
+    model, x = keras.Sequential([keras.Input((None, None, 1)), keras.layers.MaxPool2D()]), normal(1, 4, 4, 1)
+    workbench = tx.legalize(model, [x.shape]).explore(inputs=x)
+    for shapes, inputs in (("", "your inputs"), ("1x4x4x1", "your inputs"), ("1x6x6x1", "a random input")):
+        workbench._open("", shapes)
+        assert inputs in all_parts(workbench._bench)

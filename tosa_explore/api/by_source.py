@@ -53,13 +53,13 @@ class Request:
 
 @singledispatch
 def result_for(source: Any, request: Request) -> Result:
-    return legalizer.legalize(frontends.load(request.read(source)), request.rules or RULES, request.target or DEFAULT)
+    return legalizer.load_and_legalize(request.read(source), request.rules or RULES, request.target or DEFAULT)
 
 
 @result_for.register
 def _result_for_verdict(earlier: Verdict, request: Request) -> Result:
     model = with_shapes(request.chosen_again(earlier.model), request.open_shapes)
-    return legalizer.legalize(frontends.load(model), request.rules or RULES, request.target or earlier.target)
+    return legalizer.load_and_legalize(model, request.rules or RULES, request.target or earlier.target)
 
 
 @result_for.register
@@ -71,6 +71,8 @@ def _result_for_result(earlier: Result, request: Request) -> Result:
     rules, target = request.rules or earlier.rules, request.target or earlier.target
     if (rules, target) == (earlier.rules, earlier.target) and model.others == earlier.model.others:
         return earlier
+    if rules != earlier.rules and model.as_read:
+        return legalizer.load_and_legalize(replace(model.as_read, others=model.others), rules, target)
     return legalizer.legalize(model, rules, target)
 
 

@@ -48,7 +48,7 @@ def legalize(
     """Convert a model to TOSA 1.0, one small rewrite at a time.
 
     `source` is a Keras model, a tf.function or concrete function, a GraphDef, MLIR text, a pasted log, or the path of a
-    model, MLIR or log. `function` chooses among the functions in MLIR. `shapes` fills in unknown input dimensions, in
+    model, MLIR or log. `function` chooses a function or a signature. `shapes` fills in unknown input dimensions, in
     input order or by name. `outputs` and `inputs` name the tensors or layers between which to convert.
     The `target` is an earlier result's own, or else all of TOSA 1.0 at level 8K. `rules` are made with @tx.rule, and
     are tried before the library's.
@@ -147,16 +147,14 @@ def report(
     device = runtime.pick_device(device or (earlier.device if earlier else "auto")).name
     if seed is None:
         seed = earlier.seed if earlier else 0
-    result, _ = _prepared(source, inputs, shapes, None)
-    model = result.model
-    files.destination(path, "A report", REPORT_SUFFIXES, model.path)  # so that it is refused before the long work
-    if earlier and inputs is None and against is None and (device, seed) == (earlier.device, earlier.seed):
-        check = earlier if result.ok or isinstance(earlier, TheirCheck) else None
-    else:
-        if earlier and inputs is None:
-            inputs = list(earlier.given)
-        if against is None and isinstance(earlier, TheirCheck):
-            against = earlier.theirs
-        can_compare = result.ok or against is not None
-        check = compare(result, inputs, device, against=against, seed=seed) if can_compare else None
-    return save_report(Report.of(result, check, seed), path, just_read=not isinstance(source, Findings))
+    result, given = _prepared(source, inputs, shapes, None)
+    files.destination(path, "A report", REPORT_SUFFIXES, result.model.path)  # so that it is refused before the work
+    is_unchanged = earlier and inputs is None and against is None and (device, seed) == (earlier.device, earlier.seed)
+    if earlier and inputs is None:
+        given = list(earlier.given)
+    if against is None and isinstance(earlier, TheirCheck):
+        against = earlier.theirs
+    check = None
+    if result.ok or against is not None:
+        check = earlier if is_unchanged else compare(result, given, device, against=against, seed=seed)
+    return save_report(Report.of(result, check, seed, given), path, just_read=not isinstance(source, Findings))

@@ -1,30 +1,14 @@
 """Lets users write rules of their own."""
 
-import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from .. import reference
-from ..dialects import declare_pure
 from ..errors import InputError
-from ..ir import Op, Value
 from ..legalizer import RULES, Rule
-from ..legalizer.builder import Builder
+from ..legalizer.own_rules import checked
 from ..legalizer.rule import Rewrite
 from ..legalizer.rule import rule as library_rule
-
-
-def _checked(rewrite: Rewrite) -> Rewrite:
-    @functools.wraps(rewrite)
-    def checked(op: Op, b: Builder) -> Value | Sequence[Value] | None:
-        answer = rewrite(op, b)
-        values = answer if isinstance(answer, list | tuple) else [answer]
-        if answer is not None and not all(isinstance(value, Value) for value in values):
-            raise InputError(f"The rule {rewrite.__name__} must return values from the builder, or None: {answer!r}.")
-        return answer
-
-    return checked
 
 
 def rule(ops: str | Iterable[str], tolerance: float = 0) -> Callable[[Rewrite], Rule]:
@@ -39,12 +23,7 @@ def rule(ops: str | Iterable[str], tolerance: float = 0) -> Callable[[Rewrite], 
         raise InputError(f"A rule's tolerance must be a finite number from 0 up, not {tolerance!r}.")
 
     def declare(rewrite: Rewrite) -> Rule:
-        made = library_rule(ops, "own", early=True)(_checked(rewrite))
-        for name in made.ops:
-            definition = reference.op_def(name.removeprefix("tf.")) if name.startswith("tf.") else None
-            if definition is not None and not definition.is_stateful:
-                declare_pure(name)  # so that the comparison may run it
-        return replace(made, tolerance=tolerance)
+        return replace(library_rule(ops, "own", early=True)(checked(rewrite)), tolerance=tolerance)
 
     return declare
 

@@ -108,6 +108,8 @@ class Check(Findings):
             return f"{self.subject} differs from {self.reference}, because tosa_explore misread the source."
         if self.has("output-differs"):
             return f"{differs} {outputs}, end to end."
+        if self.has("not-finite") or self.has("inconclusive"):
+            return f"{self.subject} cannot be judged on these inputs, because a wrong conversion could give the same."
         if not self.ok:
             return f"The model could not be compared whole. {layers} ran on {self.device_text}."
         if self.departures:

@@ -85,7 +85,9 @@ def _compared(result: Result, inputs: Sequence[Array], device: Device, progress:
         return nothing
     lite = LiteReference(result.model) if any(op.dialect == "tfl" for op in source.ops) else None
     reference_results = lite.results if lite else execute_op
-    run = Lockstep(source, result.graph, result.steps, inputs, device, result.precision, reference_results)
+    run = Lockstep(
+        source, result.graph, result.steps, inputs, device, result.precision, reference_results, result.choices
+    )
     run.to_the_end(progress)
     whole = lite.run_whole(inputs, run) if lite else with_real_control_flow(result.model, inputs, run)
     found = _judged(run, reruns(source, inputs, result.precision), whole)

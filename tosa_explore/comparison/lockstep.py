@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -12,12 +12,14 @@ import numpy as np
 from .. import reference
 from ..dialects import UNSIGNED, WIDEN, has_reference, is_channels_first
 from ..errors import ConversionError
+from ..frontends.model import Choices
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
 from ..legalizer import Step
 from ..legalizer.precision import Precision
 from ..runtime import Device, execute_op, last_uses, run_op
 from ..runtime.threads import serial_blas
 from .alignment import Checkpoint, align
+from .blind_spots import Branches, could_not_fail
 from .bounds import Bound, bounds, undefined_maxima
 from .check import Reference
 from .detail import Detail, detail
@@ -67,11 +69,11 @@ def _reads(stages: Iterable[tuple[Sequence[Op], Value]]) -> Iterator[Value]:
         yield target
 
 
-def _ops_to_run(source: Graph) -> list[Op]:
+def _ops_to_run(source: Graph, first: Iterable[Value]) -> list[Op]:
     """Those that the outputs or the assertions need. An assertion reads only its condition here."""
     assertions = [replace(op, inputs=op.inputs[:1]) for op in source.ops if op.name == "tf.Assert"]
     conditions = [value for op in assertions for value in op.inputs]
-    return [*source.needed_for([*source.outputs, *conditions]), *assertions]
+    return [*source.needed_for([*first, *source.outputs, *conditions]), *assertions]
 
 
 def stopped_at(op: Op, error: ConversionError) -> Diagnostic:
@@ -89,15 +91,18 @@ class Lockstep:
         device: Device,
         precision: Precision,
         reference_results: Callable[[Op, Sequence[Array]], list[Array]] = execute_op,
+        choices: Mapping[object, Choices] | None = None,
     ) -> None:
+        self._branches = Branches(source, choices or {})
         self._reference_results = reference_results
         self.source, self.device, self.precision = source, device, precision
-        self.ops = _ops_to_run(source)
+        self.ops = _ops_to_run(source, self._branches.conditions)
         self.reference = Reference.of(self.ops)
         self.expected = dict(zip(source.inputs, inputs))
+        self._branches.observe(source.inputs, inputs)
         if any(op.dialect == "tf" for op in self.ops):
             reference.tensorflow()  # so that importing it is not timed
-        needed = replace(source, ops=source.needed_for(source.outputs))
+        needed = replace(source, ops=source.needed_for([*self._branches.conditions, *source.outputs]))
         self.checkpoints = align(needed, final, steps, skipped=precision.narrowed)
         self._unchanged = {op.identity for op in source.ops} & {op.identity for op in final.ops}
         self.isolated = _Run(device, _reads((each.isolated, each.target) for each in self.checkpoints.values()))
@@ -138,6 +143,7 @@ class Lockstep:
         except ConversionError as error:
             self.findings.append(stopped_at(op, error))
             self.stopped = True
+        self.findings += self._branches.notes()
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:
@@ -165,7 +171,10 @@ class Lockstep:
         if not folded:
             limits = bounds(op, arrays, [self.errors.get(value) for value in op.inputs], results, self.precision)
         self.expected.update(zip(op.outputs, results))
+        self._branches.observe(op.outputs, results)
         excuse = undefined_maxima(op, arrays)
+        if self._branches.is_passed_over(op) and not all(np.isfinite(each).all() for each in (*arrays, *results)):
+            limits = [np.asarray(np.float32(np.inf))] * len(results)  # the source never meets these values
         group = {each: read for value in op.inputs for each, read in self.fused.get(value, {}).items()} | {op: arrays}
         for value in dying:
             self.expected.pop(value)
@@ -218,10 +227,9 @@ class Lockstep:
             self.outputs[value], self.references[value] = downloaded(tensor), expected
             if drift and (far := far_elements(value, expected, self.outputs[value], self.tolerance)):
                 self.far[value] = far
-            if not size and expected.size and not np.isfinite(expected).any():
-                text = "On these inputs this output is all NaN or infinite, so the agreement says little."
-                repair = "Give inputs that suit the model."
-                self.findings.append(Diagnostic.at(last, "not-finite", text, repair=repair, severity="note"))
+        if not self._branches.is_passed_over(last) and not any(each.blocks for each in self.findings):
+            is_output, by_user = value in self.source.outputs, value in self.precision.allowances
+            self.findings += could_not_fail(last, expected, size, is_output, by_user)
         against_itself = all(op.identity in self._unchanged for op in group)
         if (point.isolated and not against_itself) or difference.mismatches:
             first = difference.mismatches and all(each.ok for each in self.checks)

@@ -8,6 +8,7 @@ from ..dialects.spirv import is_spirv
 from ..files import MLIR_SUFFIXES, StrPath
 from ..ir import Array, Diagnostic, Graph
 from ..mlir import module_lines
+from ..mlir.saving import mlir_output
 from ..mlir.spirv_writer import spirv_graph_lines
 
 
@@ -32,10 +33,10 @@ class Case:
 
     def save(self, path: StrPath) -> Path:
         """Write the MLIR, and the inputs beside it as a .npz file."""
-        for read in (self.source, self.theirs):
-            files.destination(path, "MLIR", MLIR_SUFFIXES, read)
+        text = mlir_output(path, [self.to_mlir()])
+        files.destination(path, "MLIR", MLIR_SUFFIXES, self.theirs, text.is_same_kind)
         inputs = files.arrays_output(Path(path).with_suffix(".npz"), self.inputs | self.results)
-        return files.save(files.text_output(path, [self.to_mlir()]), "MLIR", MLIR_SUFFIXES, self.source, [inputs])
+        return files.save(text, "MLIR", MLIR_SUFFIXES, self.source, [inputs])
 
     def __repr__(self) -> str:
         return self.to_mlir()

@@ -26,17 +26,11 @@ ROWS: dict[str, Row] = {
     UNSIGNED: Row(True, Error.EXACT, LastBit.PASSED_ON, ranges.anything, Trait.INVERTIBLE),
     WIDEN: Row(True, Error.EXACT, LastBit.PASSED_ON, ranges.widened, Trait.INVERTIBLE),
 }
-_DECLARED: dict[str, Row] = {}
-"""For the ops of users' rules."""
+_ONLY_PURE = Row(True, Error.UNKNOWN, LastBit.MAGNIFIED, ranges.anything)
 
 
 def row_of(op: Op) -> Row:
-    return ROWS.get(op.name) or _DECLARED.get(op.name, NO_ROW)
-
-
-def declare_pure(name: str) -> None:
-    """Lets an op that has no row be run, and claims nothing else of it."""
-    _DECLARED[name] = Row(True, Error.UNKNOWN, LastBit.MAGNIFIED, ranges.anything)
+    return ROWS.get(op.name) or (_ONLY_PURE if op.declared_pure else NO_ROW)
 
 
 def tosa_row(op: Op) -> TosaRow | None:

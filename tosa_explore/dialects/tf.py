@@ -127,7 +127,7 @@ ROWS: dict[str, Row] = {
     "Conv3D": _summing_window("conv", 3, LastBit.BLURRED, ranges.anything),
     "Conv3DBackpropInputV2": _summing_window("transposed", 3, LastBit.BLURRED, ranges.anything),
     "Cos": _elementwise(Error.FUNCTION, LastBit.BLURRED, ranges.between(-1, 1)),
-    "CropAndResize": _pure(Error.BILINEAR, LastBit.MAGNIFIED, ranges.anything, Trait.ALWAYS_F32),
+    "CropAndResize": _pure(Error.BILINEAR, LastBit.MAGNIFIED, ranges.anything, Trait.ALWAYS_F32, index_operand=2),
     "Cumprod": _pure(Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything),
     "Cumsum": _sum(sums.along_axis, LastBit.CORRECTED, ranges.summed_along_axis, Trait.WRAPS),
     "DepthToSpace": _moving(),

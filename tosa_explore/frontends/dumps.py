@@ -25,7 +25,7 @@ def read_array(path: Path | zipfile.Path) -> Array:
     try:
         with path.open("rb") as file:
             return np.asarray(np.lib.format.read_array(file, allow_pickle=False))  # type: ignore[no-untyped-call]
-    except (OSError, ValueError, EOFError, MemoryError) as error:
+    except Exception as error:  # NumPy, the tokenizer of its header and each decompressor have their own
         raise InputError(f"Cannot read {path} as a .npy file: {getattr(error, 'strerror', None) or error}") from error
 
 
@@ -35,7 +35,7 @@ def _read_archive(path: Path) -> dict[str, Array]:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_FILE_BYTES:
                 raise InputError(f"{path} holds more than the limit of {MAX_FILE_BYTES >> 30} GiB.")
             return {name.removesuffix(".npy"): read_array(zipfile.Path(archive, name)) for name in archive.namelist()}
-    except (OSError, zipfile.BadZipFile) as error:
+    except (OSError, NotImplementedError, UnicodeDecodeError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as a .npz file: {getattr(error, 'strerror', None) or error}") from error
 
 

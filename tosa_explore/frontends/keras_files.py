@@ -21,6 +21,7 @@ from ..errors import InputError
 from ..files import KERAS_FOLDER_FILES
 from ..ir import Graph
 from ..limits import MAX_TENSOR_BYTES
+from ..reference.process import ask
 from .decoding import WEIGHTS_ALONE
 from .keras2_screening import TOO_LARGE, code_in, fault_in_weights
 from .model import Shapes
@@ -151,10 +152,28 @@ def _explanation(path: Path, error: Exception, package: str) -> str:
     return f"{package} {metadata.version(package)} cannot load {path}: {cause}"
 
 
+def _refuse_damaged_hdf5(path: Path) -> None:
+    """Another process reads the file first, because one damaged byte can crash the HDF5 library or make it loop."""
+    import h5py
+
+    files: list[tuple[Path, str | None]] = [(path, None)] if path.is_file() and h5py.is_hdf5(path) else []
+    if path.is_dir():
+        files = [(each, None) for each in path.glob("*.h5")]
+    elif zipfile.is_zipfile(path):
+        with suppress(zipfile.BadZipFile, NotImplementedError, ValueError), zipfile.ZipFile(path) as archive:
+            files += [(path, name) for name in archive.namelist() if name.endswith(".h5")]
+    try:
+        for file, member in files:
+            ask("walk_hdf5", str(file.resolve()), member, MAX_TENSOR_BYTES)
+    except RuntimeError as error:
+        raise InputError(f"{path} is not a whole Keras model. Reading its weights failed: {error}.") from error
+
+
 def read_keras(path: Path, shapes: Shapes) -> Graph:
     reference.tensorflow()
     import keras
 
+    _refuse_damaged_hdf5(path)
     package = "keras"
     try:
         if _written_by_keras_2(path):

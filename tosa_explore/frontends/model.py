@@ -18,6 +18,8 @@ from .logs import Hint
 
 Shapes = Sequence[Any] | Mapping[str, Any] | None
 """One entry for each input, in order or by name. An entry is a shape, or an array or TensorSpec that has one."""
+Choices = tuple[tuple[Value, bool], ...]
+"""The conditions under which the source runs an op, each with the truth that it must have."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Unrolling:
     added: tuple[Op, ...]
     replaced: Mapping[Value, Value]
     sentence: str
+    choices: Mapping[object, Choices]
+    """By their identities, for the added ops that lie in a branch."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """SavedModel folders. The graph is parsed and the checkpoint is read; none of the model's functions is run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,7 @@ from .. import reference
 from ..errors import InputError
 from ..ir import Array, Graph, Value
 from .graphdef import Importer, node_name
-from .model import naturally
+from .model import Model, naturally
 
 
 def _checkpoint_keys(meta: Any) -> dict[str, str]:
@@ -52,19 +52,25 @@ def _in_author_order(tensors: Mapping[str, str], graph_def: Any) -> dict[str, st
     return {name: tensors[name] for name in names}
 
 
-def from_saved_model(folder: Path, saved: Any) -> Graph:
-    tf = reference.tensorflow()
-    metas = sorted(saved.meta_graphs, key=lambda meta: "serve" not in meta.meta_info_def.tags)
-    names = sorted(name for meta in metas[:1] for name in meta.signature_def if not name.startswith("__"))
+def _signature_name(folder: Path, names: Sequence[str], function: str | None) -> str:
     if not names:
         raise InputError(f"{folder} has no signature. Export it again with one, or pass the function itself.")
-    if len(names) > 1 and "serving_default" not in names:
-        raise InputError(
-            f"{folder} has the signatures {names} and no serving_default. "
-            "Pass one of them: tf.saved_model.load(path).signatures[name]."
-        )
-    meta = metas[0]
-    signature = meta.signature_def["serving_default" if len(names) > 1 else names[0]]
+    if function and function not in names:
+        raise InputError(f"{folder} has no signature named {function!r}. It has {list(names)}.")
+    if not function and len(names) > 1 and "serving_default" not in names:
+        raise InputError(f"{folder} has the signatures {list(names)} and no serving_default. Choose with `function`.")
+    return function or ("serving_default" if len(names) > 1 else names[0])
+
+
+def from_saved_model(folder: Path, saved: Any, function: str | None) -> Model:
+    metas = sorted(saved.meta_graphs, key=lambda meta: "serve" not in meta.meta_info_def.tags)
+    names = sorted(name for meta in metas[:1] for name in meta.signature_def if not name.startswith("__"))
+    chosen = _signature_name(folder, names, function)
+    return Model(folder.name, _graph(folder, metas[0], metas[0].signature_def[chosen]), function=chosen)
+
+
+def _graph(folder: Path, meta: Any, signature: Any) -> Graph:
+    tf = reference.tensorflow()
     keys = _checkpoint_keys(meta)
     try:
         checkpoint = tf.train.load_checkpoint(str(folder / "variables" / "variables")) if keys else None

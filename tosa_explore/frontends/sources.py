@@ -30,7 +30,7 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
     if not os.path.exists(path):
         raise InputError(f"There is no file or folder named {path}.")
     if (folder := whole_model(path)).is_dir():
-        return tf_files.read_folder(folder, shapes)
+        return tf_files.read_folder(folder, shapes, function)
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{path} is empty.")
     if path.stat().st_size > MAX_FILE_BYTES:
@@ -107,7 +107,7 @@ def read(
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     model = replace(found, path=origin) if isinstance(found, Model) else Model(name, found, path=origin)
     if function and not model.function:
-        raise InputError(f"`function` chooses among the functions in MLIR or a .tflite file, and {name} is neither.")
+        raise InputError(f"`function` chooses within MLIR, a SavedModel or a .tflite file, and {name} is none of them.")
     if inputs or outputs or not model.text:
         model = replace(model, graph=cut(model.graph, inputs, outputs))
     chosen = {"inputs": list(inputs or ()), "outputs": list(outputs or ()), "function": function}

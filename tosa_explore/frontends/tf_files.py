@@ -12,7 +12,7 @@ from ..reference import internals
 from .decoding import read_text
 from .graphdef import from_graph_def
 from .keras_files import read_keras
-from .model import Shapes
+from .model import Model, Shapes
 from .saved_model import from_saved_model
 
 
@@ -36,7 +36,7 @@ def read_graph_def(path: Path, outputs: Sequence[str] | None) -> Graph:
     return from_graph_def(_parse(path, reference.tensorflow().compat.v1.GraphDef()), outputs)
 
 
-def read_folder(folder: Path, shapes: Shapes) -> Graph:
+def read_folder(folder: Path, shapes: Shapes, function: str | None) -> Graph | Model:
     found = [folder / name for name in SAVED_MODEL_FILES if (folder / name).is_file()]
     if not found and all((folder / name).is_file() for name in KERAS_FOLDER_FILES):
         return read_keras(folder, shapes)
@@ -45,4 +45,4 @@ def read_folder(folder: Path, shapes: Shapes) -> Graph:
             f"{folder} is a folder, but not a SavedModel, which has a saved_model.pb, nor an unzipped Keras model, "
             f"which has {' and '.join(KERAS_FOLDER_FILES)}."
         )
-    return from_saved_model(folder, _parse(found[0], internals.empty_saved_model()))
+    return from_saved_model(folder, _parse(found[0], internals.empty_saved_model()), function)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from .. import reference
 from ..dialects import Trait, branch_taken, has, is_control_flow, is_tensor_list, row_of
@@ -9,7 +10,7 @@ from ..ir import Diagnostic, Graph, Op, Type, Value, constant, dtypes
 from ..limits import MAX_PASSES, MAX_UNROLLED_OPS
 from .cutting import without_dead_ops
 from .inference import Inference
-from .model import Unrolling
+from .model import Choices, Unrolling
 from .tensor_lists import Stays, TensorLists
 
 _ADVICE = "Give it a fixed number of passes, or convert the parts around it with `inputs` and `outputs`."
@@ -24,6 +25,7 @@ class _Group:
     replaced: dict[Value, Value] = field(default_factory=dict)
     sentences: list[str] = field(default_factory=list)
     reasons: list[str] = field(default_factory=list)
+    choices: dict[object, Choices] = field(default_factory=dict)
 
     @property
     def root(self) -> Op:
@@ -31,11 +33,14 @@ class _Group:
 
 
 def _can_fail(op: Op) -> bool:
-    """Whether the op may raise an error, or give TOSA no defined result, on values that its branch would not get."""
-    row = row_of(op)
-    indexed = row.index_operand is not None and op.inputs[row.index_operand].data is None
-    divides = any(value.data is None and not dtypes.is_float(value.dtype) for value in row.singular(op))
-    return not row.pure or indexed or divides
+    """Whether the op may raise an error, or give TOSA no defined result, on values that its branch would not get.
+
+    No op on floats alone can. Any other is taken to, unless it only moves or compares its data.
+    """
+    only_moves = has(op, Trait.MOVES) and row_of(op).index_operand is None
+    computed = [value for value in (*op.inputs, *op.outputs) if value.data is None]
+    has_integers = any(not dtypes.is_inexact(value.dtype) and value.dtype != "i1" for value in computed)
+    return has_integers and not only_moves and not has(op, Trait.COMPARES | Trait.READS_SHAPE)
 
 
 class Unroller:
@@ -45,7 +50,8 @@ class Unroller:
         self._group_of: dict[Value, _Group] = {}
         self._group = _Group()
         self._visited = 0
-        self._computed: dict[tuple[object, tuple[Value, ...]], Sequence[Value]] = {}
+        self._choices: Choices = ()
+        self._computed: dict[tuple[object, tuple[Value, ...], Choices], Sequence[Value]] = {}
         """So that what does not change from pass to pass is computed once."""
 
     def _added(self, op: Op) -> Sequence[Value]:
@@ -59,6 +65,8 @@ class Unroller:
         if op.outputs and all(data is not None for data in known):
             return [constant(data, value.dtype) for data, value in zip(known, op.outputs) if data is not None]
         self._group.added.append(op)
+        if self._choices:
+            self._group.choices[op.identity] = self._choices
         return op.outputs
 
     def _plain(self, op: Op) -> Sequence[Value]:
@@ -66,9 +74,22 @@ class Unroller:
             return self._added(replace(op, inputs=op.inputs[:1]))
         if not row_of(op).pure and op.dialect == "tf" and getattr(reference.op_def(op.kind), "is_stateful", False):
             raise Stays(f"It holds {op.kind}, which has state or side effects.")
-        if (op.identity, op.inputs) not in self._computed:
-            self._computed[op.identity, op.inputs] = self._added(op)
-        return self._computed[op.identity, op.inputs]
+        if (key := (op.identity, op.inputs, self._choices)) not in self._computed:
+            self._computed[key] = self._added(op.reading(partial(self._guarded, op)) if _can_fail(op) else op)
+        return self._computed[key]
+
+    def _guarded(self, op: Op, operand: Value) -> Value:
+        """If its branch is not the one chosen, the op gets 0 for an index and 1 for anything else."""
+        is_computed = self._inference.data(operand) is None
+        if not (self._choices and is_computed and operand.type.static and dtypes.is_numeric(operand.dtype)):
+            return operand
+        index = row_of(op).index_operand
+        number = 0 if index is not None and op.inputs[index] is operand else 1
+        harmless = constant(number, operand.dtype, quantization=operand.type.quantization)
+        for condition, wanted in self._choices:
+            sides = (operand, harmless) if wanted else (harmless, operand)
+            operand = self._simple(op, "SelectV2", "select_v2", [condition, *sides], operand.type)
+        return operand
 
     def _run(self, region: Graph, arguments: Sequence[Value]) -> list[Value]:
         if len(arguments) != len(region.inputs):
@@ -110,8 +131,6 @@ class Unroller:
             return self._lists.merged(chosen, other, lambda first, second: self._selected(op, condition, first, second))
         if chosen.type != other.type or not chosen.type.static:
             raise Stays(f"Its condition depends on the data, and one branch gives {chosen.type} and one {other.type}.")
-        if condition.rank > chosen.rank:
-            condition = self._simple(op, "Reshape", "reshape", [condition, constant([], "i32")], Type((), "i1"))
         return self._simple(op, "SelectV2", "select_v2", [condition, chosen, other], chosen.type)
 
     def _branch(self, op: Op, *branches: Graph) -> Sequence[Value]:
@@ -122,16 +141,29 @@ class Unroller:
         if known is not None:
             self._group.sentences.append(f"The condition is always {str(known).lower()}, so one branch is kept.")
             return self._run(branches[branch_taken(op, known)], operands)
-        *earlier, results = [self._run(branch, operands) for branch in branches]
-        if risky := next(filter(_can_fail, self._group.added[first_new:]), None):
+        conditions = self._conditions(op, len(branches) - 1)
+        own = [((condition, True),) for condition in conditions] + [tuple((each, False) for each in conditions)]
+        outer, all_results = self._choices, []
+        for branch, choices in zip(branches, own):
+            self._choices = (*outer, *choices)
+            all_results.append(self._run(branch, operands))
+        self._choices = outer
+        if risky := next((each for each in self._group.added[first_new:] if not row_of(each).pure), None):
             raise Stays(f"Its condition depends on the data, and its {risky.kind} is not safe to run in every case.")
         self._group.sentences.append("The condition depends on the data, so every branch runs and a select chooses.")
-        for place, chosen in enumerate(earlier):
-            condition = chooser
-            if by_place:
-                condition = self._simple(op, "Equal", "equal", [chooser, constant(place, "i32")], Type((), "i1"))
+        *earlier, results = all_results
+        for condition, chosen in zip(conditions, earlier):
             results = [self._selected(op, condition, *pair) for pair in zip(chosen, results)]
         return results
+
+    def _conditions(self, op: Op, count: int) -> list[Value]:
+        """For each branch but the last, a scalar that says whether it is taken."""
+        chooser, scalar = op.inputs[0], Type((), "i1")
+        if op.kind.endswith("Case"):
+            return [self._simple(op, "Equal", "equal", [chooser, constant(at, "i32")], scalar) for at in range(count)]
+        if chooser.rank:
+            return [self._simple(op, "Reshape", "reshape", [chooser, constant([], "i32")], scalar)]
+        return [chooser]
 
     def _results(self, op: Op) -> Sequence[Value]:
         if op.name == "tf.Identity":
@@ -161,6 +193,7 @@ class Unroller:
             group.replaced |= other.replaced
             group.sentences += other.sentences
             group.reasons += other.reasons
+            group.choices |= other.choices
         self._groups.append(group)
         return group
 
@@ -168,7 +201,7 @@ class Unroller:
         """An op of the graph for which `is_control_flow` holds, with the types of its results worked out."""
         self._group = group = self._joined(op)
         self._computed.clear()
-        self._visited = 0
+        self._visited, self._choices = 0, ()
         try:
             results = () if group.reasons else self._results(op)
         except Stays as reason:
@@ -200,5 +233,5 @@ class Unroller:
             added = without_dead_ops(Graph((), tuple(group.added), tuple(replaced.values()))).ops
             sentences = dict.fromkeys(group.sentences or ["This list's elements can be followed one by one."])
             sentence = " ".join([*sentences, f"That takes {len(added):,} plain ops."])
-            unrollings.append(Unrolling(group.root, tuple(group.ops), added, replaced, sentence))
+            unrollings.append(Unrolling(group.root, tuple(group.ops), added, replaced, sentence, group.choices))
         return unrollings, faults

@@ -164,6 +164,8 @@ class Op:
     """A loop's condition and body, or a conditional's two branches. They read only their own inputs and constants."""
     identity: object = field(default_factory=object, repr=False)
     """Shared by the copies of this op that differ only in which values they read."""
+    declared_pure: bool = field(default=False, repr=False)
+    """Whether it may be run although it has no row, because the user gave a rule for it and it has no state."""
     stored_at: tuple[int, int] | None = field(default=None, repr=False)
     """If it was read from a .tflite file: its subgraph, and its place among that subgraph's ops."""
 

@@ -54,6 +54,10 @@ def _blocker(op: Op, attempts: Attempts, explained: bool) -> Diagnostic | None:
     if has(op, Trait.VARIABLE):
         repair = "Pass the model itself, or a frozen graph."
         return Diagnostic.at(op, "variable", "The source does not hold this variable's value.", repair=repair)
+    if op.kind == "XlaCallModule":
+        text = "This holds StableHLO, as a model from JAX does, and tosa_explore does not convert StableHLO."
+        repair = "If it is a Keras model, save it as .keras and pass that file, which is read with TensorFlow's ops."
+        return Diagnostic.at(op, "no-rule", text, repair=repair)
     has_rule = any(op.name in rule.ops for rule in attempts.rules)
     definition = reference.op_def(op.kind) if op.dialect == "tf" and not has_rule else None
     if has(op, Trait.STATE) or (definition is not None and definition.is_stateful):
@@ -65,6 +69,9 @@ def _blocker(op: Op, attempts: Attempts, explained: bool) -> Diagnostic | None:
             text = f"{code} is a custom op, and only the program that it was made for knows what it does."
             return Diagnostic.at(op, "no-rule", text, repair=_cut_before(op, attempts.source))
         return Diagnostic.at(op, "no-rule", f"No rule converts {op.name} to TOSA.", repair=_OWN_RULE)
+    if all(value.type.static for value in (*op.inputs, *op.outputs)):
+        names = ", ".join(rule.name for rule in attempts.rules if op.name in rule.ops)
+        return Diagnostic.at(op, "no-rule", f"No rule converts this {op.name}. These leave it as it is: {names}.")
     if all(value.type.static for value in op.inputs) or not explained:
         return Diagnostic.at(op, "dynamic-shape", "The shape of its result depends on the data, and TOSA's are static.")
     return None

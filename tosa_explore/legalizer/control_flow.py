@@ -18,7 +18,7 @@ _LOOP = (
 )
 _BRANCH = (
     "TOSA's own conditionals are an extension that few back ends have. A known condition leaves one branch. Otherwise "
-    "both are computed, which is harmless if they only map numbers to numbers."
+    "both are computed. An op that could fail is given harmless numbers when its branch is not the one chosen."
 )
 _REGIONS = (
     "TOSA's own loops and conditionals stay. The ops in their regions are converted and repaired like any others."

@@ -14,6 +14,7 @@ from .builder import Builder, broken_codes
 from .constants import redeclared_constants
 from .control_flow import on_outer_ops, unrolled, with_regions
 from .interface import carried_inputs, carried_outputs, fixed_batch
+from .own_rules import loaded_for, unused_rules
 from .result import Result
 from .rule import Decline, Rule
 from .rules import RULES
@@ -23,7 +24,7 @@ from .workspace import Workspace
 _LONGEST_CHAIN = 32
 """Rewrites of one op's descendants. Real chains are under ten; past this, what is left is reported as it stands."""
 _MALFORMED = (ValueError, TypeError, IndexError, KeyError, ZeroDivisionError, OverflowError)
-"""What a rule raises on an op from text whose form no tool has checked. From any other source, these are our bugs."""
+"""What a rule raises on an op whose form no tool has checked. From any other source, these are our bugs."""
 
 
 class _Driver:
@@ -36,6 +37,7 @@ class _Driver:
         self.allowances: dict[Value, float] = {}
         self._made_by: dict[object, Rule] = {}
         """A user's rule is not tried on the ops that it made itself, so that it can wrap an op."""
+        self._from_tflite: set[object] = set()
         self._rules = rules
         self._by_name: dict[str, list[Rule]] = {}
 
@@ -101,6 +103,10 @@ class _Driver:
             return constant(new.data, new.dtype, new.name, old.type.quantization)
         return builder.add("tosa.identity", [new], old.type)
 
+    def _is_unchecked(self, op: Op) -> bool:
+        """Whether no tool has checked its form, or that of the op that it was made from."""
+        return op.from_text or op.dialect == "tfl" or op.identity in self._from_tflite
+
     def _try(self, rule: Rule, op: Op) -> Step | None:
         builder = Builder(op, self.workspace)
         try:
@@ -108,8 +114,7 @@ class _Driver:
                 raise Decline("Its input is empty, and every dimension of a TOSA tensor must be at least 1.")
             answer = rule.rewrite(op, builder)
         except (Decline, *_MALFORMED) as refusal:
-            may_be_malformed = (op.from_text or op.dialect == "tfl") and not rule.is_users
-            if not may_be_malformed and not isinstance(refusal, Decline):
+            if (rule.is_users or not self._is_unchecked(op)) and not isinstance(refusal, Decline):
                 raise
             malformed = "Its operands or attributes are missing, or of the wrong kind."
             self.reasons.setdefault(op.identity, str(refusal) if isinstance(refusal, Decline) else malformed)
@@ -132,6 +137,8 @@ class _Driver:
         added = [each for each in added if each not in gone]
         explanation = " ".join(builder.sentences) or _summary(op, added)
         self.notes += builder.notes
+        if self._is_unchecked(op):
+            self._from_tflite.update(each.identity for each in added)
         if rule.is_users:
             self.allowances |= dict.fromkeys(op.outputs, rule.tolerance)
             self._made_by |= {each.identity: rule for each in added}
@@ -180,6 +187,10 @@ def _notes(model: Model) -> list[Diagnostic]:
     return notes
 
 
+def load_and_legalize(as_read: Model, rules: Sequence[Rule], target: Target) -> Result:
+    return legalize(loaded_for(as_read, rules), rules, target)
+
+
 def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verifier.DEFAULT) -> Result:
     opening = [*(fixed_batch(*pair) for pair in model.batches), *carried_inputs(model.graph)]
     redeclared = redeclared_constants(model)
@@ -213,5 +224,6 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verif
     ]
     steps = (*first_steps, *driver.steps, *(step for step, _ in closing), *stuck)
     notes = (*(note for _, note in opening + closing), *driver.notes, *_notes(model))
+    notes += tuple(unused_rules(rules, model.graph, steps))
     precision = replace(driver.workspace.precision, allowances=driver.allowances)
     return Result(model, steps, graph, model.claiming((*findings, *notes)), tuple(rules), target, precision)

@@ -17,13 +17,15 @@ from ..display import Findings, Summary, Table, count, divisibility_of, reach_of
 from ..errors import ConversionError, InputError
 from ..files import FLATBUFFER_SUFFIX, MLIR_SUFFIXES, StrPath
 from ..frontends import Model
+from ..frontends.model import Choices
 from ..ir import Array, Diagnostic, Graph, Op, dtypes
 from ..mlir import binary
+from ..mlir.saving import mlir_output
 from ..runtime.folding import folded
 from .control_flow import unrolled
 from .precision import Precision
 from .rule import Rule
-from .trace import Step, replay
+from .trace import Step, latest, replay
 
 
 def _spirv_step(op: Op) -> Step:
@@ -90,6 +92,16 @@ class Result(Findings):
         return replay(self.model.graph, [unrolled(each) for each in unrollings]) if unrollings else self.model.graph
 
     @cached_property
+    def choices(self) -> dict[object, Choices]:
+        """For the ops of `source` that come from a branch, by their identities."""
+        replaced = {old: new for each in self.model.unrollings for old, new in each.replaced.items()}
+        return {
+            identity: tuple((latest(condition, replaced), wanted) for condition, wanted in choices)
+            for each in self.model.unrollings
+            for identity, choices in each.choices.items()
+        }
+
+    @cached_property
     def folded_source(self) -> Graph:
         """The source, with its ops on constants worked out."""
         return folded(self.source)
@@ -119,7 +131,7 @@ class Result(Findings):
         if Path(path).suffix.lower() == FLATBUFFER_SUFFIX:
             output = files.Output(Path(path), lambda file: file.write(self._flatbuffer()))
         else:
-            output = files.text_output(path, self._lines(partial))
+            output = mlir_output(path, self._lines(partial))
         return files.save(output, "TOSA", (*MLIR_SUFFIXES, FLATBUFFER_SUFFIX), self.model.path)
 
     def picture(self, index: int | None = None, *, layer: str | None = None, rule: str | None = None) -> Any:

@@ -48,6 +48,14 @@ def feeds(values: Sequence[Value], given: Sequence[Any], seed: int | None = None
     return [random_array(v, generator) if array is None else _checked(v, array) for v, array in zip(values, given)]
 
 
+def checked_where_known(values: Sequence[Value], given: Sequence[Any]) -> tuple[Array | None, ...]:
+    """Copies of the arrays that are given, so that a wrong one is refused now and not when it is first shown."""
+    return tuple(
+        None if array is None else np.array(feeds([value], [array])[0] if value.type.static else array)
+        for value, array in zip(values, given)
+    )
+
+
 def sample_inputs(graph: Graph, given: Sequence[Any], seed: int) -> list[Array]:
     """As `feeds` gives them, but a random float that is only cast to an index is 0 or 1, as an integer would be."""
     places = ((op, row_of(op).index_operand) for op in graph.ops)

@@ -1,6 +1,5 @@
 """Says which widget and which still belong to each kind of object. ipywidgets loads only when one is opened."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from ..comparison import Check
@@ -8,9 +7,7 @@ from ..debugging import Verdict
 from ..display import divisibility_of, reach_of, still_of, widget_of
 from ..errors import InputError
 from ..frontends import by_input
-from ..ir import Array
 from ..legalizer import Result, Step
-from ..runtime import feeds
 from ..runtime.feeds import as_arrays
 from ..windows.network.reach import reach
 from ..windows.network.remainders import Remainders
@@ -26,20 +23,16 @@ from .scenes.steps import picture_of
 from .workbench.opening import opened_at_fault
 
 
-def workbench(report: Report | None, given: Sequence[Array | None] = (), device: str = "auto") -> Any:
+def workbench(report: Report | None, device: str = "auto") -> Any:
     from .widgets.workbench import Workbench
 
-    return Workbench(report, given, device)
+    return Workbench(report, device)
 
 
 @widget_of.register
 def workbench_on_result(result: Result, device: str = "auto", inputs: Any = None) -> Any:
-    values = result.source.inputs
-    given = by_input(as_arrays(inputs), [value.name for value in values])
-    for value, array in zip(values, given):
-        if array is not None and value.type.static:
-            feeds([value], [array])  # so that a wrong array is refused now
-    return workbench(Report.of(result), given, device)
+    given = by_input(as_arrays(inputs), [value.name for value in result.source.inputs])
+    return workbench(Report.of(result, given=given), device)
 
 
 @widget_of.register
@@ -50,7 +43,7 @@ def workbench_on_verdict(verdict: Verdict) -> Any:
 @widget_of.register
 def workbench_on_check(check: Check) -> Any:
     assert check.result
-    return workbench(Report.of(check.result, check, check.seed), check.given, check.device)
+    return workbench(Report.of(check.result, check, check.seed), check.device)
 
 
 @widget_of.register

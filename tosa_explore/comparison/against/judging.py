@@ -5,19 +5,21 @@ from dataclasses import replace
 from typing import Any
 
 from ... import verifier
-from ...dialects import is_channels_first
+from ...dialects import has_reference, is_channels_first
 from ...display import count, number
 from ...errors import ConversionError, InputError
 from ...ir import Array, Diagnostic, Graph, Op, Value, dtypes
 from ...legalizer import Result
 from ...legalizer.precision import Precision
+from ...reference.lite_routes import departure
 from ...runtime import Device, last_uses
 from ...runtime.feeds import sample_inputs
+from ..blind_spots import could_not_fail
 from ..check import OutputCheck, Reference
 from ..detail import detail
 from ..layers import by_layer, name_of_layers
 from ..measure import largest_gap, measure, scale
-from ..outputs import FarElements, far_elements, seek_evidence
+from ..outputs import FarElements, far_elements, seek_evidence, tolerance
 from ..progress import Progress, ignored
 from ..reruns import reruns
 from . import leftovers
@@ -98,6 +100,7 @@ class _Judge:
         self.outputs: dict[int, OutputCheck] = {}
         """By their places among the source's."""
         self.far: dict[Value, FarElements] = {}
+        self.references: dict[Value, Array] = {}
 
     def note(self, code: str, text: str) -> None:
         self.findings.append(Diagnostic(code, text, severity="note"))
@@ -129,6 +132,9 @@ class _Judge:
         found = measure(expected, got)
         far = far_elements(value, expected, got, self.ledger.standard.deep_share) if found.error else None
         self.outputs[place] = OutputCheck(name, value.type, found.error, scale(expected), far.places.size if far else 0)
+        if (match := self.ledger.matches.get(value)) and match.ops:
+            self.references[value] = expected
+            self.findings += could_not_fail(match.ops[-1], expected, scale(expected), is_output=True, by_user=False)
         if far and self.their_outputs.is_computed(place):
             self.far[value] = far
         if not self.their_outputs.is_computed(place) and self.their_outputs.differs_alone(place):
@@ -163,6 +169,20 @@ class _Judge:
         else:
             text += " No layer is past its bound, but other rounding does not move the source that far."
             self.findings.append(Diagnostic("output-differs", text))
+
+    def doubt_unmoved_outputs(self, seed: int) -> None:
+        """An output that is the same for other inputs cannot vouch for several layers that were not matched."""
+        matches = (self.ledger.matches[value] for value in self.references)
+        vouching = {match.form.source: match for match in matches if sum(map(is_heavy, match.ops)) > 1}
+        if not vouching or any(each.blocks for each in self.findings):
+            return
+        others = sample_inputs(self.source, [None] * len(self.source.inputs), seed + 1)
+        for value, array in _end_to_end(self.source, dict(zip(self.source.inputs, others))):
+            if value in vouching and not far_elements(value, self.references[value], array, tolerance(self.source)):
+                ops = vouching[value].ops
+                text = f"The source gives this output for other inputs too, so it shows nothing of {_short_name(ops)}."
+                repair = "Use a trained model and inputs that suit it, or compare before its last layer with `outputs`."
+                self.findings.append(Diagnostic.at(ops[-1], "inconclusive", text, repair=repair))
 
     def _unmatched_output(self, value: Value, name: str) -> None:
         if outputs := self.theirs.graph.outputs:
@@ -199,6 +219,8 @@ class _Judge:
         if blank := [row.layer for row in self.layers if row.ok and not row.scale and any(map(is_heavy, row.ops))]:
             text = f"On these inputs the source gives only zeros or no finite number in {count(len(blank), 'layer')}"
             self.note("not-checked", f"{text}, first in {blank[0]}. A fault there may not show.")
+        for reason in dict.fromkeys(filter(None, map(departure, filter(has_reference, self.source.ops)))):
+            self.note("reference-route", f"{reason}. The reference here does not.")
         checked = verifier.check_graph(self.theirs.graph) if self.theirs.model else ()
         if broken := [each for each in checked if each.blocks]:
             text = f"Their TOSA breaks {count(len(broken), 'rule')} of TOSA 1.0, which tx.verify lists."
@@ -222,6 +244,7 @@ def compare_against(
     judge.measure_layers()
     judge.tell_what_was_left()
     judge.judge_outputs()
+    judge.doubt_unmoved_outputs(seed)
     names = ", ".join(map(repr, best.order))
     if best.has_faults and len(ways) == MOST_WAYS:
         text = f"Their inputs were given {names}, in that order. Only {MOST_WAYS} orders were tried."

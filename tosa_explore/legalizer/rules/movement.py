@@ -45,7 +45,10 @@ def lower_split(op: Op, b: Builder) -> list[Value]:
         [axis] = ints(op.inputs[0 if op.kind == "Split" else 2], "axis")
         sizes = [part.shape[axis] for part in op.outputs]
     starts = itertools.accumulate(sizes, initial=0)
-    return [b.reshape(b.slice_axis(x, axis, *cut), part.shape) for part, *cut in zip(op.outputs, starts, sizes)]
+    return [
+        b.reshape(b.slice_axis(x, axis, *cut), part.shape) if part.size else b.zeros(part.shape, part.dtype)
+        for part, *cut in zip(op.outputs, starts, sizes)
+    ]
 
 
 @rule("Pad PadV2")

@@ -21,12 +21,26 @@ def is_fault(found: Any) -> bool:
     return False
 
 
+def lasting_pool(cupy: Any) -> Any:
+    """A pool that gives no memory back while it lives.
+
+    When memory is short, a plain one frees its idle blocks, although recorded kernels still point at them.
+    """
+    blocks = []
+
+    def allocate(size: int) -> Any:
+        blocks.append(cupy.cuda.Memory(size))
+        return cupy.cuda.MemoryPointer(blocks[-1], 0)
+
+    return cupy.cuda.MemoryPool(allocate)
+
+
 class Replay:
     """The graph holds the address of every tensor, so they all lie in a pool of memory that nothing else uses."""
 
     def __init__(self, cupy: Any, run: Run, like: Sequence[Any]) -> None:
         """`run` takes tensors like these, and must neither wait for the GPU nor copy from the host."""
-        self._pool, self._lock = cupy.cuda.MemoryPool(), threading.Lock()
+        self._pool, self._lock = lasting_pool(cupy), threading.Lock()
         with cupy.cuda.using_allocator(self._pool.malloc), cupy.cuda.Stream(non_blocking=True) as stream:
             self._inputs = [cupy.empty(each.shape, each.dtype) for each in like]
             stream.begin_capture()

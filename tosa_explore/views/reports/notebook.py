@@ -46,7 +46,7 @@ def _illustrated(report: Report) -> list[tuple[Step, Scene]]:
 
 def _options(report: Report) -> str:
     model, target = report.result.model, report.result.target
-    shapes = {value.name: dims for value, dims in zip(model.graph.inputs, model.shapes) if dims}
+    shapes = {value.name: dims for value, dims in zip(model.graph.inputs, model.shapes) if dims is not None}
     options = f", shapes={shapes!a}" if shapes else ""
     if target != DEFAULT:
         options += f", target=tx.{target!a}"
@@ -68,10 +68,12 @@ def _opening(report: Report, again: Again) -> str:
     if own := [rule.name for rule in report.result.rules if rule.is_users]:
         lines.append("# Define your own rules above, or import them.")
         part += f", rules=[{', '.join(name if name.isidentifier() else 'your_rule' for name in own)}]"
+    if again.inputs:
+        lines.append(f"inputs = dict(np.load({again.inputs!a}))")
     return "\n".join([*lines, f"result = tx.legalize(source{_options(report)}{part})"])
 
 
-def _tell_our_steps(report: Report, heading: Callable[[str], None], code: Callable[..., None]) -> None:
+def _tell_our_steps(report: Report, again: Again, heading: Callable[[str], None], code: Callable[..., None]) -> None:
     code("result.map()", _still(map_still(Network(Report(report.result, None, None, report.seed)))))
     if report.verdict:
         heading("## What was wrong with the source")
@@ -80,7 +82,7 @@ def _tell_our_steps(report: Report, heading: Callable[[str], None], code: Callab
     for step, scene in _illustrated(report):
         layer = f", layer={step.layer!a}" if step.layer else ""
         code(f"result.picture(rule={step.rule!a}{layer})", _still(scene))
-    code("result.explore()")
+    code("result.explore(inputs=inputs)" if again.inputs else "result.explore()")
 
 
 def _tell(report: Report, again: Again, heading: Callable[[str], None], code: Callable[..., None]) -> None:
@@ -89,11 +91,11 @@ def _tell(report: Report, again: Again, heading: Callable[[str], None], code: Ca
         code(_opening(report, again))
     else:
         code(f"{_opening(report, again)}\nresult", _text(report.result.summary()))
-        _tell_our_steps(report, heading, code)
+        _tell_our_steps(report, again, heading, code)
     if report.check and report.compared:
         heading("## Comparison")
         chart = _still(comparison_chart(report.check, worst_layer(report.check)))
-        inputs = f"dict(np.load({again.inputs!a})), " if again.inputs else ""
+        inputs = "inputs, " if again.inputs else ""
         against = f"against={again.against}, " if again.against else ""
         code(
             f"check = tx.compare(result, {inputs}{against}seed={report.seed})\ndisplay(check, check.picture())",
@@ -115,6 +117,8 @@ def notebook(report: Report, again: Again) -> str:
         cells.append(v4.new_code_cell(text, outputs=outputs, execution_count=count))  # type: ignore[no-untyped-call]
 
     heading(f"# TOSA conversion: {'passed' if report.ok else 'failed'}")
+    if report.data_notice:
+        heading(f"**{report.data_notice}**")
     if again.places:
         _tell(report, again, heading, code)
     else:

@@ -60,9 +60,7 @@ def _story(bench: Bench, parts: Mapping[str, str]) -> Iterator[str]:
 
 
 def page(report: Report) -> str:
-    check = report.check
-    given, device = (check.given, check.device) if check else ((), "cpu")
-    bench = Bench(report, given, pick_device(device), is_live=False)
+    bench = Bench(report, pick_device(report.check.device if report.check else "cpu"), is_live=False)
     parts = {key: bench.shown_part(key) for key in dict.fromkeys(bench.every_key())}
     data = gzip.compress(json.dumps(bench.state | {"parts": parts}).encode(), compresslevel=6, mtime=0)
     code = script() + _START
@@ -72,7 +70,9 @@ def page(report: Report) -> str:
         '<meta http-equiv="Content-Security-Policy" ',
         f"""content="default-src 'none'; style-src 'unsafe-inline'; img-src data:; {allowed}">""",
         f"<title>{escape(report.result.model.name)}: TOSA conversion</title>",
-        f'<style>{stylesheet()}</style><body class="tx-root"><div id="bench"></div><main class="tx-canvas tx-story">',
+        f'<style>{stylesheet()}</style><body class="tx-root">',
+        report.data_notice and f'<p class="tx-notice">{report.data_notice}</p>',
+        '<div id="bench"></div><main class="tx-canvas tx-story">',
         *_story(bench, parts),
         f'</main><script id="data" type="text/plain">{b64encode(data).decode()}</script>',
         f'<script type="module">{code}</script></html>',

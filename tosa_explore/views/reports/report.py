@@ -1,6 +1,7 @@
 """What `tx.report` returns, and what its file tells."""
 
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import metadata
@@ -10,8 +11,9 @@ from ...comparison import Check
 from ...comparison.against import TheirCheck
 from ...debugging import Verdict, diagnose, objections
 from ...display import count, printable
-from ...ir import Diagnostic
+from ...ir import Array, Diagnostic
 from ...legalizer import Result
+from ...runtime.feeds import checked_where_known
 
 _PACKAGES = ("tosa-explore", "tensorflow", "keras", "numpy", "cupy-cuda12x", "cupy-cuda13x", "cupy")
 
@@ -31,16 +33,19 @@ class Report:
     check: Check | None
     """None if the conversion failed."""
     seed: int
+    given: tuple[Array | None, ...] = ()
+    """The user's array for each input, or None where it is random. Empty if all are."""
     companions: tuple[str, ...] = ()
     """The files that a notebook needs beside it in order to run again."""
 
     @classmethod
-    def of(cls, result: Result, check: Check | None = None, seed: int = 0) -> "Report":
+    def of(cls, result: Result, check: Check | None = None, seed: int = 0, given: Sequence[Any] = ()) -> "Report":
+        given = check.given if check else checked_where_known(result.source.inputs, given)
         if isinstance(check, TheirCheck):
-            return cls(result, None, check, seed)
+            return cls(result, None, check, seed, given)
         model = result.model
         verdict = diagnose(model.as_read, result.target) if model.text and model.function and model.as_read else None
-        return cls(result, verdict, check, seed)
+        return cls(result, verdict, check, seed, given)
 
     @property
     def against(self) -> TheirCheck | None:
@@ -51,6 +56,17 @@ class Report:
     def compared(self) -> bool:
         """TOSA that needed no repair has nothing to be compared with, and that is no fault in it."""
         return self.check is not None and not self.check.has("nothing-to-compare")
+
+    @property
+    def has_given_inputs(self) -> bool:
+        return any(each is not None for each in self.given)
+
+    @property
+    def data_notice(self) -> str:
+        """For the top of a file that holds the user's own data, which they may not mean to send on."""
+        own = ["the inputs"] if self.has_given_inputs else []
+        own += ["the tensors"] if self.against and self.against.theirs.dumped else []
+        return f"This report holds values from {' and '.join(own)} that you gave." if own else ""
 
     @cached_property
     def left_elsewhere(self) -> list[Diagnostic]:
@@ -93,7 +109,7 @@ class Report:
             if self.check and self.compared
             else "nothing was run"
         )
-        inputs = {"inputs": "given"} if self.check and any(each is not None for each in self.check.given) else {}
+        inputs = {"inputs": "given"} if self.has_given_inputs else {}
         return versions() | {"device": device, "seed": str(self.seed)} | inputs
 
     @cached_property
@@ -121,6 +137,8 @@ class Report:
 
     def __repr__(self) -> str:
         lines = [self.headline, *(str(each) for each in self.diagnostics if each.blocks)]
+        if self.data_notice:
+            lines.append(self.data_notice)
         if self.companions:
             lines.append(f"To run the notebook elsewhere, send {' and '.join(self.companions)} with it.")
         return "\n".join(map(printable, lines))

@@ -24,7 +24,6 @@ from ...display import code_html, error_html
 from ...errors import InputError
 from ...frontends import Model
 from ...frontends.typed_shapes import per_input, shape_from
-from ...ir import Array
 from ...legalizer import RULES
 from ...limits import MAX_FILE_BYTES
 from ...runtime import pick_device
@@ -35,7 +34,7 @@ from ..scenes.network_map import map_still
 from ..scenes.scene import words
 from ..workbench.assets import ONLY_ONE_SHOWS, script, stylesheet
 from ..workbench.bench import SLOW, Bench
-from ..workbench.opening import of_function, opened, opened_at_fault
+from ..workbench.opening import of_function, opened, opened_at_fault, with_earlier_inputs
 
 _LONGEST_PASTE = 200_000  # characters; a longer text would make the box crawl
 _BETWEEN_REPORTS = 0.1  # seconds
@@ -64,9 +63,9 @@ class Workbench(anywidget.AnyWidget):
     page = traitlets.Unicode().tag(sync=True)
     """As JSON."""
 
-    def __init__(self, report: Report | None, given: Sequence[Array | None] = (), device: str = "auto") -> None:
+    def __init__(self, report: Report | None, device: str = "auto") -> None:
         super().__init__()
-        self._device, self._given = pick_device(device), given
+        self._device = pick_device(device)
         self._bench: Bench | None = None
         self._wanted = ""
         """The slow part that was asked for last."""
@@ -93,7 +92,7 @@ class Workbench(anywidget.AnyWidget):
     def _show(self, report: Report | None, same_subject: bool = False) -> None:
         if not same_subject:
             self._subjects += 1
-        self._bench = bench = Bench(report, self._given, self._device, is_live=True) if report else None
+        self._bench = bench = Bench(report, self._device, is_live=True) if report else None
         page: dict[str, Any] = {"subject": self._subjects, "actions": [], "parts": {}}
         if bench and report:
             model, start = report.result.model, bench.state["start"]
@@ -164,7 +163,7 @@ class Workbench(anywidget.AnyWidget):
 
     def _compare(self) -> None:
         report = self._subject()
-        given = self._given or [None] * len(report.result.source.inputs)
+        given = report.given or [None] * len(report.result.source.inputs)
         check = comparison.compare(report.result, given, self._device, report.seed, self._progress("Comparing"))
         self._show(replace(report, check=check), same_subject=True)
 
@@ -198,13 +197,11 @@ class Workbench(anywidget.AnyWidget):
         return f"<h4>The smallest case that fails in the same way</h4>{code_html(case.to_mlir().splitlines(), True)}"
 
     def _convert(self, model: Model, at_fault: bool = True) -> None:
-        earlier = self.report.result if self.report else None
-        target, rules = (earlier.target, earlier.rules) if earlier else (DEFAULT, RULES)
-        self._given = ()
-        if model.text and at_fault:
-            self._show(opened_at_fault(diagnose(model, target), rules))
-        else:
-            self._show(opened(model, target, rules))
+        earlier = self.report
+        target, rules = (earlier.result.target, earlier.result.rules) if earlier else (DEFAULT, RULES)
+        is_verified = model.text and at_fault
+        report = opened_at_fault(diagnose(model, target), rules) if is_verified else opened(model, target, rules)
+        self._show(with_earlier_inputs(report, earlier) if earlier else report)
 
     def _as_read(self) -> Model:
         model = self._subject().result.model
@@ -220,7 +217,8 @@ class Workbench(anywidget.AnyWidget):
             source = text.strip() if not frontends.is_text(text.strip()) else text + "\n"
             self._convert(frontends.read(source, shapes))
         else:
-            self._convert(self._as_read().with_other_shapes(shapes), at_fault=False)
+            as_read = self._as_read()
+            self._convert(as_read if shapes is None else as_read.with_other_shapes(shapes), at_fault=False)
 
     def _upload(self, message: dict[str, Any], piece: bytes) -> None:
         """A file comes in pieces, because a message to the kernel may have only 10 MiB."""

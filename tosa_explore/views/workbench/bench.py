@@ -6,7 +6,7 @@ from typing import Any
 
 from ...display import error_html, text_html
 from ...errors import ExploreError
-from ...ir import Array, Op
+from ...ir import Op
 from ...runtime import Device
 from ...windows.network.remainders import Remainders
 from ..network.layers import Layer, Network, Status
@@ -49,11 +49,11 @@ def _map_state(shown: Map, layers: Sequence[Layer]) -> dict[str, Any]:
 class Bench:
     """A part's key is its kind and a number, such as "step:12", and then any place that the user chose."""
 
-    def __init__(self, report: Report, given: Sequence[Array | None], device: Device, is_live: bool) -> None:
+    def __init__(self, report: Report, device: Device, is_live: bool) -> None:
         """With a kernel, it opens on the comparison even if that passed, and any layer's reach can be asked for."""
         self._is_live, self._for_errors = is_live, report.compared and (is_live or not report.ok)
         self.report, self.network = report, Network(report)
-        self.panels, self.values = Panels(self.network), Values(self.network, given, report.seed, device)
+        self.panels, self.values = Panels(self.network), Values(self.network, report.given, report.seed, device)
         self._windows: dict[Op, int] = {}
 
     def _window_key(self, op: Op | None) -> str | None:

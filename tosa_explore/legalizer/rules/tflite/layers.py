@@ -59,6 +59,8 @@ def _convolution(b: Builder, kind: str, weight: Value, **attrs: object) -> Convo
 def _grouped(b: Builder, weight: Value, found: Window) -> Convolve:
     def convolve(x: Value, zero_point: int, bias: Value) -> Value:
         inputs, groups = weight.shape[-1], x.shape[-1] // weight.shape[-1]
+        if groups * inputs != x.shape[-1] or weight.shape[0] % groups:
+            raise Decline(f"Its weight is {weight.type}, which does not cut {x.shape[-1]} channels into equal groups.")
         outputs = weight.shape[0] // groups
         if groups > 1 and bias.dtype == "i48":
             raise Decline("It has groups and int16 codes, and TOSA cannot join sums of 48 bits.")
