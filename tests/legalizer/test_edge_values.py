@@ -116,6 +116,8 @@ CASES = {
     "remainder": (lambda x: x % 60.0, [f32([1.7e15])], [16], short("FloorMod", three_digits)),
     "negative of the lowest byte": (tf.negative, [np.int8([-128])], [-128], short("Neg", lambda x: -x)),
     "negative of the lowest i32": (tf.negative, [i32([LOWEST])], [LOWEST], short("Neg", lambda x: -x)),
+    "sign of the lowest i32": (tf.sign, [i32([LOWEST, 0, 5])], [-1, 0, 1], None),
+    "the lowest i32 modulo -1": (lambda x, y: x % y, [i32([LOWEST, 7]), i32([-1, -2])], [0, -1], None),
     "root of -inf": (lambda x: tf.pow(x, 0.5), [f32([-np.inf])], [np.inf], short("Pow", signed_power)),
     "divide by a subnormal": (
         tf.math.divide_no_nan,

@@ -1,6 +1,6 @@
 """LiteRT as the reference for a TFLite model. It runs a file's own tables and weights, not our reading of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from ..runtime.devices import CPU
 from ..runtime.executor import failing_as
 from .lockstep import Lockstep
 from .measure import largest_gap, scale
+from .outputs import far_elements, seek_evidence
+from .reruns import reruns
 from .whole_source import WholeRun, misreadings, not_run_whole
 
 _OTHER_KERNELS = "LiteRT's reference kernels cannot run this file, and its others round differently"
@@ -49,9 +51,13 @@ class LiteReference:
         self._tried: set[object] = set()
 
     def _as_it_stands(self, op: Op, arrays: Sequence[Array], kernels: str) -> list[Array]:
-        """An op from text, or one that unrolling has added, has no tables of its own."""
-        run = self._file.run_op if self._file and op.stored_at else litert.run
-        return run(op, arrays, kernels)
+        """An op from text, or one that unrolling has added, has no tables of its own.
+
+        MediaPipe's op cannot be fed its weights, so only the run of the whole file checks how it was read.
+        """
+        if self._file and op.stored_at and op.kind != MEDIAPIPE_TRANSPOSED:
+            return self._file.run_op(op, arrays, kernels)
+        return litert.run(op, arrays, kernels)
 
     def results(self, op: Op, arrays: Sequence[Array]) -> list[Array]:
         if not _is_for_litert(op):
@@ -121,6 +127,8 @@ class LiteReference:
             departures += (_OTHER_KERNELS,)
         if whole is not None and not misreadings(run, whole, run.references):
             return WholeRun(findings, whole)
+        if whole is not None and kernels == DEFAULT and _is_only_rounding(run, inputs, whole):
+            return WholeRun(findings, whole, departures)
         try:
             op_by_op = self._op_by_op(run.source, inputs, kernels) if departures else run.references
         except Rejected as error:
@@ -131,6 +139,16 @@ class LiteReference:
         if misread := misreadings(run, whole, op_by_op):
             return WholeRun([*findings, *misread])
         return WholeRun(findings, whole, departures if misreadings(run, whole, run.references) else ())
+
+
+def _is_only_rounding(run: Lockstep, inputs: Sequence[Array], whole: Mapping[Value, Array]) -> bool:
+    """The default kernels cannot run each op alone, so other rounding must move the source as far as they do."""
+    if any(array.shape != value.shape for value, array in whole.items()):
+        return False
+    found = {value: far_elements(value, run.references[value], array, run.tolerance) for value, array in whole.items()}
+    far = {value: elements for value, elements in found.items() if elements}
+    seek_evidence(far, reruns(run.source, inputs, run.precision))
+    return not any(elements.unexplained.size for elements in far.values())
 
 
 def _lost_in_projection(lstm: Op) -> float:

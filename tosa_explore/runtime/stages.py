@@ -8,7 +8,7 @@ import numpy as np
 from ..dialects import window_kind, window_of
 from ..geometry import Axis
 from ..ir import Graph, Op, Value, dtypes
-from .conditions import can_break
+from .conditions import can_break, with_conditions_settled
 from .elements import AS_BITS, numbers
 from .executor import is_ready
 from .kernels.registry import is_fusable
@@ -122,7 +122,7 @@ def stages_of(graph: Graph) -> list[Stage]:
     producers, stages = graph.producers(), list[Stage]()
     readers: dict[Value, set[Stage | None]] = defaultdict(set, {value: {None} for value in graph.outputs})
     bypassed = set[Value]()
-    for op in reversed(graph.ops):
+    for op in reversed(with_conditions_settled(graph.ops, is_ready)):
         reading = {stage for value in op.outputs for stage in readers[value]}
         if not reading and not bypassed.isdisjoint(op.outputs):
             if op.kind == "slice":

@@ -25,6 +25,11 @@ def _elu(x: Term, alpha: float = 1) -> Term:
     return where(x < 0, below if alpha == 1 else below * alpha, x)
 
 
+def _sign(x: Term) -> Term:
+    """TOSA defines no size for the lowest integer, even where a select leaves it aside."""
+    return where(x > 0, 1, where(x < 0, -1, abs(x) if dtypes.is_float(x.value.dtype) else 0))
+
+
 def _log1p(x: Term) -> Term:
     """Near zero, this is the series of 2 atanh(x / (2 + x))."""
     ratio = x / (x + 2)
@@ -89,7 +94,7 @@ FORMULAS: dict[str, tuple[str, Callable[..., Term]]] = {
     "DivNoNan": ("x / y, or 0 where y is 0", _divided_or_zero),
     "IsNan": ("not x == x", lambda x: ~x.equals(x)),
     "IsFinite": ("|x| < inf", lambda x: abs(x) < math.inf),
-    "Sign": ("1 above 0, -1 below, and |x| otherwise", lambda x: where(x > 0, 1, where(x < 0, -1, abs(x)))),
+    "Sign": ("1 above 0, -1 below, and |x| otherwise", _sign),
 }
 
 
