@@ -23,7 +23,8 @@ def _within_tflite_op(op: Op, window_gives: float, result: float) -> Iterator[st
     grid = op.output.type.quantization
     if grid:
         [scale], [zero_point] = grid.scales[:1], grid.zero_points[:1]
-        steps = f"{number(window_gives)} / {number(scale)} + {zero_point} = {number(window_gives / scale + zero_point)}"
+        offset = f"- {-zero_point}" if zero_point < 0 else f"+ {zero_point}"
+        steps = f"{number(window_gives)} / {number(scale)} {offset} = {number(window_gives / scale + zero_point)}"
         limits = f"the fused {activation}" if activation != "NONE" else f"the range of {op.output.dtype}"
         yield f"The rescale divides by the result's scale and adds its zero point: {steps}."
         yield f"Rounded, and held to {limits}, that gives {_held(op.output, result)}."

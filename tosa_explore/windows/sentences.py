@@ -139,7 +139,9 @@ def of_one_channel(study: Study, output: Index, channel: int) -> str:
         return of_output(study, output)
     weight = study.weight[..., [channel]] if study.kind == "transposed" else study.weight[..., [channel], :]
     alone = replace(study, values=study.values[..., [channel]], weight=weight, bias=0)
-    whole = f"With the other {study.channels - 1:,}{' and the bias' if study.bias else ''}"
+    whole = f"With the other {study.channels - 1:,}"
+    if study.bias:
+        whole += f" the sum is {number(study.output[output] - study.bias)}, and with the bias {number(study.bias)}"
     return (
         f"Input channel {channel + study.input_origin[-1]} gives {_convolution(alone, output)} "
         f"{whole}, {output_place(study, output)} = {number(study.output[output])}."
