@@ -95,9 +95,18 @@ def _power(xp: Any, op: Op, *operands: Any) -> Any:
     return ~(xp.isfinite(x) & xp.isfinite(y) & xp.where(is_zero, y.view(np.int32) > 0, bits > 0))
 
 
-@_condition("reduce_sum", _gives_i32, "its running sum does not fit 32 bits")
+def _reduction_can_overflow(op: Op, largest: Largest) -> bool:
+    return op.output.dtype == "i32" and (term_count(op) or 0) * largest(op.inputs[0]) > _I32.max
+
+
+@_condition("reduce_sum", _reduction_can_overflow, "its running sum does not fit 32 bits")
 def _running_sum(xp: Any, op: Op, x: Any) -> Any:
-    return _outside(x.cumsum(op.attrs["axis"], np.int64), 32)
+    if xp is np:
+        return _outside(x.cumsum(op.attrs["axis"], np.int64), 32)
+    sums = xp.moveaxis(x.astype(np.int64), op.attrs["axis"], 0)
+    for power in range((len(sums) - 1).bit_length()):  # plain additions, which are known to be safe in a CUDA graph
+        sums[2**power :] = sums[2**power :] + sums[: -(2**power)]
+    return _outside(sums, 32)
 
 
 @_condition("table", lambda op, _: op.inputs[0].dtype == "i16", "it reads two entries that differ by more than 16 bits")

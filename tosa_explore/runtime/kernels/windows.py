@@ -34,6 +34,16 @@ def axes_of(op: Op) -> tuple[Axis, ...]:
     return (Axis(op.output.shape[1], 1),) if op.kind == "matmul" else window_of(op).axes
 
 
+def _sums_are_whole_in_f32(op: Op) -> bool:
+    """It reads the weight on the host, so that a GPU is not waited for."""
+    if (weight := op.inputs[1].data) is None:
+        return False
+    terms = {"matmul": (1,), "depthwise_conv2d": (0, 1)}.get(op.kind, tuple(range(1, weight.ndim)))
+    limits, [zero_point] = np.iinfo(storage(op.inputs[0].dtype)), numbers(op, -2)
+    largest_weights = np.abs(weight.astype(np.int32) - numbers(op, -1)[0]).sum(terms).max()
+    return bool(largest_weights * max(limits.max - zero_point, zero_point - limits.min) < _WHOLE_IN_F32)
+
+
 def sums_for(xp: Any, op: Op, stored_weight: Any, axes: Sequence[Axis]) -> Sums:
     """Integers are summed in f32, which is twice as quick, if no sum can leave the whole numbers that it holds."""
     kind, data = window_kind(op) or "conv", op.inputs[0]
@@ -42,12 +52,8 @@ def sums_for(xp: Any, op: Op, stored_weight: Any, axes: Sequence[Axis]) -> Sums:
         weight = weight.transpose(2, 0, 1)
     if dtypes.is_float(data.dtype):
         return sums_of(xp, kind, data.shape[0], axes, weight)
-    weight = weight.astype(np.float32) - numbers(op, -1)[0]
-    terms = tuple(range(weight.ndim - 2) if kind == "depthwise" else range(1, weight.ndim))
-    limits, [zero_point] = np.iinfo(storage(data.dtype)), numbers(op, -2)
-    largest = float(abs(weight).sum(terms).max()) * max(limits.max - zero_point, zero_point - limits.min)
-    exact = weight if largest < _WHOLE_IN_F32 else weight.astype(np.float64)
-    return sums_of(xp, kind, data.shape[0], axes, exact, zero_point)
+    exact = weight.astype(np.float32 if _sums_are_whole_in_f32(op) else np.float64) - numbers(op, -1)[0]
+    return sums_of(xp, kind, data.shape[0], axes, exact, numbers(op, -2)[0])
 
 
 def with_bias(xp: Any, op: Op, sums: Any, stored_bias: Any | None) -> Any:
