@@ -195,6 +195,8 @@ def test_the_repair_keeps_every_function_and_its_name():
         ("notes.txt", "Try this:\n%0 = tosa.abs %x : (tensor<2xf32>) -> tensor<2xf32>\nfunc.func is needed too\n"),
         ("notes.txt", "func.func @main(%x: tensor<2xf32>) {\n  ask why this fails\n  return\n}\n"),
         ("notes.txt", "// only my comments\n"),
+        ("notes.txt", "module load cuda\nmodule {\n}\n"),
+        ("notes.txt", "module load cuda\nfunc.func @main() {\n  return\n}\n"),
     ],
 )
 def test_a_file_that_only_mentions_mlir_is_kept(name, content, tmp_path):

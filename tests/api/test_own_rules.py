@@ -152,10 +152,21 @@ def test_a_rule_for_an_op_that_is_misspelt_or_absent_is_not_passed_over():
     ("function", "code"),
     [
         (lambda x: tf.tan(tf.sqrt(-1 - x * x)), "not-finite"),
-        (lambda x: tf.concat([tf.tan(tf.sqrt(-1 - x * x)), x], 0), "not-finite"),
+        (lambda x: tf.concat([tf.tan(tf.sqrt(-1 - x * x)), x], 0), "inconclusive"),
         (lambda x: tf.tan(tf.nn.relu(x - 99)) + x, "inconclusive"),
     ],
 )
 def test_a_wrong_rule_does_not_pass_on_values_that_hide_it(function, code):
     check = tx.compare(tx.legalize(concrete(function, X), rules=[tangent("tanh")]), X)
     assert codes(check) == [code] and "cannot be judged" in check.headline
+
+
+def test_a_right_rule_passes_although_one_of_its_uses_gives_only_zeros():
+    function = concrete(lambda x: tf.tan(x * 0) + tf.tan(x), X)
+    assert tx.compare(tx.legalize(function, rules=[tangent()]), X).ok
+
+
+def test_a_wrong_rule_fails_in_a_branch_that_is_not_taken():
+    function = concrete(lambda x: tf.cond(x[0, 0] > 99, lambda: tf.sqrt(x), lambda: x), X)
+    wrong = tx.rule("Sqrt")(lambda op, b: b.apply("add", op.inputs[0], 100))
+    assert codes(tx.compare(tx.legalize(function, rules=[wrong]), X)) == ["mismatch"]

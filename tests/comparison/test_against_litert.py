@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tf_keras
-from helpers import MODELS, codes, normal
+from helpers import MODELS, codes, concrete, normal
 from random_layers import Draws, by_litert, ints, written
 
 import tosa_explore as tx
@@ -25,6 +25,7 @@ KINDS = {
     "float": {},
     "f16": {**SMALLER, "supported_types": [tf.float16]},
     "dynamic range": SMALLER,
+    "pruned dynamic range": {"optimizations": [tf.lite.Optimize.DEFAULT, tf.lite.Optimize.EXPERIMENTAL_SPARSITY]},
     "int8": CALIBRATED,
     "int16": {**CALIBRATED, "supported_ops": [OPS.EXPERIMENTAL_TFLITE_BUILTINS_ACTIVATIONS_INT16_WEIGHTS_INT8]},
     "flex": {"supported_ops": [OPS.TFLITE_BUILTINS, OPS.SELECT_TF_OPS]},
@@ -41,7 +42,10 @@ def model_file(request, tmp_path_factory):
     if request.param == "flex":
         y = layers.MaxPool3D(1)(y[:, None])
     y = layers.Dense(4, "softmax", bias_initializer=keras.initializers.Constant([60, 0, 0, 0]))(layers.Flatten()(y))
-    converter = tf.lite.TFLiteConverter.from_keras_model(keras.Model(x, y))
+    model = keras.Model(x, y)
+    if "pruned" in request.param:
+        model.set_weights([np.where(abs(each) > np.quantile(abs(each), 0.7), each, 0) for each in model.get_weights()])
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
     for key, value in KINDS[request.param].items():
         setattr(converter.target_spec if key.startswith("supported") else converter, key, value)
     path = tmp_path_factory.mktemp("lite") / "m.tflite"
@@ -111,6 +115,33 @@ def test_the_headline_gives_the_distance_to_the_file_and_its_cause():
     assert check.ok and check.outputs[0].error == pytest.approx(gap, rel=1e-3)
     assert check.headline.startswith(f"TOSA on the CPU differs from the TFLite interpreter by up to {gap:.2g}")
     assert "rounds the activations" in check.headline
+
+
+def test_another_tools_results_are_held_against_the_file_too(monkeypatch):
+    path, x = MODELS / "dynamic_range_uint8_weights.tflite", normal(1, 64)
+    ours, [litert] = tx.legalize(path).to_mlir(), by_litert(path, [x])
+    assert tx.compare(path, x, against=[litert]).ok and not tx.compare(path, x, against=[litert * 1.1]).ok
+    check = tx.compare(path, x, against=ours)
+    assert check.ok and "rounds the activations" in check.headline
+    assert check.outputs[0].error == pytest.approx(np.abs(litert - tx.run(path, x)[0]).max(), rel=1e-3)
+    monkeypatch.setattr(tflite, "attrs_of", lambda options: {"fused_activation_function": "RELU"})
+    assert set(codes(tx.compare(path, x, against=ours))) == {"misread"}
+
+
+def test_a_scalar_output_of_64_bits(tmp_path):
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([concrete(tf.argmax, normal(5))])
+    (tmp_path / "m.tflite").write_bytes(converter.convert())
+    assert tx.compare(tmp_path / "m.tflite").ok
+
+
+def test_a_dynamic_range_depthwise_layer_with_one_scale(tmp_path):
+    weight = constant(np.ones((1, 1, 1, 8)), "i8", quantization=Quantization((0.5,), (0,)))
+    operands = [Value(Type((1, 2, 2, 8), "f32")), weight, constant(np.zeros(8), "f32")]
+    op = Draws(0, "f32").op("depthwise_conv_2d", operands, None, padding="SAME", stride_h=1, stride_w=1)
+    path, x = written(op, tmp_path / "m.tflite"), normal(1, 2, 2, 8)
+    check = tx.compare(path, x)
+    np.testing.assert_array_equal(tx.run(path, x)[0], x / 2)
+    assert check.ok and check.has("kernel-fault") and check.has("not-run-whole")
 
 
 def test_a_dynamic_range_lstm_and_embedding_pass(tmp_path):

@@ -197,9 +197,9 @@ def test_a_long_mean_of_one_repeated_value_passes():
     assert tx.compare(concrete(lambda x: tf.reduce_mean(x, [1, 2, 3]), x), [x]).ok
 
 
-def test_an_output_with_no_finite_number_gets_a_note():
+def test_an_output_with_no_finite_number_does_not_pass():
     x = np.float32([41, 82, 123, 164])
-    assert [each.code for each in tx.compare(concrete(lambda x: tf.math.log(-x), x), [x]).diagnostics] == ["not-finite"]
+    assert codes(tx.compare(concrete(lambda x: tf.math.log(-x), x), [x])) == ["not-finite"]
 
 
 MAGNIFYING = {

@@ -134,6 +134,13 @@ GUARDED = {
         5,
         0,
     ),
+    "crop of float boxes": (
+        lambda x: tf.image.crop_and_resize(tf.ones((1, 4, 4, 1)) * x[1], [[0, 0, 1, 1]] / x[0], [0], (1, 2))[
+            0, 0, :, 0
+        ],
+        0,
+        1,
+    ),
     "gather": (lambda x: tf.gather(x, whole(x)[:1]) + x, 5, 1),
     "cast": (lambda x: tf.cast(whole(1 / x), tf.float32), 0, 0.25),
     "cast of NaN": (lambda x: tf.cast(whole(tf.sqrt(x)), tf.float32), -1, 9),
@@ -156,6 +163,12 @@ def test_a_branch_that_is_not_taken_cannot_fail(name):
         x = np.float32([first, 1])
         result = agree(guarded, x, expected=concrete(guarded, x)(x))
     assert tx.compare(result, x).has("branch-not-taken")
+
+
+def test_a_guard_that_leaves_nan_aside_passes_with_a_note():
+    x = np.float32([-4])
+    check = tx.compare(concrete(lambda x: tf.where(x > 0, tf.sqrt(x), x), x), x)
+    assert check.ok and check.has("not-finite")
 
 
 def test_a_known_condition_keeps_one_branch():

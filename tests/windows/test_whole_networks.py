@@ -105,6 +105,7 @@ def reach_and_gradient(function, shape=(6, 6, 6)):
         layers.EinsumDense("abcd,be->aecd", (6, 6, 6), kernel_initializer="ones"),
         lambda x: keras.ops.einsum("abcd,aecd->aebc", x, x),
         lambda x: keras.ops.mean(x, 1),
+        lambda x: layers.Permute((3, 2, 1))(layers.AvgPool2D(3, 1, "same")(layers.Permute((3, 2, 1))(x))),
         lambda x: keras.ops.sum(x, -2),
         lambda x: keras.ops.where(x > 0, x, 2 * x),
         layers.Lambda(lambda x: tf.add_n([x, x * x, np.ones((1, 6, 6, 6), np.float32)])),

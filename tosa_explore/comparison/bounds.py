@@ -320,7 +320,8 @@ def bounds(
     """The bound for each result, given the reference's operands and results, and the bounds on the operands."""
     if (codes := _codes_apart(op, arrays)) is not None:
         return [codes]
-    if len(current := as_current(with_float_weights(op))) == 1 and current[0] is not op:
+    op, arrays = with_float_weights(op, arrays)
+    if len(current := as_current(op)) == 1 and current[0] is not op:
         known = dict(zip(op.inputs, zip(arrays, errors)))
         op = current[0]
         arrays, errors = zip(*(known.get(value, (value.data, None)) for value in op.inputs))
@@ -338,8 +339,7 @@ def leeway(op: Op, arrays: Sequence[Array], results: Sequence[Array], precision:
         return [None] * len(results)
     if (codes := _codes_apart(op, arrays)) is not None:
         return [np.broadcast_to(codes, results[0].shape)]
-    floats = with_float_weights(op)
-    arrays = [array if value.data is None else value.data for value, array in zip(floats.inputs, arrays)]
+    floats, arrays = with_float_weights(op, arrays)
     found = _finite_bounds(floats, arrays, [None] * len(arrays), results, precision)
     if found and found[0] is not None and (count := term_count(op)):
         last_place = _size(_finite(results[0])) * np.float32(2 * unit(op.output.dtype))

@@ -7,9 +7,11 @@ from enum import StrEnum
 from typing import Any
 
 from ..display import Findings, Summary, Table, count, device_text, number, still_of, widget_of
-from ..ir import Array, Diagnostic, Op, Type
+from ..ir import Array, Diagnostic, Op, Type, Value
 from ..legalizer import Result
 from .layers import LayerCheck
+from .measure import largest_gap, scale
+from .outputs import far_elements
 
 
 class Reference(StrEnum):
@@ -17,6 +19,8 @@ class Reference(StrEnum):
 
     TENSORFLOW = "TensorFlow"
     TFLITE = "the TFLite interpreter"
+    ADJUSTED_TFLITE = "the adjusted TFLite interpreter"
+    """Some ops did not run as they stand, because the interpreter rounds their activations or gets them wrong."""
     SOURCE = "the source"
     """Some of the source's ops were TOSA already, and ran in this runtime."""
 
@@ -37,6 +41,11 @@ class OutputCheck:
     scale: float
     differing: int
     """How many elements are far from the reference."""
+
+    @classmethod
+    def of(cls, name: str, value: Value, expected: Array, got: Array, tolerance: float) -> "OutputCheck":
+        far = far_elements(value, expected, got, tolerance)
+        return cls(name, value.type, largest_gap(expected, got), scale(expected), far.places.size if far else 0)
 
     @property
     def share(self) -> float:
@@ -105,10 +114,10 @@ class Check(Findings):
         if failed := [each for each in self.layers if not each.ok]:
             return f"{differs} {count(len(failed), 'layer')}."
         if self.has("misread"):
-            return f"{self.subject} differs from {self.reference}, because tosa_explore misread the source."
+            return f"{self.subject} cannot be judged, because tosa_explore misread the source."
         if self.has("output-differs"):
             return f"{differs} {outputs}, end to end."
-        if self.has("not-finite") or self.has("inconclusive"):
+        if any(each.code in ("not-finite", "inconclusive") for each in self.blockers):
             return f"{self.subject} cannot be judged on these inputs, because a wrong conversion could give the same."
         if not self.ok:
             return f"The model could not be compared whole. {layers} ran on {self.device_text}."

@@ -14,8 +14,7 @@ from .check import Check, OutputCheck, Reference
 from .layers import by_layer
 from .lite_reference import LiteReference
 from .lockstep import Lockstep
-from .measure import largest_gap, scale
-from .outputs import far_elements, seek_evidence
+from .outputs import seek_evidence
 from .progress import Progress, ignored
 from .reruns import reruns
 from .whole_source import WholeRun, with_real_control_flow
@@ -46,12 +45,6 @@ def _far_finding(run: Lockstep, value: Value, name: str) -> Diagnostic:
     return Diagnostic.at(op, "drift", f"{text} {why}", severity="note")
 
 
-def _output_check(run: Lockstep, name: str, value: Value, expected: Array) -> OutputCheck:
-    got = run.outputs[value]
-    far = far_elements(value, expected, got, run.tolerance)
-    return OutputCheck(name, value.type, largest_gap(expected, got), scale(expected), far.places.size if far else 0)
-
-
 def _judged(run: Lockstep, other_roundings: Iterator[dict[Value, Array]], whole: WholeRun) -> Check:
     """A far output needs evidence that the source moves as much, unless a layer is to blame for it."""
     source, findings = run.source, [*whole.findings, *run.findings]
@@ -61,7 +54,7 @@ def _judged(run: Lockstep, other_roundings: Iterator[dict[Value, Array]], whole:
         findings += [_far_finding(run, value, names[value]) for value in run.far]
     expected = {**run.references, **(whole.outputs or {})}
     outputs = tuple(
-        _output_check(run, name, value, expected[value])
+        OutputCheck.of(name, value, expected[value], run.outputs[value], run.tolerance)
         for name, value in zip(source.output_names or names.values(), source.outputs)
         if value in run.outputs
     )
@@ -83,13 +76,15 @@ def _compared(result: Result, inputs: Sequence[Array], device: Device, progress:
     nothing = Check(device.name, (_nothing_to_compare(),), device_model=device.model)
     if all_tosa and all(step.changes_signature for step in result.steps):
         return nothing
-    lite = LiteReference(result.model) if any(op.dialect == "tfl" for op in source.ops) else None
+    lite = LiteReference(result) if any(op.dialect == "tfl" for op in source.ops) else None
     reference_results = lite.results if lite else execute_op
     run = Lockstep(
         source, result.graph, result.steps, inputs, device, result.precision, reference_results, result.choices
     )
     run.to_the_end(progress)
-    whole = lite.run_whole(inputs, run) if lite else with_real_control_flow(result.model, inputs, run)
+    whole = WholeRun()
+    if run.references and not run.stopped:
+        whole = lite.run_whole(inputs, run.references) if lite else with_real_control_flow(result.model, inputs, run)
     found = _judged(run, reruns(source, inputs, result.precision), whole)
     if all_tosa and found.ok and not found.layers:  # the steps only dropped ops that did nothing
         return nothing

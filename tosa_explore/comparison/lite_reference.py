@@ -1,26 +1,28 @@
 """LiteRT as the reference for a TFLite model. It runs a file's own tables and weights, not our reading of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from ..dialects import lite_row
+from ..dialects.tfl.faults import gives_garbage
 from ..dialects.tfl.table import MEDIAPIPE_TRANSPOSED
 from ..dialects.tfl.weights import with_float_weights
-from ..frontends import Model
-from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
+from ..errors import ConversionError
+from ..ir import Array, Diagnostic, Op, Value, dtypes
+from ..legalizer import Result
 from ..reference import Rejected, lite_routes, litert
 from ..reference.lite_file import LiteFile
 from ..reference.litert import DEFAULT, OPTIMIZED, REFERENCE
 from ..runtime import can_run, execute_op, last_uses
 from ..runtime.devices import CPU
 from ..runtime.executor import failing_as
-from .lockstep import Lockstep
 from .measure import largest_gap, scale
-from .outputs import far_elements, seek_evidence
+from .outputs import far_elements, seek_evidence, tolerance
 from .reruns import reruns
 from .whole_source import WholeRun, misreadings, not_run_whole
 
+Results = Callable[[Op, Sequence[Array]], list[Array]]
 _OTHER_KERNELS = "LiteRT's reference kernels cannot run this file, and its others round differently"
 _FLOAT_ROUNDING = 2.0**-13
 """Of a layer's largest result. It is far more than f32 loses, and far less than one step of an 8-bit code."""
@@ -44,8 +46,10 @@ def _with_nothing_to_round(op: Op, arrays: Sequence[Array]) -> list[Array]:
 
 
 class LiteReference:
-    def __init__(self, model: Model) -> None:
-        self._model, self._file = model, LiteFile(model.flatbuffer) if model.from_tflite else None
+    def __init__(self, result: Result) -> None:
+        self._result, self._model, self._source = result, result.model, result.source
+        self._ops = result.source.needed_for(result.source.outputs)
+        self._file = LiteFile(result.model.flatbuffer) if result.model.from_tflite else None
         self._findings: list[Diagnostic] = []
         self._departures: dict[str, None] = {}
         self._tried: set[object] = set()
@@ -65,7 +69,8 @@ class LiteReference:
         with failing_as(op, CPU):
             if reason := lite_routes.departure(op):
                 self._departures[reason] = None
-            if lite_routes.rounds_activations(op) and (op.stored_at or op) not in self._tried:
+            is_hybrid = lite_routes.rounds_activations(op) and not gives_garbage(op)
+            if is_hybrid and (op.stored_at or op) not in self._tried:
                 self._tried.add(op.stored_at or op)
                 self._try_weights(op, arrays)
             return lite_routes.evaluate(op, arrays, self._as_it_stands)
@@ -77,7 +82,7 @@ class LiteReference:
         allowed = _FLOAT_ROUNDING * max(scale(stored), scale(read))
         if lite_row(op).state:  # an LSTM rounds what it has made itself: after its first step, and before it projects
             stored, read = (each.take(0, axis=0 if op.attrs.get("time_major") else 1) for each in (stored, read))
-            allowed += _lost_in_projection(op)
+            allowed += _lost_in_projection(op, arrays)
         if (gap := largest_gap(stored, read)) > allowed:
             text = (
                 f"On activations that need no rounding, the file's layer differs by {gap:.3g} from the layer as it was "
@@ -85,73 +90,98 @@ class LiteReference:
             )
             self._findings.append(Diagnostic.at(op, "misread", text))
 
-    def _op_by_op(self, source: Graph, inputs: Sequence[Array], kernels: str) -> dict[Value, Array]:
-        """With each op as it stands, whatever is wrong with its kernel."""
+    def _end_to_end(self, inputs: Sequence[Array], results_of: Results) -> dict[Value, Array]:
+        source = self._source
         live = dict(zip(source.inputs, inputs))
-        for op, dying in last_uses(source.needed_for(source.outputs), source.outputs).items():
-            arrays = op.operands(live)
-            is_run = _is_for_litert(op) and op.kind != "densify"
-            live.update(zip(op.outputs, self._as_it_stands(op, arrays, kernels) if is_run else execute_op(op, arrays)))
+        for op, dying in last_uses(self._ops, source.outputs).items():
+            live.update(zip(op.outputs, results_of(op, op.operands(live))))
             for value in dying:
                 del live[value]
         return live
 
-    def _whole(self, run: Lockstep, inputs: Sequence[Array]) -> tuple[dict[Value, Array], str]:
+    def _op_by_op(self, inputs: Sequence[Array], kernels: str) -> dict[Value, Array]:
+        """With each op as it stands, whatever is wrong with its kernel."""
+
+        def results_of(op: Op, arrays: Sequence[Array]) -> list[Array]:
+            return self._as_it_stands(op, arrays, kernels) if _is_for_litert(op) else execute_op(op, arrays)
+
+        return self._end_to_end(inputs, results_of)
+
+    def _whole(self, inputs: Sequence[Array]) -> tuple[dict[Value, Array], str]:
         """The file's outputs, and the kernels that gave them. Raises Rejected if it cannot be run whole."""
         model = self._model
         if not self._file:
             raise Rejected("LiteRT does not read text.")
         if model.chosen.keys() & {"inputs", "outputs"}:
             raise Rejected("Only a part of it was converted.")
-        if any(op.dialect != "tfl" for op in run.ops):
+        if any(op.dialect != "tfl" for op in self._ops):
             raise Rejected("The interpreter cannot run Flex ops.")
-        kernels = DEFAULT if any(op.kind == MEDIAPIPE_TRANSPOSED for op in run.ops) else REFERENCE
+        kernels = DEFAULT if any(op.kind == MEDIAPIPE_TRANSPOSED for op in self._ops) else REFERENCE
         try:
             arrays = self._file.run_whole(model.function, model.graph, inputs, kernels)
         except Rejected:  # the reference softmax aborts on some inputs
             kernels = OPTIMIZED
             arrays = self._file.run_whole(model.function, model.graph, inputs, kernels)
-        return {value: array for value, array in zip(run.source.outputs, arrays) if array is not None}, kernels
+        return {value: array for value, array in zip(self._source.outputs, arrays) if array is not None}, kernels
 
-    def run_whole(self, inputs: Sequence[Array], run: Lockstep) -> WholeRun:
-        """`run` has had its reference from `results`."""
-        findings, departures, kernels = list(self._findings), tuple(self._departures), REFERENCE
-        if not run.references or run.stopped:
-            return WholeRun(findings)
+    def run_whole(self, inputs: Sequence[Array], references: Mapping[Value, Array]) -> WholeRun:
+        """`references` are the outputs that `results` has given, op by op."""
+        source, findings, departures, kernels = self._source, list(self._findings), tuple(self._departures), REFERENCE
+        if any(map(gives_garbage, self._ops)):
+            return WholeRun([*findings, not_run_whole("One of LiteRT's kernels gives other numbers in every run.")])
         try:
-            whole, kernels = self._whole(run, inputs)
+            whole, kernels = self._whole(inputs)
         except Rejected as error:
             findings += [not_run_whole(error)] if self._file or self._model.unrollings else []
             whole = None
         if kernels != REFERENCE:
             departures += (_OTHER_KERNELS,)
-        if whole is not None and not misreadings(run, whole, run.references):
+        if whole is not None and not misreadings(source, whole, references):
             return WholeRun(findings, whole)
-        if whole is not None and kernels == DEFAULT and _is_only_rounding(run, inputs, whole):
+        if whole is not None and kernels == DEFAULT and _is_only_rounding(self._result, inputs, references, whole):
             return WholeRun(findings, whole, departures)
         try:
-            op_by_op = self._op_by_op(run.source, inputs, kernels) if departures else run.references
+            op_by_op = self._op_by_op(inputs, kernels) if departures else dict(references)
         except Rejected as error:
             if whole is None:
                 return WholeRun(findings)
             return WholeRun([*findings, Diagnostic("not-compared", f"The file's outputs differ. {error}")])
         whole = op_by_op if whole is None else whole
-        if misread := misreadings(run, whole, op_by_op):
+        if misread := misreadings(source, whole, op_by_op):
             return WholeRun([*findings, *misread])
-        return WholeRun(findings, whole, departures if misreadings(run, whole, run.references) else ())
+        return WholeRun(findings, whole, departures if misreadings(source, whole, references) else ())
+
+    def audit(self, inputs: Sequence[Array]) -> WholeRun:
+        """For a comparison that ran the ops as they were read. Each must give what the file's own tables do."""
+
+        def results_of(op: Op, arrays: Sequence[Array]) -> list[Array]:
+            results = self.results(op, arrays)
+            pairs = zip(op.outputs, results, execute_op(op, arrays) if op.stored_at else results)
+            if any(far_elements(value, stored, read, tolerance(self._source)) for value, stored, read in pairs):
+                text = "The file's op gives other values than the op as it was read. It was misread."
+                self._findings.append(Diagnostic.at(op, "misread", text))
+            return results
+
+        try:
+            return self.run_whole(inputs, self._end_to_end(inputs, results_of))
+        except ConversionError:  # the comparison has stopped there too, and says so
+            return WholeRun(self._findings)
 
 
-def _is_only_rounding(run: Lockstep, inputs: Sequence[Array], whole: Mapping[Value, Array]) -> bool:
+def _is_only_rounding(
+    result: Result, inputs: Sequence[Array], references: Mapping[Value, Array], whole: Mapping[Value, Array]
+) -> bool:
     """The default kernels cannot run each op alone, so other rounding must move the source as far as they do."""
     if any(array.shape != value.shape for value, array in whole.items()):
         return False
-    found = {value: far_elements(value, run.references[value], array, run.tolerance) for value, array in whole.items()}
+    share = tolerance(result.source)
+    found = {value: far_elements(value, references[value], whole[value], share) for value in references.keys() & whole}
     far = {value: elements for value, elements in found.items() if elements}
-    seek_evidence(far, reruns(run.source, inputs, run.precision))
+    seek_evidence(far, reruns(result.source, inputs, result.precision))
     return not any(elements.unexplained.size for elements in far.values())
 
 
-def _lost_in_projection(lstm: Op) -> float:
+def _lost_in_projection(lstm: Op, arrays: Sequence[Array]) -> float:
     """The cells' outputs are at most 1, so each is rounded by at most half of 1/127."""
-    projection = with_float_weights(lstm).inputs[16].data
-    return 0.0 if projection is None or not projection.size else float(np.abs(projection).sum(axis=1).max()) / 254
+    _, operands = with_float_weights(lstm, arrays)
+    return float(np.abs(operands[16]).sum(axis=-1).max(initial=0)) / 254

@@ -19,7 +19,7 @@ from ..legalizer.precision import Precision
 from ..runtime import Device, execute_op, last_uses, run_op
 from ..runtime.threads import serial_blas
 from .alignment import Checkpoint, align
-from .blind_spots import Branches, could_not_fail
+from .blind_spots import Branches, OwnRules, where_not_finite, without_numbers
 from .bounds import Bound, bounds, undefined_maxima
 from .check import Reference
 from .detail import Detail, detail
@@ -93,7 +93,7 @@ class Lockstep:
         reference_results: Callable[[Op, Sequence[Array]], list[Array]] = execute_op,
         choices: Mapping[object, Choices] | None = None,
     ) -> None:
-        self._branches = Branches(source, choices or {})
+        self._branches, self._own_rules = Branches(source, choices or {}), OwnRules()
         self._reference_results = reference_results
         self.source, self.device, self.precision = source, device, precision
         self.ops = _ops_to_run(source, self._branches.conditions)
@@ -143,6 +143,8 @@ class Lockstep:
         except ConversionError as error:
             self.findings.append(stopped_at(op, error))
             self.stopped = True
+        if not any(each.blocks for each in self.findings):
+            self.findings += self._own_rules.findings()
         self.findings += self._branches.notes()
 
     @contextmanager
@@ -173,8 +175,8 @@ class Lockstep:
         self.expected.update(zip(op.outputs, results))
         self._branches.observe(op.outputs, results)
         excuse = undefined_maxima(op, arrays)
-        if self._branches.is_passed_over(op) and not all(np.isfinite(each).all() for each in (*arrays, *results)):
-            limits = [np.asarray(np.float32(np.inf))] * len(results)  # the source never meets these values
+        if by_user:
+            self._own_rules.observe(op, results[0])
         group = {each: read for value in op.inputs for each, read in self.fused.get(value, {}).items()} | {op: arrays}
         for value in dying:
             self.expected.pop(value)
@@ -210,11 +212,15 @@ class Lockstep:
         unbroken = self._without_restarts(layer, point)
         tensor = self.isolated.reach(point.isolated, point.target)
         difference, spread = Difference(index=(0,) * expected.ndim), None
+        last = [*group][-1]
+        is_passed_over = self._branches.is_passed_over(last)
+        if is_passed_over and error_of(tensor):
+            operands = (array for arrays in group.values() for array in arrays)
+            limit = where_not_finite(limit, expected, downloaded(tensor), operands)
         if limit is not None or error_of(tensor):
             difference, spread = _measured(group, value, expected, downloaded(tensor), limit, excuse)
         del tensor
         layer_error = error_of(unbroken[point.target]) if unbroken else difference.error
-        last = [*group][-1]
         goes_on = self._last_in_layer[name_of_layers([last])] is not last or value is not last.outputs[-1]
         self._keep_within_layer(layer, point, unbroken, layer_error > 0 and goes_on)
         del unbroken
@@ -227,9 +233,8 @@ class Lockstep:
             self.outputs[value], self.references[value] = downloaded(tensor), expected
             if drift and (far := far_elements(value, expected, self.outputs[value], self.tolerance)):
                 self.far[value] = far
-        if not self._branches.is_passed_over(last) and not any(each.blocks for each in self.findings):
-            is_output, by_user = value in self.source.outputs, value in self.precision.allowances
-            self.findings += could_not_fail(last, expected, size, is_output, by_user)
+        if not is_passed_over and not any(each.blocks for each in self.findings):
+            self.findings += without_numbers(last, expected, size, value in self.source.outputs)
         against_itself = all(op.identity in self._unchanged for op in group)
         if (point.isolated and not against_itself) or difference.mismatches:
             first = difference.mismatches and all(each.ok for each in self.checks)

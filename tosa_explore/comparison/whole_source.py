@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from ..dialects import is_tensor_list
 from ..frontends import Model
-from ..ir import Array, Diagnostic, Value
+from ..ir import Array, Diagnostic, Graph, Value
 from ..reference import Rejected
 from .control_flow import run_with_control_flow
 from .lockstep import Lockstep
-from .outputs import far_elements
+from .outputs import far_elements, tolerance
 
 
 class WholeRun(NamedTuple):
@@ -25,20 +25,21 @@ def not_run_whole(reason: object) -> Diagnostic:
     return Diagnostic("not-run-whole", text, severity="note")
 
 
-def misreadings(run: Lockstep, whole: Mapping[Value, Array], op_by_op: Mapping[Value, Array]) -> list[Diagnostic]:
+def misreadings(source: Graph, whole: Mapping[Value, Array], op_by_op: Mapping[Value, Array]) -> list[Diagnostic]:
     text = "The source gives other values for {!r} when it is run whole than its ops give one by one. It was misread."
+    share = tolerance(source)
     return [
         Diagnostic("misread", text.format(name))
-        for name, value in zip(run.source.output_names, run.source.outputs)
+        for name, value in zip(source.output_names, source.outputs)
         if value in whole and value in op_by_op
-        if whole[value].shape != value.shape or far_elements(value, whole[value], op_by_op[value], run.tolerance)
+        if whole[value].shape != value.shape or far_elements(value, whole[value], op_by_op[value], share)
     ]
 
 
 def with_real_control_flow(model: Model, inputs: Sequence[Array], run: Lockstep) -> WholeRun:
     """In `run` the reference has run the unrolled ops, one at a time."""
     graph = model.graph
-    if not model.unrollings or not run.references:
+    if not model.unrollings:
         return WholeRun()
     if model.text and any(op.dialect != "tf" or any(map(is_tensor_list, op.outputs)) for op in graph.ops):
         return WholeRun([not_run_whole("Lists of tensors, and loops beside TOSA ops, are not run from text.")])
@@ -46,4 +47,4 @@ def with_real_control_flow(model: Model, inputs: Sequence[Array], run: Lockstep)
         outputs = run_with_control_flow(graph, inputs)
     except Rejected as error:
         return WholeRun([not_run_whole(error)])
-    return WholeRun(misreadings(run, dict(zip(run.source.outputs, outputs)), run.references))
+    return WholeRun(misreadings(run.source, dict(zip(run.source.outputs, outputs)), run.references))

@@ -35,8 +35,10 @@ class _Group:
 def _can_fail(op: Op) -> bool:
     """Whether the op may raise an error, or give TOSA no defined result, on values that its branch would not get.
 
-    No op on floats alone can. Any other is taken to, unless it only moves or compares its data.
+    An op on integers is taken to, unless it only moves or compares them. So is a crop, whose boxes are floats.
     """
+    if row_of(op).index_operand is not None and not has(op, Trait.MOVES):
+        return True
     only_moves = has(op, Trait.MOVES) and row_of(op).index_operand is None
     computed = [value for value in (*op.inputs, *op.outputs) if value.data is None]
     has_integers = any(not dtypes.is_inexact(value.dtype) and value.dtype != "i1" for value in computed)

@@ -1,20 +1,25 @@
 """MLIR text as a file to write."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 from .. import files
-from . import reader
 from .scanner import SyntaxFault
+from .syntax import UNREADABLE, Parser, all_ops
+
+_STRAY_WORD = re.compile(r"module\s+(?!attributes\b)\w")
 
 
 def _is_all_mlir(content: bytes) -> bool:
-    """The reader passes over a line that it cannot read, and such a line may be the user's own."""
+    """The parser is lenient. It passes over lines that it cannot read, and takes `module load cuda` for a module."""
     try:
-        functions = reader.read(content.decode())
+        text = content.decode()
+        ops = Parser(text).top_level()
     except (SyntaxFault, UnicodeDecodeError):
         return False
-    return bool(functions) and not any(each.code == "unreadable" for one in functions for each in one.diagnostics)
+    has_bodies = all(op.regions and not _STRAY_WORD.match(text, op.at) for op in ops)
+    return bool(ops) and has_bodies and all(op.name != UNREADABLE for op in all_ops(ops))
 
 
 def mlir_output(path: files.StrPath, lines: Iterable[str]) -> files.Output:

@@ -53,4 +53,5 @@ class LiteFile:
         """`graph` gives the names of the inputs and the outputs. One that the signature leaves out is None."""
         named = {value.name: np.asarray(array, order="C") for value, array in zip(graph.inputs, inputs)}
         with as_rejection():
-            return list(ask("function_outputs", self._flatbuffer, kernels, function, named, graph.output_names))
+            found = ask("function_outputs", self._flatbuffer, kernels, function, named, graph.output_names)
+        return [None if each is None else np.asarray(each) for each in found]

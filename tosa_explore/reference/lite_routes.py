@@ -91,11 +91,8 @@ def _lstm_with_small_tanh(op: Op, arrays: Sequence[Array]) -> Array:
 
 def evaluate(op: Op, arrays: Sequence[Array], run: Run = litert.run) -> list[Array]:
     """`run` is given only the op itself. A route that changes the op writes a file of its own."""
-    if op.kind == "densify":  # a sparse constant is spelled out when it is read
-        return [arrays[0]]
-    if rounds_activations(op) and (floats := with_float_weights(op)) is not op:
-        changed = zip(op.inputs, floats.inputs, arrays)
-        return evaluate(floats, [array if new is old else np.asarray(new.data) for old, new, array in changed])
+    if rounds_activations(op):
+        return evaluate(*with_float_weights(op, arrays))
     if (flat := _flat_rows(op, arrays)).any():
         return [_around_flat_rows(op, arrays[0], flat, run)]
     if not (fault := kernel_fault(op)):

@@ -143,6 +143,8 @@ def run_alone(op: Op, flatbuffer: bytes, kernels: str, inputs: Sequence[Array]) 
 
 def run(op: Op, arrays: Sequence[Array], kernels: str) -> list[Array]:
     """The first operand that is data is fed, and the rest are stored in the file, because some kernels need that."""
+    if op.kind == "densify":  # a sparse constant is spelled out when it is read
+        return [arrays[0]]
     first = next((index for index, value in enumerate(op.inputs) if not _sets_a_shape(value)), None)
     fed = [index for index in range(len(arrays)) if index == first or index in lite_row(op).state]
     with as_rejection():

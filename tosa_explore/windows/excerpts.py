@@ -33,9 +33,7 @@ def output_shape(op: Op) -> Index:
 def _operands(op: Op, window: Window, arrays: Sequence[Array]) -> tuple[Array, Array | None, Array | None]:
     """The data with its channels last, the weight in TensorFlow's layout, and the bias."""
     if op.dialect == "tfl":
-        floats = with_float_weights(op)
-        arrays = [array if value.data is None else value.data for value, array in zip(floats.inputs, arrays)]
-        arrays = operand_numbers(floats, arrays, np.float64)
+        arrays = operand_numbers(*with_float_weights(op, arrays), np.float64)
     data = np.moveaxis(arrays[window.operand], 1, -1) if window.channels_first else arrays[window.operand]
     if window.kind in POOLS:
         return data, None, None

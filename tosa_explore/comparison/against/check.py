@@ -42,6 +42,8 @@ class TheirCheck(Check):
 
     @property
     def checked(self) -> str:
+        if self.ok and not self.layers:
+            return count(len(self.outputs), "output")
         return count(len(self.layers), "tensor") if self.theirs.dumped else super().checked
 
     @property
@@ -69,8 +71,6 @@ class TheirCheck(Check):
             text = (
                 f"{self.subject} differs from {self.reference}, but in {self.checked} only as much as quantizing does."
             )
-        if self.has("reference-route"):
-            text += " A note says where the reference was not the interpreter's own kernel."
         if self.has("not-dumped"):
             text += " It does not reach every output."
         if self.has("not-checked"):

@@ -14,14 +14,16 @@ from ...legalizer.precision import Precision
 from ...reference.lite_routes import departure
 from ...runtime import Device, last_uses
 from ...runtime.feeds import sample_inputs
-from ..blind_spots import could_not_fail
+from ..blind_spots import without_numbers
 from ..check import OutputCheck, Reference
 from ..detail import detail
 from ..layers import by_layer, name_of_layers
+from ..lite_reference import LiteReference
 from ..measure import largest_gap, measure, scale
 from ..outputs import FarElements, far_elements, seek_evidence, tolerance
 from ..progress import Progress, ignored
 from ..reruns import reruns
+from ..whole_source import WholeRun
 from . import leftovers
 from .agreement import Standard
 from .attempts import Attempt, Task, best_attempt
@@ -34,6 +36,8 @@ from .structure import is_heavy, main_op, read_from_outside
 from .theirs import Theirs
 
 _MOST_NAMED = 4  # layers or tensors
+_OF_THE_ADJUSTED_ONE = ("mismatch", "output-differs", "reference-route")
+_OTHER_INPUTS = 8  # that are tried, since several may well fall into one class
 _SLIGHT = 0.02  # of a tensor's largest value, or of its elements. Rounding is tried as the excuse for no more
 
 
@@ -94,7 +98,9 @@ class _Judge:
         self.result, self.ledger, self.inputs, self.device = result, attempt.ledger, attempt.inputs, device
         self.theirs, self.source, self.stops = self.ledger.theirs, self.ledger.source, attempt.stops
         self.their_outputs = attempt.outputs
-        self.reference = Reference.of(self.source.ops)
+        self.adjustments = [*dict.fromkeys(filter(None, map(departure, filter(has_reference, self.source.ops))))]
+        self.reference = Reference.ADJUSTED_TFLITE if self.adjustments else Reference.of(self.source.ops)
+        self.departures: tuple[str, ...] = ()
         self.findings: list[Diagnostic] = []
         self.layers: list[TheirLayer] = []
         self.outputs: dict[int, OutputCheck] = {}
@@ -134,7 +140,7 @@ class _Judge:
         self.outputs[place] = OutputCheck(name, value.type, found.error, scale(expected), far.places.size if far else 0)
         if (match := self.ledger.matches.get(value)) and match.ops:
             self.references[value] = expected
-            self.findings += could_not_fail(match.ops[-1], expected, scale(expected), is_output=True, by_user=False)
+            self.findings += without_numbers(match.ops[-1], expected, scale(expected), is_output=True)
         if far and self.their_outputs.is_computed(place):
             self.far[value] = far
         if not self.their_outputs.is_computed(place) and self.their_outputs.differs_alone(place):
@@ -176,13 +182,42 @@ class _Judge:
         vouching = {match.form.source: match for match in matches if sum(map(is_heavy, match.ops)) > 1}
         if not vouching or any(each.blocks for each in self.findings):
             return
-        others = sample_inputs(self.source, [None] * len(self.source.inputs), seed + 1)
-        for value, array in _end_to_end(self.source, dict(zip(self.source.inputs, others))):
-            if value in vouching and not far_elements(value, self.references[value], array, tolerance(self.source)):
-                ops = vouching[value].ops
-                text = f"The source gives this output for other inputs too, so it shows nothing of {_short_name(ops)}."
-                repair = "Use a trained model and inputs that suit it, or compare before its last layer with `outputs`."
-                self.findings.append(Diagnostic.at(ops[-1], "inconclusive", text, repair=repair))
+        share, unknown = tolerance(self.source), [None] * len(self.source.inputs)
+        for other_seed in range(seed + 1, seed + 1 + _OTHER_INPUTS):
+            others = dict(zip(self.source.inputs, sample_inputs(self.source, unknown, other_seed)))
+            for value, array in _end_to_end(self.source, others):
+                if value in vouching and far_elements(value, self.references[value], array, share):
+                    del vouching[value]
+            if not vouching:
+                return
+        for ops in (match.ops for match in vouching.values()):
+            text = f"The source gives this output for other inputs too, so it shows nothing of {_short_name(ops)}."
+            repair = "Use a trained model and inputs that suit it, or compare before its last layer with `outputs`."
+            self.findings.append(Diagnostic.at(ops[-1], "inconclusive", text, repair=repair))
+
+    def hold_against_the_file(self, whole: WholeRun) -> None:
+        """The layers were held against our reading of a TFLite model. The file as it stands has the last word."""
+        if any(each.blocks for each in whole.findings):  # so nobody else can be blamed
+            self.layers, self.findings = [], list(whole.findings)
+            return
+        self.findings += whole.findings
+        in_the_file, measured = whole.outputs or {}, {}
+        for place, output in self.outputs.items():
+            value, form = self.result.source.outputs[place], self.their_outputs.form_at(place)
+            if value in in_the_file and form:
+                share = tolerance(self.source)
+                measured[place] = OutputCheck.of(output.name, value, in_the_file[value], self._their_own(form), share)
+        if any(each.blocks for each in self.findings):
+            agreeing = [each for each in measured.values() if not each.differing]
+            if not whole.departures or len(agreeing) < len(self.source.outputs):
+                return
+            self.layers = []
+            self.findings = [each for each in self.findings if each.code not in _OF_THE_ADJUSTED_ONE]
+            self.note("not-checked", "Its outputs are those of the file as it stands. Its layers were not checked.")
+        else:
+            self.departures = whole.departures
+        if measured:
+            self.outputs, self.reference = self.outputs | measured, Reference.TFLITE
 
     def _unmatched_output(self, value: Value, name: str) -> None:
         if outputs := self.theirs.graph.outputs:
@@ -219,8 +254,8 @@ class _Judge:
         if blank := [row.layer for row in self.layers if row.ok and not row.scale and any(map(is_heavy, row.ops))]:
             text = f"On these inputs the source gives only zeros or no finite number in {count(len(blank), 'layer')}"
             self.note("not-checked", f"{text}, first in {blank[0]}. A fault there may not show.")
-        for reason in dict.fromkeys(filter(None, map(departure, filter(has_reference, self.source.ops)))):
-            self.note("reference-route", f"{reason}. The reference here does not.")
+        for reason in self.adjustments:
+            self.note("reference-route", f"{reason}. The adjusted interpreter does not.")
         checked = verifier.check_graph(self.theirs.graph) if self.theirs.model else ()
         if broken := [each for each in checked if each.blocks]:
             text = f"Their TOSA breaks {count(len(broken), 'rule')} of TOSA 1.0, which tx.verify lists."
@@ -245,6 +280,8 @@ def compare_against(
     judge.tell_what_was_left()
     judge.judge_outputs()
     judge.doubt_unmoved_outputs(seed)
+    if any(op.dialect == "tfl" for op in source.ops):
+        judge.hold_against_the_file(LiteReference(result).audit(arrays))
     names = ", ".join(map(repr, best.order))
     if best.has_faults and len(ways) == MOST_WAYS:
         text = f"Their inputs were given {names}, in that order. Only {MOST_WAYS} orders were tried."
@@ -261,6 +298,7 @@ def compare_against(
         outputs=tuple(judge.outputs[place] for place in sorted(judge.outputs)),
         device_model=device.model,
         reference=judge.reference,
+        departures=judge.departures,
         result=result,
         given=tuple(given),
         seed=seed,

@@ -7,6 +7,7 @@ from ...ir import Op
 from ..rows import Trait
 from .quantized import is_quantized, weighted_layer
 from .table import ROWS
+from .weights import stored_weights
 
 
 class Remedy(Enum):
@@ -52,6 +53,14 @@ def _in_some_elements(op: Op) -> str | None:
     return None
 
 
+def gives_garbage(op: Op) -> bool:
+    """Whether LiteRT's kernel reads past the end of a list, so that no two runs of it agree."""
+    if op.kind != "depthwise_conv_2d" or not stored_weights(op):
+        return False
+    grid = op.inputs[1].type.quantization
+    return grid is not None and len(grid.scales) < op.inputs[1].shape[-1]
+
+
 def kernel_fault(op: Op) -> KernelFault | None:
     """For a `tfl` op that has a row."""
 
@@ -62,7 +71,9 @@ def kernel_fault(op: Op) -> KernelFault | None:
         return fault("leaves the last channel out of each window", Remedy.OPTIMIZED)
     if op.kind == "unidirectional_sequence_lstm" and op.attrs.get("fused_activation_function") == "NONE":
         return fault("leaves the cell out of the output when there is no activation", Remedy.SMALL_TANH)
-    if not is_quantized(op):
+    if gives_garbage(op):
+        return fault("reads a scale for each channel, although this weight has only one", Remedy.FLOATS)
+    if not is_quantized(op) or stored_weights(op):
         return None
     if what := _in_every_element(op):
         return fault(what, Remedy.FLOATS)

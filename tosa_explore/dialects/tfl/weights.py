@@ -1,10 +1,11 @@
 """Dynamic-range quantization, in which an op works on floats but its weights are stored as int8."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ...ir import Op, Quantization, Value, constant, dtypes
+from ...ir import Array, Op, Quantization, Value, constant, dtypes
 from .table import ROWS
 
 
@@ -29,11 +30,19 @@ def stored_weights(op: Op) -> dict[Value, Value]:
     }
 
 
-def with_float_weights(op: Op) -> Op:
-    """The op with the floats that its weights stand for. Any other op stays as it is."""
+def with_float_weights(op: Op, arrays: Sequence[Array]) -> tuple[Op, list[Array]]:
+    """The op and its operands, with the floats that its weights stand for. Any other op stays as it is."""
+    if not (stored := stored_weights(op)):
+        return op, list(arrays)
+    known = [
+        constant(array, value.dtype, value.name, value.type.quantization) if value in stored else value
+        for value, array in zip(op.inputs, arrays)
+    ]
     floats = {
         value: constant(codes.type.quantization.numbers(codes.data), "f32", value.name)
-        for value, codes in stored_weights(op).items()
+        for value, codes in stored_weights(replace(op, inputs=tuple(known))).items()
         if codes.data is not None and codes.type.quantization
     }
-    return replace(op, inputs=tuple(floats.get(value, value) for value in op.inputs)) if floats else op
+    inputs = tuple(floats.get(value, value) for value in known)
+    changed = zip(known, inputs, arrays)
+    return replace(op, inputs=inputs), [array if new is old else np.asarray(new.data) for old, new, array in changed]

@@ -39,15 +39,17 @@ def _along(mask: Array, dimension: int, axis: Axis, backwards: bool) -> Array:
 
 
 def _of_window(op: Op, mask: Array) -> Read:
-    """Channels are not told apart."""
+    """A pool and a depthwise convolution read one channel, and any other window is taken to read them all."""
     window = window_of(op)
     data, backwards = op.inputs[window.operand], window.kind == "transposed"
     channel = 1 if window.channels_first else -1
-    padded = mask.any(channel)
+    channels = data.shape[channel] if window.kind in (*POOLS, "depthwise") else 1
+    padded = np.moveaxis(mask, channel, -1)
+    padded = padded.reshape(*padded.shape[:-1], channels, -1).any(-1)
     for dimension, axis in enumerate(window.axes, 1):
         padded = _along(padded, dimension, axis, backwards)
     real = padded if backwards else padded[:, *(slice(axis.before, axis.before + axis.size) for axis in window.axes)]
-    masks = {data: np.broadcast_to(np.expand_dims(real, channel), data.shape)}
+    masks = {data: np.broadcast_to(np.moveaxis(real, -1, channel), data.shape)}
     if window.kind not in POOLS and op.inputs[1].data is None:
         masks[op.inputs[1]] = np.ones(op.inputs[1].shape, bool)
     return Read(masks, 1 - real.sum() / padded.sum() if padded.any() else 0)

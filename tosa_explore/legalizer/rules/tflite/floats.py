@@ -12,7 +12,7 @@ from ....ir import Op, Type, Value, constant, dtypes
 from ...builder import Builder
 from ...rule import Decline, rule
 from ..layout import window
-from .declaring import float_rule
+from .declaring import float_rule, note_kernel_fault
 
 ACTIVATIONS = {"NONE": (-math.inf, math.inf), "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 _NOT_TENSORFLOWS = ("fused_activation_function", "pot_scale_int16", "asymmetric_quantize_inputs", "values_count")
@@ -80,6 +80,7 @@ def dequantize_weights(op: Op, b: Builder) -> Value | None:
         return None
     first = next(iter(stored.values()))
     b.say(f"The {first.type} weight has {first.type.quantization}.")
+    note_kernel_fault(op, b)
     floats = {old: b.add("tfl.dequantize", [codes], Type(old.shape, op.output.dtype)) for old, codes in stored.items()}
     return b.like(op, [floats.get(value, value) for value in op.inputs], op.output.shape)
 
