@@ -65,8 +65,8 @@ def lower_floor_division(op: Op, b: Builder) -> Value | None:
     if dtypes.is_float(op.output.dtype):
         return None
     x, y = terms(b, op.inputs)
-    if op.kind == "FloorMod":  # 1 leaves the same remainder as -1, by which TOSA cannot divide the lowest integer
-        y = where(y.equals(-1), 1, y)
+    if op.kind == "FloorMod" and op.output.dtype == "i32":
+        y = where(y.equals(-1), 1, y)  # the remainder is the same, and TOSA cannot divide the lowest integer by -1
     quotient = x.apply("intdiv", y)
     rest = x - quotient * y
     opposed = where(y < 0, rest > 0, rest < 0)
