@@ -31,10 +31,10 @@ def test_a_file_that_crashes_its_library_is_refused(name):
 
 
 ENDLESS = """
-import os, sys, threading, numpy
+import os, pathlib, sys, threading, numpy
 from tosa_explore.reference import process
-flatbuffer = open(sys.argv[1], "rb").read()
-process.ask("verify", flatbuffer, "BUILTIN_REF")
+flatbuffer = (path := pathlib.Path(sys.argv[1])).read_bytes()
+process.ask("verify", path, "BUILTIN_REF")
 threading.Timer(0.5, print, [process._workers[os.getpid()].pid], {"flush": True}).start()
 process.ask("outputs", flatbuffer, "BUILTIN_REF", [numpy.ones(1, "float32")])
 """

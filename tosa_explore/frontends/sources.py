@@ -40,7 +40,7 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
     if path.suffix.lower() in (".pb", ".pbtxt"):
         return tf_files.read_graph_def(path, outputs)
     if path.suffix.lower() == ".tflite":
-        return tflite.from_tflite(path.name, path.read_bytes(), function)
+        return tflite.from_tflite(path, function)
     with path.open("rb") as file:
         content = read_text(file, str(path))
     try:

@@ -5,6 +5,7 @@ import struct
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -229,9 +230,10 @@ def _model(name: str, reader: _Reader, function: str | None) -> Model:
     return Model(name, graph, tuple(reader.notes), flatbuffer=reader.flatbuffer, function=chosen)
 
 
-def from_tflite(name: str, flatbuffer: bytes, function: str | None) -> Model:
+def from_tflite(path: Path, function: str | None) -> Model:
+    name, flatbuffer = path.name, path.read_bytes()
     try:
-        litert.verify(flatbuffer)
+        litert.verify(path)
         return _model(name, _Reader(flatbuffer), function)
     except InputError:
         raise

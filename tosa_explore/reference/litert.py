@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,10 @@ def as_rejection() -> Iterator[None]:
         raise Rejected(f"LiteRT says: {cause or 'it cannot run this op'}.") from error
 
 
-def verify(flatbuffer: bytes) -> None:
+def verify(path: Path) -> None:
     """Raises Rejected unless every part of the file is where it says. No kernel runs."""
     with as_rejection():
-        ask("verify", flatbuffer, REFERENCE)
+        ask("verify", path.resolve(), REFERENCE)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import threading
 import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,8 +23,8 @@ def _opened(flatbuffer: bytes, kernels: str) -> Any:
     return Interpreter(model_content=flatbuffer, experimental_op_resolver_type=OpResolverType[kernels])
 
 
-def verify(flatbuffer: bytes, kernels: str) -> None:
-    _opened(flatbuffer, kernels)
+def verify(path: Path, kernels: str) -> None:
+    _opened(path.read_bytes(), kernels)
 
 
 def shapes(flatbuffer: bytes, kernels: str) -> list[tuple[int, ...]]:
