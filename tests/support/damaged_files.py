@@ -82,6 +82,7 @@ def outcome(path):
 
 def sweep(name, seeds, folder):
     make, part = FORMATS[name]
+    keras.utils.set_random_seed(0)
     make(path := folder / name)
     whole, outcomes = (path / part).read_bytes(), Counter()
     for seed in seeds:

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from ..errors import InputError
 
+_LEAST_SECONDS, _BYTES_A_SECOND = 20, 200_000
+"""The programs loop for ever on some damaged files. They are many times quicker than this on a sound one."""
+
 
 class Refused(Exception):
     """A program of tosa-tools could not do its work. The message is its reason."""
@@ -35,14 +38,19 @@ def run(name: str, options: Sequence[str], content: bytes, purpose: str) -> byte
     program = _program(name, purpose)
     with tempfile.TemporaryDirectory() as folder:  # the programs print their warnings among their output
         Path(folder, "input").write_bytes(content)
-        done = subprocess.run(
-            [program, *options, "input", "-o", "output"],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            check=False,
-        )
+        seconds = _LEAST_SECONDS + len(content) / _BYTES_A_SECOND
+        try:
+            done = subprocess.run(
+                [program, *options, "input", "-o", "output"],
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                check=False,
+                timeout=seconds,
+            )
+        except subprocess.TimeoutExpired:
+            raise Refused(f"it had not finished after {seconds:.0f} seconds") from None
         if done.returncode:
             raise Refused(_reason(done.stdout.decode(errors="replace")))
         return Path(folder, "output").read_bytes()
