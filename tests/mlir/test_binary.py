@@ -37,7 +37,7 @@ def test_a_flatbuffer_keeps_the_numbers_and_the_names():
     result, inputs = tx.legalize(model), [normal(1, 7, 7, 2), normal(1, 2, 2, 4)]
     again = tx.legalize(result.save("m.tosa"))
     assert interface(again) == interface(result) == (["zebra", extra.name], ["sub", "pool"])
-    assert [(op.kind, op.layer) for op in again.graph.ops] == [(op.kind, op.layer) for op in result.graph.ops]
+    assert [(op.kind, op.location) for op in again.graph.ops] == [(op.kind, op.location) for op in result.graph.ops]
     assert not again.steps and not again.diagnostics
 
     from tosa_tools import tosa_reference_model
@@ -52,7 +52,7 @@ def test_a_flatbuffer_keeps_the_numbers_and_the_names():
 def test_a_layer_keeps_any_name_and_an_op_without_one_gets_none():
     type_ = "(tensor<2xf32>) -> tensor<2xf32>"
     result = tx.legalize(f'%0 = "tosa.abs"(%x) : {type_} loc("\\22ä\\22 \\\\")\n%1 = "tosa.exp"(%0) : {type_}')
-    assert [op.layer for op in tx.legalize(result.save("m.tosa")).graph.ops] == ['"ä" \\', ""]
+    assert [op.location for op in tx.legalize(result.save("m.tosa")).graph.ops] == ['"ä" \\', ""]
 
 
 def test_names_that_would_make_two_tensors_one():

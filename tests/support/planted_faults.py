@@ -115,7 +115,7 @@ def sound_graph(path):
 
 def without_names(graph):
     inputs = {value: Value(value.type) for value in graph.inputs}
-    ops = tuple(replace(op.reading(lambda value: inputs.get(value, value)), layer="") for op in graph.ops)
+    ops = tuple(replace(op.reading(lambda value: inputs.get(value, value)), location="") for op in graph.ops)
     text = "".join(module_lines(Graph(tuple(inputs.values()), ops, graph.outputs, ("",) * len(graph.outputs))))
     return re.sub(
         r" attributes \{.*\} \{$| loc\(.*\)$", lambda found: " {" if "{" in found[0] else "", text, flags=re.M

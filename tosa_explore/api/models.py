@@ -11,16 +11,16 @@ from ..comparison.against import TheirCheck, compare_against, read_theirs
 from ..comparison.pool_forms import PoolForms, timed_forms
 from ..comparison.progress import progress_bar
 from ..debugging import Case, Verdict
-from ..display import Findings, widget_of
+from ..display import Findings
 from ..files import REPORT_SUFFIXES, StrPath
 from ..frontends import Shapes, by_input
 from ..ir import Array, dtypes
 from ..legalizer import Result, Rule
 from ..runtime.feeds import as_arrays
 from ..verifier import Target
-from ..views import registered
 from ..views.reports.report import Report
 from ..views.reports.saving import save_report
+from ..views.showing import workbench
 from .by_source import Request, case_for, result_for, verdict_for
 from .own_rules import with_library_rules
 
@@ -65,10 +65,10 @@ def verify(source: Any, shapes: Shapes = None, *, function: str | None = None, t
 def debug(source: Any = None, shapes: Shapes = None) -> Any:
     """The workbench, open on a source, or else with a box for a log, MLIR or a path."""
     if source is None:
-        return registered.workbench(None)
-    if isinstance(source, Findings):
-        return widget_of(source if shapes is None else legalize(source, shapes))
-    return widget_of(verify(source, shapes))
+        return workbench(None)
+    if isinstance(source, Result | Check | Verdict):
+        return (source if shapes is None else legalize(source, shapes)).explore()
+    return verify(source, shapes).explore()
 
 
 def shrink(failure: Any) -> Case:

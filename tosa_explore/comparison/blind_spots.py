@@ -73,5 +73,5 @@ class Branches:
 
     def notes(self) -> list[Diagnostic]:
         text = "These inputs do not take this branch, so it was checked only in part, on values that it never meets."
-        first_of_each_layer = {op.layer: op for op in reversed(self._passed_over)}
+        first_of_each_layer = {op.location: op for op in reversed(self._passed_over)}
         return [Diagnostic.at(op, "branch-not-taken", text, severity="note") for op in first_of_each_layer.values()]

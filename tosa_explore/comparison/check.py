@@ -4,14 +4,17 @@ import math
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..display import Findings, Summary, Table, count, device_text, number, still_of, widget_of
+from ..display import Findings, Summary, Table, count, device_text, number
 from ..ir import Array, Diagnostic, Op, Type, Value
 from ..legalizer import Result
 from .layers import LayerCheck
 from .measure import largest_gap, scale
 from .outputs import far_elements
+
+if TYPE_CHECKING:
+    from ..views.drawing import Still
 
 
 class Reference(StrEnum):
@@ -81,15 +84,22 @@ class Check(Findings):
 
     def explore(self) -> Any:
         """The workbench, with each layer's error. It opens on the layer that comes nearest to its bound."""
-        return widget_of(self)
+        from ..views.showing import workbench_on_check
 
-    def map(self, colour: str = "error", folded: bool | None = None) -> Any:
+        return workbench_on_check(self)
+
+    def map(self, colour: str = "error", folded: bool | None = None) -> "Still":
         """The network as a still, as for a result, but by default coloured by each layer's error."""
-        return still_of(self.result, colour, folded, self)
+        from ..views.showing import network_still
 
-    def picture(self) -> Any:
+        assert self.result
+        return network_still(self.result, colour, folded, self)
+
+    def picture(self) -> "Still":
         """The chart of errors, open at the worst layer, as a still that can be saved."""
-        return still_of(self)
+        from ..views.showing import comparison_still
+
+        return comparison_still(self)
 
     @property
     def device_text(self) -> str:

@@ -70,7 +70,7 @@ class LayerCheck:
 
 
 def name_of_layers(ops: Iterable[Op]) -> str:
-    return " + ".join(dict.fromkeys(op.layer or f"line {op.line}" for op in ops if op.layer or op.line))
+    return " + ".join(dict.fromkeys(op.layer for op in ops if op.location or op.line))
 
 
 Row = TypeVar("Row", bound=LayerCheck)

@@ -13,10 +13,10 @@ from .. import reference
 from ..dialects import UNSIGNED, WIDEN, has_reference, is_channels_first
 from ..errors import ConversionError
 from ..frontends.model import Choices
-from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes
+from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes, last_uses
 from ..legalizer import Step
 from ..legalizer.precision import Precision
-from ..runtime import Device, execute_op, last_uses, run_op
+from ..runtime import Device, execute_op, run_op
 from ..runtime.threads import serial_blas
 from .alignment import Checkpoint, align
 from .blind_spots import Branches, OwnRules, where_not_finite, without_numbers

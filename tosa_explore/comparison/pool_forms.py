@@ -61,10 +61,10 @@ def _forms(op: Op, two_pools: tuple[Op, ...], data: Array, device: Device) -> li
             [held] = run_op(each, {each.inputs[0]: held}.__getitem__, device)
         return held
 
-    rows = [Form(op.layer, "TensorFlow", "cpu", CPU.seconds(lambda: reference.evaluate(op, [data])), 0)]
+    rows = [Form(op.location, "TensorFlow", "cpu", CPU.seconds(lambda: reference.evaluate(op, [data])), 0)]
     for name, work in (("direct 3-D", direct), ("two 2-D pools", as_tosa)):
         error = largest_gap(expected, device.download(work(), dtype))
-        rows.append(Form(op.layer, name, device.name, device.seconds(work), error))
+        rows.append(Form(op.location, name, device.name, device.seconds(work), error))
     return rows
 
 

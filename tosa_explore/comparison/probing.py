@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import ConversionError
-from ..ir import Array, Graph, Op, Value, dtypes, in_order
+from ..ir import Array, Graph, Op, Value, dtypes, in_order, last_uses
 from ..legalizer import Result, Step
-from ..runtime import Device, can_run, execute, execute_op, feeds, last_uses
+from ..runtime import Device, can_run, execute, execute_op, feeds
 from ..runtime.feeds import sample_inputs
 from .alignment import Checkpoint, align
 from .check import Check

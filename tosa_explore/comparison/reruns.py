@@ -7,9 +7,9 @@ import numpy as np
 
 from ..dialects import Trait, has, row_of, term_count
 from ..errors import ConversionError
-from ..ir import Array, Graph, Op, Type, Value, constant, dtypes
+from ..ir import Array, Graph, Op, Type, Value, constant, dtypes, last_uses
 from ..legalizer.precision import Precision
-from ..runtime import execute_op, last_uses
+from ..runtime import execute_op
 from .bounds import PLAIN_ARITHMETIC, Bound, leeway
 from .measure import gaps, subnormal
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..display import Findings, Summary, count, widget_of
+from ..display import Findings, Summary, count
 from ..frontends import Model
 from ..ir import Diagnostic
 from ..verifier import Target, needed_extensions
@@ -20,7 +20,9 @@ class Verdict(Findings):
 
     def explore(self) -> Any:
         """The workbench, open on the first finding, with its source line, its picture and its repair."""
-        return widget_of(self)
+        from ..views.showing import workbench_on_verdict
+
+        return workbench_on_verdict(self)
 
     def _who_failed(self) -> list[str]:
         """A sentence for each role in which a tool of the log failed."""

@@ -57,4 +57,4 @@ def to_spirv(op: Op) -> Op:
     if "local_bound" in row.attributes:
         attrs["local_bound"] = bool(op.attrs.get("local_bound"))
     name = PREFIX + op.kind.title().replace("_", "")
-    return Op(name, tuple(map(_held, op.inputs)), tuple(map(_held, op.outputs)), attrs, op.layer)
+    return Op(name, tuple(map(_held, op.inputs)), tuple(map(_held, op.outputs)), attrs, op.location)

@@ -1,7 +1,6 @@
 """How results show themselves as text, HTML and JSON. Pictures and widgets are in `views`."""
 
 from .findings import Findings
-from .hooks import divisibility_of, reach_of, still_of, widget_of
 from .summary import Summary, Table
 from .text import as_json, code_html, count, device_text, error_html, number, printable, text_html
 
@@ -13,12 +12,8 @@ __all__ = [
     "code_html",
     "count",
     "device_text",
-    "divisibility_of",
     "error_html",
     "number",
     "printable",
-    "reach_of",
-    "still_of",
     "text_html",
-    "widget_of",
 ]

@@ -22,12 +22,12 @@ def _layer_results(graph: Graph) -> dict[str, Value]:
     readers = defaultdict(set, {value: {""} for value in graph.outputs})
     for op in ops:
         for value in op.inputs:
-            readers[value].add(op.layer)
+            readers[value].add(op.location)
     found = {
         scope: value
         for op in ops
         for value in reversed(op.outputs)
-        for scope in _scopes(op.layer)
+        for scope in _scopes(op.location)
         if any(not f"{reader}/".startswith(f"{scope}/") for reader in readers[value])
     }
     by_last_part = defaultdict(set)  # which will do for a path, if it can mean only one tensor

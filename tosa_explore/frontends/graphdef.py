@@ -254,7 +254,7 @@ class Importer:
         if node.op == "NoOp":
             return {}
         if node.op == "If" and self._only_asserts(node):  # how tf.Assert avoids computing its message
-            self.ops.append(Op("tf.Assert", (inputs[0],), (), layer=self._layer_of(name)))
+            self.ops.append(Op("tf.Assert", (inputs[0],), (), location=self._layer_of(name)))
             return {"output": inputs[:1]}
         if node.op == "Const" and dtypes.is_numeric(_dtype(node.attr["value"].tensor.dtype)):
             try:
@@ -266,7 +266,7 @@ class Importer:
             if node.op == "VarHandleOp" or _dtype(node.attr["dtype"].type) == RESOURCE:
                 handle = Value(Type((), RESOURCE), name)
                 self._contents[handle] = value
-                self.ops.append(Op("tf.VarHandleOp", (), (handle,), layer=self._layer_of(name)))
+                self.ops.append(Op("tf.VarHandleOp", (), (handle,), location=self._layer_of(name)))
                 value = handle
             return {"output": [value], "resource": [value]}
         if node.op == "Placeholder" or (not callers and name in self._input_names):

@@ -182,7 +182,7 @@ class _Reader:
         if index not in self._regions:
             self._open.append(index)
             graph = self.graph(index)
-            self._regions[index] = replace(graph, ops=tuple(replace(op, layer=layer) for op in graph.ops))
+            self._regions[index] = replace(graph, ops=tuple(replace(op, location=layer) for op in graph.ops))
             self._open.pop()
         return self._regions[index]
 

@@ -1,6 +1,7 @@
 """Immutable graphs in which ops of any dialect can stand side by side, and findings about them. It names no op."""
 
 from .diagnostics import Diagnostic
+from .evaluator import evaluate, last_uses, outputs_of
 from .graph import (
     Array,
     Dims,
@@ -30,8 +31,11 @@ __all__ = [
     "TypeName",
     "Value",
     "constant",
+    "evaluate",
     "in_order",
+    "last_uses",
     "on_host",
+    "outputs_of",
     "stand_in",
     "unbroadcast",
 ]

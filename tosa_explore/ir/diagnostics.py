@@ -24,7 +24,7 @@ class Diagnostic:
 
     @classmethod
     def at(cls, op: Op, code: str, message: str, **details: Any) -> Self:
-        return cls(code, message, op, op.layer, op.line, **details)
+        return cls(code, message, op, op.location, op.line, **details)
 
     @property
     def blocks(self) -> bool:

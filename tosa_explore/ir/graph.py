@@ -156,7 +156,8 @@ class Op:
     inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
     attrs: Mapping[str, Any] = field(default_factory=dict)
-    layer: str = ""
+    location: str = ""
+    """The name that the frontend gave its layer, which MLIR writes as `loc`. An op in a text may have none."""
     line: int | None = None
     from_text: bool = False
     """Whether it was read from text, or was made from an op that was. No tool has checked the form of such an op."""
@@ -178,6 +179,11 @@ class Op:
         return self.name.partition(".")[2]
 
     @property
+    def layer(self) -> str:
+        """The name of the layer that it belongs to. A line of MLIR that has no location is a layer by itself."""
+        return self.location or (f"line {self.line}" if self.line else self.kind)
+
+    @property
     def output(self) -> Value:
         """The first result."""
         return self.outputs[0]
@@ -186,7 +192,7 @@ class Op:
         self, name: str, inputs: Iterable[Value], outputs: Iterable[Value], attrs: Mapping[str, Any] | None = None
     ) -> "Op":
         """Another op that does part of this one's work, and so has the same origin."""
-        return Op(name, tuple(inputs), tuple(outputs), attrs or {}, self.layer, self.line, self.from_text)
+        return Op(name, tuple(inputs), tuple(outputs), attrs or {}, self.location, self.line, self.from_text)
 
     def operands(self, arrays: Mapping[Value, Array]) -> list[Array]:
         """An array for each input: a constant's own, and else the one given."""

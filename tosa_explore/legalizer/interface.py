@@ -14,7 +14,7 @@ _SIGNATURE = "It changes only the signature."
 
 
 def boundary(name: str, value: Value) -> Op:
-    return Op(f"func.{name}", (), (value,), layer=value.name)
+    return Op(f"func.{name}", (), (value,), location=value.name)
 
 
 def fixed_batch(declared: Value, fixed: Value) -> tuple[Step, Diagnostic]:

@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import files, mlir, verifier
 from ..dialects import is_window
 from ..dialects.spirv import to_spirv
-from ..display import Findings, Summary, Table, count, divisibility_of, reach_of, still_of, widget_of
+from ..display import Findings, Summary, Table, count
 from ..errors import ConversionError, InputError
 from ..files import FLATBUFFER_SUFFIX, MLIR_SUFFIXES, StrPath
 from ..frontends import Model
@@ -26,6 +26,10 @@ from .control_flow import unrolled
 from .precision import Precision
 from .rule import Rule
 from .trace import Step, latest, replay
+
+if TYPE_CHECKING:
+    from ..views.drawing import Still
+    from ..views.network_pictures import Divisibility, Reach
 
 
 def _spirv_step(op: Op) -> Step:
@@ -134,31 +138,41 @@ class Result(Findings):
             output = mlir_output(path, self._lines(partial))
         return files.save(output, "TOSA", (*MLIR_SUFFIXES, FLATBUFFER_SUFFIX), self.model.path)
 
-    def picture(self, index: int | None = None, *, layer: str | None = None, rule: str | None = None) -> Any:
+    def picture(self, index: int | None = None, *, layer: str | None = None, rule: str | None = None) -> "Still":
         """The still of a step on a window op: the one at this index of `.steps`, or the first of a layer or rule."""
+        from ..views.showing import step_still
+
         total = len(self.steps)
         if index is not None and not (isinstance(index, Integral) and -total <= index < total):
             raise InputError(f"There is no step {index!r}. The result has {total}, and the first is step 0.")
         for step in self.steps if index is None else [self.steps[index]]:
-            if layer in (None, step.layer) and rule in (None, step.rule) and (still := still_of(step)):
+            if layer in (None, step.layer) and rule in (None, step.rule) and (still := step_still(step)):
                 return still
         raise InputError("No such step is on a window op, so there is no picture.")
 
-    def map(self, colour: str = "status", folded: bool | None = None) -> Any:
+    def map(self, colour: str = "status", folded: bool | None = None) -> "Still":
         """The network as a still, coloured by status or by a cost. A large one has its repeated blocks `folded`."""
-        return still_of(self, colour, folded)
+        from ..views.showing import network_still
 
-    def divisibility(self) -> Any:
+        return network_still(self, colour, folded)
+
+    def divisibility(self) -> "Divisibility":
         """Every window layer's remainder and repair, and the input sizes that leave none, as a still."""
-        return divisibility_of(self)
+        from ..views.showing import divisibility_still
 
-    def reach(self, layer: str, at: Sequence[int] | int | None = None) -> Any:
+        return divisibility_still(self)
+
+    def reach(self, layer: str, at: Sequence[int] | int | None = None) -> "Reach":
         """The input cells that an output of a layer reads, as a still with a `.mask`."""
-        return reach_of(self, layer, at)
+        from ..views.showing import reach_still
+
+        return reach_still(self, layer, at)
 
     def explore(self, device: str = "auto", *, inputs: Any = None) -> Any:
         """The workbench. It runs the TOSA on `device`, and shows the values that `inputs` give, or random ones do."""
-        return widget_of(self, device, inputs)
+        from ..views.showing import workbench_on_result
+
+        return workbench_on_result(self, device, inputs)
 
     @property
     def headline(self) -> str:

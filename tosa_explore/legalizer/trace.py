@@ -36,11 +36,11 @@ class Step:
 
     @property
     def layer(self) -> str:
-        return self.op.layer
+        return self.op.location
 
     @property
     def place(self) -> str:
-        return self.layer or (f"line {self.op.line}" if self.op.line else "the graph")
+        return self.op.layer
 
     @property
     def notable(self) -> bool:

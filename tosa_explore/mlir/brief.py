@@ -31,7 +31,7 @@ class Names(dict[Value, str]):
 
 
 def _has_own_name(op: Op) -> bool:
-    return bool(op.from_text and len(op.outputs) == 1 and op.output.name and not op.layer)
+    return bool(op.from_text and len(op.outputs) == 1 and op.output.name and not op.location)
 
 
 def _literal(value: Any) -> str:

@@ -188,7 +188,7 @@ class _BlockWriter:
             left = self._listed(op.outputs)
             head = f"{self._indent}{left and left + ' = '}{quote(op.name)}({self._listed(op.inputs)}){_attrs_text(op)}"
             results = self._types(op.outputs) if len(op.outputs) == 1 else f"({self._types(op.outputs)})"
-            tail = f" : ({self._types(op.inputs)}) -> {results}{op.layer and f' loc({quote(op.layer)})'}\n"
+            tail = f" : ({self._types(op.inputs)}) -> {results}{op.location and f' loc({quote(op.location)})'}\n"
             if op.regions and is_tosa_control_flow(op):
                 yield from (head, *self._regions(op), tail)
             else:

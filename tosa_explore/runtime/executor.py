@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any
 from weakref import WeakSet
 
 import numpy as np
@@ -21,7 +21,7 @@ from ..dialects import (
 )
 from ..dialects.tosa.checks import ONLY_FORMAL
 from ..errors import ConversionError, DeviceError
-from ..ir import Array, Graph, Op, Value, constant, dtypes
+from ..ir import Array, Graph, Op, Value, constant, dtypes, last_uses
 from .control_flow import Passes, run_control_flow
 from .devices import CPU, Device
 from .elements import storage
@@ -150,7 +150,7 @@ def failing_as(op: Op, device: Device) -> Iterator[None]:
     """Names the op in any error."""
 
     def where() -> str:
-        return f"{op.name} in {op.layer}" if op.layer else op.name
+        return f"{op.name} in {op.layer}" if op.location else op.name
 
     try:
         yield
@@ -179,28 +179,6 @@ def execute_op(op: Op, arrays: Sequence[Any]) -> list[Array]:
     given = dict(zip(op.inputs, arrays))
     tensors = run_op(op, lambda value: CPU.upload(given[value], value.dtype), CPU)
     return [CPU.download(tensor, value.dtype) for tensor, value in zip(tensors, op.outputs)]
-
-
-class _Reader(Protocol):
-    @property
-    def inputs(self) -> tuple[Value, ...]: ...
-
-    @property
-    def outputs(self) -> tuple[Value, ...]: ...
-
-
-Reader = TypeVar("Reader", bound=_Reader)
-
-
-def last_uses(ops: Sequence[Reader], kept: Sequence[Value] = ()) -> dict[Reader, list[Value]]:
-    """For each op, the values that nothing needs once it has run."""
-    last = {value: op for op in ops for value in (*op.inputs, *op.outputs) if value.data is None}
-    for value in kept:
-        last.pop(value, None)
-    dying: dict[Reader, list[Value]] = {op: [] for op in ops}
-    for value, op in last.items():
-        dying[op].append(value)
-    return dying
 
 
 def _run_ops(graph: Graph, live: dict[Value, Any], device: Device, passes: Passes | None) -> dict[Value, Any]:

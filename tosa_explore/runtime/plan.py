@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ir import Array, Graph, Op, Value
+from ..ir import Array, Graph, Op, Value, last_uses
 from .convolutions import Sums
 from .cuda.replay import Replay
 from .devices import Device
 from .elements import as_stored, storage, widen
-from .executor import failing_as, is_ready, last_uses, run_op
+from .executor import failing_as, is_ready, run_op
 from .fused import Fused
 from .kernels import KERNELS
 from .kernels.registry import is_replayable

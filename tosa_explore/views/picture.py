@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..display import widget_of
 from ..errors import InputError
 from ..ir import Array
 from ..legalizer import Result
@@ -118,7 +117,9 @@ class Picture(Drawing):
 
     def explore(self) -> Any:
         """The window explorer, open at this picture."""
-        return widget_of(self)
+        from .widgets.explorer import Explorer
+
+        return Explorer(self)
 
     @property
     def selected(self) -> Index:

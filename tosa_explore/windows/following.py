@@ -51,7 +51,7 @@ def way_to_result(
 
     `place` is in the window op's result, `later` are the ops that follow it, and `arrays` has the values of them all.
     """
-    followed, layer = {window.output: place}, window.layer
+    followed, layer = {window.output: place}, window.location
     sentences: list[str] = []
     if window.dialect == "tfl":
         sentences += _within_tflite_op(window, window_gives, arrays[window.output][place].item())
@@ -63,9 +63,9 @@ def way_to_result(
             return [*sentences, f"That is not yet the layer's result, since its {op.kind} comes next."], None
         followed[op.output] = new_place
         if not has(op, Trait.MOVES):
-            sentences += [] if op.layer == layer else [f"Then comes {op.layer}."]
+            sentences += [] if op.location == layer else [f"Then comes {op.location}."]
             sentences.append(_done_by(op, followed, arrays))
-            layer = op.layer
+            layer = op.location
     if result not in followed:
         return [*sentences, "That is not the layer's result, which other ops make."], None
     return sentences, f"at {list(followed[result])} is {_held(result, arrays[result][followed[result]].item())}."

@@ -136,4 +136,4 @@ def fault_of(match: Match, theirs: Theirs, standard: Standard, rules: Sequence[R
         return replace(
             fault, cause=first.cause, sentence=f"{first.sentence} So it is in {count(len(others), 'more op')}."
         )
-    return replace(fault, cause=first.cause, sentence=first.sentence, layer=first.op.layer)
+    return replace(fault, cause=first.cause, sentence=first.sentence, layer=first.op.location)

@@ -8,11 +8,11 @@ from ... import verifier
 from ...dialects import has_reference, is_channels_first
 from ...display import count, number
 from ...errors import ConversionError, InputError
-from ...ir import Array, Diagnostic, Graph, Op, Value, dtypes
+from ...ir import Array, Diagnostic, Graph, Op, Value, dtypes, last_uses
 from ...legalizer import Result
 from ...legalizer.precision import Precision
 from ...reference.lite_routes import departure
-from ...runtime import Device, last_uses
+from ...runtime import Device
 from ...runtime.feeds import sample_inputs
 from ..blind_spots import without_numbers
 from ..check import OutputCheck, Reference
@@ -44,7 +44,7 @@ _SLIGHT = 0.02  # of a tensor's largest value, or of its elements. Rounding is t
 def _short_name(ops: Sequence[Op]) -> str:
     """TensorFlow hands back an output through an op of its own, which is no layer of the user's."""
     named = [op for op in ops if op.name != "tf.Identity"] or ops
-    if len({op.layer or op.line for op in named}) > _MOST_NAMED:
+    if len({op.location or op.line for op in named}) > _MOST_NAMED:
         return f"{name_of_layers(named[:1])} to {name_of_layers(named[-1:])}"
     return name_of_layers(named)
 
@@ -118,7 +118,9 @@ class _Judge:
         if not found.mismatches:
             return row
         fault = fault_of(match, self.theirs, self.ledger.standard, self.result.rules, self.device)
-        if sum(map(is_heavy, ops)) > 1 and (own := tuple(op for op in ops if fault.layer and op.layer == fault.layer)):
+        if sum(map(is_heavy, ops)) > 1 and (
+            own := tuple(op for op in ops if fault.layer and op.location == fault.layer)
+        ):
             row = replace(row, layer=fault.layer, ops=own)
         numbers = found.in_words(form.source.size, self.reference, "theirs")
         text = f"{self.theirs.name} goes wrong at {fault.place}. {fault.sentence} {numbers}".replace("  ", " ")

@@ -103,7 +103,7 @@ class Ledger:
     def names_of(self, value: Value) -> set[str]:
         """Its own and its layer's. An output that TensorFlow copies has those of the original too."""
         op = self._producers.get(value)
-        names = {plain_name(value.name), plain_name(op.layer if op else "")} - {""}
+        names = {plain_name(value.name), plain_name(op.location if op else "")} - {""}
         return names | self.names_of(op.inputs[0]) if op and op.name == "tf.Identity" else names
 
     def has_its_name(self, form: Form) -> bool:

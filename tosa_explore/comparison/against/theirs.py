@@ -72,7 +72,7 @@ class Theirs:
 
     def name_of(self, value: Value) -> str:
         op = self.producers.get(value)
-        return op.layer if op else value.name
+        return op.location if op else value.name
 
     def may_follow(self, later: Value, earlier: Value) -> bool:
         """A dump can be in any order."""

@@ -25,7 +25,7 @@ _TOO_WIDE = (
 
 
 def widen(carrier: Value, result: Value, like: Op | None = None) -> Op:
-    return like.derived(WIDEN, [carrier], [result]) if like else Op(WIDEN, (carrier,), (result,), layer=result.name)
+    return like.derived(WIDEN, [carrier], [result]) if like else Op(WIDEN, (carrier,), (result,), location=result.name)
 
 
 def carried_constant(x: Value) -> Value | None:

@@ -96,7 +96,7 @@ class Layer:
 
 
 def _name_of(op: Op) -> str:
-    return op.layer or (f"line {op.line}" if op.line else op.kind)
+    return op.location or (f"line {op.line}" if op.line else op.kind)
 
 
 def _on_constants_alone(graph: Graph, faulted: set[object]) -> set[Op]:
@@ -119,7 +119,7 @@ def _op_groups(graph: Graph, faulted: set[object]) -> list[list[Op]]:
     sources = [[place[value] for value in op.inputs if value in place] for op in ops]
     keys: list[Hashable] = []
     for op, read in zip(ops, sources):
-        keys.append(keys[read[0]] if read and _OUTPUT_COPY.fullmatch(op.layer) else op.layer or op.line or op)
+        keys.append(keys[read[0]] if read and _OUTPUT_COPY.fullmatch(op.location) else op.location or op.line or op)
     groups = [[ops[index] for index in items] for items in grouped(keys, sources)]
     readers = {value: group for group in reversed(groups) for op in group for value in op.inputs}
     for op in reversed(graph.ops):
@@ -147,7 +147,7 @@ class Network:
             self._owners[op.identity].final_ops.append(op)
         self._add_findings()
         for check in report.check.layers if report.check else ():
-            only_at_its_end = report.against and check.ok and len({op.layer for op in check.ops if is_main(op)}) > 1
+            only_at_its_end = report.against and check.ok and len({op.location for op in check.ops if is_main(op)}) > 1
             for layer in {self._owners[op.identity] for op in (check.ops[-1:] if only_at_its_end else check.ops)}:
                 if not layer.check or check.isolated.share >= layer.check.isolated.share:
                     layer.check = check
@@ -159,7 +159,7 @@ class Network:
     def _add_layers(self, graph: Graph) -> None:
         makers = {value: self._layer(value.name or "input", value.type, "input") for value in graph.inputs}
         for ops in _op_groups(graph, {each.op.identity for each in self.result.blockers if each.op}):
-            main = next((op for op in reversed(ops) if not _OUTPUT_COPY.fullmatch(op.layer)), ops[-1])
+            main = next((op for op in reversed(ops) if not _OUTPUT_COPY.fullmatch(op.location)), ops[-1])
             layer = self._layer(_name_of(main), next((op.output.type for op in reversed(ops) if op.outputs), None))
             layer.ops = ops
             self._owners |= {op.identity: layer for op in ops}
@@ -183,9 +183,9 @@ class Network:
         is_signature = step.changes_signature or step.rule == "carry_output"
         layer = self._end_of(step) if is_signature else self._owners[step.op.identity]
         layer.steps.append(step)
-        origins = {(op.layer, op.line): self._owners.get(op.identity, layer) for op in (*step.before, step.op)}
+        origins = {(op.location, op.line): self._owners.get(op.identity, layer) for op in (*step.before, step.op)}
         for op in step.added:
-            self._owners[op.identity] = origins.get((op.layer, op.line), layer)
+            self._owners[op.identity] = origins.get((op.location, op.line), layer)
 
     def _add_findings(self) -> None:
         report = self.report

@@ -180,7 +180,9 @@ class Values:
             op, place, window_gives, later, result, dict(zip(wanted, self.probe.values(wanted)))
         )
         merged = ", into which it was merged," if last is not layer else ""
-        ending = f"<b>The result of {text_html(last.name if last else op.layer)}{merged} {ending}</b>" if ending else ""
+        ending = (
+            f"<b>The result of {text_html(last.name if last else op.location)}{merged} {ending}</b>" if ending else ""
+        )
         return f'<p class="tx-way">{text_html(" ".join(steps))} {ending}</p>'
 
     @cached_property

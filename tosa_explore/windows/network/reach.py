@@ -49,7 +49,7 @@ def layer_results(graph: Graph) -> dict[str, Value]:
     """The last result of each layer, in the order in which the layers end."""
     found: dict[str, Value] = {}
     for op in graph.ops:
-        if (name := op.layer or (op.line and f"line {op.line}")) and op.outputs:
+        if (name := op.location or (op.line and f"line {op.line}")) and op.outputs:
             found.pop(name, None)
             found[name] = op.output
     return found
@@ -88,8 +88,8 @@ def stages(graph: Graph, wanted: Mapping[Value, Array]) -> list[Stage]:
             keep(names[op.output], op.output)
         read = read_by(op, masks)
         if read.is_bound:
-            bounded_by = f"{op.name} in {op.layer}" if op.layer else op.name
-        padding[op.layer] = 1 - (1 - padding.get(op.layer, 0)) * (1 - read.padding)
+            bounded_by = f"{op.name} in {op.location}" if op.location else op.name
+        padding[op.location] = 1 - (1 - padding.get(op.location, 0)) * (1 - read.padding)
         for value in op.outputs:
             masks.pop(value, None)
         masks |= {value: masks[value] | mask if value in masks else mask for value, mask in read.masks.items()}
@@ -110,7 +110,7 @@ def reach(result: Result, layer: str, at: Sequence[int] | int | None) -> list[St
         raise InputError(f"There is no layer named {layer!r}.{suggestion(str(layer), results)}")
     value = results[layer]
     if op := faulty_op(result, graph.needed_for([value])):
-        raise InputError(f"The shapes at {op.layer or op.name} are unknown or wrong. See the result's findings.")
+        raise InputError(f"The shapes at {op.location or op.name} are unknown or wrong. See the result's findings.")
     if not (shape := spatial_shape(value, first)):
         raise InputError(f"{layer} gives {value.type}, which has no spatial axes of known size.")
     place = [size // 2 for size in shape] if at is None else np.ravel(np.array(at, object)).tolist()

@@ -46,7 +46,7 @@ def window_layers(graph: Graph) -> list[WindowLayer]:
     for op in graph.ops:
         if is_window(op) and all(value.type.static for value in op.inputs):
             try:
-                found.append(WindowLayer(op.layer or f"line {op.line}", window_of(op)))
+                found.append(WindowLayer(op.layer, window_of(op)))
             except MalformedWindow:
                 continue  # it is one of the result's blockers
     return found
