@@ -108,6 +108,18 @@ def test_interfaces_survive_repeats_constants_and_pass_throughs():
     assert tx.compare(result).ok
 
 
+def test_a_step_on_the_signature_says_which_input_or_output_it_is_about():
+    specs = [tf.TensorSpec([2]), tf.TensorSpec([None, 2]), tf.TensorSpec([2], tf.int64)]
+    function = tf.function(lambda x, y, unused: (x + y, tf.constant(7, tf.int64), tf.argmax(x)), input_signature=specs)
+    assert sorted((step.rule, *step.end) for step in tx.legalize(function).steps if step.end) == [
+        ("carry_input", "input", 2),
+        ("carry_output", "input", 2),
+        ("carry_output", "output", 1),
+        ("carry_output", "output", 2),
+        ("fix_batch", "input", 1),
+    ]
+
+
 def test_names_stay_text_in_mlir_and_html():
     name = 'a"b\\c <i>$x$ é'
     graph_def = concrete(tf.nn.relu, normal(2)).graph.as_graph_def()

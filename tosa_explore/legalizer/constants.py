@@ -4,7 +4,7 @@ from ..dialects import with_inner_ops
 from ..frontends import Model
 from ..ir import Diagnostic
 from .interface import boundary
-from .trace import Step
+from .trace import End, Step
 
 _LESSON = "A constant states its type twice. If its contents and all of its users agree, the declaration is a slip."
 
@@ -25,5 +25,7 @@ def redeclared_constants(model: Model) -> dict[Diagnostic, Step]:
         if held in users:
             text = f"The constant on line {op.line} holds {held.type} and is read as that, so it is declared as that."
             unrunnable = "It changes only a declaration."
-            steps[finding] = Step("redeclare_constant", "repair", users[held], text, _LESSON, unrunnable=unrunnable)
+            end: End | None = ("output", returned.index(held)) if users[held].dialect == "func" else None
+            step = Step("redeclare_constant", "repair", users[held], text, _LESSON, unrunnable=unrunnable, end=end)
+            steps[finding] = step
     return steps

@@ -192,7 +192,7 @@ def load_and_legalize(as_read: Model, rules: Sequence[Rule], target: Target) -> 
 
 
 def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verifier.DEFAULT) -> Result:
-    opening = [*(fixed_batch(*pair) for pair in model.batches), *carried_inputs(model.graph)]
+    opening = [*(fixed_batch(model.graph, *pair) for pair in model.batches), *carried_inputs(model.graph)]
     redeclared = redeclared_constants(model)
     first_steps = [*(step for step, _ in opening), *redeclared.values(), *map(unrolled, model.unrollings)]
     start = replay(model.graph, first_steps)

@@ -7,7 +7,7 @@ from ..dialects import WIDEN
 from ..ir import Diagnostic, Graph, Op, Type, Value
 from ..ir.dtypes import CARRIERS
 from .rules.carriers import carried_constant, widen
-from .trace import Step
+from .trace import End, Step
 
 _LESSON = "TOSA 1.0 has no 64-bit or unsigned integers, so the function's own signature changes."
 _SIGNATURE = "It changes only the signature."
@@ -17,13 +17,13 @@ def boundary(name: str, value: Value) -> Op:
     return Op(f"func.{name}", (), (value,), location=value.name)
 
 
-def fixed_batch(declared: Value, fixed: Value) -> tuple[Step, Diagnostic]:
+def fixed_batch(graph: Graph, declared: Value, fixed: Value) -> tuple[Step, Diagnostic]:
     before, after = boundary("input", declared), boundary("input", fixed)
     text = f"Input {fixed.name!r} is {declared.type}. Its unknown batch becomes 1, giving {fixed.type}."
     lesson = "TOSA 1.0 at level 8K needs static shapes. Pass `shapes` to choose another batch."
     why_not = "A graph with an unknown batch cannot be run."
     step = Step("fix_batch", "repair", before, text, lesson, (before,), (after,), unrunnable=why_not)
-    return step, Diagnostic("batch-fixed", text, severity="note")
+    return replace(step, end=("input", graph.inputs.index(fixed))), Diagnostic("batch-fixed", text, severity="note")
 
 
 def _retyped(side: str, name: str, wide: Value) -> tuple[str, Diagnostic]:
@@ -33,14 +33,14 @@ def _retyped(side: str, name: str, wide: Value) -> tuple[str, Diagnostic]:
 
 
 def carried_inputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
-    for wide in graph.inputs:
+    for index, wide in enumerate(graph.inputs):
         if wide.dtype in CARRIERS and wide.type.static:
             carrier = Value(Type(wide.shape, CARRIERS[wide.dtype]), wide.name)
             text, note = _retyped("Input", wide.name, wide)
             added = (boundary("input", carrier), widen(carrier, wide))
             before = boundary("input", wide)
             step = Step("carry_input", "repair", before, text, _LESSON, (before,), added, unrunnable=_SIGNATURE)
-            yield replace(step, inputs={wide: carrier}), note
+            yield replace(step, inputs={wide: carrier}, end=("input", index)), note
 
 
 def carried_outputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
@@ -48,7 +48,7 @@ def carried_outputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
         if wide.dtype in CARRIERS and (carrier := carried_constant(wide)):
             text, note = _retyped("Output", name, wide)
             step = Step("carry_output", "repair", boundary("output", wide), text, _LESSON, unrunnable=_SIGNATURE)
-            yield replace(step, replaced={wide: carrier}), note
+            yield replace(step, replaced={wide: carrier}, end=("output", graph.outputs.index(wide))), note
     read = {value for op in graph.ops for value in op.inputs}
     for op in graph.ops:
         if op.name == WIDEN and op.output not in read:
@@ -57,4 +57,7 @@ def carried_outputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
                 "Output" if names else "The unused input", names[0] if names else op.output.name, op.output
             )
             step = Step("carry_output", "repair", op, text, _LESSON, (op,), unrunnable=_SIGNATURE)
-            yield replace(step, replaced={op.output: op.inputs[0]}), note
+            end: End = (
+                ("output", graph.outputs.index(op.output)) if names else ("input", graph.inputs.index(op.inputs[0]))
+            )
+            yield replace(step, replaced={op.output: op.inputs[0]}, end=end), note

@@ -2,10 +2,13 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from .. import verifier
 from ..ir import Graph, Op, Value, in_order
 from .rule import Topic
+
+End = tuple[Literal["input", "output"], int]
 
 _CLEARED = {
     "not-tosa": "Every op must be a TOSA op; no other is left here.",
@@ -33,6 +36,8 @@ class Step:
     """Why the step has no two sides to compare, if it has not."""
     inputs: Mapping[Value, Value] = field(default_factory=dict, repr=False)
     """Inputs of the graph that others take the place of."""
+    end: End | None = None
+    """For a step on the function's signature: the input or the output that it is about, by its position."""
 
     @property
     def layer(self) -> str:
