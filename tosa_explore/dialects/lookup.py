@@ -8,10 +8,10 @@ from ..ir import Op, Value
 from . import ranges, tf
 from .rows import NO_ROW, Error, LastBit, Reads, Row, Trait
 from .tfl import table as tfl
-from .tfl.row import LiteRow
+from .tfl.row import LiteRow, is_absent
 from .tosa import table
 from .tosa.row import ControlRow, Operand, TosaRow
-from .windows import Kind, MalformedWindow, Window, pools_channels, read_window
+from .windows import POOLS, Kind, Layout, MalformedWindow, Window, pools_channels, read_window
 
 WIDEN = "tx.widen"
 """The legalizer's own op. It stands between an integer that TOSA cannot hold and the one that carries it."""
@@ -73,6 +73,30 @@ def is_tensor_list(value: Value) -> bool:
     return value.dtype.startswith("!tf_type.variant")
 
 
+def is_tensor_list_op(op: Op) -> bool:
+    """Whether it is one of TensorFlow's ops on lists of tensors. They have no rows, and no side effects."""
+    return op.dialect == "tf" and "TensorList" in op.kind
+
+
+def is_old_control_flow(op: Op) -> bool:
+    """Whether it is part of a loop or a conditional of TensorFlow 1, or of the arrays that such a loop fills."""
+    return has(op, Trait.OLD_CONTROL_FLOW) or op.name.startswith("tf.TensorArray")
+
+
+def holds_stablehlo(op: Op) -> bool:
+    return op.name == "tf.XlaCallModule"
+
+
+def custom_code(op: Op) -> str | None:
+    """The name of a TFLite custom op, or None for any other op."""
+    return op.kind.removeprefix("custom.") if op.name.startswith("tfl.custom.") else None
+
+
+def is_elided_constant(op: Op) -> bool:
+    """Whether it stands for a TOSA constant whose contents are not in the text."""
+    return op.dialect == "tosa" and has(op, Trait.CONSTANT)
+
+
 def is_tosa_control_flow(op: Op) -> bool:
     """Whether it is one of TOSA's own loops and conditionals, which stay as they are."""
     return isinstance(ROWS.get(op.name), ControlRow)
@@ -96,7 +120,7 @@ def is_control_flow(op: Op) -> bool:
 
 def branch_taken(op: Op, chooser: Any) -> int:
     """Which region a conditional runs, given its first operand."""
-    if not op.kind.endswith("Case"):
+    if not has(op, Trait.BY_INDEX):
         return 0 if chooser else 1
     return int(chooser) if 0 <= int(chooser) < len(op.regions) else -1
 
@@ -137,6 +161,33 @@ def window_kind(op: Op) -> Kind | None:
 def is_window(op: Op) -> bool:
     """Whether it slides a window over spatial axes."""
     return row_of(op).window is not None and not (op.name == "tf.MaxPool" and pools_channels(op))
+
+
+def weight_layout(op: Op) -> Layout | None:
+    """The layout of a convolution's weight, which is its second operand. None for any other op."""
+    form = row_of(op).window
+    return Layout.of(op.dialect, *form) if form and form.kind not in POOLS else None
+
+
+def bias_of(op: Op) -> Value | None:
+    """The op's bias, or None if it takes none or leaves it out."""
+    index = row_of(op).bias_operand
+    return None if index is None or index >= len(op.inputs) or is_absent(op.inputs[index]) else op.inputs[index]
+
+
+def multiply_adds(op: Op) -> int:
+    """How many products a convolution or a matrix product sums. It is 0 for any other op, or if a shape is unknown."""
+    try:
+        if weight_layout(op):
+            window = window_of(op)
+            cells = op.inputs[window.operand] if window.kind == "transposed" else op.output
+            return cells.size // cells.shape[1 if window.channels_first else -1] * op.inputs[1].size
+        if not has(op, Trait.MATRIX_PRODUCT) or len(op.inputs) < 2:
+            return 0
+        terms = term_count(op) or 0
+        return (terms if row_of(op).bias_operand is None else terms - 1) * op.output.size
+    except (ValueError, LookupError, TypeError, ZeroDivisionError):  # it is malformed, or has an open shape
+        return 0
 
 
 _WINDOWS: WeakKeyDictionary[Op, Window] = WeakKeyDictionary()

@@ -78,13 +78,27 @@ class Trait(Flag):
     """Its operand can be had back from its result."""
     KEEPS_LAYOUT = auto()
     """It changes nothing but axes of size 1."""
+    RESHAPES = auto()
+    """It keeps its operand's elements in their order, so nothing is copied."""
+    IDENTITY = auto()
+    """Its result is its operand."""
+    CASTS = auto()
+    """It gives its operand's numbers in another type."""
+    CHECKS_INDICES = auto()
+    """An index that is out of range is an error, unless its `bad_indices_policy` says otherwise."""
+    TESTS_FOR_ZERO = auto()
+    """It has a result of its own for a `singular` operand that is exactly 0."""
     REPEATS = auto()
     """Its result repeats a few numbers, and can be far larger than the op."""
     READS_SHAPE = auto()
     """It reads only the shape of its operand."""
     COMPARES = auto()
+    MATRIX_PRODUCT = auto()
+    """It sums products of its first two operands, and has no window."""
     ADDS = auto()
     """It adds its operands or subtracts them, so a tiny operand need not give a tiny result."""
+    SUBTRACTS = auto()
+    """Its result is the difference of its operands."""
     SATURATES = auto()
     """Clamping its integer operands to 32 bits gives the same as clamping its result."""
     WRAPS = auto()
@@ -98,7 +112,13 @@ class Trait(Flag):
     LOOP = auto()
     """It runs its second region on its operands for as long as its first gives true."""
     BRANCH = auto()
-    """Its first operand chooses the region that runs on the rest: by its place, or the first if it is true."""
+    """Its first operand chooses the region that runs on the rest. True chooses the first."""
+    BY_INDEX = auto()
+    """It is a branch that is given the index of a region, and not a condition."""
+    ASSERTS = auto()
+    """It raises an error unless its first operand is true. The others only make up the message."""
+    CONSTANT = auto()
+    """It is a constant that is not held as a value: a string, or one whose contents are elided from the text."""
     OLD_CONTROL_FLOW = auto()
     """It is one of the ops of which TensorFlow 1 made a loop or a conditional."""
     DATA_DEPENDENT_SIZE = auto()
@@ -155,6 +175,8 @@ class Row:
     """For a sum, how many terms go into each element of the result."""
     index_operand: int | None = None
     """Which operand holds indices, and not data."""
+    bias_operand: int | None = None
+    """Which operand is a bias, with one number for each channel of the result."""
     singular: Callable[[Op], tuple[Value, ...]] = no_operand
     """The operands at whose zero the result jumps, to an infinity or to NaN."""
     kernel_fault: str = ""

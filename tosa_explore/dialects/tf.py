@@ -30,6 +30,10 @@ def _moving(traits: Trait = Trait.NONE, index_operand: int | None = None) -> Row
     return _pure(Error.SELECTED, LastBit.PASSED_ON, ranges.among_operands, traits, index_operand=index_operand)
 
 
+def _indexing(index_operand: int) -> Row:
+    return _moving(Trait.CHECKS_INDICES, index_operand)
+
+
 def _limiting(error: Error, values: Formula, reads: Reads = Reads.SAME_PLACE) -> Row:
     """For a maximum, a minimum or a clamp."""
     return _pure(error, LastBit.PASSED_ON, values, Trait.SATURATES | Trait.EITHER_ZERO, reads=reads)
@@ -80,6 +84,8 @@ def _last_bit_of_power(power: Op) -> LastBit:
     return LastBit.PASSED_ON if is_constant else LastBit.MAGNIFIED
 
 
+_MATMUL = _sum(sums.of_matmul, LastBit.BLURRED, ranges.anything, Trait.MATRIX_PRODUCT, reads=rows_unless_transposed)
+
 ROWS: dict[str, Row] = {
     "Abs": _elementwise(Error.EXACT, LastBit.PASSED_ON, ranges.absolute, Trait.SATURATES),
     "Add": _elementwise(Error.ONE_ROUNDING, LastBit.PASSED_ON, ranges.added, Trait.ADDS | Trait.WRAPS),
@@ -90,19 +96,24 @@ ROWS: dict[str, Row] = {
     "Any": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything, reads=Reads.REDUCED_AXES),
     "ArgMax": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.position, reads=Reads.REDUCED_AXES),
     "ArgMin": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.position, reads=Reads.REDUCED_AXES),
-    "Assert": _never_run(),
+    "Assert": _never_run(Trait.ASSERTS),
     "AssignVariableOp": _never_run(Trait.STATE),
     "Atan2": _elementwise(Error.FUNCTION, LastBit.BLURRED, ranges.between(-4, 4), singular=_every_operand),
     "AvgPool": _summing_window("avg", 2, LastBit.CORRECTED, ranges.among_operands),
     "AvgPool3D": _summing_window("avg", 3, LastBit.CORRECTED, ranges.among_operands, Trait.ALWAYS_F32),
     "AvgPool3DGrad": _sum(sums.of_pool_gradient, LastBit.PASSED_ON, ranges.anything, kernel_fault=_LIKE_THE_POOL),
     "AvgPoolGrad": _sum(sums.of_pool_gradient, LastBit.PASSED_ON, ranges.anything, kernel_fault=_LIKE_THE_POOL),
-    "BatchMatMul": _sum(sums.of_matmul, LastBit.BLURRED, ranges.anything, reads=rows_unless_transposed),
-    "BatchMatMulV2": _sum(sums.of_matmul, LastBit.BLURRED, ranges.anything, reads=rows_unless_transposed),
-    "BatchMatMulV3": _sum(sums.of_matmul, LastBit.BLURRED, ranges.anything, reads=rows_unless_transposed),
+    "BatchMatMul": _MATMUL,
+    "BatchMatMulV2": _MATMUL,
+    "BatchMatMulV3": _MATMUL,
     "BatchToSpaceND": _moving(),
     "BiasAdd": _pure(
-        Error.ONE_ROUNDING, LastBit.PASSED_ON, ranges.added, Trait.ADDS | Trait.WRAPS, reads=Reads.SAME_PLACE_OF_FIRST
+        Error.ONE_ROUNDING,
+        LastBit.PASSED_ON,
+        ranges.added,
+        Trait.ADDS | Trait.WRAPS,
+        reads=Reads.SAME_PLACE_OF_FIRST,
+        bias_operand=1,
     ),
     "Bitcast": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.anything),
     "BitwiseAnd": _elementwise(Error.EXACT, LastBit.PASSED_ON, ranges.masked, Trait.WRAPS),
@@ -111,8 +122,8 @@ ROWS: dict[str, Row] = {
     "BroadcastArgs": _pure(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
     "BroadcastTo": _moving(Trait.REPEATS),
     "Bucketize": _elementwise(Error.EXACT, LastBit.MAGNIFIED, ranges.bucket),
-    "Case": _never_run(Trait.BRANCH),
-    "Cast": _elementwise(Error.EXACT, magnified_unless_float, ranges.rounded),
+    "Case": _never_run(Trait.BRANCH | Trait.BY_INDEX),
+    "Cast": _elementwise(Error.EXACT, magnified_unless_float, ranges.rounded, Trait.CASTS),
     "Ceil": _elementwise(Error.EXACT, LastBit.MAGNIFIED, ranges.rounded),
     "ClipByValue": _limiting(Error.EXACT, ranges.clipped),
     "CombinedNonMaxSuppression": _never_run(Trait.DATA_DEPENDENT_SIZE),
@@ -121,21 +132,25 @@ ROWS: dict[str, Row] = {
     "Concat": _moving(),
     "ConcatV2": _moving(),
     "Conj": _elementwise(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
-    "Const": _never_run(Trait.OPAQUE),
+    "Const": _never_run(Trait.CONSTANT | Trait.OPAQUE),
     "Conv2D": _summing_window("conv", 2, LastBit.BLURRED, ranges.anything),
     "Conv2DBackpropInput": _summing_window("transposed", 2, LastBit.BLURRED, ranges.anything),
     "Conv3D": _summing_window("conv", 3, LastBit.BLURRED, ranges.anything),
     "Conv3DBackpropInputV2": _summing_window("transposed", 3, LastBit.BLURRED, ranges.anything),
     "Cos": _elementwise(Error.FUNCTION, LastBit.BLURRED, ranges.between(-1, 1)),
-    "CropAndResize": _pure(Error.BILINEAR, LastBit.MAGNIFIED, ranges.anything, Trait.ALWAYS_F32, index_operand=2),
+    "CropAndResize": _pure(
+        Error.BILINEAR, LastBit.MAGNIFIED, ranges.anything, Trait.ALWAYS_F32 | Trait.CHECKS_INDICES, index_operand=2
+    ),
     "Cumprod": _pure(Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything),
     "Cumsum": _sum(sums.along_axis, LastBit.CORRECTED, ranges.summed_along_axis, Trait.WRAPS),
     "DepthToSpace": _moving(),
     "DepthwiseConv2dNative": _summing_window("depthwise", 2, LastBit.BLURRED, ranges.anything),
     "Div": _elementwise(Error.QUOTIENT, LastBit.CORRECTED, ranges.quotient, singular=_divisor),
-    "DivNoNan": _elementwise(Error.QUOTIENT, LastBit.CORRECTED, ranges.anything, singular=_divisor),
+    "DivNoNan": _elementwise(
+        Error.QUOTIENT, LastBit.CORRECTED, ranges.anything, Trait.TESTS_FOR_ZERO, singular=_divisor
+    ),
     "DynamicPartition": _never_run(Trait.DATA_DEPENDENT_SIZE),
-    "Einsum": _sum(sums.of_einsum, LastBit.BLURRED, ranges.einsum, reads=Reads.EQUATION),
+    "Einsum": _sum(sums.of_einsum, LastBit.BLURRED, ranges.einsum, Trait.MATRIX_PRODUCT, reads=Reads.EQUATION),
     "Elu": _elementwise(Error.ELU, LastBit.PASSED_ON, ranges.anything, Trait.WIDENED),
     "EnsureShape": _moving(),
     "Enter": _never_run(Trait.OLD_CONTROL_FLOW),
@@ -144,7 +159,7 @@ ROWS: dict[str, Row] = {
     "Erfc": _elementwise(Error.ERFC, LastBit.BLURRED, ranges.anything),
     "Exit": _never_run(Trait.OLD_CONTROL_FLOW),
     "Exp": _elementwise(Error.FUNCTION, LastBit.BLURRED, ranges.anything),
-    "ExpandDims": _moving(Trait.KEEPS_LAYOUT),
+    "ExpandDims": _moving(Trait.KEEPS_LAYOUT | Trait.RESHAPES),
     "Expm1": _elementwise(Error.FUNCTION, LastBit.BLURRED, ranges.anything),
     "ExtractImagePatches": _moving(),
     "FakeQuantWithMinMaxArgs": _elementwise(Error.TWO_ROUNDINGS, LastBit.MAGNIFIED, ranges.anything),
@@ -162,12 +177,12 @@ ROWS: dict[str, Row] = {
     "FusedBatchNormV3": _pure(
         Error.BATCH_NORM, LastBit.BLURRED, ranges.anything, Trait.ALWAYS_F32, reads=_reads_of_batch_norm
     ),
-    "Gather": _moving(index_operand=1),
-    "GatherNd": _moving(index_operand=1),
-    "GatherV2": _moving(index_operand=1),
+    "Gather": _indexing(1),
+    "GatherNd": _indexing(1),
+    "GatherV2": _indexing(1),
     "Greater": _elementwise(Error.EXACT, LastBit.MAGNIFIED, ranges.anything, Trait.COMPARES),
     "GreaterEqual": _elementwise(Error.EXACT, LastBit.MAGNIFIED, ranges.anything, Trait.COMPARES),
-    "Identity": _moving(Trait.KEEPS_LAYOUT),
+    "Identity": _moving(Trait.KEEPS_LAYOUT | Trait.RESHAPES | Trait.IDENTITY),
     "IdentityN": _moving(),
     "If": _never_run(Trait.BRANCH),
     "IfRegion": _never_run(Trait.BRANCH),
@@ -198,7 +213,7 @@ ROWS: dict[str, Row] = {
     "LogicalNot": _elementwise(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
     "LogicalOr": _elementwise(Error.EXACT, LastBit.PASSED_ON, ranges.anything),
     "LoopCond": _never_run(Trait.OLD_CONTROL_FLOW),
-    "MatMul": _sum(sums.of_matmul, LastBit.BLURRED, ranges.anything, reads=rows_unless_transposed),
+    "MatMul": _MATMUL,
     # The low 32 bits of a negative limit need not be negative, so this does not wrap.
     "MatrixBandPart": _pure(Error.SELECTED, LastBit.PASSED_ON, ranges.among_operands, Trait.MOVES | Trait.SATURATES),
     "MatrixDiagV3": _pure(Error.SELECTED, LastBit.PASSED_ON, ranges.anything),
@@ -239,7 +254,7 @@ ROWS: dict[str, Row] = {
     "Reciprocal": _elementwise(Error.QUOTIENT, LastBit.BLURRED, ranges.anything, singular=_every_operand),
     "Relu": _limiting(Error.EXACT, ranges.monotonic(lambda x: max(x, 0))),
     "Relu6": _limiting(Error.EXACT, ranges.between(0, 6)),
-    "Reshape": _moving(),
+    "Reshape": _moving(Trait.RESHAPES),
     "ResizeBicubic": _pure(
         Error.BICUBIC, LastBit.CORRECTED, ranges.anything, Trait.ALWAYS_F32, reads=Reads.NEARBY_CELLS
     ),
@@ -254,7 +269,7 @@ ROWS: dict[str, Row] = {
     "Roll": _pure(Error.SELECTED, LastBit.PASSED_ON, ranges.of_first_operand, Trait.MOVES | Trait.WRAPS),
     "Round": _elementwise(Error.EXACT, LastBit.MAGNIFIED, ranges.rounded),
     "Rsqrt": _elementwise(Error.FUNCTION, LastBit.BLURRED, ranges.anything, singular=_every_operand),
-    "ScatterNd": _sum(sums.of_scatter, LastBit.PASSED_ON, ranges.scattered, index_operand=0),
+    "ScatterNd": _sum(sums.of_scatter, LastBit.PASSED_ON, ranges.scattered, Trait.CHECKS_INDICES, index_operand=0),
     "Select": replace(_moving(), reads=_reads_of_select),
     "SelectV2": replace(_moving(), reads=Reads.SAME_PLACE),
     "Selu": _elementwise(Error.ELU, LastBit.PASSED_ON, ranges.anything, Trait.WIDENED),
@@ -271,25 +286,28 @@ ROWS: dict[str, Row] = {
     "Softsign": _elementwise(Error.FUNCTION, LastBit.CORRECTED, ranges.between(-1, 1)),
     "SpaceToBatchND": _moving(),
     "SpaceToDepth": _moving(),
-    "SparseToDense": _moving(index_operand=0),
+    "SparseToDense": _indexing(0),
     "Split": _moving(),
     "SplitV": _moving(),
     "Sqrt": _elementwise(Error.FUNCTION, LastBit.CORRECTED, ranges.anything, singular=_every_operand),
     "Square": _elementwise(Error.ONE_ROUNDING, LastBit.PASSED_ON, ranges.square, Trait.WRAPS),
     "SquaredDifference": _elementwise(Error.TWO_ROUNDINGS, LastBit.PASSED_ON, ranges.squared_difference, Trait.ADDS),
-    "Squeeze": _moving(Trait.KEEPS_LAYOUT),
-    "StatelessCase": _never_run(Trait.BRANCH),
+    "Squeeze": _moving(Trait.KEEPS_LAYOUT | Trait.RESHAPES),
+    "StatelessCase": _never_run(Trait.BRANCH | Trait.BY_INDEX),
     "StatelessIf": _never_run(Trait.BRANCH),
     "StatelessWhile": _never_run(Trait.LOOP),
     "StopGradient": _moving(),
     "StridedSlice": _moving(),
     "Sub": _elementwise(
-        Error.ONE_ROUNDING, LastBit.PASSED_ON, ranges.monotonic(operator.sub), Trait.ADDS | Trait.WRAPS
+        Error.ONE_ROUNDING,
+        LastBit.PASSED_ON,
+        ranges.monotonic(operator.sub),
+        Trait.ADDS | Trait.SUBTRACTS | Trait.WRAPS,
     ),
     "Sum": _sum(sums.of_reduction, LastBit.CORRECTED, ranges.summed, Trait.WRAPS, reads=Reads.REDUCED_AXES),
     "Switch": _never_run(Trait.OLD_CONTROL_FLOW),
     "Tanh": _elementwise(Error.FUNCTION, LastBit.BLURRED, ranges.between(-1, 1)),
-    "TensorScatterUpdate": _moving(index_operand=1),
+    "TensorScatterUpdate": _indexing(1),
     "Tile": _moving(Trait.REPEATS),
     "TopKV2": _pure(Error.EXACT, LastBit.MAGNIFIED, ranges.data_or_position, reads=Reads.LAST_AXIS),
     "Transpose": _moving(),

@@ -1,11 +1,11 @@
-"""Reads the geometry of a pool or convolution, in either dialect, from its attributes and shapes."""
+"""The geometry of a pool or a convolution, and the layout of its weight, in each dialect."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from ..geometry import Axis, axis_names, transposed
-from ..ir import Op
+from ..ir import Dims, Op
 
 Kind = Literal["max", "avg", "conv", "depthwise", "transposed"]
 
@@ -18,6 +18,41 @@ class WindowForm(NamedTuple):
     kind: Kind
     rank: int
     """How many spatial axes it has."""
+
+
+_LAYOUTS = {
+    "tf": {"conv": "*IO", "depthwise": "*IM", "transposed": "*OI"},
+    "tfl": {"conv": "O*I", "depthwise": "1*O", "transposed": "O*I"},
+    "tosa": {"conv": "O*I", "depthwise": "*IM", "transposed": "O*I"},
+}
+"""A star stands for the kernel's axes."""
+
+
+class Layout(str):
+    """The axes of a convolution's weight, such as "OHWI". The weight is always the op's second operand.
+
+    D, H and W are the kernel's axes, I is the input channels and O the output channels. M is a depthwise convolution's
+    outputs for each input channel, and 1 is an axis of size 1.
+    """
+
+    @classmethod
+    def of(cls, dialect: str, kind: Kind, rank: int) -> "Layout":
+        """`rank` counts the spatial axes. TFLite's 3-D weights are laid out as TensorFlow's are."""
+        pattern = _LAYOUTS["tf" if (dialect, rank) == ("tfl", 3) else dialect][kind]
+        return cls(pattern.replace("*", "DHW"[-rank:]))
+
+    def axes(self, letters: str) -> tuple[int, ...]:
+        """The places of those letters that it has. Given another layout, this is the permutation that leads to it."""
+        return tuple(self.index(letter) for letter in letters if letter in self)
+
+    @property
+    def output_axes(self) -> tuple[int, ...]:
+        """The axes that together hold the result's channels. Each sum runs over all the others."""
+        return self.axes("IM" if "M" in self else "O")
+
+    def kernel(self, weight: Dims) -> tuple[Any, ...]:
+        """The kernel's sizes, given the weight's."""
+        return tuple(size for letter, size in zip(self, weight, strict=True) if letter in "DHW")
 
 
 class MalformedWindow(ValueError):
@@ -84,8 +119,8 @@ def read_window(form: WindowForm, op: Op) -> Window:
 def tosa_kernel(kind: Kind, op: Op) -> Sequence[Any]:
     if kind in POOLS:
         return tuple(op.attrs["kernel"])
-    weight = op.inputs[1].type.dims or ()
-    return weight[:2] if kind == "depthwise" else weight[1:-1]
+    weight = op.inputs[1].type.dims
+    return Layout.of("tosa", kind, len(weight) - 2).kernel(weight) if weight else ()
 
 
 def tosa_axis(kind: Kind, op: Op, index: int, size: int, kernel: int) -> Axis:
@@ -131,7 +166,7 @@ def _tf_window(form: WindowForm, op: Op) -> Window:
     axes = map(
         Axis,
         [data.shape[index] for index in spatial],
-        on_spatial_axes("ksize", ksize, 1) if kind in POOLS else op.inputs[1].shape[:-2],
+        on_spatial_axes("ksize", ksize, 1) if kind in POOLS else Layout.of("tf", *form).kernel(op.inputs[1].shape),
         on_spatial_axes("strides", strides, 1),
         on_spatial_axes("dilations", op.attrs.get("dilations") or (1,) * rank, 1),
     )
@@ -148,16 +183,15 @@ def _tf_window(form: WindowForm, op: Op) -> Window:
 
 def _tfl_window(form: WindowForm, op: Op) -> Window:
     names = "dhw"[-form.rank :]
+    sizes = (op.output if form.kind == "transposed" else op.inputs[0]).shape[1:-1]
+    if len(sizes) != form.rank or (form.kind not in POOLS and op.inputs[1].rank != form.rank + 2):
+        raise MalformedWindow(f"Its operands must have rank {form.rank + 2}.")
     if form.kind in POOLS:
         kernel: tuple[int, ...] = (op.attrs["filter_height"], op.attrs["filter_width"])
     else:
-        weight = op.inputs[1].shape
-        kernel = weight[:3] if form.rank == 3 else weight[1:-1]
+        kernel = Layout.of("tfl", *form).kernel(op.inputs[1].shape)
     strides = [op.attrs[f"stride_{name}"] for name in names]
     dilations = [op.attrs.get(f"dilation_{name}_factor", 1) for name in names]
-    sizes = (op.output if form.kind == "transposed" else op.inputs[0]).shape[1:-1]
-    if len(sizes) != form.rank or len(kernel) != form.rank:
-        raise MalformedWindow(f"Its operands must have rank {form.rank + 2}.")
     if any(type(number) is not int or number < 1 for number in (*kernel, *strides, *dilations)):
         raise MalformedWindow("Its kernel, stride and dilation must be at least 1 on each of its axes.")
     if op.attrs["padding"] not in ("SAME", "VALID"):

@@ -22,9 +22,9 @@ def _twin(kind: str, options: str = "", **changes: Any) -> LiteRow:
     return _like(kind, options, twin=kind, **changes)
 
 
-def _layer(kind: str, options: str, **changes: Any) -> LiteRow:
+def _layer(kind: str, options: str, bias_operand: int = 2, **changes: Any) -> LiteRow:
     """For an op with a weight and, perhaps, a bias."""
-    return _like(kind, options, has_optional_operands=True, weights=(1,), **changes)
+    return _like(kind, options, has_optional_operands=True, weights=(1,), bias_operand=bias_operand, **changes)
 
 
 def _own(error: Error, last_bit: LastBit, **more: Any) -> LiteRow:
@@ -53,7 +53,7 @@ ROWS: dict[str, LiteRow] = {
     "concatenation": _like("ConcatV2", "Concatenation"),
     "conv_2d": _layer("Conv2D", "Conv2D", channel_axis=0),
     "conv_3d": _layer("Conv3D", "Conv3D"),
-    "conv_3d_transpose": _layer("Conv3DBackpropInputV2", "Conv3D"),
+    "conv_3d_transpose": _layer("Conv3DBackpropInputV2", "Conv3D", bias_operand=3),
     "cos": _twin("Cos"),
     "cumsum": _twin("Cumsum", "Cumsum"),
     "densify": _like("Identity"),
@@ -154,7 +154,7 @@ ROWS: dict[str, LiteRow] = {
     "tile": _twin("Tile"),
     "topk_v2": _twin("TopKV2"),
     "transpose": _twin("Transpose"),
-    "transpose_conv": _layer("Conv2DBackpropInput", "TransposeConv", channel_axis=0),
+    "transpose_conv": _layer("Conv2DBackpropInput", "TransposeConv", bias_operand=3, channel_axis=0),
     "unidirectional_sequence_lstm": _own(
         Error.RECURRENT,
         LastBit.BLURRED,

@@ -116,6 +116,7 @@ def _convolution(
         spirv_types=_SPIRV_CONVOLUTIONS,
         attributes=("acc_type", "stride", *placement, "local_bound"),
         upgrade=upgrade,
+        bias_operand=2,
         **more,
     )
 
@@ -151,7 +152,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         Error.EXACT,
         magnified_unless_float,
         ranges.rounded,
-        Trait.ELEMENTWISE,
+        Trait.ELEMENTWISE | Trait.CASTS,
         operands=(DATA,),
         types=_CASTS,
         newer_types=["i1 -> T : f32", "T -> i1 : f32"],
@@ -188,6 +189,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         Error.EXACT,
         LastBit.PASSED_ON,
         ranges.anything,
+        Trait.CONSTANT,
         operands=(),
         types=["-> T : i1 i8@any i16@any i32@any FLOAT FP8 i4 i48"],
         shapes=shapes.const,
@@ -220,7 +222,9 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
     "gather": _moving((DATA, DATA), "T i32 -> T : INT FLOAT FP8", shapes.gather, newer_types=["T i32 -> T : i1"]),
     "greater": _binary(Error.EXACT, LastBit.MAGNIFIED, "T T -> i1 : i32 FLOAT", traits=Trait.COMPARES),
     "greater_equal": _binary(Error.EXACT, LastBit.MAGNIFIED, "T T -> i1 : i32 FLOAT", traits=Trait.COMPARES),
-    "identity": _moving((DATA,), "T -> T : i1 i8@any i16@any i32@any FLOAT FP8 i4 i48", shapes.same, Trait.ELEMENTWISE),
+    "identity": _moving(
+        (DATA,), "T -> T : i1 i8@any i16@any i32@any FLOAT FP8 i4 i48", shapes.same, Trait.ELEMENTWISE | Trait.IDENTITY
+    ),
     "intdiv": _binary(
         Error.EXACT,
         LastBit.PASSED_ON,
@@ -239,6 +243,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         Error.SUM,
         LastBit.BLURRED,
         ranges.anything,
+        Trait.MATRIX_PRODUCT,
         operands=(DATA, DATA, ZERO_POINT, ZERO_POINT),
         types=[
             "T T T T -> i32 : i8",
@@ -310,7 +315,11 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         reads=Reads.SAME_PLACE_OF_FIRST,
     ),
     "reshape": _moving(
-        (DATA, RESULT_SHAPE), "T S -> T : i1 INT FLOAT FP8", shapes.reshape, Trait.INVERTIBLE, upgrade=upgrades.reshape
+        (DATA, RESULT_SHAPE),
+        "T S -> T : i1 INT FLOAT FP8",
+        shapes.reshape,
+        Trait.INVERTIBLE | Trait.RESHAPES,
+        upgrade=upgrades.reshape,
     ),
     "resize": _row(
         Error.FUNCTION,
