@@ -8,7 +8,7 @@ from ..ir import Op, Value
 from . import ranges, tf
 from .rows import NO_ROW, Error, LastBit, Reads, Row, Trait
 from .tfl import table as tfl
-from .tfl.row import LiteRow, is_absent
+from .tfl.row import UNREAD, LiteRow, is_absent
 from .tosa import table
 from .tosa.row import ControlRow, Operand, TosaRow
 from .windows import POOLS, Kind, Layout, MalformedWindow, Window, pools_channels, read_window
@@ -90,6 +90,11 @@ def holds_stablehlo(op: Op) -> bool:
 def custom_code(op: Op) -> str | None:
     """The name of a TFLite custom op, or None for any other op."""
     return op.kind.removeprefix("custom.") if op.name.startswith("tfl.custom.") else None
+
+
+def is_unread(op: Op) -> bool:
+    """Whether a .tflite file did not let us read all of the op."""
+    return op.name.startswith(f"tfl.{UNREAD}.")
 
 
 def is_elided_constant(op: Op) -> bool:

@@ -99,6 +99,10 @@ class Trait(Flag):
     """It adds its operands or subtracts them, so a tiny operand need not give a tiny result."""
     SUBTRACTS = auto()
     """Its result is the difference of its operands."""
+    SCALES = auto()
+    """It multiplies, divides or negates."""
+    AVERAGES = auto()
+    """It divides a sum over some axes by the number of terms, and the sum can overflow."""
     SATURATES = auto()
     """Clamping its integer operands to 32 bits gives the same as clamping its result."""
     WRAPS = auto()

@@ -37,7 +37,7 @@ def specialized(model: Model, types: Sequence[Type], for_conversion: bool) -> Mo
             ops.append(op if op.dialect != "tf" and as_declared else inference.typed(op))
         new.update(zip(op.outputs, ops[-1].outputs))
     inputs, outputs = (tuple(new.get(value, value) for value in side) for side in (graph.inputs, graph.outputs))
-    graph = Graph(inputs, tuple(ops), outputs, graph.output_names)
+    graph = replace(graph, inputs=inputs, ops=tuple(ops), outputs=outputs)
     unrollings, stuck = unroller.outcome(outputs)
     if not all(type_.static for type_ in types):
         stuck = []  # an unknown shape may be all that is in the way
