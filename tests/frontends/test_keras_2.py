@@ -89,7 +89,7 @@ def test_layers_keep_their_names():
         return list(dict.fromkeys(op.layer for op in tx.legalize(with_weights(model)).graph.ops))
 
     assert names(convolutions()) == ["conv1/depthwise", "separable", "up"]
-    assert names(nested()) == ["base/inner", "dense", "dense_1"]
+    assert names(nested()) == ["base/inner", "dense", "dense#2", "dense_1"]
     assert names(recurrent()) == ["both", "gru"]
 
 

@@ -289,7 +289,7 @@ def test_shared_and_nested_layers_keep_their_names():
     start = keras.Input((2,))
     model = keras.Model(start, other(shared(shared(base(start)))))
     layers = [(op.kind, op.layer) for op in tx.legalize(model).graph.ops if op.kind != "reshape"]
-    assert layers == [("clamp", "base/inner"), ("matmul", "dense"), ("matmul", "dense"), ("clamp", "dense_1")]
+    assert layers == [("clamp", "base/inner"), ("matmul", "dense"), ("matmul", "dense#2"), ("clamp", "dense_1")]
     assert kinds(tx.legalize(model, outputs="base")) == kinds(tx.legalize(model, outputs="inner")) == ["clamp"]
 
 

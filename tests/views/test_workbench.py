@@ -224,7 +224,7 @@ def test_no_two_nodes_of_a_layout_overlap(seed):
 def test_the_still_of_a_map(tmp_path):
     result = tx.legalize(two_blockers())
     texts = set(ElementTree.parse(result.map().save(tmp_path / "m.svg")).getroot().itertext())
-    assert {"stem", "✓ Conv2D", "✗ Lgamma", "◆ MaxPool", "1×6×6×4"} <= texts
+    assert {"stem", "✓ Conv2D", "✗ Lgamma", "◆ MaxPooling2D", "1×6×6×4"} <= texts
     assert "3.9 k" in result.map("multiply-adds").save(tmp_path / "m.svg").read_text()
     for colour, message in (("error", "Only a comparison"), ("red", "must be one of")):
         with pytest.raises(tx.InputError, match=message):

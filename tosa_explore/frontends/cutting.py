@@ -1,6 +1,5 @@
 """Picks the part of a graph between the inputs and outputs that the user names."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -8,44 +7,19 @@ from ..dialects import row_of
 from ..errors import InputError
 from ..ir import Graph, Op, Value, in_order
 from .graphdef import RESOURCE
+from .layers import first_results
 from .model import suggestion
-
-
-def _scopes(layer: str) -> list[str]:
-    parts = layer.split("/")
-    return ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
-
-
-def _layer_results(graph: Graph) -> dict[str, Value]:
-    """For each layer, and each scope around one, the last tensor that leaves it."""
-    ops = graph.needed_for(graph.outputs)
-    readers = defaultdict(set, {value: {""} for value in graph.outputs})
-    for op in ops:
-        for value in op.inputs:
-            readers[value].add(op.location)
-    found = {
-        scope: value
-        for op in ops
-        for value in reversed(op.outputs)
-        for scope in _scopes(op.location)
-        if any(not f"{reader}/".startswith(f"{scope}/") for reader in readers[value])
-    }
-    by_last_part = defaultdict(set)  # which will do for a path, if it can mean only one tensor
-    for scope, value in found.items():
-        by_last_part[scope.rpartition("/")[2]].add(value)
-    return {name: values.pop() for name, values in by_last_part.items() if len(values) == 1} | found
 
 
 def _find(graph: Graph, name: str) -> Value:
     """An input or output by its name, a tensor by its node's name, or the result of a layer."""
-    found = _layer_results(graph) | {value.name: value for op in graph.ops for value in op.outputs}
+    found = first_results(graph) | {value.name: value for op in graph.ops for value in op.outputs}
     found |= {value.name: value for value in graph.inputs} | dict(zip(graph.output_names, graph.outputs))
     value = found.get(str(name)) or found.get(str(name).removesuffix(":0"))
     if value is None:
-        hint = (
-            suggestion(str(name), found) or " For a layer that computes nothing, such as Dropout, name the one before."
+        raise InputError(
+            f"The model has no input, output, tensor or layer named {name!r}.{suggestion(str(name), found)}"
         )
-        raise InputError(f"The model has no input, output, tensor or layer named {name!r}.{hint}")
     return value
 
 

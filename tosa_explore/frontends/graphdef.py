@@ -13,10 +13,11 @@ import numpy as np
 
 from .. import reference
 from ..errors import InputError
-from ..ir import Array, Graph, Op, Type, TypeName, Value, constant, dtypes
+from ..ir import Array, Call, Graph, Op, Type, TypeName, Value, constant, dtypes
 from ..limits import MAX_NESTING, MAX_OPS, MAX_TENSOR_BYTES
 from ..reference import internals
-from .layers import layer_from_scope
+from .keras_calls import KerasCalls
+from .naming import layer_from_scope, with_layers_from_scopes
 from .seeds import with_idle_seeds_marked
 
 Callers = tuple[str, ...]
@@ -170,11 +171,14 @@ class Importer:
         self,
         graph_def: Any,
         stored: Callable[[str], Array | None] = lambda name: None,
-        layer_of: Callable[[str], str] = layer_from_scope,
+        calls: KerasCalls | None = None,
     ) -> None:
         self._nodes = {node.name: node for node in graph_def.node}
         self._functions = {function.signature.name: function for function in graph_def.library.function}
-        self._stored, self._layer_of = stored, layer_of
+        self._stored, self._calls = stored, calls
+        self._caller = ""
+        """The node of the graph itself that is being read. It may call a function."""
+        self._tensors: dict[str, Value] = {}
         self._contents: dict[Value, Value] = {}
         self._placeholders: dict[str, Value] = {}
         self._input_names: Mapping[str, str] = {}
@@ -188,7 +192,20 @@ class Importer:
         order = self._nodes if inputs is None else self._input_names
         placeholders = tuple(self._placeholders[name] for name in order if name in self._placeholders)
         graph = Graph(placeholders, tuple(self.ops), tuple(results), tuple(outputs))
-        return with_idle_seeds_marked(graph, self._contents)
+        return self._with_layers(with_idle_seeds_marked(graph, self._contents))
+
+    def _layer_of(self, node: str) -> str:
+        return self._calls.layer_of(self._caller, node) if self._calls else layer_from_scope(node)
+
+    def _with_layers(self, graph: Graph) -> Graph:
+        seen = self._calls.named if self._calls else {}
+        graph = with_layers_from_scopes(graph, {name for name, call in seen.items() if not call.is_container})
+        producers, calls = graph.producers(), {}
+        for name, call in seen.items():
+            values = [self._tensors.get(tensor.name) for tensor in call.results]
+            results = tuple((producers[value].layer, value.name) for value in values if value in producers)
+            calls[name] = Call(type(call.layer).__name__, results)
+        return replace(graph, calls=calls)
 
     def _body(
         self,
@@ -199,7 +216,7 @@ class Importer:
         effects: Sequence[str],
         callers: Callers,
     ) -> list[Value]:
-        tensors, operands = dict(arguments), _operand_names(nodes)
+        tensors, operands = dict(arguments) if callers else self._tensors, _operand_names(nodes)
 
         def tensor(tensor_name: str) -> Value:
             if tensor_name not in tensors:
@@ -211,6 +228,8 @@ class Importer:
 
         for node in _in_order(nodes, operands, [*map(node_name, results), *effects], arguments):
             self._visited += 1
+            if not callers:
+                self._caller = node.name
             if self._visited > MAX_OPS:
                 raise InputError(f"The graph has more than {MAX_OPS:,} nodes once its calls are inlined.")
             data = [name for name in operands[node.name] if not name.startswith("^")]

@@ -1,64 +1,137 @@
-"""Works out from a node's name which layer it belongs to."""
+"""The table of a graph's layers. The map, `outputs=` and `reach` all read it."""
 
-import re
-import sys
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
-from .. import reference
-from ..reference import internals
-
-_HELPER_SCOPE = re.compile(
-    r"(batchnorm|convolution|conv1d|conv\dd_transpose|depthwise|separable_conv2d|moments|Repeat|Tensordot|resize|meshgrid"
-    r"|clip_by_value|Gelu|(Max|Avg)Pool\dd|truediv|floordiv|stack|concat|strided_slice|add|mul|sub|pow|transpose)(_\d+)?"
-)
-
-
-def layer_from_scope(name: str) -> str:
-    """Drop the trailing parts of a node's name that TensorFlow, not the model's author, chose."""
-    *scopes, last = name.split("/")
-    if not scopes or not (_HELPER_SCOPE.fullmatch(last) or reference.op_def(re.sub(r"_\d+$", "", last))):
-        return name
-    if len(scopes) > 2 and _HELPER_SCOPE.fullmatch(scopes[-1]) and not scopes[-1].startswith(("add", "conv2d_")):
-        scopes.pop()
-    return "/".join(scopes)
+from ..dialects import Trait, has, is_window, term_count, window_kind, window_of
+from ..dialects.windows import POOLS
+from ..display import Table, count, printable
+from ..ir import Graph, Op, Value, in_order
+from .keras_calls import is_keras_2 as is_keras_2
+from .naming import on_constants_alone, scopes_around
 
 
-def is_keras_2(layer: Any) -> bool:
-    """Whether it is a model or a layer of tf_keras, the package in which Keras 2 lives on."""
-    tf_keras = sys.modules.get("tf_keras")
-    return tf_keras is not None and isinstance(layer, tf_keras.layers.Layer)
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """One call of one thing that the user wrote: a Keras layer or op, a TFLite op, or a line of MLIR."""
+
+    name: str
+    kind: str
+    ops: tuple[Op, ...] = field(repr=False)
+    """As the model has them."""
+    plain_ops: tuple[Op, ...] = field(repr=False)
+    """The same, with its loops unrolled."""
+    results: tuple[Value, ...] = field(repr=False)
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        """The computed values that it reads."""
+        own = {value for op in self.ops for value in op.outputs}
+        read = (value for op in self.ops for value in op.inputs)
+        return tuple(dict.fromkeys(value for value in read if value.data is None and value not in own))
+
+    @property
+    def multiply_adds(self) -> int:
+        total = 0
+        for op in self.plain_ops:
+            with suppress(ValueError, LookupError, TypeError, ZeroDivisionError):  # it is malformed, or a size is open
+                total += _products(op)
+        return total
 
 
-def _calls(model: Any) -> Iterator[Any]:
-    functional = internals.as_functional(model)
-    return iter(getattr(model, "layers", ())) if functional is None else internals.called_layers(functional)
+class Layers(tuple[Layer, ...]):
+    """In network order. They show as a table."""
+
+    def _table(self) -> Table:
+        rows = [
+            (each.name, each.kind, ", ".join(str(value.type) for value in each.results), f"{each.multiply_adds:,}")
+            for each in self
+        ]
+        return Table(("Layer", "Kind", "Results", "Multiply-adds"), rows)
+
+    def __repr__(self) -> str:
+        return "\n".join(map(printable, self._table().lines(None)))
+
+    def _repr_html_(self) -> str:
+        return self._table().html(None)
 
 
-def _scope_names(model: Any) -> list[tuple[str, Any]]:
-    """Each layer, after the name of its scope. Keras 3 gives a second call a suffix, which another layer may have."""
-    if is_keras_2(model):
-        return [(layer.name, layer) for layer in getattr(model, "layers", ())]
-    names = reference.tensorflow().Graph()
-    return [(names.unique_name(layer.name), layer) for layer in _calls(model)]
+def _products(op: Op) -> int:
+    """A convolution takes each weight once for each position. Any other sum of products has a matrix as an operand."""
+    if window_kind(op) in POOLS or len(op.inputs) < 2 or op.inputs[1].rank < 2:
+        return 0
+    if not is_window(op):
+        terms = op.inputs[1].shape[-1] if op.kind == "fully_connected" else term_count(op)  # which counts its bias
+        return (terms or 0) * op.output.size
+    window = window_of(op)
+    cells = op.inputs[window.operand] if window.kind == "transposed" else op.output
+    return cells.size // cells.shape[1 if window.channels_first else -1] * op.inputs[1].size
 
 
-def _scopes(model: Any, scope: str = "", path: str = "") -> Iterator[tuple[str, str]]:
-    """The whole name scope of each call, with the layer's path."""
-    for name, layer in _scope_names(model):
-        inside = scope + name
-        yield inside, path + layer.name
-        if hasattr(layer, "layers"):
-            yield from _scopes(layer, f"{inside}/", f"{path}{layer.name}/")
+def _kind_from_ops(ops: Sequence[Op]) -> str:
+    """For a layer whose class is not known: its window op, or else the ops that compute, if they are few."""
+    preparing = on_constants_alone(ops)
+    working = [op for op in ops if op not in preparing]
+    main = [op for op in working if is_window(op)] or [op for op in working if not has(op, Trait.MOVES)]
+    kinds = dict.fromkeys(op.kind.removeprefix("custom.") for op in main or working or ops)
+    return ", ".join(kinds) if len(kinds) <= 2 else count(len(ops), "op")
 
 
-def keras_layers(model: Any) -> Callable[[str], str]:
-    """Maps a node's name to the innermost of the model's layers whose scope holds it."""
-    paths = dict(_scopes(model))
+def _by_layer(ops: Iterable[Op], holders: dict[str, str]) -> dict[str, list[Op]]:
+    found = defaultdict(list)
+    for op in ops:
+        found[holders.get(op.layer, op.layer)].append(op)
+    return found
 
-    def layer_of(name: str) -> str:
-        parts = name.split("/")[1:-1]
-        scopes = ("/".join(parts[:depth]) for depth in range(len(parts), 0, -1))
-        return next((paths[scope] for scope in scopes if scope in paths), None) or layer_from_scope(name)
 
-    return layer_of
+def inner_layers(ops: Iterable[Op]) -> list[str]:
+    """In a text, the ops in a region have lines of their own."""
+    inner = [each for op in ops for region in op.regions for each in region.ops]
+    return [*(op.layer for op in inner), *inner_layers(inner)] if inner else []
+
+
+def results_by_name(graph: Graph) -> dict[str, tuple[Value, ...]]:
+    """For each layer, and each model or scope that holds layers. If no call was seen, it is what leaves, last first."""
+    readers = defaultdict(set, {value: {""} for value in graph.outputs})
+    for op in graph.ops:
+        for value in op.inputs:
+            readers[value].add(f"{op.layer}/")
+    leaving: defaultdict[str, list[Value]] = defaultdict(list)
+    for op in reversed(graph.ops):
+        for name in (*scopes_around(op.layer), op.layer):
+            leaving[name] += [
+                value for value in op.outputs if not all(each.startswith(f"{name}/") for each in readers[value])
+            ]
+    made = {(op.layer, value.name): value for op in graph.ops for value in op.outputs}
+    returned = {name: [made[key] for key in call.results if key in made] for name, call in graph.calls.items()}
+    return {name: tuple(found) for name in leaving if (found := returned.get(name) or leaving[name])}
+
+
+def layers_of(graph: Graph, plain: Graph) -> Layers:
+    """`plain` is the graph with its loops unrolled."""
+    groups = _by_layer(graph.ops, {})
+    holders = {inner: name for name, ops in groups.items() for inner in inner_layers(ops) if inner not in groups}
+    plain_ops, results = _by_layer(plain.ops, holders), results_by_name(graph) | results_by_name(plain)
+    layers = [
+        Layer(
+            name,
+            graph.calls[name].kind if name in graph.calls else _kind_from_ops(ops),
+            tuple(ops),
+            tuple(plain_ops.get(name, ())),
+            results.get(name) or ops[-1].outputs,
+        )
+        for name, ops in groups.items()
+    ]
+    makers = {value: layer for layer in layers for op in layer.ops for value in op.outputs}
+    return Layers(in_order(layers, makers.get))
+
+
+def first_results(graph: Graph) -> dict[str, Value]:
+    """The tensor that a user means by each name. The last part of a path will do, if it can mean only one."""
+    found = {name: results[0] for name, results in results_by_name(graph).items()}
+    by_last_part = defaultdict(set)
+    for name, value in found.items():
+        by_last_part[name.rpartition("/")[2]].add(value)
+    return {name: values.pop() for name, values in by_last_part.items() if len(values) == 1} | found

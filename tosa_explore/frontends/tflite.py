@@ -19,12 +19,13 @@ from ..reference import Rejected, litert
 from ..reference.lite_schema import RESULT_TYPES, attrs_of, dtype_of, members, schema, snake, stored_bytes
 from . import custom_ops
 from .model import Model, suggestion
+from .naming import UniqueNames, preparing_ops, scopes_around, with_layers
 from .sparse import densified
 from .tflite_fields import unread_fields
 
 _LONGEST_NAME = 60
 _NOT_NUMBERS = ("STRING", "RESOURCE", "VARIANT")
-_SAYS_NOTHING = re.compile(r"((Stateful)?PartitionedCall|Identity)(_\d+)?(:\d+)?")
+_SAYS_NOTHING = re.compile(r"((Stateful)?PartitionedCall|Identity|output)(_\d+)?(:\d+)?")
 """The names that a model's outputs get in place of their layers'."""
 _SUBGRAPHS = ("cond_subgraph_index", "body_subgraph_index", "then_subgraph_index", "else_subgraph_index")
 
@@ -38,16 +39,42 @@ def _listed(numbers: Any) -> list[Any]:
 
 
 def short_names(names: Sequence[str]) -> list[str]:
-    """A tensor is named after every op that went into it, the last one first. Its layer is that op's scope."""
-    paths = [name.partition(";")[0].split("/") for name in names]
-    scopes = [path[:-1] or path for path in paths]
-    starts = Counter(scope[0] for scope in scopes if len(scope) > 1).most_common(1)
-    if starts and 2 * starts[0][1] >= len(scopes):  # that is the model's own name
-        inside = [scope for scope in scopes if len(scope) > 1 and scope[0] == starts[0][0]]
-        while all(len(scope) > 1 and scope[0] == inside[0][0] for scope in inside):
-            for scope in inside:
-                del scope[0]
-    return ["/".join(scope)[-_LONGEST_NAME:] for scope in scopes]
+    """A tensor is named after every op that went into it, the last one first. Its layer is that op's scope.
+
+    An op that shares its scope with another, or that stands beside other scopes, keeps its own name too.
+    """
+    paths = [name.partition(";")[0].rstrip("/").split("/") for name in names]
+    starts = Counter(path[0] for path in paths if len(path) > 2).most_common(1)
+    if starts and 2 * sum(path[0] == starts[0][0] for path in paths) >= len(paths):  # that is the model's own name
+        inside = [path for path in paths if len(path) > 1 and path[0] == starts[0][0]]
+        for path in inside:
+            del path[0]
+        while all(len(path) > 2 and path[0] == inside[0][0] for path in inside):
+            for path in inside:
+                del path[0]
+    whole = ["/".join(path) for path in paths]
+    ops_within = Counter(scope for name in whole for scope in scopes_around(name))
+    scopes = [name.rpartition("/")[0] for name in whole]
+    return [(scope if ops_within[scope] == 1 else name)[-_LONGEST_NAME:] for scope, name in zip(scopes, whole)]
+
+
+def _authors_name(op: Op, graph: Graph, reads: Counter[Value]) -> str:
+    """The converter renames an op's result if it is an output. The signature or a weight may still have the name."""
+    if op.outputs and not _SAYS_NOTHING.fullmatch(op.output.name):
+        return op.output.name
+    others = [name for name, value in zip(graph.output_names, graph.outputs) if value in op.outputs]
+    others += [each.name for each in op.inputs if each.data is not None and reads[each] == 1 and "/" in each.name]
+    return next((name for name in others if not _SAYS_NOTHING.fullmatch(name)), op.kind)
+
+
+def _with_named_layers(graph: Graph) -> Graph:
+    """Each op is a layer, together with the ops that prepare its weights."""
+    reads = Counter(value for op in graph.ops for value in op.inputs)
+    preparing = preparing_ops(graph)
+    ops = [op for op in graph.ops if op not in preparing]
+    names = UniqueNames(value.name for value in graph.inputs)
+    layers = map(names.take, short_names([_authors_name(op, graph, reads) for op in ops]))
+    return with_layers(graph, dict(zip(ops, layers)))
 
 
 def _distinct(names: Sequence[str]) -> list[str]:
@@ -154,15 +181,14 @@ class _Reader:
         zeros = stand_in(Value(value.type.with_dims(tuple(_listed(tensor.shape)))))
         return constant(zeros, value.dtype, value.name, value.type.quantization)
 
-    def _op(self, operator: Any, values: Sequence[Value], layer: str, stored_at: tuple[int, int]) -> Op:
+    def _op(self, operator: Any, values: Sequence[Value], stored_at: tuple[int, int]) -> Op:
         code = self.file.operatorCodes[operator.opcodeIndex]
         number = max(code.builtinCode, code.deprecatedBuiltinCode)
         kind = members("BuiltinOperator").get(number, f"builtin_{number}").lower()
         inputs = tuple(ABSENT if index < 0 else values[index] for index in _listed(operator.inputs))
         outputs = tuple(values[index] for index in _listed(operator.outputs))
-        layer = kind if _SAYS_NOTHING.fullmatch(layer) else layer
         options = _options(kind, operator)
-        op = Op(f"tfl.{kind}", inputs, outputs, attrs_of(options), layer, stored_at=stored_at)
+        op = Op(f"tfl.{kind}", inputs, outputs, attrs_of(options), stored_at=stored_at)
         faults = [self._faults.get(value) for value in (*inputs, *outputs)]
         is_converted = kind in ("if", "while") or (kind in ROWS and ROWS[kind].pure)
         if fields := unread_fields(operator, code, options if is_converted else None):
@@ -170,19 +196,17 @@ class _Reader:
         if fault := next(filter(None, [*faults, is_converted and _fault_in_options(op, operator, options)]), None):
             return replace(op, name=f"tfl.{UNREAD}.{kind}", attrs={UNREAD: fault})
         if subgraphs := [op.attrs[key] for key in _SUBGRAPHS if key in op.attrs]:
-            return replace(op, regions=tuple(self._region(index, layer) for index in subgraphs))
+            return replace(op, regions=tuple(map(self._region, subgraphs)))
         if kind == "custom":
             return custom_ops.named(op, _text(code.customCode), bytes(_listed(operator.customOptions)))
         return op
 
-    def _region(self, index: int, layer: str) -> Graph:
-        """Its ops belong to the layer of the op that runs it."""
+    def _region(self, index: int) -> Graph:
         if index in self._open or len(self._open) > MAX_NESTING:
             raise InputError(f"Subgraph {index} runs itself, or lies deeper than the limit of {MAX_NESTING}.")
         if index not in self._regions:
             self._open.append(index)
-            graph = self.graph(index)
-            self._regions[index] = replace(graph, ops=tuple(replace(op, location=layer) for op in graph.ops))
+            self._regions[index] = self.graph(index)
             self._open.pop()
         return self._regions[index]
 
@@ -202,8 +226,7 @@ class _Reader:
         names = _distinct([input_names.get(place) or _text(tensor.name) for place, tensor in enumerate(tensors)])
         values = [self._value(tensor, place in computed, names[place]) for place, tensor in enumerate(tensors)]
         self._mark_shared_state(stored, values)
-        layers = short_names([values[each.outputs[0]].name if _listed(each.outputs) else "" for each in operators])
-        ops = tuple(self._op(each, values, layers[place], (index, place)) for place, each in enumerate(operators))
+        ops = tuple(self._op(each, values, (index, place)) for place, each in enumerate(operators))
         outputs = _outputs(_listed(stored.outputs), signature)
         for place, _ in outputs:
             if values[place] in self._faults and place not in computed:
@@ -223,7 +246,7 @@ def _model(name: str, reader: _Reader, function: str | None) -> Model:
     if chosen not in signatures and chosen != "main":
         raise InputError(f"There is no function named {function!r}.{suggestion(chosen, signatures)}")
     signature = signatures.get(chosen if chosen in signatures else first)
-    graph = reader.graph(signature.subgraphIndex if signature else 0, signature)
+    graph = _with_named_layers(reader.graph(signature.subgraphIndex if signature else 0, signature))
     if len(signatures) > 1 and not function:
         text = f"Only {chosen} was read. The file also holds {', '.join(key for key in signatures if key != chosen)}."
         reader.notes.append(Diagnostic("other-functions", text, repair="Choose one with `function`.", severity="note"))

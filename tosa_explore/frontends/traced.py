@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..ir import Array, Graph, Type, Value, dtypes
 from ..reference import internals
 from .graphdef import Importer
-from .layers import is_keras_2, keras_layers, layer_from_scope
+from .keras_calls import KerasCalls, is_keras_2
 from .model import Shapes, entry_dtype, is_one_shape, naturally, shape_entries, with_batch, with_shape
 
 AS_DECLARED: Shapes = {}
@@ -89,7 +89,7 @@ def from_concrete(
     function: Any,
     input_names: Sequence[str] = (),
     output_names: Sequence[str] = (),
-    layer_of: Callable[[str], str] = layer_from_scope,
+    calls: KerasCalls | None = None,
 ) -> Graph:
     tf, graph = reference.tensorflow(), function.graph
     captured = dict(zip((tensor.op.name for tensor in graph.inputs[::-1]), function.captured_inputs[::-1]))
@@ -109,7 +109,7 @@ def from_concrete(
     importer = Importer(
         graph.as_graph_def(add_shapes=True),
         lambda name: _contents(captured[name]) if name in captured else None,
-        layer_of,
+        calls,
     )
     return importer.graph(
         {name: tensors[place].name for name, place in inputs.items()},
@@ -118,22 +118,34 @@ def from_concrete(
     )
 
 
-def _trace(call: Callable[..., Any], declared: Sequence[Value], shapes: Shapes, **naming: Any) -> Graph:
-    """Result at the final shapes. If that raises, trace with the batch unknown, so that the bad op can be named."""
+def _trace(
+    call: Callable[..., Any],
+    declared: Sequence[Value],
+    shapes: Shapes,
+    output_names: Sequence[str] = (),
+    is_keras: bool = True,
+) -> Graph:
+    """Trace at the final shapes. If that raises, trace with the batch unknown, so that the bad op can be named."""
     names = [value.name for value in declared]
     given = [with_shape(value, entry) for value, entry in zip(declared, shape_entries(shapes, names))]
     attempts = [[value.type for value in declared]]
     if shapes is not AS_DECLARED:
         attempts.insert(0, [with_batch(type_) for type_ in given])
-    errors = []
+    errors, traces = [], []
+
+    def watched(*tensors: Any) -> Any:
+        traces.append(KerasCalls())
+        with traces[-1].watching():
+            return call(*tensors)
+
     for types in attempts:
-        function = reference.tensorflow().function(call, autograph=False)
+        function = reference.tensorflow().function(watched if is_keras else call, autograph=False)
         try:
             concrete = function.get_concrete_function(*map(_spec, declared, types))
         except Exception as error:  # the model's code can raise anything
             errors.append(error)
             continue
-        graph = from_concrete(concrete, names, **naming)
+        graph = from_concrete(concrete, names, output_names, traces[-1] if is_keras else None)
         swap = dict(zip(graph.inputs, declared))
         return graph.with_ops(graph.ops, lambda value: swap.get(value, value))  # noqa: B023
     raise TraceFailed(declared, errors[0])
@@ -152,7 +164,7 @@ def from_function(function: Any, shapes: Shapes) -> Graph:
             raise TraceFailed((), error) from error
         return from_concrete(concrete)
     names = _parameters(function.python_function) or (_given_names(shapes) if shapes else [])
-    return _trace(lambda *tensors: function(*tensors), _untyped(names, shapes), shapes)
+    return _trace(lambda *tensors: function(*tensors), _untyped(names, shapes), shapes, is_keras=False)
 
 
 def _tree_functions(model: Any) -> Any:
@@ -178,7 +190,7 @@ def from_keras(model: Any, shapes: Shapes) -> Graph:
                 return model(*tensors, training=False)
             return model(dict(zip(names, tensors)) if isinstance(shapes, Mapping) else list(tensors), training=False)
 
-        return _trace(call, _untyped(names, shapes), shapes, layer_of=keras_layers(model))
+        return _trace(call, _untyped(names, shapes), shapes)
 
     flat = tree.flatten(functional.input)
     places = _named(functional.input, [internals.producing_layer(tensor).name for tensor in flat])
@@ -188,4 +200,4 @@ def from_keras(model: Any, shapes: Shapes) -> Graph:
         return model(tree.pack_sequence_as(functional.input, ordered), training=False)
 
     declared = [_declared(name, flat[place]) for name, place in places.items()]
-    return _trace(call_packed, declared, shapes, output_names=functional.output_names, layer_of=keras_layers(model))
+    return _trace(call_packed, declared, shapes, functional.output_names)

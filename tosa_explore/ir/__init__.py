@@ -4,6 +4,7 @@ from .diagnostics import Diagnostic
 from .evaluator import evaluate, last_uses, outputs_of
 from .graph import (
     Array,
+    Call,
     Dims,
     Graph,
     Op,
@@ -21,6 +22,7 @@ from .graph import (
 
 __all__ = [
     "Array",
+    "Call",
     "Diagnostic",
     "Dims",
     "Graph",

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -204,6 +204,14 @@ class Op:
         return self if inputs == self.inputs else replace(self, inputs=inputs)
 
 
+class Call(NamedTuple):
+    """What a frontend saw of one call of a layer, or of a model that holds layers."""
+
+    kind: str
+    results: tuple[tuple[str, str], ...]
+    """Each as the layer that made it and the name of its value."""
+
+
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)
 class Graph:
     """A function whose ops stand in an order in which they can run."""
@@ -212,6 +220,8 @@ class Graph:
     ops: tuple[Op, ...] = field(repr=False)
     outputs: tuple[Value, ...]
     output_names: tuple[str, ...] = ()
+    calls: Mapping[str, Call] = field(default_factory=dict, repr=False)
+    """By name. Only a frontend that watched the model run has them."""
 
     def producers(self) -> dict[Value, Op]:
         return {value: op for op in self.ops for value in op.outputs}
@@ -227,13 +237,24 @@ class Graph:
         producers = {value: op for op in rewired for value in op.outputs}
         outputs = tuple(map(lookup, self.outputs))
         roots = [producers[value] for value in outputs if value in producers] + rewired
-        return Graph(tuple(map(lookup, self.inputs)), in_order(roots, producers.get), outputs, self.output_names)
+        return replace(
+            self, inputs=tuple(map(lookup, self.inputs)), ops=in_order(roots, producers.get), outputs=outputs
+        )
 
 
-def in_order(roots: Iterable[Op], producer: Callable[[Value], Op | None]) -> tuple[Op, ...]:
-    """The roots and all that they depend on, each op after the producers of its inputs."""
-    order: list[Op] = []
-    seen: set[Op] = set()
+class _Reader(Protocol):
+    @property
+    def inputs(self) -> tuple[Value, ...]: ...
+
+
+Reader = TypeVar("Reader", bound=_Reader)
+"""An op or a layer."""
+
+
+def in_order(roots: Iterable[Reader], producer: Callable[[Value], Reader | None]) -> tuple[Reader, ...]:
+    """The roots and all that they depend on, each after the producers of its inputs."""
+    order: list[Reader] = []
+    seen: set[Reader] = set()
     stack = [(op, False) for op in reversed(list(roots))]
     while stack:
         op, ready = stack.pop()

@@ -17,6 +17,7 @@ from ..display import Findings, Summary, Table, count
 from ..errors import ConversionError, InputError
 from ..files import FLATBUFFER_SUFFIX, MLIR_SUFFIXES, StrPath
 from ..frontends import Model
+from ..frontends.layers import Layers, layers_of
 from ..frontends.model import Choices
 from ..ir import Array, Diagnostic, Graph, Op, dtypes
 from ..mlir import binary
@@ -94,6 +95,11 @@ class Result(Findings):
         """The model's graph, with plain ops in the place of the control flow that could be unrolled."""
         unrollings = self.model.unrollings
         return replay(self.model.graph, [unrolled(each) for each in unrollings]) if unrollings else self.model.graph
+
+    @cached_property
+    def layers(self) -> Layers:
+        """Each has a `.name`, a `.kind` and its `.multiply_adds`."""
+        return layers_of(self.model.graph, self.source)
 
     @cached_property
     def choices(self) -> dict[object, Choices]:

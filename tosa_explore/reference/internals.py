@@ -1,7 +1,6 @@
 """Every use of a private name or module of Keras and TensorFlow. When a new release breaks one, it is mended here."""
 
 import importlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,11 @@ def as_functional(model: Any) -> Any:
     return functional if hasattr(functional, "_nodes_by_depth") else None
 
 
-def called_layers(functional: Any) -> Iterator[Any]:
-    """The layers of such a graph in the order in which it calls them, a shared one each time."""
-    nodes = functional._nodes_by_depth
-    return (node.operation for depth in sorted(nodes, reverse=True) for node in nodes[depth] if not node.is_input)
+def with_mask_of(tensor: Any, original: Any) -> Any:
+    """Keras hands a mask on as an attribute of the tensor."""
+    if (mask := getattr(original, "_keras_mask", None)) is not None:
+        tensor._keras_mask = mask
+    return tensor
 
 
 def producing_layer(keras_tensor: Any) -> Any:

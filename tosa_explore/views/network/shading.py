@@ -2,12 +2,10 @@
 
 import bisect
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...dialects import Trait, has, is_window, term_count, window_kind, window_of
-from ...dialects.windows import POOLS
+from ...dialects import Trait, has
 from ...display import count, number
 from ...ir import Op, Value, dtypes
 from .layers import Layer, Status, worst
@@ -50,7 +48,7 @@ def status_shade(status: Status) -> Shade:
 
 def _by_status(nodes: Sequence[Node]) -> Shading:
     statuses = [worst(layer.status for layer in node) for node in nodes]
-    what = (node[0].kind if len(node) == 1 else count(len(node), "layer") for node in nodes)
+    what = (node[0].caption if len(node) == 1 else count(len(node), "layer") for node in nodes)
     shades = [Shade(_STATUS[each][0], f"{_STATUS[each][1]} {kind}".strip()) for each, kind in zip(statuses, what)]
     return Shading(shades, [status_shade(each) for each in Status if each and each in statuses])
 
@@ -75,26 +73,6 @@ def _bytes(values: Iterable[Value]) -> int:
     return sum(value.size * dtypes.to_numpy(value.dtype).itemsize for value in held)
 
 
-def _products(op: Op) -> int:
-    """A convolution takes each weight once for each position. Any other sum of products has a matrix as an operand."""
-    if window_kind(op) in POOLS or len(op.inputs) < 2 or op.inputs[1].rank < 2:
-        return 0
-    if not is_window(op):
-        terms = op.inputs[1].shape[-1] if op.kind == "fully_connected" else term_count(op)  # which counts its bias
-        return (terms or 0) * op.output.size
-    window = window_of(op)
-    cells = op.inputs[window.operand] if window.kind == "transposed" else op.output
-    return cells.size // cells.shape[1 if window.channels_first else -1] * op.inputs[1].size
-
-
-def _multiply_adds(layer: Layer) -> int:
-    total = 0
-    for op in layer.plain_ops:
-        with suppress(ValueError, LookupError, TypeError, ZeroDivisionError):  # it is malformed, or has an open shape
-            total += _products(op)
-    return total
-
-
 def _moved(ops: Iterable[Op]) -> int:
     copying = (op for op in ops if has(op, Trait.MOVES) and not has(op, Trait.KEEPS_LAYOUT))
     return _bytes(value for op in copying if op.kind.lower() != "reshape" for value in op.outputs)
@@ -111,9 +89,9 @@ def in_units(amount: float, unit: str) -> str:
 
 
 COSTS: dict[str, tuple[Callable[[Layer], int], str]] = {
-    "multiply-adds": (_multiply_adds, ""),
+    "multiply-adds": (lambda layer: layer.multiply_adds, ""),
     "weights": (_weights, "B"),
-    "activations": (lambda layer: _bytes([Value(layer.gives)] if layer.gives and layer.end != "output" else []), "B"),
+    "activations": (lambda layer: 0 if layer.end == "output" else _bytes(layer.results), "B"),
     "data moved": (lambda layer: max(_moved(layer.final_ops) - _moved(layer.plain_ops), 0), "B"),
 }
 """How each is counted for a layer, and its unit. The data moved is only what legalizing added."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ...ir import Type
+from ...ir import Type, Value
 from ..network.grouping import block_names, grouped
 from ..network.layers import Layer, Network
 from ..network.shading import Node, Shade, Shading, shading
@@ -28,12 +28,15 @@ class Sizes(NamedTuple):
 _LABELLED, _TINY = Sizes(176, 38, 188, 62), Sizes(14, 6, 17, 9)
 
 
-def shape_text(type_: Type | None) -> str:
+def shape_text(type_: Type) -> str:
     """The sizes, and the type of the elements unless it is f32."""
-    if type_ is None:
-        return ""
     sizes = "?" if type_.dims is None else "×".join("?" if size is None else str(size) for size in type_.dims)
     return f"{sizes or 'scalar'} {'' if type_.dtype == 'f32' else type_.dtype}".strip()
+
+
+def shapes_text(values: Sequence[Value], most: int = 3) -> str:
+    rest = [f"+{len(values) - most}"] if len(values) > most else []
+    return ", ".join([*(shape_text(value.type) for value in values[:most]), *rest])
 
 
 def label_width(text: str, size: float) -> float:
@@ -84,7 +87,7 @@ class Map:
         if len(node) > 1:
             shapes.append(Box(3, 3, width - 6, height - 6, "rule"))
         if node[-1].end != "output":
-            shapes.append(Text(width / 2 + 6, height + 10, shape_text(node[-1].gives), 11, "muted"))
+            shapes.append(Text(width / 2 + 6, height + 10, shapes_text(node[-1].results, most=1), 11, "muted"))
         shapes.append(Text(width / 2, 12, fitted(self.names[index], width, 12), 12, "ink", "middle", True))
         shapes.append(Text(width / 2, 27, fitted(shade.words, width + 16, 11), 11, "ink", "middle"))
         return Scene(width, height + 16, shapes, at=Spot(Part.LAYER, (index,)))

@@ -76,7 +76,7 @@ class Bench:
         }
         return {
             "name": layer.name,
-            "words": " ".join([layer.name, *kinds]).lower(),
+            "words": " ".join([layer.name, layer.kind, *kinds]).lower(),
             "step": next(opening, None),
             "tabs": tabs,
             "faulty": layer.status in (Status.BLOCKED, Status.DIFFERS),

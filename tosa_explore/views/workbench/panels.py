@@ -14,7 +14,7 @@ from ...mlir import Names
 from ..network.layers import Layer, Network, Status
 from ..network.shading import COSTS, in_units, status_shade
 from ..scenes.comparison_chart import worst_sentence
-from ..scenes.network_map import shape_text
+from ..scenes.network_map import shapes_text
 from ..scenes.op_graph import op_graph
 from ..scenes.scene import Scene
 from ..scenes.two_windows import two_windows
@@ -142,16 +142,15 @@ class Panels:
     def layer(self, layer: Layer) -> str:
         shade = status_shade(layer.status)
         badge = f'<span class="tx-badge tx-{shade.style}">{shade.words}</span>' if shade.words else ""
-        flow = shape_text(layer.gives)
-        if layer.sources and not layer.end:
-            flow = f"{', '.join(shape_text(each.gives) for each in layer.sources[:3])} → {flow}"
-        kind = f"{layer.kind} and {count(len(layer.ops) - 1, 'more op')}" if len(layer.ops) > 1 else layer.kind
+        flow = shapes_text(layer.results)
+        if layer.inputs:
+            flow = f"{shapes_text(layer.inputs)} → {flow}"
         waits = ""
         if layer.status is Status.WAITING:
             waits = '<p>It waits for an input or a layer before it. <button data-do="overview">See why</button></p>'
         return (
             f'<h3><span class="tx-name">{text_html(layer.name)}</span> {badge} '
-            f'<span class="tx-muted">{text_html(kind)}, {text_html(flow)}</span></h3>'
+            f'<span class="tx-muted">{text_html(layer.kind)}, {text_html(flow)}</span></h3>'
             f"{waits}{self.findings(layer)}{self._step_chips(layer)}"
         )
 

@@ -21,7 +21,7 @@ from ...runtime import Device, can_run
 from ...windows import Index, sentences
 from ...windows.excerpts import excerpt, output_shape
 from ...windows.following import way_to_result
-from ...windows.network.reach import layer_results, reach, spatial_shape
+from ...windows.network.reach import reach, spatial_shape
 from ..network.layers import Layer, Network, Status
 from ..scenes.divisibility import repair_rulers
 from ..scenes.heat_maps import Plane, heat_maps
@@ -165,12 +165,12 @@ class Values:
         )
 
     @cached_property
-    def _layer_of(self) -> dict[Value, Layer]:
-        return {value: layer for layer in self.network.layers for op in layer.plain_ops for value in op.outputs}
+    def _makers(self) -> dict[Value, Op]:
+        return self.network.report.result.source.producers()
 
     def _way_to_result(self, op: Op, index: Index, window_gives: float) -> str:
         later, in_source = self.probe.way_into_source(op.output)
-        layer = self._layer_of.get(in_source)
+        layer = self.network.layer_of(self._makers.get(in_source, op))
         last, checked = self._checked_values(layer) if layer else (None, [])
         result = checked[-1] if checked else next(each.output for each in reversed(layer.plain_ops if layer else [op]))
         later += ops_after(in_source, self.network.report.result.source.needed_for([result]))
@@ -189,24 +189,15 @@ class Values:
     def _readers(self) -> dict[Layer, Layer]:
         return {source: layer for layer in reversed(self.network.layers) for source in layer.sources}
 
-    @cached_property
-    def _leaving(self) -> set[Value]:
-        """The values that another layer reads, or that the model gives."""
-        found = set(self.network.report.result.source.outputs)
-        for layer in self.network.layers:
-            made = {value for op in layer.plain_ops for value in op.outputs}
-            found.update(value for op in layer.plain_ops for value in op.inputs if value not in made)
-        return found
-
     def _checked_values(self, layer: Layer) -> tuple[Layer, list[Value]]:
-        """Those that the TOSA has too. A layer that was merged with later ones has only theirs."""
+        """Those that the TOSA has too, up to the layer's result. One that was merged with later layers has theirs."""
         while True:
             points = self.probe.checkpoints
             values = [value for op in layer.plain_ops for value in op.outputs if value in points]
             values = [value for value in values if points[value].target.data is None]
-            leaving = [index for index, value in enumerate(values) if value in self._leaving]
-            if leaving or layer not in self._readers:
-                return layer, values[: leaving[-1] + 1] if leaving else []
+            result = next((value for value in layer.results if value in values), None)
+            if result or layer not in self._readers:
+                return layer, values[: values.index(result) + 1] if result else []
             layer = self._readers[layer]
 
     @staticmethod
@@ -243,17 +234,18 @@ class Values:
         )
 
     @cached_property
-    def _spatial_shapes(self) -> dict[str, tuple[int, ...]]:
+    def _spatial_shapes(self) -> dict[Layer, tuple[int, ...]]:
         source = self.network.report.result.source
         first = is_channels_first(source.ops)
         has_plane = any(spatial_shape(value, first) for value in source.inputs)
-        return {name: spatial_shape(value, first) for name, value in layer_results(source).items() if has_plane}
+        layers = [layer for layer in self.network.layers if has_plane and layer.results and not layer.end]
+        return {layer: spatial_shape(layer.results[0], first) for layer in layers}
 
     def has_reach(self, layer: Layer) -> bool:
-        return not layer.end and bool(self._spatial_shapes.get(layer.name))
+        return bool(self._spatial_shapes.get(layer))
 
     def reach(self, layer: Layer, chosen: Sequence[int] = ()) -> str:
-        shape = self._spatial_shapes[layer.name]
+        shape = self._spatial_shapes[layer]
         index = _within(chosen, [size // 2 for size in shape], shape)
         try:
             stages = reach(self.network.report.result, layer.name, index)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...dialects import is_channels_first, is_window
 from ...errors import InputError
+from ...frontends.layers import first_results, results_by_name
 from ...frontends.model import suggestion
 from ...ir import Array, Graph, Op, Value
 from ...legalizer import Result
@@ -46,13 +47,8 @@ def spatial_shape(value: Value, channels_first: bool) -> tuple[int, ...]:
 
 
 def layer_results(graph: Graph) -> dict[str, Value]:
-    """The last result of each layer, in the order in which the layers end."""
-    found: dict[str, Value] = {}
-    for op in graph.ops:
-        if (name := op.location or (op.line and f"line {op.line}")) and op.outputs:
-            found.pop(name, None)
-            found[name] = op.output
-    return found
+    """The last result of each layer."""
+    return {op.layer: op.output for op in graph.ops if op.outputs}
 
 
 def faulty_op(result: Result, ops: Sequence[Op]) -> Op | None:
@@ -72,7 +68,7 @@ def faulty_op(result: Result, ops: Sequence[Op]) -> Op | None:
 def stages(graph: Graph, wanted: Mapping[Value, Array]) -> list[Stage]:
     """From the last layer to the inputs. `graph` has no op on constants alone."""
     masks, first = dict(wanted), is_channels_first(graph.ops)
-    names = {value: name for name, value in layer_results(graph).items()}
+    results = results_by_name(graph)
     found: dict[str, Array] = {}
     padding: dict[str, float] = {}
     bounded_by = ""
@@ -84,12 +80,13 @@ def stages(graph: Graph, wanted: Mapping[Value, Array]) -> list[Stage]:
     for op in reversed(graph.needed_for(wanted)):
         if masks.keys().isdisjoint(op.outputs):
             continue
-        if op.output in names and op.output in masks:
-            keep(names[op.output], op.output)
+        for value in op.outputs:
+            if value in masks and value in results.get(op.layer, ()) and op.layer not in found:
+                keep(op.layer, value)
         read = read_by(op, masks)
         if read.is_bound:
             bounded_by = f"{op.name} in {op.location}" if op.location else op.name
-        padding[op.location] = 1 - (1 - padding.get(op.location, 0)) * (1 - read.padding)
+        padding[op.layer] = 1 - (1 - padding.get(op.layer, 0)) * (1 - read.padding)
         for value in op.outputs:
             masks.pop(value, None)
         masks |= {value: masks[value] | mask if value in masks else mask for value, mask in read.masks.items()}
@@ -105,7 +102,7 @@ def stages(graph: Graph, wanted: Mapping[Value, Array]) -> list[Stage]:
 def reach(result: Result, layer: str, at: Sequence[int] | int | None) -> list[Stage]:
     """`at` is a place in the layer's result, or else its middle. All of its channels count."""
     graph = result.folded_source
-    results, first = layer_results(graph), is_channels_first(graph.ops)
+    results, first = first_results(graph), is_channels_first(graph.ops)
     if layer not in results:
         raise InputError(f"There is no layer named {layer!r}.{suggestion(str(layer), results)}")
     value = results[layer]
