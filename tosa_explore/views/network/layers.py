@@ -36,7 +36,7 @@ class Status(StrEnum):
 
 
 @dataclass(eq=False)
-class Layer:
+class MapLayer:
     """A layer, an input or an output, with all that the map shows of it."""
 
     name: str
@@ -52,7 +52,7 @@ class Layer:
     inputs: tuple[Value, ...] = ()
     multiply_adds: int = 0
     final_ops: list[Op] = field(default_factory=list)
-    sources: list["Layer"] = field(default_factory=list, repr=False)
+    sources: list["MapLayer"] = field(default_factory=list, repr=False)
     steps: list[Step] = field(default_factory=list)
     findings: list[Diagnostic] = field(default_factory=list)
     """Those that still stand."""
@@ -94,10 +94,10 @@ class Network:
 
     def __init__(self, report: Report) -> None:
         self.report, self.result = report, as_result(report.against) if report.against else report.result
-        self.layers: list[Layer] = []
+        self.layers: list[MapLayer] = []
         self.loose: list[Diagnostic] = []
         """The findings that are about no one layer."""
-        self._by_name: dict[str, Layer] = {}
+        self._by_name: dict[str, MapLayer] = {}
         self._add_layers()
         self._add_steps()
         self._add_findings()
@@ -107,12 +107,14 @@ class Network:
                 if not layer.check or check.isolated.share >= layer.check.isolated.share:
                     layer.check = check
 
-    def layer_of(self, op: Op) -> Layer | None:
+    def layer_of(self, op: Op) -> MapLayer | None:
         """For an op of the source, or one that a step made from it."""
         return self._by_name.get(op.layer)
 
-    def _add(self, name: str, kind: str, results: tuple[Value, ...], end: str = "") -> Layer:
-        self.layers.append(Layer(name, len(self.layers), kind, results, end, is_theirs=self.report.against is not None))
+    def _add(self, name: str, kind: str, results: tuple[Value, ...], end: str = "") -> MapLayer:
+        self.layers.append(
+            MapLayer(name, len(self.layers), kind, results, end, is_theirs=self.report.against is not None)
+        )
         return self.layers[-1]
 
     def _add_layers(self) -> None:
@@ -156,7 +158,7 @@ class Network:
                 self.loose.append(finding)
 
     @cached_property
-    def steps(self) -> list[tuple[Layer, Step]]:
+    def steps(self) -> list[tuple[MapLayer, Step]]:
         """In network order."""
         return [(layer, step) for layer in self.layers for step in layer.steps]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...dialects import Trait, has
 from ...display import count, number
 from ...ir import Op, Value, dtypes
-from .layers import Layer, Status, worst
+from .layers import MapLayer, Status, worst
 
 _HEAT = ("end", "heat1", "heat2", "heat3", "heat4")
 _ERROR_STEPS = (1e-6, 1e-5, 1e-4)
@@ -37,7 +37,7 @@ class Shading:
     key: list[Shade]
 
 
-Node = Sequence[Layer]
+Node = Sequence[MapLayer]
 """One layer, or the layers of a block."""
 
 
@@ -78,7 +78,7 @@ def _moved(ops: Iterable[Op]) -> int:
     return _bytes(value for op in copying if op.kind.lower() != "reshape" for value in op.outputs)
 
 
-def _weights(layer: Layer) -> int:
+def _weights(layer: MapLayer) -> int:
     return _bytes(value for op in layer.plain_ops for value in op.inputs if value.data is not None and value.size > 8)
 
 
@@ -88,7 +88,7 @@ def in_units(amount: float, unit: str) -> str:
     return f"{scaled:.{1 if power and scaled < 10 else 0}f} {' kMGT'[power].strip()}{unit}".strip()
 
 
-COSTS: dict[str, tuple[Callable[[Layer], int], str]] = {
+COSTS: dict[str, tuple[Callable[[MapLayer], int], str]] = {
     "multiply-adds": (lambda layer: layer.multiply_adds, ""),
     "weights": (_weights, "B"),
     "activations": (lambda layer: 0 if layer.end == "output" else _bytes(layer.results), "B"),

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from ...display import Summary, Table, text_html
 from ...runtime import pick_device
-from ..network.layers import Layer, Status
+from ..network.layers import MapLayer, Status
 from ..network.shading import status_shade
 from ..scenes.comparison_chart import comparison_chart, worst_layer
 from ..scenes.network_map import map_still
@@ -24,7 +24,7 @@ from .report import Report
 _START = "\nopenReport(document.querySelector('#bench'), document.querySelector('#data').textContent);"
 
 
-def _layer(bench: Bench, layer: Layer, parts: Mapping[str, str]) -> str:
+def _layer(bench: Bench, layer: MapLayer, parts: Mapping[str, str]) -> str:
     """A layer that was repaired or is at fault has its window too."""
     shade, state = status_shade(layer.status), bench.state["layers"][layer.index]
     steps = (step for step in layer.steps if not is_minor(step) and step.topic != "blocker")

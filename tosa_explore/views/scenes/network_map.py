@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...ir import Type, Value
 from ..network.grouping import block_names, grouped
-from ..network.layers import Layer, Network
+from ..network.layers import MapLayer, Network
 from ..network.shading import Node, Shade, Shading, shading
 from .grids import Cell, legend
 from .layout import Layout, Place, laid_out, nearly_square
@@ -58,11 +58,11 @@ class Map:
     names: Sequence[str]
 
     @classmethod
-    def of_layers(cls, layers: Sequence[Layer]) -> "Map":
+    def of_layers(cls, layers: Sequence[MapLayer]) -> "Map":
         return cls([[layer] for layer in layers], [layer.name for layer in layers])
 
     @classmethod
-    def of_blocks(cls, layers: Sequence[Layer]) -> "Map | None":
+    def of_blocks(cls, layers: Sequence[MapLayer]) -> "Map | None":
         """With repeated blocks folded, if there are any."""
         blocks = block_names(["" if layer.end else layer.name for layer in layers])
         keys = [block or layer for block, layer in zip(blocks, layers)]
@@ -72,7 +72,7 @@ class Map:
         return cls([[layers[index] for index in group] for group in groups], names) if any(blocks) else None
 
     @cached_property
-    def node_of(self) -> dict[Layer, int]:
+    def node_of(self) -> dict[MapLayer, int]:
         return {layer: index for index, node in enumerate(self.nodes) for layer in node}
 
     @cached_property
@@ -134,7 +134,7 @@ class Map:
         return stack(key, self.scene(shades, laid_out(len(self.nodes), self.edges, strip_length), sizes), gap=12)
 
 
-def first_map(layers: Sequence[Layer], blocks: Map | None) -> Map:
+def first_map(layers: Sequence[MapLayer], blocks: Map | None) -> Map:
     """A large network opens with its blocks folded."""
     return blocks if blocks and len(layers) > _FOLDED_FROM else Map.of_layers(layers)
 

@@ -9,7 +9,7 @@ from ...errors import ExploreError
 from ...ir import Op
 from ...runtime import Device
 from ...windows.network.remainders import Remainders
-from ..network.layers import Layer, Network, Status
+from ..network.layers import MapLayer, Network, Status
 from ..network.shading import COLOURS, shading
 from ..reports.report import Report
 from ..scenes.network_map import Map, first_map
@@ -33,7 +33,7 @@ def verdict_html(report: Report) -> str:
     return html
 
 
-def _map_state(shown: Map, layers: Sequence[Layer]) -> dict[str, Any]:
+def _map_state(shown: Map, layers: Sequence[MapLayer]) -> dict[str, Any]:
     shadings = {colour: shading(shown.nodes, colour) for colour in COLOURS}
     scene = shown.live_scene(shadings["status"])
     return {
@@ -59,7 +59,7 @@ class Bench:
     def _window_key(self, op: Op | None) -> str | None:
         return f"window:{self._windows.setdefault(op, len(self._windows))}" if op else None
 
-    def _layer_state(self, layer: Layer) -> dict[str, Any]:
+    def _layer_state(self, layer: MapLayer) -> dict[str, Any]:
         kinds = dict.fromkeys(op.kind for op in (*layer.ops, *layer.final_ops))
         first = self.panels.first_steps.get(layer, 0)
         ranked = (("blocker",), ("repair",), ("window", "quantization", "own"), ("lowering",), ("housekeeping",))

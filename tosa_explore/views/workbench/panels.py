@@ -11,7 +11,7 @@ from ...display import count, number, text_html
 from ...ir import Diagnostic
 from ...legalizer import Step
 from ...mlir import Names
-from ..network.layers import Layer, Network, Status
+from ..network.layers import MapLayer, Network, Status
 from ..network.shading import COSTS, in_units, status_shade
 from ..scenes.comparison_chart import worst_sentence
 from ..scenes.network_map import shapes_text
@@ -34,7 +34,7 @@ def button(label: str, action: str, title: str = "") -> str:
     return f'<button class="tx-live" data-do="{action}" title="{title}">{label}</button>'
 
 
-def fault_in(layer: Layer) -> Fault | None:
+def fault_in(layer: MapLayer) -> Fault | None:
     return layer.check.fault if isinstance(layer.check, TheirLayer) else None
 
 
@@ -64,7 +64,7 @@ class Panels:
         return Names(self.result.model.graph, (op for step in self.result.steps for op in step.added))
 
     @cached_property
-    def first_steps(self) -> dict[Layer, int]:
+    def first_steps(self) -> dict[MapLayer, int]:
         """Where each layer's steps start among the network's."""
         return {layer: index for index, (layer, _) in reversed(list(enumerate(self.network.steps)))}
 
@@ -101,7 +101,7 @@ class Panels:
         others = "".join(button(text_html(each.function), f"function:{each.line}") for each in result.model.others)
         return html + (others and f'<h4 class="tx-live">Other functions</h4><nav class="tx-chips">{others}</nav>')
 
-    def findings(self, layer: Layer) -> str:
+    def findings(self, layer: MapLayer) -> str:
         """What is wrong with a layer, or was, with the lines of its source."""
         html = ""
         for finding in dict.fromkeys(layer.findings):
@@ -115,7 +115,7 @@ class Panels:
             html += source_lines(self._their_lines, fault.op.line, [fault.op.line], context=0)
         return html + self.source(line)
 
-    def error(self, layer: Layer) -> str:
+    def error(self, layer: MapLayer) -> str:
         check, whole = layer.check, self.report.check
         if not check or not whole:
             return ""
@@ -123,7 +123,7 @@ class Panels:
         text = f"{name} is off by at most {number(check.error)}, in values up to {number(check.scale)}. "
         return f'<p class="tx-muted">{text if check.error else ""}{worst_sentence(check, whole.reference)}</p>'
 
-    def _step_chips(self, layer: Layer) -> str:
+    def _step_chips(self, layer: MapLayer) -> str:
         uses = Counter(step.rule for step in layer.steps)
 
         def label(step: Step) -> str:
@@ -139,7 +139,7 @@ class Panels:
             chips += f'<button class="tx-more" data-do="minor">{count(minor, "trivial step")}</button>'
         return f'<nav class="tx-chips tx-steps">{chips}</nav>' if chips else ""
 
-    def layer(self, layer: Layer) -> str:
+    def layer(self, layer: MapLayer) -> str:
         shade = status_shade(layer.status)
         badge = f'<span class="tx-badge tx-{shade.style}">{shade.words}</span>' if shade.words else ""
         flow = shapes_text(layer.results)
@@ -168,14 +168,14 @@ class Panels:
         )
 
     @staticmethod
-    def both_windows(layer: Layer) -> str:
+    def both_windows(layer: MapLayer) -> str:
         fault = fault_in(layer)
         return figures(two_windows(fault)) if fault else ""
 
     def step_ir(self, index: int) -> str:
         return step_diff(self.network.steps[index][1], self.names)
 
-    def layer_ir(self, layer: Layer) -> str:
+    def layer_ir(self, layer: MapLayer) -> str:
         """All of its ops as they were, and as they are at the end."""
         final = {op.identity for op in layer.final_ops}
         if all(op.identity in final for op in layer.ops):
@@ -190,11 +190,11 @@ class Panels:
     def _spirv_steps(self) -> dict[object, Step]:
         return {step.op.identity: step for step in self.result.spirv_steps}
 
-    def has_spirv(self, layer: Layer) -> bool:
+    def has_spirv(self, layer: MapLayer) -> bool:
         converted = layer.status not in (Status.BLOCKED, Status.WAITING)
         return converted and any(op.dialect == "tosa" and is_window(op) for op in layer.final_ops)
 
-    def spirv(self, layer: Layer) -> str:
+    def spirv(self, layer: MapLayer) -> str:
         steps = [self._spirv_steps[op.identity] for op in layer.final_ops if op.identity in self._spirv_steps][:8]
         shown = "".join(f"<p>{text_html(step.explanation)}</p>{step_diff(step, self.names)}" for step in steps)
         return shown + "".join(f'<p class="tx-muted">{step.lesson}</p>' for step in steps[:1])

@@ -22,7 +22,7 @@ from ...windows import Index, sentences
 from ...windows.excerpts import excerpt, output_shape
 from ...windows.following import way_to_result
 from ...windows.network.reach import reach, spatial_shape
-from ..network.layers import Layer, Network, Status
+from ..network.layers import MapLayer, Network, Status
 from ..scenes.divisibility import repair_rulers
 from ..scenes.heat_maps import Plane, heat_maps
 from ..scenes.receptive_field import receptive_field
@@ -110,7 +110,7 @@ def step_window(step: Step) -> Op | None:
     return None if is_minor(step) else _first_window([step.op])
 
 
-def layer_window(layer: Layer) -> Op | None:
+def layer_window(layer: MapLayer) -> Op | None:
     """As its steps found it. In the source, a dilated convolution is a plain one between two shuffles."""
     return _first_window([*(step.op for step in layer.steps if not is_minor(step)), *layer.plain_ops])
 
@@ -186,10 +186,10 @@ class Values:
         return f'<p class="tx-way">{text_html(" ".join(steps))} {ending}</p>'
 
     @cached_property
-    def _readers(self) -> dict[Layer, Layer]:
+    def _readers(self) -> dict[MapLayer, MapLayer]:
         return {source: layer for layer in reversed(self.network.layers) for source in layer.sources}
 
-    def _checked_values(self, layer: Layer) -> tuple[Layer, list[Value]]:
+    def _checked_values(self, layer: MapLayer) -> tuple[MapLayer, list[Value]]:
         """Those that the TOSA has too, up to the layer's result. One that was merged with later layers has theirs."""
         while True:
             points = self.probe.checkpoints
@@ -201,10 +201,10 @@ class Values:
             layer = self._readers[layer]
 
     @staticmethod
-    def has_sides(layer: Layer) -> bool:
+    def has_sides(layer: MapLayer) -> bool:
         return layer.status in (Status.CONVERTED, Status.REPAIRED, Status.DIFFERS, Status.AGREES) and not layer.end
 
-    def _their_layer(self, check: TheirCheck, layer: Layer, chosen: Sequence[int]) -> str:
+    def _their_layer(self, check: TheirCheck, layer: MapLayer, chosen: Sequence[int]) -> str:
         if not (match := check.match_of(layer.plain_ops)):
             return "<p>No tensor of theirs was matched with this layer.</p>"
         sides = check.sides(match, self.probe.values, self.probe.device)
@@ -215,7 +215,7 @@ class Values:
             "Both sides started from the same values of the layers before it.</p>"
         )
 
-    def layer(self, layer: Layer, chosen: Sequence[int] = ()) -> str:
+    def layer(self, layer: MapLayer, chosen: Sequence[int] = ()) -> str:
         if against := self.network.report.against:
             return self._their_layer(against, layer, chosen)
         last, values = self._checked_values(layer)
@@ -234,17 +234,17 @@ class Values:
         )
 
     @cached_property
-    def _spatial_shapes(self) -> dict[Layer, tuple[int, ...]]:
+    def _spatial_shapes(self) -> dict[MapLayer, tuple[int, ...]]:
         source = self.network.report.result.source
         first = is_channels_first(source.ops)
         has_plane = any(spatial_shape(value, first) for value in source.inputs)
         layers = [layer for layer in self.network.layers if has_plane and layer.results and not layer.end]
         return {layer: spatial_shape(layer.results[0], first) for layer in layers}
 
-    def has_reach(self, layer: Layer) -> bool:
+    def has_reach(self, layer: MapLayer) -> bool:
         return bool(self._spatial_shapes.get(layer))
 
-    def reach(self, layer: Layer, chosen: Sequence[int] = ()) -> str:
+    def reach(self, layer: MapLayer, chosen: Sequence[int] = ()) -> str:
         shape = self._spatial_shapes[layer]
         index = _within(chosen, [size // 2 for size in shape], shape)
         try:
