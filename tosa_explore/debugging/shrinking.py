@@ -5,8 +5,8 @@ the verifier or the comparison say whether the failure is still there and no oth
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import product, zip_longest
+from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from ..comparison import compare
 from ..dialects import constant_operands
 from ..errors import ConversionError, InputError
 from ..frontends import load
-from ..ir import Array, Diagnostic, Op, Quantization, Type, Value, constant, dtypes
+from ..ir import Array, Diagnostic, Op, Type, Value, constant, dtypes
 from ..legalizer import Rule, legalize
 from ..runtime import Device, feeds
 from ..verifier import Target
@@ -24,208 +24,207 @@ from .case import Case
 from .diagnosis import alone
 
 _MAX_TRIALS = 3000
+_MAX_PARAMETER_SIZE = 12
+"""A constant of this many numbers or fewer may be a shape or a list of pads, so it is kept."""
+_MAX_FED_SIZE = 1 << 24
 _WINDOW_KEYS = ("kernel", "ksize", "stride", "strides", "dilation", "dilations", "pad", "out_pad", "explicit_paddings")
 
-
-@dataclass(frozen=True)
-class _Trial:
-    op: Op
-    arrays: tuple[Array | None, ...]
-    """The values of the operands, where they matter."""
-
-
-Judge = Callable[[_Trial], Diagnostic | None]
+_Arrays = dict[Value, Array]
+"""The data of the inputs, where it matters. Each input that is cut from one of them is added."""
+_Test = Callable[[Op], Diagnostic | None]
+"""Gives the finding if an op still fails in the same way."""
 
 
 def _smaller(number: int, least: int) -> list[int]:
     """Candidates nearer to `least`, the boldest first."""
-    sign, size = (-1, -number) if number < 0 else (1, number)
-    candidates = [*range(least, min(size, 9)), size // 2, size - 2, size - 1]
-    return [sign * each for each in dict.fromkeys(candidates) if least <= each < size]
+    size = abs(number)
+    candidates = dict.fromkeys([*range(9), size // 2, size - 2, size - 1])
+    return [-each if number < 0 else each for each in candidates if least <= each < size]
 
 
-def _is_shape(value: Value) -> bool:
-    is_short_list = value.data is not None and value.size <= 12 and value.rank == 1
+def _is_source_op(op: Op) -> bool:
+    return op.dialect in ("tf", "tfl")
+
+
+def _may_be_a_shape(value: Value) -> bool:
+    is_short_list = value.data is not None and value.size <= _MAX_PARAMETER_SIZE and value.rank == 1
     return is_short_list and value.dtype in ("index", "i32", "i64") and not value.type.quantization
 
 
-def _cut_quantization(grid: Quantization | None, cut: Sequence[slice]) -> Quantization | None:
-    if grid is None or not grid.per_channel:
-        return grid
-    return replace(grid, scales=grid.scales[cut[grid.axis]], zero_points=grid.zero_points[cut[grid.axis]])
+def _cut(value: Value, dims: tuple[Any, ...], from_end: bool, arrays: _Arrays) -> Value:
+    """The value at a smaller shape, with the start or the end of its data and of its scales."""
+    part = tuple(slice(-size, None) if from_end and size else slice(size) for size in dims)
+    grid = value.type.quantization
+    if grid and grid.per_channel:
+        grid = replace(grid, scales=grid.scales[part[grid.axis]], zero_points=grid.zero_points[part[grid.axis]])
+    if value.data is not None:
+        return constant(value.data[part], value.dtype, quantization=grid)
+    smaller = Value(Type(dims, value.dtype, grid), value.name)
+    if value in arrays:
+        arrays[smaller] = arrays[value][part]
+    return smaller
 
 
-def _resized(trial: _Trial, old: int, new: int, operand: int | None, along: int | None, from_end: bool) -> _Trial:
-    """With the size `old` made `new`, in one operand or in all, on one axis or on all. Data is cut to match."""
+def _resized(op: Op, old: int, new: int, only: Value | None, along: int | None, from_end: bool, arrays: _Arrays) -> Op:
+    """The op with the size `old` made `new`, in one of its tensors or in all, and on one axis or on all."""
 
-    def changed(index: int, sizes: Sequence[Any]) -> tuple[Any, ...]:
-        hit = operand in (None, index)
-        return tuple(new if hit and size == old and along in (None, axis) else size for axis, size in enumerate(sizes))
+    def changed(sizes: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(new if size == old and along in (None, axis) else size for axis, size in enumerate(sizes))
 
-    values, arrays = [], []
-    for index, (value, array) in enumerate(zip_longest((*trial.op.inputs, *trial.op.outputs), trial.arrays)):
-        if (
-            value.data is not None
-            and _is_shape(value)
-            and (value.dtype == "index" or trial.op.dialect in ("tf", "tfl"))
-        ):
-            value = constant(changed(-1, value.data.tolist()), value.dtype)
-            array = value.data
-        elif value.type.dims is not None:
-            dims = changed(index, value.type.dims)
-            cut = tuple(slice(-size, None) if from_end and size else slice(size) for size in dims)
-            array = None if array is None else array[cut]
-            grid = _cut_quantization(value.type.quantization, cut)
-            kept = Value(Type(dims, value.dtype, grid), value.name)
-            value = kept if value.data is None else constant(value.data[cut], value.dtype, quantization=grid)
-        values.append(value)
-        arrays.append(array)
-    count = len(trial.op.inputs)
-    return _Trial(replace(trial.op, inputs=tuple(values[:count]), outputs=tuple(values[count:])), tuple(arrays[:count]))
+    def resized(value: Value) -> Value:
+        if only not in (None, value) or value.type.dims is None:
+            return value
+        if value.data is not None and _may_be_a_shape(value) and (value.dtype == "index" or _is_source_op(op)):
+            return constant(changed(value.data.tolist()), value.dtype)
+        return _cut(value, changed(value.type.dims), from_end, arrays)
+
+    return replace(op.reading(resized), outputs=tuple(map(resized, op.outputs)))
 
 
-def _neighbours(trial: _Trial) -> Iterator[_Trial]:
-    op = trial.op
-    places = [
-        (i, axis, size)
-        for i, value in enumerate((*op.inputs, *op.outputs))
-        for axis, size in enumerate(value.type.dims or ())
-        if size and not _is_shape(value)
-    ]
-    ends = (False, True) if any(array is not None for array in trial.arrays) else (False,)
-    for operand, along, old in sorted(places, key=lambda place: -place[2]):
-        for new, scope, end in product(_smaller(old, 1), ((None, None), (None, along), (operand, along)), ends):
-            yield _resized(trial, old, new, *scope, end)
+def _window_numbers(op: Op) -> Iterator[tuple[str, int, int]]:
+    """Each number of a window's attributes, after its attribute's name and its place there."""
     for key in _WINDOW_KEYS:
-        numbers = op.attrs.get(key, ())
-        for index, old in enumerate(numbers if isinstance(numbers, tuple) else ()):
-            for new in _smaller(old, 0 if "pad" in key else 1) if isinstance(old, int) else ():
-                changed = (*numbers[:index], new, *numbers[index + 1 :])
-                if key not in ("kernel", "ksize") or set(changed) != {1}:  # other tools would drop so idle a pool
-                    yield replace(trial, op=replace(op, attrs={**op.attrs, key: changed}))
+        if isinstance(numbers := op.attrs.get(key), tuple):
+            yield from ((key, index, number) for index, number in enumerate(numbers) if isinstance(number, int))
 
 
-def _one_too_large(outputs: tuple[Value, ...]) -> Iterator[tuple[Value, ...]]:
-    """The results, with each dimension of each in turn made one larger."""
-    for place, value in enumerate(outputs):
-        for axis in range(value.rank):
-            dims = tuple(size + 1 if index == axis else size for index, size in enumerate(value.shape))
-            yield (*outputs[:place], Value(Type(dims, value.dtype)), *outputs[place + 1 :])
+def _neighbours(op: Op, arrays: _Arrays) -> Iterator[Op]:
+    """The op with one size or one number of its window smaller. The largest sizes come first."""
+    tensors = [value for value in op.inputs + op.outputs if not _may_be_a_shape(value)]
+    places = [(size, value, axis) for value in tensors for axis, size in enumerate(value.type.dims or ()) if size]
+    ends = (False, True) if arrays else (False,)
+    for old, value, axis in sorted(places, key=lambda place: -place[0]):
+        scopes = (None, None), (None, axis), (value, axis)
+        for new, (only, along), from_end in product(_smaller(old, 1), scopes, ends):
+            yield _resized(op, old, new, only, along, from_end, arrays)
+    for key, index, old in _window_numbers(op):
+        for new in _smaller(old, 0 if "pad" in key else 1):
+            numbers = list(op.attrs[key])
+            numbers[index] = new
+            if key not in ("kernel", "ksize") or set(numbers) != {1}:  # other tools would drop so idle a pool
+                yield replace(op, attrs={**op.attrs, key: tuple(numbers)})
 
 
-def _refitted(trial: _Trial) -> Iterator[_Trial]:
-    """The trial as it is, then with the result shapes that its operands give, and with one of those too large."""
-    yield trial
-    op = trial.op
+def _refitted(op: Op) -> Iterator[Op]:
+    """The op as it is, then with the result shapes that its operands give, and then with one size too large."""
+    yield op
     if not all(value.type.static for value in op.inputs):
         return
     unknown = replace(op, outputs=tuple(Value(value.type.with_dims(None)) for value in op.outputs))
     outputs = load(alone(unknown)).graph.outputs
-    if all(value.type.static for value in outputs) and any(
-        new.type != old.type for new, old in zip(outputs, op.outputs)
-    ):
-        yield replace(trial, op=replace(op, outputs=outputs))
-        if op.dialect not in ("tf", "tfl"):
-            yield from (replace(trial, op=replace(op, outputs=each)) for each in _one_too_large(outputs))
+    if all(value.type.static for value in outputs) and any(a.type != b.type for a, b in zip(outputs, op.outputs)):
+        yield replace(op, outputs=outputs)
+        for place, value in enumerate(() if _is_source_op(op) else outputs):
+            for axis in range(value.rank):
+                dims = tuple(size + 1 if index == axis else size for index, size in enumerate(value.shape))
+                yield replace(op, outputs=(*outputs[:place], Value(Type(dims, value.dtype)), *outputs[place + 1 :]))
 
 
-def _size(trial: _Trial) -> tuple[int, int]:
-    op = trial.op
-    dims = sum(size or 0 for value in op.inputs for size in value.type.dims or ())
-    attrs = sum(abs(each) for key in _WINDOW_KEYS for each in op.attrs.get(key, ()) if isinstance(each, int))
-    return dims + attrs, sum(size or 0 for value in op.outputs for size in value.type.dims or ())
+def _size(op: Op) -> tuple[int, int]:
+    """Sort key: the operands and the window count first, and then the results."""
+
+    def total(values: Sequence[Value]) -> int:
+        return sum(size or 0 for value in values for size in value.type.dims or ())
+
+    return total(op.inputs) + sum(abs(number) for _, _, number in _window_numbers(op)), total(op.outputs)
 
 
-def _shrink(trial: _Trial, judge: Judge, finding: Diagnostic) -> Case:
-    seen, trials, progress = set(), 0, True
-    while progress and trials < _MAX_TRIALS:
-        progress = False
-        for candidate in (each for neighbour in _neighbours(trial) for each in _refitted(neighbour)):
-            op = candidate.op
-            key = (
-                repr(op.attrs),
-                *((v.type, _is_shape(v) and repr(v.data)) for v in (*op.inputs, *op.outputs)),
-                *(None if a is None else a.tobytes()[:256] for a in candidate.arrays),
-            )
-            if key in seen or _size(candidate) >= _size(trial):
-                continue
-            seen.add(key)
-            trials += 1
-            if (found := judge(candidate)) or trials >= _MAX_TRIALS:
-                trial, finding, progress = (candidate, found, True) if found else (trial, finding, False)
-                break
-    graph, given = alone(trial.op).graph, dict(zip(trial.op.inputs, trial.arrays))
-    fed = [
-        value for value in graph.inputs if value.type.static and dtypes.is_numeric(value.dtype) and value.size < 1 << 24
-    ]
-    arrays = feeds(fed, [given[value] for value in fed], seed=0)
-    return Case(graph, {value.name: array for value, array in zip(fed, arrays)}, finding)
+def _fingerprint(op: Op, arrays: _Arrays) -> str:
+    """Tells candidates apart by their attributes, their types and the first numbers of their data."""
+    data = (arrays.get(value, value.data) for value in op.inputs)
+    starts = [array.flat[:64].tobytes() for array in data if array is not None]
+    return repr((op.attrs, [value.type for value in op.inputs + op.outputs], starts))
 
 
-def _detached(op: Op, keep: Callable[[int, Value], bool]) -> Op:
-    """The op on inputs of its own. Constants stay only where `keep` says so.
+def _smallest(op: Op, finding: Diagnostic, test: _Test, arrays: _Arrays) -> Case:
+    """Takes the first smaller op that still fails, and starts again from that, until there is none."""
+    tried: set[str] = set()
+
+    def smaller_failure() -> tuple[Op, Diagnostic] | None:
+        for neighbour in _neighbours(op, arrays):
+            for candidate in _refitted(neighbour):
+                fingerprint = _fingerprint(candidate, arrays)
+                if len(tried) < _MAX_TRIALS and fingerprint not in tried and _size(candidate) < _size(op):
+                    tried.add(fingerprint)
+                    if found := test(candidate):
+                        return candidate, found
+        return None
+
+    while failure := smaller_failure():
+        op, finding = failure
+    graph = alone(op).graph
+    numeric = (value for value in graph.inputs if value.type.static and dtypes.is_numeric(value.dtype))
+    fed = [value for value in numeric if value.size < _MAX_FED_SIZE]
+    inputs = feeds(fed, [arrays.get(value) for value in fed], seed=0)
+    return Case(graph, {value.name: array for value, array in zip(fed, inputs)}, finding)
+
+
+def _detached(op: Op, constants: Sequence[Value | None]) -> Op:
+    """The op on these constants, and on an input of its own wherever there is none.
 
     It counts as text, which it will be in the report, so that its declared result is checked and not just worked out.
     """
-    inputs = [
-        value if value.data is not None and keep(i, value) else Value(value.type, f"input_{i}")
-        for i, value in enumerate(op.inputs)
-    ]
-    return replace(op, inputs=tuple(inputs), outputs=tuple(Value(value.type) for value in op.outputs), from_text=True)
+    inputs = tuple(kept or Value(op.inputs[index].type, f"input_{index}") for index, kept in enumerate(constants))
+    return replace(op, inputs=inputs, outputs=tuple(Value(value.type) for value in op.outputs), from_text=True)
+
+
+def _wording(finding: Diagnostic) -> tuple[str, str]:
+    """One code covers several of an op's constraints. Its message, without the numbers, says which is broken."""
+    return finding.code, "".join(filter(str.isalpha, finding.message))
 
 
 def shrink_finding(finding: Diagnostic, target: Target, rules: Sequence[Rule]) -> Case:
     if finding.op is None:
         raise InputError(f"The finding [{finding.code}] is not about one op, so there is nothing to shrink.")
-    by_verifier = finding.op.dialect not in ("tf", "tfl") or finding.code == "not-tosa"
 
     def findings(op: Op) -> list[Diagnostic]:
-        if by_verifier:
-            graph = load(alone(op), for_conversion=False).graph if op.dialect == "tf" else alone(op).graph
-            return [
-                each for each in (*verifier.foreign_ops(graph), *verifier.check_graph(graph, target)) if each.blocks
-            ]
-        return legalize(load(alone(op)), rules, target).blockers
+        model = alone(op)
+        if _is_source_op(op) and finding.code != "not-tosa":
+            return legalize(load(model), rules, target).blockers
+        found = verifier.foreign_ops(model.graph) + verifier.check_graph(model.graph, target)
+        if op.dialect == "tf":  # TensorFlow may have something against it too, which the verifier does not ask
+            found += load(model).diagnostics
+        return [each for each in found if each.blocks]
 
-    def faults(op: Op) -> set[str]:
-        """What TensorFlow itself has against the op, which the verifier does not ask."""
-        return {each.code for each in load(alone(op)).diagnostics} if op.dialect == "tf" and by_verifier else set()
-
-    def judge(trial: _Trial) -> Diagnostic | None:
-        found = findings(trial.op)
-        same = [each for each in found if each.code == finding.code and _wording(each) == _wording(finding)]
-        return same[0] if same and {each.code for each in found} | faults(trial.op) <= codes else None
+    def test(op: Op) -> Diagnostic | None:
+        found = findings(op)
+        if any(each.code not in codes for each in found):
+            return None
+        return next((each for each in found if _wording(each) == _wording(finding)), None)
 
     parameters = constant_operands(finding.op)
-    op = _detached(finding.op, lambda index, value: index in parameters or value.size <= 12)
-    codes = {each.code for each in findings(op)} | faults(op)
-    trial = _Trial(op, (None,) * len(op.inputs))
-    if not (first := judge(trial)):
-        raise ConversionError(f"The finding [{finding.code}] does not come back on {op.name} alone.")
-    return replace(_shrink(trial, judge, first), source=finding.source)
+    kept = [
+        value if value.data is not None and (index in parameters or value.size <= _MAX_PARAMETER_SIZE) else None
+        for index, value in enumerate(finding.op.inputs)
+    ]
+    op = _detached(finding.op, kept)
+    codes = {each.code for each in findings(op)}
+    if first := test(op):
+        return replace(_smallest(op, first, test, {}), source=finding.source)
+    raise ConversionError(f"The finding [{finding.code}] does not come back on {op.name} alone.")
 
 
-def _wording(finding: Diagnostic) -> str:
-    return "".join(char for char in finding.message if char.isalpha())
+def _as_constant(value: Value, array: Array) -> Value | None:
+    """A list of integers may be an axis or a shape, which a rule needs to know."""
+    if value.dtype in ("i32", "i64") and array.ndim <= 1:
+        return replace(value, data=array)
+    return None if value.data is None else value
 
 
 def shrink_mismatch(operands: dict[Op, Sequence[Array]], rules: Sequence[Rule], device: Device) -> Case:
-    def judge(trial: _Trial) -> Diagnostic | None:
-        result = legalize(load(alone(trial.op)), rules)
+    """`operands` has the ops of a layer that gives wrong numbers, each with the data that it read."""
+    arrays: _Arrays = {}
+
+    def test(op: Op) -> Diagnostic | None:
+        result = legalize(load(alone(op)), rules)
         if not result.ok:
             return None
-        given = [array for value, array in zip(trial.op.inputs, trial.arrays) if value.data is None]
-        found = compare(result, given, device).diagnostics
+        found = compare(result, [arrays[value] for value in op.inputs if value.data is None], device).diagnostics
         return next((each for each in found if each.code == "mismatch"), None)
 
-    for op, arrays in operands.items():
-        known = [
-            replace(value, data=array) if value.dtype in ("i32", "i64") and array.ndim <= 1 else value
-            for value, array in zip(op.inputs, arrays)
-        ]
-        trial = _Trial(
-            _detached(replace(op, inputs=tuple(known)), lambda index, value: True), tuple(map(np.asarray, arrays))
-        )
-        if first := judge(trial):
-            return _shrink(trial, judge, first)
+    for source, given in operands.items():
+        op = _detached(source, list(map(_as_constant, source.inputs, given)))
+        arrays.update(zip(op.inputs, map(np.asarray, given)))
+        if first := test(op):
+            return _smallest(op, first, test, arrays)
     raise ConversionError("The mismatch does not come back when any one of the layer's ops is converted alone.")
