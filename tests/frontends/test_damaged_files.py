@@ -13,7 +13,7 @@ from damaged_files import FORMATS, sweep
 from helpers import MODELS, concrete
 
 import tosa_explore as tx
-from tosa_explore.mlir import tosa_tools
+from tosa_explore.mlir import binary
 
 
 @pytest.mark.parametrize("name", FORMATS)
@@ -66,8 +66,8 @@ def test_a_process_that_is_killed_takes_its_busy_worker_with_it(tmp_path):
 def test_one_of_arms_programs_that_never_ends_is_stopped(tmp_path, monkeypatch):
     (program := tmp_path / "endless").write_text("#!/bin/sh\nexec sleep 600\n")
     program.chmod(0o755)
-    monkeypatch.setattr(tosa_tools, "_program", lambda *_: program)
-    monkeypatch.setattr(tosa_tools, "_LEAST_SECONDS", 0.1)
+    monkeypatch.setattr(binary, "_program", lambda *_: program)
+    monkeypatch.setattr(binary, "_LEAST_SECONDS", 0.1)
     (tmp_path / "m.tosa").write_bytes(b"\x10\0\0\0TOSA" + bytes(24))
     with pytest.raises(tx.InputError, match="had not finished"):
         tx.legalize(tmp_path / "m.tosa")

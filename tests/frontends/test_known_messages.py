@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import arm
@@ -12,9 +13,9 @@ from old_ops import OLD
 
 import tosa_explore as tx
 from tosa_explore.dialects.tosa.target import EXTENSIONS
-from tosa_explore.frontends.logs import explaining, explanations
-from tosa_explore.frontends.logs.known import KNOWN, Weight
-from tosa_explore.frontends.logs.tools import Role
+from tosa_explore.frontends.logs import Role, explaining
+from tosa_explore.frontends.logs.explaining import explanations
+from tosa_explore.frontends.logs.known import KNOWN
 
 ROLES = {
     "before": Role.BEFORE_TOSA,
@@ -35,8 +36,21 @@ def test_a_message_gets_its_code_and_blames_the_right_tool(code, role, message):
 
 
 def test_no_row_lacks_a_sample_or_is_hidden_by_an_earlier_one():
-    reached = {meaning.known for *_, text in SAMPLES for _, meaning in explaining._errors(explaining._Log(text))}
-    assert [row.pattern for row in KNOWN if row not in reached and row.weight is not Weight.HARMLESS] == []
+    reached = {meaning.known for *_, text in SAMPLES for _, meaning in explaining._errors(text)}
+    assert [row.pattern for row in KNOWN if row not in reached and row.weight != "harmless"] == []
+
+
+def test_no_row_names_a_shared_text_or_a_weight_that_does_not_exist():
+    assert [row.pattern for row in KNOWN if "${" in repr(row)] == []
+    assert {row.weight for row in KNOWN} == {"cause", "symptom", "sequel", "harmless"}
+
+
+def test_the_table_is_read_only_once_there_is_a_log():
+    code = (
+        f"import sys, tosa_explore as tx; tx.verify(sys.argv[1]); print({explaining.Known.__module__!r} in sys.modules)"
+    )
+    for text, expected in ((POOL, b"False"), (f"error: it failed\n{POOL}", b"True")):
+        assert subprocess.check_output([sys.executable, "-c", code, text]).strip() == expected
 
 
 def test_tosa_opts_messages_on_broken_windows_name_a_rule_that_is_broken():

@@ -1,11 +1,9 @@
 """Diagnosing a source as it stands, and cutting a failure down to one small op."""
 
 from .case import Case
-from .diagnosis import diagnose, is_unconverted
-from .repairing import objections, repaired_text
+from .diagnosis import Verdict, diagnose, is_unconverted, objections, repaired_text
 from .shrinking import shrink_finding, shrink_mismatch
 from .their_case import their_case
-from .verdict import Verdict
 
 __all__ = [
     "Case",

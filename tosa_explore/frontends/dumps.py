@@ -12,7 +12,7 @@ from ..errors import InputError
 from ..ir import Array, dtypes, on_host
 from ..limits import MAX_FILE_BYTES
 from .model import naturally
-from .text import is_text
+from .text import is_path
 
 
 class Dump(NamedTuple):
@@ -74,7 +74,7 @@ def read_dump(source: Any) -> Dump | None:
     elif isinstance(source, list | tuple) or hasattr(source, "__array__"):
         tensors = source if isinstance(source, list | tuple) else [source]
         found = Dump({f"output {index}": tensor for index, tensor in enumerate(tensors)}, only_outputs=True)
-    elif isinstance(source, os.PathLike) or (isinstance(source, str) and not is_text(source)):
+    elif is_path(source):
         found = _from_path(Path(os.path.expanduser(source)))
     if found and not found.arrays:
         raise InputError("There is no tensor in what `against` gives.")

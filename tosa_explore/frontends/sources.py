@@ -26,21 +26,7 @@ _KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
 _TEXT_SUFFIXES = ("", ".mlir", ".log", ".txt", ".md")
 
 
-def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None) -> Graph | Model:
-    if not os.path.exists(path):
-        raise InputError(f"There is no file or folder named {path}.")
-    if (folder := whole_model(path)).is_dir():
-        return tf_files.read_folder(folder, shapes, function)
-    if path.is_file() and not path.stat().st_size:
-        raise InputError(f"{path} is empty.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GiB.")
-    if path.suffix.lower() in _KERAS_SUFFIXES:
-        return keras_files.read_keras(path, shapes)
-    if path.suffix.lower() in (".pb", ".pbtxt"):
-        return tf_files.read_graph_def(path, outputs)
-    if path.suffix.lower() == ".tflite":
-        return tflite.from_tflite(path, function)
+def _read_text_file(path: Path, function: str | None) -> Model:
     with path.open("rb") as file:
         content = read_text(file, str(path))
     try:
@@ -51,6 +37,25 @@ def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None)
         raise InputError(
             f"{error} It was read as MLIR, as it is not a .keras, .h5, .pb, .pbtxt or .tflite file."
         ) from error
+
+
+def _read_path(path: Path, shapes: Shapes, outputs: Names, function: str | None) -> Graph | Model:
+    if not os.path.exists(path):
+        raise InputError(f"There is no file or folder named {path}.")
+    if (folder := whole_model(path)).is_dir():
+        return tf_files.read_folder(folder, shapes, function)
+    size, suffix = path.stat().st_size, path.suffix.lower()
+    if path.is_file() and not size:
+        raise InputError(f"{path} is empty.")
+    if size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 30} GiB.")
+    if suffix in _KERAS_SUFFIXES:
+        return keras_files.read_keras(path, shapes)
+    if suffix in (".pb", ".pbtxt"):
+        return tf_files.read_graph_def(path, outputs)
+    if suffix == ".tflite":
+        return tflite.from_tflite(path, function)
+    return _read_text_file(path, function)
 
 
 def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:
@@ -70,9 +75,52 @@ def _read_object(source: Any, shapes: Shapes, outputs: Names) -> Graph:
     )
 
 
-def _name_of(source: Any) -> str:
+def _origin(source: Any) -> Model:
+    """What is known of a path or an object before it is read: its name, and its file if it has one."""
+    if isinstance(source, Path):
+        return Model(source.name, Graph((), (), ()), path=source.resolve())
     name = getattr(source, "__name__", None) or getattr(getattr(source, "graph", source), "name", None)
-    return name if isinstance(name, str) else "The graph"
+    return Model(name if isinstance(name, str) else "The graph", Graph((), (), ()))
+
+
+def _read_whole(source: Any, shapes: Shapes, outputs: Names, function: str | None) -> Model:
+    """`source` is pasted text, a Path, or an object of TensorFlow's or Keras's."""
+    if isinstance(source, str):
+        return text.from_text(source, "The text", function)
+    if not isinstance(source, Path):
+        return replace(_origin(source), graph=_read_object(source, shapes, outputs))
+    try:
+        found = _read_path(source, shapes, outputs, function)
+    except OSError as error:
+        raise InputError(f"Cannot read {source}: {error.strerror}.") from error
+    return replace(found, path=source.resolve()) if isinstance(found, Model) else replace(_origin(source), graph=found)
+
+
+def _untraceable(source: Any, error: traced.TraceFailed, shapes: Shapes) -> Model:
+    """A model that has only its inputs, and the reason."""
+    rename = "TensorFlow allows only letters, digits and _.- in a layer's name."
+    message = f"The model raised an error when TensorFlow traced it. {error}"
+    failure = Diagnostic("trace-failed", message, repair=rename if "scope name" in str(error) else None)
+    model = replace(_origin(source), graph=Graph(error.inputs, (), ()), diagnostics=(failure,))
+    return with_shapes(model, shapes) if error.inputs else model
+
+
+def _chosen_part(model: Model, inputs: Names, outputs: Names, function: str | None) -> Model:
+    if function and not model.function:
+        raise InputError(
+            f"`function` chooses within MLIR, a SavedModel or a .tflite file, and {model.name} is none of them."
+        )
+    if inputs or outputs or not model.text:
+        model = replace(model, graph=cut(model.graph, inputs, outputs))
+    chosen = {"inputs": list(inputs or ()), "outputs": list(outputs or ()), "function": function}
+    return replace(model, chosen={key: value for key, value in chosen.items() if value})
+
+
+def _is_traced(source: Any) -> bool:
+    """Whether its graph may depend on the shapes, so that other shapes mean reading it again."""
+    if isinstance(source, Path):
+        return source.suffix.lower() in _KERAS_SUFFIXES or source.is_dir()
+    return not isinstance(source, str)
 
 
 def read(
@@ -80,40 +128,16 @@ def read(
 ) -> Model:
     """The graph between the inputs and outputs, with its shapes as the source declares them."""
     outputs, inputs = ([names] if isinstance(names, str | int) else names for names in (outputs, inputs))
-    pasted = isinstance(source, str) and text.is_text(source)
-    path = Path(os.path.expanduser(source)) if isinstance(source, str | os.PathLike) and not pasted else None
-    name = path.name if path else _name_of(source)
-    origin = path.resolve() if path else None
-    for_tracing = traced.AS_DECLARED if inputs else shapes
-    is_traced = not pasted and (not path or path.suffix.lower() in _KERAS_SUFFIXES or path.is_dir())
-    again = partial(read, origin or source, outputs=outputs, inputs=inputs, function=function) if is_traced else None
-    found: Graph | Model
+    if text.is_path(source):
+        source = Path(os.path.expanduser(source))
     try:
-        if pasted:
-            found = text.from_text(source, "The text", function)
-        else:
-            found = (
-                _read_path(path, for_tracing, outputs, function) if path else _read_object(source, for_tracing, outputs)
-            )
+        model = _read_whole(source, traced.AS_DECLARED if inputs else shapes, outputs, function)
     except traced.TraceFailed as error:
-        rename = "TensorFlow allows only letters, digits and _.- in a layer's name."
-        message = f"The model raised an error when TensorFlow traced it. {error}"
-        failure = Diagnostic("trace-failed", message, repair=rename if "scope name" in str(error) else None)
-        return with_shapes(
-            Model(name, Graph(error.inputs, (), ()), (failure,), origin, read_again=again),
-            shapes if error.inputs else None,
-        )
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    model = replace(found, path=origin) if isinstance(found, Model) else Model(name, found, path=origin)
-    if function and not model.function:
-        raise InputError(f"`function` chooses within MLIR, a SavedModel or a .tflite file, and {name} is none of them.")
-    if inputs or outputs or not model.text:
-        model = replace(model, graph=cut(model.graph, inputs, outputs))
-    chosen = {"inputs": list(inputs or ()), "outputs": list(outputs or ()), "function": function}
-    return with_shapes(
-        replace(model, chosen={key: value for key, value in chosen.items() if value}, read_again=again), shapes
-    )
+        model = _untraceable(source, error, shapes)
+    else:
+        model = with_shapes(_chosen_part(model, inputs, outputs, function), shapes)
+    again = partial(read, model.path or source, outputs=outputs, inputs=inputs, function=function)
+    return replace(model, read_again=again) if _is_traced(source) else model
 
 
 def load(model: Model, for_conversion: bool = True) -> Model:

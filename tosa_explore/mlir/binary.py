@@ -1,16 +1,20 @@
-"""TOSA flatbuffers and MLIR bytecode, to and from the text that the reader and the writer know."""
+"""TOSA flatbuffers and MLIR bytecode. The programs of Arm's tosa-tools translate them to and from MLIR's text."""
 
 import re
-from collections.abc import Collection, Iterator
+import subprocess
+import sys
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from itertools import zip_longest
+from pathlib import Path
 
 from ..dialects import with_inner_ops
 from ..dialects.tosa.target import Target
 from ..errors import ConversionError, InputError
 from ..files import is_tosa_flatbuffer
 from ..ir import Graph, Op, Value
-from . import tosa_tools
 from .writer import module_lines
 
 _BYTECODE = b"ML\xefR"
@@ -22,6 +26,38 @@ _INNER_NAME = re.compile(r"(layer|TosaInput|TosaOutput)_\d+")
 """What the serializer calls the tensors that have no name. It does not check that such a name is free."""
 _LOCATION_ALIAS = re.compile(r"^(#loc\d*) = loc\((.*)\)$", re.MULTILINE)
 _QUOTED_LAYER = re.compile(r'"loc\(\\22((?:[^"\\]|\\\\)*)\\22\)"')
+_LEAST_SECONDS, _BYTES_A_SECOND = 20, 200_000
+"""The programs loop for ever on some damaged files. They are many times quicker than this on a sound one."""
+
+
+class _Refused(Exception):
+    """A program of tosa-tools could not do its work. The message is its reason."""
+
+
+def _program(name: str, purpose: str) -> Path:
+    package = find_spec("tosa_tools")
+    if package is None or not package.submodule_search_locations:
+        raise InputError(
+            f"{purpose} needs Arm's tosa-tools, which the `tosa` extra has. "
+            f"Install it with: {sys.executable} -m pip install tosa-tools"
+        )
+    return Path(package.submodule_search_locations[0], "bin", name)
+
+
+def _run(name: str, options: Sequence[str], content: bytes, purpose: str) -> bytes:
+    """What a program makes of `content`. `purpose` begins the sentence that says how to install it."""
+    command = [str(_program(name, purpose)), *options, "input", "-o", "output"]
+    seconds = _LEAST_SECONDS + len(content) / _BYTES_A_SECOND
+    with tempfile.TemporaryDirectory() as folder:  # the programs print their warnings among their output
+        Path(folder, "input").write_bytes(content)
+        try:
+            done = subprocess.run(command, cwd=folder, input=b"", capture_output=True, timeout=seconds)
+        except subprocess.TimeoutExpired:
+            raise _Refused(f"it had not finished after {seconds:.0f} seconds") from None
+        if done.returncode:
+            reason = re.search(r"(?:error|ERROR): (.{1,300})", (done.stderr + done.stdout).decode(errors="replace"))
+            raise _Refused(reason[1].strip().rstrip(".") if reason else "it stopped without giving a reason")
+        return Path(folder, "output").read_bytes()
 
 
 def is_binary(head: bytes) -> bool:
@@ -31,11 +67,9 @@ def is_binary(head: bytes) -> bool:
 
 def _layer_alone(alias: re.Match[str]) -> str:
     """A flatbuffer holds an op's location as a string, which comes back quoted once more. Only a name is a layer."""
-    quoted = _QUOTED_LAYER.match(alias[2])
-    if quoted is None:
-        return f"{alias[1]} = loc(unknown)"
-    layer = quoted[1].replace("\\\\", "\\")
-    return f'{alias[1]} = loc("{layer}")'
+    if quoted := _QUOTED_LAYER.match(alias[2]):
+        return f'{alias[1]} = loc("{quoted[1]}")'.replace("\\\\", "\\")
+    return f"{alias[1]} = loc(unknown)"
 
 
 def to_text(content: bytes, name: str) -> str:
@@ -45,8 +79,8 @@ def to_text(content: bytes, name: str) -> str:
     else:
         kind, program, options = "MLIR bytecode", "tosa-opt", [*_UNCHECKED, *_PRINTING]
     try:
-        printed = tosa_tools.run(program, options, content, f"{name} is {kind}, and reading it")
-    except tosa_tools.Refused as error:
+        printed = _run(program, options, content, f"{name} is {kind}, and reading it")
+    except _Refused as error:
         raise InputError(f"{name} is {kind} that Arm's {program} cannot read: {error}.") from error
     text = printed.decode(errors="replace").replace(_ARMS_NAME_KEY, _OUR_NAME_KEY)
     return _LOCATION_ALIAS.sub(_layer_alone, text) if is_tosa_flatbuffer(content) else text
@@ -96,7 +130,7 @@ def to_flatbuffer(graph: Graph, target: Target) -> bytes:
         settings += f" extensions={','.join(target.extensions)}"
     purpose = "Writing a .tosa file"
     try:
-        bytecode = tosa_tools.run("tosa-opt", (f"--tosa-attach-target={settings}", "--emit-bytecode"), text, purpose)
-        return tosa_tools.run("tosa-translate", ("--serialize", "--retain-graph-input-output-names"), bytecode, purpose)
-    except tosa_tools.Refused as error:
+        bytecode = _run("tosa-opt", (f"--tosa-attach-target={settings}", "--emit-bytecode"), text, purpose)
+        return _run("tosa-translate", ("--serialize", "--retain-graph-input-output-names"), bytecode, purpose)
+    except _Refused as error:
         raise ConversionError(f"Arm's tosa-tools cannot write this graph as a flatbuffer: {error}.") from error

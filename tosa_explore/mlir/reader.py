@@ -3,28 +3,28 @@
 import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from ..dialects import ROWS, Trait, has, tosa_row, with_inner_ops
+from ..dialects import Trait, has
 from ..dialects.tfl.row import ABSENT
-from ..dialects.tosa.mistyped import mistyped
-from ..dialects.tosa.row import TosaRow
 from ..dialects.tosa.signatures import ELEMENT_TYPES
-from ..ir import Diagnostic, Graph, Op, Type, Value, constant
+from ..ir import Diagnostic, Graph, Op, Type, Value, constant, dtypes
 from ..limits import MAX_NESTING, MAX_OPS
-from . import spelling
-from .dense import Dense, from_bytes
-from .syntax import FUNCTIONS, UNREADABLE, Block, Parser, RawOp, all_ops
-from .variables import DECLARATION, Variables, is_on_a_variable
+from . import text_checks
+from .attributes import Dense, from_bytes
+from .syntax import FUNCTIONS, UNKNOWN_TYPE, UNREADABLE, Block, Parser, RawOp, all_ops
+from .text_checks import DECLARATION, Variables
 
-CONSTANTS = (
+_CONSTANTS = (
     "tosa.const",
     "tosa.const_shape",
     "tf.Const",
     "spirv.Constant",
+    "spirv.ARM.GraphConstant",
     "arith.constant",
     "std.constant",
     "constant",
@@ -44,11 +44,12 @@ _RETURNS = (
 )
 _TOSA_YIELD = ("tosa.yield",)
 _CALLS = ("call", "func.call", "std.call", "tf.PartitionedCall", "tf.StatefulPartitionedCall")
-_FUNCTIONS_RUN = ("cond", "body", "then_branch", "else_branch")
+_REGION_KEYS = ("cond", "body", "then_branch", "else_branch")
+"""The attributes with which a loop or a conditional names the functions that it runs."""
+_NAME_KEYS = ("tosa_explore.name", "tf_saved_model.index_path", "tf._user_specified_name", "ml_program.identifier")
 _NONE = Type((), "none")
 _CONTROL = Value(Type((), "!tf_executor.control"))
-_LOCATION_PART = re.compile(r'#[\w$.-]+|"((?:[^"\\]|\\.)*)"(:\d)?')
-_NAME_KEYS = ("tosa_explore.name", "tf_saved_model.index_path", "tf._user_specified_name", "ml_program.identifier")
+_LOCATION_PART = re.compile(r'(#[\w$.-]+)|("(?:[^"\\]|\\.)*")(:\d)?')
 _Scope = MutableMapping[str, Value]
 
 
@@ -62,202 +63,321 @@ class Function:
     """Ops with no function around them, whose operands come from code that is not shown."""
 
 
-def _printable(text: str) -> str:
-    return text.encode(errors="surrogateescape").decode(errors="replace")
+def _valid_utf8(text: Any) -> str:
+    return str(text).encode(errors="surrogateescape").decode(errors="replace")
 
 
-def _plain(value: Any) -> Any:
+def _hashable(value: Any) -> Any:
     """An attribute as a hashable value. Small tensors, which SPIR-V uses for lists, become tuples."""
-    if isinstance(value, Dense):
-        small = value.data is not None and value.data.size <= 64
-        return tuple(value.data.ravel().tolist()) if small and value.data is not None else f"tensor<{value.type}>"
-    if isinstance(value, dict):
-        return tuple((key, _plain(item)) for key, item in value.items())
-    return tuple(map(_plain, value)) if isinstance(value, tuple | list) else value
+    match value:
+        case Dense(data=np.ndarray() as data) if data.size <= 64:
+            return tuple(data.ravel().tolist())
+        case Dense():
+            return f"tensor<{value.type}>"
+        case dict():
+            return _hashable([*value.items()])
+        case tuple() | list():
+            return tuple(map(_hashable, value))
+    return value
 
 
-def _read_from_outside(region: Graph) -> list[Value]:
+def _layer_name(location: str, aliases: Mapping[str, str], depth: int = 0) -> str:
+    """The first name in a location that is neither a file nor TensorFlow's "OpType:" tag."""
+    for alias, string, line_number in _LOCATION_PART.findall(location[:2000]):
+        name = ""
+        if alias in aliases and depth < 4:
+            name = _layer_name(aliases[alias], aliases, depth + 1)
+        elif string and not line_number and not string.endswith(':"'):
+            name = _valid_utf8(Parser(string).string()).partition("@")[0]
+        if name:
+            return name
+    return ""
+
+
+def _interface_names(function: RawOp, attrs_key: str, entry_key: str, fallbacks: Sequence[str]) -> list[str]:
+    """What the tool that wrote the function calls its arguments or its results."""
+    entry, attrs = function.attrs.get("tf.entry_function"), function.attrs.get(attrs_key)
+    listed = str(entry.get(entry_key, "")).split(",") if isinstance(entry, dict) else []
+    names: dict[str, None] = {}
+    for index, fallback in enumerate(fallbacks):
+        own = attrs[index] if isinstance(attrs, tuple) and index < len(attrs) and isinstance(attrs[index], dict) else {}
+        found = next(filter(None, [*map(own.get, _NAME_KEYS), *listed[index : index + 1]]), fallback)
+        name = _valid_utf8(found[0] if isinstance(found, tuple) else found)
+        while name in names:
+            name = f"{name}_{index}"
+        names[name] = None
+    return list(names)
+
+
+def _numbered_outputs(outputs: Sequence[Value]) -> tuple[str, ...]:
+    return tuple(f"output_{index}" for index in range(len(outputs)))
+
+
+def _symbol(function: RawOp) -> str:
+    return str(function.attrs.get("sym_name", "main"))
+
+
+def _callee(call: RawOp) -> str:
+    return str(call.attrs.get("callee") or call.attrs.get("f"))
+
+
+def _involve_torch(*types: Type) -> bool:
+    """PyTorch's ops often leave their types unwritten, so a conflict with one of those types proves nothing."""
+    return any(type_.dtype.startswith("!torch.") for type_ in types)
+
+
+def _ends_in_a_gap(block: Block) -> bool:
+    return bool(block.ops) and block.ops[-1].name == UNREADABLE
+
+
+def _values_read_from_outside(region: Graph) -> list[Value]:
     own = {*region.inputs, *region.producers()}
-    read = [*(value for op in region.ops for value in op.inputs), *region.outputs]
+    read = [value for op in region.ops for value in op.inputs] + list(region.outputs)
     return [value for value in read if value.data is None and value not in own]
 
 
-class _Builder:
-    def __init__(self, parser: Parser, functions: Mapping[str, RawOp], fragment: bool) -> None:
-        self.parser, self.functions, self.fragment = parser, functions, fragment
-        self.ops: list[Op] = []
-        self.free: list[Value] = []
-        self.findings: list[Diagnostic] = []
-        self.old_lines: list[int] = []
-        self.variables = Variables(parser.text)
+class _GraphBuilder:
+    """Builds one function, or one run of ops with no function around them."""
+
+    def __init__(self, parser: Parser, bodies: Mapping[str, Block], variables: Variables) -> None:
+        self._parser, self._bodies, self._variables = parser, bodies, variables
+        self._ops: list[Op] = []
+        self._free: list[Value] = []
+        """The values that are read and not defined, which become inputs."""
+        self._findings: list[Diagnostic] = []
+        self._old_lines: list[int] = []
         self._gap_names: set[str] = set()
         """What the lines that could not be read define."""
-        self._has_blind_gap = False
-        """Whether such a line, as "..." does, may stand for any definition."""
+        self._is_partial = False
+        """Whether any name may be defined in text that is not shown, as where "..." stands."""
         self._misdeclared: dict[Value, Op] = {}
         """The constants whose contents contradict their declared type, each with the op as it is declared."""
-        self._odd_constants: dict[Value, int] = {}
-        """Those of a type that TOSA does not have, with their lines."""
         self._disputed: set[Value] = set()
         """The values that an op reads as another type."""
-        self._visited = 0
-        self._callers: list[RawOp] = []
-        """The functions that are being inlined, outermost first."""
+        self._idle_constants: dict[Value, Op] = {}
+        """A constant is checked with the ops that read it. One of a type that TOSA lacks keeps its op until then."""
+        self._open_blocks: list[Block] = []
+        self._op_count = 0
 
-    def layer(self, location: str, depth: int = 0) -> str:
-        """The first name in a location that is neither a file nor TensorFlow's "OpType:" tag."""
-        for part in _LOCATION_PART.finditer(location[:2000]):
-            if part[1] is None:
-                name = self.layer(self.parser.locations.get(part[0], ""), depth + 1) if depth < 4 else ""
-            else:
-                name = (
-                    "" if part[2] or part[1].endswith(":") else _printable(Parser(part[0]).string()).partition("@")[0]
-                )
-            if name:
-                return name
-        return ""
+    def function(self, raw: RawOp, preamble: list[RawOp]) -> Function:
+        """`preamble` is what stands outside every function, and is checked with this one."""
+        self._block(Block(ops=preamble), {})
+        body = raw.regions[0]
+        labels = _interface_names(raw, "arg_attrs", "inputs", [name[1:] for name in body.arguments])
+        inputs = list(map(Value, body.arguments.values(), labels))
+        outputs = self._block(body, dict(zip(body.arguments, inputs)))
+        if outputs:
+            self._check_returned_types(raw, outputs)
+        elif outputs is None and not _ends_in_a_gap(body):
+            self._report(raw, "no-return", "The function does not end in a return. It is cut short, or it branches.")
+        if raw.name in ("func", "builtin.func") and any(op.dialect == "tosa" for op in self._ops):
+            self._old_lines.insert(0, raw.line)
+        outputs = outputs or self._unread_results()
+        names = _interface_names(raw, "res_attrs", "outputs", _numbered_outputs(outputs))
+        ops = (*self._ops, *self._idle_constants.values())
+        graph = Graph((*inputs, *self._free), ops, outputs, tuple(names))
+        return Function(_valid_utf8(_symbol(raw)), graph, tuple(self._diagnostics()), raw.line)
 
-    def _operand(self, raw: RawOp, index: int, values: _Scope) -> Value:
-        name, stated = raw.operands[index], raw.operand_types[index : index + 1]
-        if name not in values:
-            if stated == [_NONE]:
-                return ABSENT
-            values[name] = Value(stated[0] if stated else Type(None, "none"), name[1:])
-            self.free.append(values[name])
-            if not (self.fragment or self._has_blind_gap or name in self._gap_names):
-                self.findings.append(
-                    Diagnostic("undefined-value", f"{name} is read before anything defines it.", line=raw.line)
-                )
-        elif (
-            stated
-            and stated[0] != values[name].type
-            and values[name] not in (_CONTROL, ABSENT)
-            and not raw.name.startswith("tf_exec")
-        ):
-            text = f"{name} is {values[name].type}, but {raw.name} reads it as {stated[0]}."
-            self._disputed.add(values[name])
-            self.findings.append(Diagnostic("type-conflict", text, line=raw.line))
-        return values[name]
+    def fragment(self, ops: list[RawOp]) -> Function:
+        self._is_partial, line = True, ops[0].line
+        outputs = self._block(Block(ops=ops), {}, _RETURNS + _TOSA_YIELD) or self._unread_results()
+        graph = Graph(tuple(self._free), tuple(self._ops), outputs, _numbered_outputs(outputs))
+        return Function(f"line {line}", graph, tuple(self._diagnostics()), line, fragment=True)
 
-    def _gap(self, raw: RawOp) -> None:
-        text = f"This line cannot be read, so only the rest is checked. At {raw.attrs['why']}"
-        self.findings.append(Diagnostic("unreadable", text, line=raw.line))
-        self._gap_names.update(name for names in raw.results for name in names)
-        if not raw.results:
-            self._has_blind_gap = True
+    def _report(self, raw: RawOp, code: str, message: str, **details: Any) -> None:
+        self._findings.append(Diagnostic(code, message, line=raw.line, **details))
 
-    def block(self, block: Block, values: _Scope, depth: int = 0, ends: Sequence[str] = _RETURNS) -> list[Value] | None:
-        """Add a block's ops, and return what it returns, if it does."""
-        defined = {name for name, _, _ in block.arguments}
+    def _check_returned_types(self, raw: RawOp, outputs: Sequence[Value]) -> None:
+        match raw.attrs:
+            case {"function_type": {"results": list(declared)}}:
+                given = [value.type for value in outputs]
+                agree = (one.dtype == other.dtype and one.admits(other.dims) for one, other in zip(declared, given))
+                if (len(declared) != len(given) or not all(agree)) and not _involve_torch(*declared, *given):
+                    stated, found = ", ".join(map(str, declared)), ", ".join(map(str, given))
+                    text = f"The function is declared to return ({stated}), but it returns ({found})."
+                    self._report(raw, "type-conflict", text)
+
+    def _unread_results(self) -> tuple[Value, ...]:
+        read = {value for op in self._ops for value in op.inputs}
+        computing = [op for op in self._ops if op.name not in ("tosa.const", DECLARATION)]
+        return tuple(value for op in computing for value in op.outputs if value not in read)
+
+    def _diagnostics(self) -> Iterator[Diagnostic]:
+        for held, op in self._misdeclared.items():
+            text = f"This constant holds {held.type}, but is declared as {op.output.type}."
+            repair = f"Declare the result as tensor<{held.type}>."
+            if held in self._disputed:
+                repair = f"Give it contents of the type that its users read, or change them to tensor<{held.type}>."
+            yield Diagnostic.at(op, "type-conflict", text, repair=repair)
+        yield from self._findings
+        if self._old_lines:
+            first, *others = self._old_lines
+            more = f", and on {len(others)} more," if others else ""
+            text = f"The TOSA on this line{more} is spelled as older tools wrote it. Today's tosa-opt rejects that."
+            repair = "tx.legalize writes today's spelling."
+            yield Diagnostic("old-spelling", text, line=first, repair=repair, severity="note")
+
+    def _block(self, block: Block, scope: _Scope, ends: Sequence[str] = _RETURNS) -> tuple[Value, ...] | None:
+        """Adds a block's ops, and gives what it returns, if it does."""
+        self._open_blocks.append(block)
+        defined, returned = set(block.arguments), None
         for raw in block.ops:
-            self._visited += 1
-            if self._visited > MAX_OPS:
-                self.parser.fail(f"calls expand to more than {MAX_OPS:,} ops", raw.at)
-            if depth > MAX_NESTING:
-                self.parser.fail(f"calls nest deeper than the limit of {MAX_NESTING}", raw.at)
+            self._op_count += 1
+            if self._op_count > MAX_OPS:
+                self._parser.fail(f"calls expand to more than {MAX_OPS:,} ops", raw.at)
+            if len(self._open_blocks) > MAX_NESTING:
+                self._parser.fail(f"calls nest deeper than the limit of {MAX_NESTING}", raw.at)
+            if raw.name in ends:
+                returned = self._operands(raw, scope)
+                break
             if raw.name == UNREADABLE:
                 self._gap(raw)
                 continue
-            operands = [self._operand(raw, index, values) for index in range(len(raw.operands))]
-            operands = [value for value in operands if value is not _CONTROL]
-            if raw.name in ends or (self.fragment and raw.name in _TOSA_YIELD):
-                return operands
-            results = self._results(raw, operands, values, depth)
-            for names, value in zip(raw.results, [*results, *[_CONTROL] * len(raw.results)]):
+            results = iter(self._results(raw, scope))
+            for names in raw.results:
                 if names[-1] in defined:
-                    self.findings.append(Diagnostic("redefined-value", f"{names[-1]} is defined twice.", line=raw.line))
+                    self._report(raw, "redefined-value", f"{names[-1]} is defined twice.")
                 defined.add(names[-1])
-                values.update(dict.fromkeys(names, value))
-        return None
+                scope.update(dict.fromkeys(names, next(results, _CONTROL)))
+        self._open_blocks.pop()
+        return returned
 
-    def _results(self, raw: RawOp, operands: list[Value], values: _Scope, depth: int) -> list[Value]:
+    def _gap(self, raw: RawOp) -> None:
+        self._report(raw, "unreadable", f"This line cannot be read, so only the rest is checked. At {raw.attrs['why']}")
+        self._gap_names.update(*raw.results)
+        if not raw.results:
+            self._is_partial = True
+
+    def _operands(self, raw: RawOp, scope: _Scope) -> tuple[Value, ...]:
+        types = iter(raw.operand_types)
+        values = [self._operand(raw, name, next(types, None), scope) for name in raw.operands]
+        return tuple(value for value in values if value is not _CONTROL)
+
+    def _operand(self, raw: RawOp, name: str, stated: Type | None, scope: _Scope) -> Value:
+        if name not in scope:
+            if stated == _NONE:
+                return ABSENT
+            scope[name] = Value(stated or UNKNOWN_TYPE, name[1:])
+            self._free.append(scope[name])
+            if not self._is_partial and name not in self._gap_names:
+                self._report(raw, "undefined-value", f"{name} is read before anything defines it.")
+        value = scope[name]
+        self._idle_constants.pop(value, None)
+        has_no_type = value in (_CONTROL, ABSENT) or raw.name.startswith("tf_executor.")
+        if stated and stated != value.type and not has_no_type and not _involve_torch(stated, value.type):
+            self._disputed.add(value)
+            self._report(raw, "type-conflict", f"{name} is {value.type}, but {raw.name} reads it as {stated}.")
+        return value
+
+    def _results(self, raw: RawOp, scope: _Scope) -> Sequence[Value]:
+        """Adds whatever an op comes to, and gives its results."""
+        operands = self._operands(raw, scope)
         if raw.name in ("tf_executor.graph", "tf_executor.island") and raw.regions:
-            inner = raw.regions[0].ops
-            if len(inner) == 1 and not inner[0].results and inner[0].name not in _RETURNS:  # an island that `wraps`
-                names = [[f"%wrapped {index}"] for index in range(len(inner[0].result_types))]
-                self.block(Block(ops=[replace(inner[0], results=names)]), values, depth)
-                return [values[name] for [name] in names]
-            return self.block(raw.regions[0], values, depth + 1) or []
-        callee = self.functions.get(str(raw.attrs.get("callee") or raw.attrs.get("f")))
-        if raw.name in _CALLS and callee and len(callee.regions[0].arguments) == len(operands):
-            arguments = {name: value for (name, _, _), value in zip(callee.regions[0].arguments, operands)}
-            if callee in self._callers:
-                self.parser.fail(f"@{callee.attrs['sym_name']} is recursive, so its calls cannot be inlined", raw.at)
-            self._callers.append(callee)
-            results = self.block(callee.regions[0], arguments, depth + 1) or []
-            self._callers.pop()
-            return results
+            return self._flattened(raw.regions[0], scope)
+        if raw.name in _CALLS and (body := self._bodies.get(_callee(raw))) and len(body.arguments) == len(operands):
+            return self._inlined(raw, body, operands)
         if raw.name == "tf.NoOp":
             return []
         if raw.result_types == [_NONE] and not operands:
             return [ABSENT]
-        if is_on_a_variable(raw):
-            raw = self._on_a_variable(raw)
-        elif spelling.is_old(raw, self.parser.text):
-            self.old_lines.append(raw.line)
-        self._check_quantization(raw)
-        layer = self.layer(raw.location)
-        name = layer or (raw.results[0][-1][1:] if raw.results and " " not in raw.results[0][-1] else "")
-        outputs = [Value(type_, name) for type_ in raw.result_types if type_ != _CONTROL.type]
+        return self._added(self._checked(raw), operands, scope)
+
+    def _flattened(self, island: Block, scope: _Scope) -> Sequence[Value]:
+        match island.ops:
+            case [wrapped] if not wrapped.results and wrapped.name not in (*_RETURNS, UNREADABLE):
+                return self._results(wrapped, scope)
+        return self._block(island, scope) or ()
+
+    def _inlined(self, call: RawOp, body: Block, operands: Sequence[Value]) -> Sequence[Value]:
+        if body in self._open_blocks:
+            self._parser.fail(f"@{_callee(call)} is recursive, so its calls cannot be inlined", call.at)
+        return self._block(body, dict(zip(body.arguments, operands))) or ()
+
+    def _checked(self, raw: RawOp) -> RawOp:
+        """Records the faults that only the text shows, and gives the op as its row has it."""
+        if conflict := text_checks.quantization_conflict(raw):
+            self._report(raw, "type-conflict", conflict)
+        if raw.name in text_checks.VARIABLE_OPS:
+            self._findings += self._variables.findings(raw)
+            if self._variables.is_spelled_the_old_way(raw):
+                self._old_lines.append(raw.line)
+            return text_checks.as_variable_op(raw)
+        if text_checks.is_spelled_the_old_way(raw):
+            self._old_lines.append(raw.line)
+        return raw
+
+    def _added(self, raw: RawOp, operands: tuple[Value, ...], scope: _Scope) -> Sequence[Value]:
+        """Adds an input, a constant or an op."""
+        layer = _layer_name(raw.location, self._parser.locations)
+        name = layer or (raw.results[0][-1][1:] if raw.results else "")
+        outputs = tuple(Value(type_, name) for type_ in raw.result_types if type_ != _CONTROL.type)
         if raw.name == "tf.Placeholder" and outputs:
-            self.free.append(Value(outputs[0].type, name or f"input_{len(self.free)}"))
-            return self.free[-1:]
-        if len(outputs) == 1 and (value := self._constant(raw, outputs[0])):
-            if raw.name == "tosa.const" and value.dtype not in ELEMENT_TYPES:
-                self._odd_constants[value] = raw.line
-            return [value]
-        attrs = {key: _plain(value) for key, value in raw.attrs.items() if not key.startswith("_") and key != "device"}
-        if raw.name in (*CONSTANTS, "spirv.ARM.GraphConstant") and len(outputs) == 1:
-            self.ops.append(Op("tosa.const", (), tuple(outputs), {}, layer, raw.line, from_text=True))  # it is elided
-        else:
-            op = Op(_printable(raw.name), tuple(operands), tuple(outputs), attrs, layer, raw.line, from_text=True)
-            if has(op, Trait.LOOP | Trait.BRANCH):
-                op = self._with_regions(op, raw, values, depth)
-            elif raw.regions and op.dialect == "tosa":
-                self.findings.append(Diagnostic("region-mismatch", f"{op.name} takes no region.", line=raw.line))
-            self.ops.append(self._with_number_types(op, raw))
+            self._free.append(Value(outputs[0].type, name or f"input_{len(self._free)}"))
+            return self._free[-1:]
+        attrs = {key: _hashable(item) for key, item in raw.attrs.items() if not key.startswith("_") and key != "device"}
+        op = Op(_valid_utf8(raw.name), operands, outputs, attrs, layer, raw.line, from_text=True)
+        if raw.name in _CONSTANTS and len(outputs) == 1:
+            return [self._constant(raw, replace(op, name="tosa.const", inputs=(), attrs={}))]
+        if raw.name == "spirv.EXT.ConstantCompositeReplicate":
+            with suppress(ValueError, TypeError, LookupError, OverflowError):  # it is not one number, so it stays an op
+                number = np.array(raw.attrs["value"][0], dtypes.to_numpy(op.output.dtype))
+                return [constant(np.broadcast_to(number, op.output.shape), op.output.dtype)]
+        if has(op, Trait.LOOP | Trait.BRANCH):
+            op = self._with_regions(op, raw, scope)
+        elif raw.regions and op.dialect == "tosa":
+            self._report(raw, "region-mismatch", f"{op.name} takes no region.")
+        self._ops.append(text_checks.with_mistyped_numbers_marked(op, raw))
         return outputs
 
-    def _on_a_variable(self, raw: RawOp) -> RawOp:
-        self.findings += self.variables.findings(raw)
-        if self.variables.is_old(raw):
-            self.old_lines.append(raw.line)
-        return self.variables.normalized(raw)
+    def _contents(self, raw: RawOp) -> Dense | None:
+        dense = raw.attrs.get("values", raw.attrs.get("value"))
+        if not isinstance(dense, Dense):
+            return None
+        if dense.resource not in self._parser.resources:
+            return dense
+        try:  # a resource starts with its alignment, in four bytes
+            stored = memoryview(bytes.fromhex(self._parser.resources[dense.resource][2:]))[4:]
+            return Dense(dense.type, from_bytes(stored, dense.type))
+        except (ValueError, KeyError, OverflowError) as error:
+            self._parser.fail(f"cannot read the resource {dense.resource}: {error}", raw.at)
 
-    def _with_number_types(self, op: Op, raw: RawOp) -> Op:
-        """Marks the attributes that should have the type of the op's data, and have another."""
-        row = tosa_row(op)
-        for key in row.typed_like_data if row and op.inputs else ():
-            written = spelling.number_type(raw, key, self.parser.text)
-            if written and written.removeprefix("u") != op.inputs[0].dtype.removeprefix("u"):
-                op = replace(op, attrs={**op.attrs, key: mistyped(op.attrs[key], written)})
-        return op
+    def _constant(self, raw: RawOp, op: Op) -> Value:
+        """A constant needs its op only if its contents are elided."""
+        dense, declared = self._contents(raw), op.output
+        if not dense or dense.data is None:
+            self._ops.append(op)
+            return declared
+        if declared.type.admits(dense.type.dims) and dense.type.dtype.lstrip("u") == declared.dtype.lstrip("u"):
+            value = constant(dense.data, declared.dtype, declared.name, declared.type.quantization)
+        else:
+            value = constant(dense.data, dense.type.dtype, declared.name)
+            self._misdeclared[value] = replace(op, inputs=(value,))
+        if raw.name == "tosa.const" and value.dtype not in ELEMENT_TYPES:
+            self._idle_constants[value] = replace(op, outputs=(Value(value.type),))
+        return value
 
-    def _region(self, block: Block, values: _Scope, depth: int, owner: Op) -> Graph:
-        arguments = {name: Value(type_) for name, type_, _ in block.arguments}
-        outer, self.ops, free = self.ops, [], len(self.free)
-        is_tosa = owner.dialect == "tosa"
-        results = self.block(block, ChainMap(dict(arguments), values), depth + 1, _TOSA_YIELD if is_tosa else _RETURNS)
-        values.update((f"%{value.name}", value) for value in self.free[free:])
-        ops, self.ops = tuple(self.ops), outer
+    def _region(self, owner: RawOp, block: Block, scope: _Scope) -> Graph:
+        arguments = {name: Value(type_) for name, type_ in block.arguments.items()}
+        outer_ops, self._ops, free_count = self._ops, [], len(self._free)
+        is_tosa = owner.name.startswith("tosa.")
+        results = self._block(block, ChainMap({}, arguments, scope), _TOSA_YIELD if is_tosa else _RETURNS)
+        scope.update((f"%{value.name}", value) for value in self._free[free_count:])
+        ops, self._ops = tuple(self._ops), outer_ops
         if is_tosa and results is None and not _ends_in_a_gap(block):
-            text = f"A region of {owner.name} does not end in tosa.yield."
-            self.findings.append(Diagnostic("no-return", text, line=owner.line))
-        if is_tosa and (name := spelling.read_from_outside(block)):
+            self._report(owner, "no-return", f"A region of {owner.name} does not end in tosa.yield.")
+        if is_tosa and (name := text_checks.name_read_from_outside(block)):
             text = f"A region of {owner.name} reads {name} from outside. Today's tosa-opt rejects that when strict."
-            repair = "tx.legalize passes it in."
-            self.findings.append(Diagnostic("old-spelling", text, line=owner.line, repair=repair, severity="note"))
-        return Graph(tuple(arguments.values()), ops, tuple(results or ()))
+            self._report(owner, "old-spelling", text, repair="tx.legalize passes it in.", severity="note")
+        return Graph(tuple(arguments.values()), ops, results or ())
 
-    def _with_regions(self, op: Op, raw: RawOp, values: _Scope, depth: int) -> Op:
-        """They stand in the op, or are functions that it names. What they read from outside becomes an operand."""
+    def _with_regions(self, op: Op, raw: RawOp, scope: _Scope) -> Op:
+        """Regions stand in the op, or are functions that it names. What they read from outside becomes an operand."""
         passed = op.inputs[len(op.inputs) - len(raw.region_arguments) :]
-        arguments = [(name, value.type, dict[str, Any]()) for name, value in zip(raw.region_arguments, passed)]
-        named = (self.functions.get(str(raw.attrs.get(key))) for key in _FUNCTIONS_RUN)
-        blocks = [Block(block.arguments or arguments, block.ops) for block in raw.regions]
-        regions = [self._region(block, values, depth, op) for block in blocks]
-        regions += [self._region(function.regions[0], {}, depth, op) for function in named if function]
-        outside = tuple(dict.fromkeys(value for region in regions for value in _read_from_outside(region)))
+        arguments = {name: value.type for name, value in zip(raw.region_arguments, passed)}
+        regions = [self._region(raw, Block(block.arguments or arguments, block.ops), scope) for block in raw.regions]
+        named = (self._bodies.get(str(raw.attrs.get(key))) for key in _REGION_KEYS)
+        regions += [self._region(raw, body, {}) for body in named if body]
+        outside = tuple(dict.fromkeys(value for region in regions for value in _values_read_from_outside(region)))
         regions = [replace(each, inputs=each.inputs + outside) for each in regions]
         outputs = op.outputs
         if has(op, Trait.LOOP):  # its body hands them back
@@ -265,165 +385,39 @@ class _Builder:
             outputs += tuple(Value(value.type) for value in outside)
         return replace(op, inputs=op.inputs + outside, outputs=outputs, regions=tuple(regions))
 
-    def _check_quantization(self, raw: RawOp) -> None:
-        """Quantized types are read as their storage, so an op that changes what a code means would pass unseen."""
-        row = ROWS.get(raw.name)
-        if not isinstance(row, TosaRow) or not (Trait.MOVES in row.traits or (row.window and row.window.kind == "max")):
-            return
-        data = raw.operand_types if row.takes_a_list else raw.operand_types[:1]
-        grids = [*dict.fromkeys(type_.quantization for type_ in (*data, *raw.result_types) if type_.quantization)]
-        if len(grids) > 1 and not any(each.per_channel for each in grids):
-            first, second = grids[:2]
-            text = f"{raw.name} leaves each code as it is, but one of its types has {first} and another {second}."
-            self.findings.append(Diagnostic("type-conflict", f"{text} That takes a rescale.", line=raw.line))
-
-    def _constant(self, raw: RawOp, result: Value) -> Value | None:
-        dense = raw.attrs.get("values", raw.attrs.get("value"))
-        if raw.name == "spirv.EXT.ConstantCompositeReplicate" and result.type.static and isinstance(dense, tuple):
-            try:
-                return constant(np.broadcast_to(constant(dense[0], result.dtype).data, result.shape), result.dtype)  # type: ignore[arg-type]
-            except (ValueError, TypeError, IndexError, KeyError, OverflowError):
-                return None
-        if raw.name not in CONSTANTS or not isinstance(dense, Dense):
-            return None
-        data = dense.data
-        if dense.resource in self.parser.resources:
-            try:  # a resource starts with its alignment, in four bytes
-                data = from_bytes(memoryview(bytes.fromhex(self.parser.resources[dense.resource][2:]))[4:], dense.type)
-            except (ValueError, KeyError, OverflowError) as error:
-                self.parser.fail(f"cannot read the resource {dense.resource}: {error}", raw.at)
-        if data is None:
-            return None
-        if not result.type.admits(dense.type.dims) or dense.type.dtype.lstrip("u") != result.dtype.lstrip("u"):
-            held = constant(data, dense.type.dtype, result.name)
-            self._misdeclared[held] = Op("tosa.const", (held,), (result,), line=raw.line, from_text=True)
-            return held
-        return constant(data, result.dtype, result.name, result.type.quantization)
-
-    def diagnostics(self) -> Iterator[Diagnostic]:
-        for held, op in self._misdeclared.items():
-            text = f"This constant holds {held.type}, but is declared as {op.output.type}."
-            repair = f"Declare the result as tensor<{held.type}>."
-            if held in self._disputed:
-                repair = f"Give it contents of the type that its users read, or change them to tensor<{held.type}>."
-            yield Diagnostic.at(op, "type-conflict", text, repair=repair)
-        yield from self.findings
-        if self.old_lines:
-            more = f", and on {len(self.old_lines) - 1} more," if len(self.old_lines) > 1 else ""
-            text = f"The TOSA on this line{more} is spelled as older tools wrote it. Today's tosa-opt rejects that."
-            repair = "tx.legalize writes today's spelling."
-            yield Diagnostic("old-spelling", text, line=self.old_lines[0], repair=repair, severity="note")
-
-    def keep_odd_constants(self, outputs: Sequence[Value]) -> None:
-        """A constant is checked with the ops that read it. One that nothing reads needs an op of its own for that."""
-        if self._odd_constants:
-            ops = list(with_inner_ops(self.ops))
-            yielded = (value for op in ops for region in op.regions for value in region.outputs)
-            read = {*outputs, *yielded, *(value for op in ops for value in op.inputs)}
-            idle = ((value, line) for value, line in self._odd_constants.items() if value not in read)
-            self.ops += [Op("tosa.const", (), (Value(value.type),), line=line, from_text=True) for value, line in idle]
-
-    def unread(self) -> list[Value]:
-        read = {value for op in self.ops for value in op.inputs}
-        computing = [op for op in self.ops if op.name not in ("tosa.const", DECLARATION)]
-        return [value for op in computing for value in op.outputs if value not in read]
-
-
-def _names(raw: RawOp, side: str, fallbacks: Sequence[str]) -> list[str]:
-    """What the tool that wrote the function calls its arguments or results."""
-    entry, attrs = raw.attrs.get("tf.entry_function"), raw.attrs.get(f"{side}_attrs")
-    listed = str(entry.get("inputs" if side == "arg" else "outputs", "")).split(",") if isinstance(entry, dict) else []
-    names: dict[str, None] = {}
-    for index, fallback in enumerate(fallbacks):
-        own = attrs[index] if isinstance(attrs, tuple) and index < len(attrs) and isinstance(attrs[index], dict) else {}
-        found = [own[key][0] if isinstance(own[key], tuple) else own[key] for key in _NAME_KEYS if own.get(key)]
-        name = _printable(str(next(filter(None, [*found, *listed[index : index + 1]]), fallback)))
-        while name in names:
-            name = f"{name}_{index}"
-        names[name] = None
-    return list(names)
-
-
-def _ends_in_a_gap(block: Block) -> bool:
-    return bool(block.ops) and block.ops[-1].name == UNREADABLE
-
-
-def _function(
-    parser: Parser, raw: RawOp, functions: Mapping[str, RawOp], variables: Variables, preamble: list[RawOp]
-) -> Function:
-    """`preamble` is what stands outside every function, and is checked with this one."""
-    builder, body = _Builder(parser, functions, fragment=False), raw.regions[0]
-    builder.variables = variables
-    builder.block(Block(ops=preamble), {})
-    labels = _names(raw, "arg", [name[1:] for name, _, _ in body.arguments])
-    arguments = {name: Value(type_, label) for (name, type_, _), label in zip(body.arguments, labels)}
-    outputs = builder.block(body, dict(arguments))
-    if outputs is None and not _ends_in_a_gap(body):
-        text = "The function does not end in a return. It is cut short, or it branches."
-        builder.findings.append(Diagnostic("no-return", text, line=raw.line))
-    declared = raw.attrs.get("function_type")
-    if outputs and isinstance(declared, dict) and isinstance(types := declared.get("results"), list):
-        agree = [type_.dtype == value.dtype and type_.admits(value.type.dims) for type_, value in zip(types, outputs)]
-        if len(types) != len(outputs) or not all(agree):
-            stated, given = (", ".join(map(str, side)) for side in (types, [value.type for value in outputs]))
-            text = f"The function is declared to return ({stated}), but it returns ({given})."
-            builder.findings.append(Diagnostic("type-conflict", text, line=raw.line))
-    if raw.name in ("func", "builtin.func") and any(op.dialect == "tosa" for op in builder.ops):
-        builder.old_lines.insert(0, raw.line)
-    outputs = outputs or builder.unread()
-    builder.keep_odd_constants(outputs)
-    names = _names(raw, "res", [f"output_{index}" for index in range(len(outputs))])
-    graph = Graph((*arguments.values(), *builder.free), tuple(builder.ops), tuple(outputs), tuple(names))
-    return Function(_printable(str(raw.attrs.get("sym_name", "main"))), graph, tuple(builder.diagnostics()), raw.line)
-
-
-def fragment(parser: Parser, ops: list[RawOp]) -> Function:
-    builder = _Builder(parser, {}, fragment=True)
-    outputs = builder.block(Block(ops=ops), {}) or builder.unread()
-    names = tuple(f"output_{index}" for index in range(len(outputs)))
-    graph = Graph(tuple(builder.free), tuple(builder.ops), tuple(outputs), names)
-    return Function(f"line {ops[0].line}", graph, tuple(builder.diagnostics()), ops[0].line, fragment=True)
-
 
 def _outside_functions(ops: Sequence[RawOp]) -> Iterator[RawOp]:
     for op in ops:
-        if op.name.endswith("module") and op.regions:
-            yield from _outside_functions(op.regions[0].ops)
-        else:
+        if op.name.endswith("module"):
+            for block in op.regions:
+                yield from _outside_functions(block.ops)
+        elif op.name not in FUNCTIONS:
             yield op
 
 
 def functions(parser: Parser, ops: Sequence[RawOp]) -> list[Function]:
-    """Each function that no other calls, and the ops that stand outside any as a fragment."""
+    """Each function that no other calls, and the ops that stand apart from any as a fragment."""
     everything = list(all_ops(ops))
-    defined = [op for op in everything if op.name in FUNCTIONS and op.regions]
-    by_name = {str(op.attrs.get("sym_name")): op for op in defined}
-    called = {str(op.attrs.get("callee") or op.attrs.get("f")) for op in everything if op.name in _CALLS}
-    called |= {str(op.attrs[key]) for op in everything for key in _FUNCTIONS_RUN if key in op.attrs}
-    roots = [op for op in defined if str(op.attrs.get("sym_name")) not in called] or defined
-    variables = Variables(parser.text, everything)
+    defined = [op for op in everything if op.defines_a_function]
+    bodies = {_symbol(op): op.regions[0] for op in defined}
+    called = {_callee(op) for op in everything if op.name in _CALLS}
+    called |= {str(op.attrs[key]) for op in everything for key in _REGION_KEYS if key in op.attrs}
+    roots = [op for op in defined if _symbol(op) not in called] or defined
+    variables = Variables(everything)
     preamble = [op for op in _outside_functions(ops) if op.name in (DECLARATION, UNREADABLE)] if roots else []
-    found = [_function(parser, op, by_name, variables, preamble if op is roots[0] else []) for op in roots]
-    loose = [
-        op
-        for op in ops
-        if op.name not in FUNCTIONS and not any(inner.name in FUNCTIONS and inner.regions for inner in all_ops([op]))
-    ]
-    loose = [
-        inner for op in loose for inner in (op.regions[0].ops if op.name.endswith("module") and op.regions else [op])
-    ]
-    loose = [op for op in loose if op.name not in FUNCTIONS and not op.name.endswith("module")]
-    if roots:
-        loose = [op for op in loose if op.name not in (DECLARATION, UNREADABLE)]
-    return [*found, fragment(parser, loose)] if loose else found
+    found = [_GraphBuilder(parser, bodies, variables).function(op, preamble if op is roots[0] else []) for op in roots]
+    apart = [op for op in ops if not any(inner.defines_a_function for inner in all_ops([op]))]
+    if loose := [op for op in _outside_functions(apart) if op not in preamble]:
+        found.append(_GraphBuilder(parser, {}, Variables()).fragment(loose))
+    return found
 
 
 def read(text: str) -> list[Function]:
     """Every function in the text. Sections between `// -----` lines are modules of their own."""
     found: list[Function] = []
-    lines = 0
+    line = 1
     for section in re.split(r"^(?=// -----)", text, flags=re.MULTILINE) if "// -----" in text else [text]:
-        parser = Parser(section, first_line=lines + 1)
+        parser = Parser(section, line)
         found += functions(parser, parser.top_level())
-        lines += section.count("\n")
+        line += section.count("\n")
     return found

@@ -1,6 +1,5 @@
 """MLIR text as a file to write."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -8,18 +7,14 @@ from .. import files
 from .scanner import SyntaxFault
 from .syntax import UNREADABLE, Parser, all_ops
 
-_STRAY_WORD = re.compile(r"module\s+(?!attributes\b)\w")
-
 
 def _is_all_mlir(content: bytes) -> bool:
-    """The parser is lenient. It passes over lines that it cannot read, and takes `module load cuda` for a module."""
+    """Whether a file holds only whole modules and functions, with no line that the parser had to pass over."""
     try:
-        text = content.decode()
-        ops = Parser(text).top_level()
+        ops = Parser(content.decode()).top_level()
     except (SyntaxFault, UnicodeDecodeError):
         return False
-    has_bodies = all(op.regions and not _STRAY_WORD.match(text, op.at) for op in ops)
-    return bool(ops) and has_bodies and all(op.name != UNREADABLE for op in all_ops(ops))
+    return bool(ops) and all(op.regions for op in ops) and all(op.name != UNREADABLE for op in all_ops(ops))
 
 
 def mlir_output(path: files.StrPath, lines: Iterable[str]) -> files.Output:

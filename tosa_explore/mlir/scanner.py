@@ -10,7 +10,7 @@ from ..limits import MAX_NESTING
 
 _T = TypeVar("_T")
 _BLANK = re.compile(r"(?:\s+|//[^\n]*)*+")
-_STRING_PART = re.compile(r'["\\\n]')
+_REST_OF_STRING = re.compile(r'((?:[^"\\\n]++|\\.)*+)"', re.DOTALL)
 _BRACKET = re.compile(r'->|["<>()\[\]{}]')
 _ESCAPE = re.compile(rb"\\([0-9a-fA-F]{2}|.)", re.DOTALL)
 NAME = re.compile(r"[A-Za-z_][\w$.]*", re.ASCII)
@@ -22,13 +22,26 @@ class SyntaxFault(InputError):
     line: int | None = None
 
 
+def line_end(text: str, at: int) -> int:
+    end = text.find("\n", at)
+    return len(text) if end < 0 else end
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    if len(escape[1]) == 2:
+        return bytes.fromhex(escape[1].decode())
+    return {b"n": b"\n", b"t": b"\t"}.get(escape[1], escape[1])
+
+
 class Scanner:
     def __init__(self, text: str, first_line: int = 1) -> None:
         self.text, self.at = text, 0
-        self._depth = 0
+        self.enclosing: list[str] = []
+        """What the cursor is inside, outermost first: the names of ops, and brackets."""
         self._start = self._counted = (0, first_line)
 
     def line(self, at: int) -> int:
+        """The number of the line at a position. It counts on from the last position that was asked for."""
         start, line = self._counted if at >= self._counted[0] else self._start
         self._counted = (at, line + self.text.count("\n", start, at))
         return self._counted[1]
@@ -75,61 +88,55 @@ class Scanner:
             self.at = found.end()
         return found
 
+    def expect(self, pattern: re.Pattern[str], what: str) -> str:
+        return (self.match(pattern) or self.expected(what))[0]
+
     def raw_string(self) -> str:
         """A quoted string with its escapes left in. Weights are huge strings, so no pattern walks a plain one."""
         self.need('"')
-        start = self.at
-        end = self.text.find('"', start)
-        if end < 0 or self.text.find("\\", start, end) >= 0 or self.text.find("\n", start, end) >= 0:
-            end = start
-            while (part := _STRING_PART.search(self.text, end)) and part[0] == "\\":
-                end = part.end() + 1
-            if not part or part[0] == "\n":
-                self.fail("this string has no closing quote", start - 1)
-            end = part.start()
-        self.at = end + 1
-        return self.text[start:end]
+        end = self.text.find('"', self.at)
+        body = self.text[self.at : end]
+        if end < 0 or "\\" in body or "\n" in body:
+            rest = _REST_OF_STRING.match(self.text, self.at)
+            body = rest[1] if rest else self.fail("this string has no closing quote", self.at - 1)
+        self.at += len(body) + 1
+        return body
 
     def string(self) -> str:
         """Bytes that are not UTF-8 survive as surrogates, for attributes that hold binary data."""
-
-        def unescape(escape: re.Match[bytes]) -> bytes:
-            return (
-                bytes.fromhex(escape[1].decode())
-                if escape[1][1:]
-                else {b"n": b"\n", b"t": b"\t"}.get(escape[1], escape[1])
-            )
-
-        return _ESCAPE.sub(unescape, self.raw_string().encode(errors="replace")).decode(errors="surrogateescape")
+        return _ESCAPE.sub(_unescaped, self.raw_string().encode(errors="replace")).decode(errors="surrogateescape")
 
     def bracketed(self) -> str:
         """Skip the balanced brackets that come next, and return what they hold."""
         start, depth = self.next(), 0
         self.at = start
         while found := _BRACKET.search(self.text, self.at):
-            self.at = found.start() if found[0] == '"' else found.end()
+            self.at = found.end()
             if found[0] == '"':
+                self.at -= 1
                 self.raw_string()
+            elif found[0] in "<([{":
+                depth += 1
             elif found[0] != "->":
-                depth += 1 if found[0] in "<([{" else -1
+                depth -= 1
                 if depth <= 0:
                     return self.text[start + 1 : found.start()]
         self.fail("this bracket is never closed", start)
 
     @contextmanager
-    def nested(self) -> Iterator[None]:
-        if self._depth >= MAX_NESTING:
+    def nested(self, name: str) -> Iterator[None]:
+        if len(self.enclosing) >= MAX_NESTING:
             self.fail(f"brackets nest more than {MAX_NESTING} deep")
-        self._depth += 1
+        self.enclosing.append(name)
         try:
             yield
         finally:
-            self._depth -= 1
+            self.enclosing.pop()
 
     def listed(self, opening: str, closing: str, item: Callable[[], _T]) -> list[_T]:
         self.need(opening)
         items: list[_T] = []
-        with self.nested():
+        with self.nested(opening):
             while not self.take(closing):
                 if items and not self.take(","):
                     self.expected(f"',' or {closing!r}")

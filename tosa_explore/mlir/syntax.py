@@ -12,16 +12,16 @@ from typing import Any
 
 from ..ir import Type
 from ..limits import MAX_UNREADABLE_LINES
-from .attributes import AttributeReader
-from .dense import Dense
-from .scanner import NAME, SyntaxFault
+from .attributes import AttributeReader, Dense
+from .scanner import NAME, SyntaxFault, line_end
 
 FUNCTIONS = ("func.func", "func", "builtin.func", "spirv.ARM.Graph", "spirv.func", "util.func")
 UNREADABLE = "unreadable"
 """The name of what stands in for a line that cannot be read. Its attribute `why` says what is wrong."""
+UNKNOWN_TYPE = Type(None, "none")
 _KNOWN = ("tosa.", "tf.", "tf_executor.", "spirv.Tosa.", "spirv.Constant", "func.", "return", "module")
 _LONGEST_FOREIGN_LINE = 10_000
-_UNDOTTED = ("module", "func", "return", "call", "constant")
+_OP_NAME = re.compile(r"[A-Za-z_][\w$]*\.[\w$.]+|(?:module|func|return|call|constant)(?![\w$.])", re.ASCII)
 _VALUE = re.compile(r"%[\w$.-]+(?:#\d{1,6})?", re.ASCII)
 _RESULT = re.compile(r"(%[\w$.-]+)(?::(\d{1,4}))?", re.ASCII)
 _LABEL = re.compile(r"\^[\w$.-]+", re.ASCII)
@@ -41,12 +41,14 @@ _OPENS_A_REGION = re.compile(r"\{[ \t]*(?://.*)?$")
 
 @dataclass(eq=False)
 class Block:
-    arguments: list[tuple[str, Type, dict[str, Any]]] = field(default_factory=list)
+    arguments: dict[str, Type] = field(default_factory=dict)
     ops: list["RawOp"] = field(default_factory=list)
 
 
 @dataclass(eq=False)
 class RawOp:
+    """An op as it is written."""
+
     name: str
     line: int
     at: int
@@ -60,14 +62,18 @@ class RawOp:
     location: str = ""
     quoted: bool = False
     """Whether it is in MLIR's generic form."""
-    in_braces: dict[str, int] = field(default_factory=dict)
-    """Where the value of each attribute in a dictionary begins."""
-    by_keyword: dict[str, int] = field(default_factory=dict)
+    in_braces: dict[str, str] = field(default_factory=dict)
+    """How the value of each attribute in a dictionary is spelled."""
+    by_keyword: dict[str, str] = field(default_factory=dict)
     """The same for the other attributes."""
     has_function_type: bool = False
     """Whether its types are written in full, as `: operands -> results`."""
     region_arguments: list[str] = field(default_factory=list)
     """The names under which its regions know its last operands, if it gives them as `(%name = %operand)`."""
+
+    @property
+    def defines_a_function(self) -> bool:
+        return self.name in FUNCTIONS and bool(self.regions)
 
 
 def all_ops(ops: Sequence[RawOp]) -> Iterator[RawOp]:
@@ -83,34 +89,31 @@ class Parser(AttributeReader):
         super().__init__(text, first_line)
         self._skipped: list[SyntaxFault] | None = None
         """The faults of the lines that were passed over. None unless a whole text is being read."""
-        self._in_function = False
         self.locations: dict[str, str] = {}
         self.resources: dict[str, str] = {}
 
     def top_level(self) -> list[RawOp]:
         """An op that cannot be read is passed over, as long as the text around it can be."""
-        self._skipped = []
+        self._skipped, ops = [], []
         try:
-            ops = self._top_level()
+            while not self.ended():
+                if alias := self.match(_ALIAS):
+                    self._alias(alias[1])
+                elif self.take("{-#"):
+                    self._resources()
+                else:
+                    ops.append(self._op_or_gap())
         except SyntaxFault as fault:
             raise next(iter(self._skipped), fault) from None
         if self._skipped and all(op.name == UNREADABLE for op in ops):
             raise self._skipped[0]
         return ops
 
-    def _top_level(self) -> list[RawOp]:
-        ops = []
-        while not self.ended():
-            if alias := self.match(_ALIAS):
-                if self.match(_LOCATION):
-                    self.locations[alias[1]] = self.bracketed()
-                else:
-                    self.aliases[alias[1]] = self.type() if alias[1][0] == "!" else self.attribute()
-            elif self.take("{-#"):
-                self._resources()
-            else:
-                ops.append(self._op_or_gap())
-        return ops
+    def _alias(self, name: str) -> None:
+        if self.match(_LOCATION):
+            self.locations[name] = self.bracketed()
+        else:
+            self.aliases[name] = self.type() if name.startswith("!") else self.attribute()
 
     def _op_or_gap(self) -> RawOp:
         """Outside a function, a line that is not like an op may be a log's, so it is not passed over."""
@@ -118,7 +121,7 @@ class Parser(AttributeReader):
         try:
             return self.op()
         except SyntaxFault as fault:
-            among_ops = self._in_function or self.text.startswith(_OP_OR_GAP, start)
+            among_ops = any(name in FUNCTIONS for name in self.enclosing) or self.text.startswith(_OP_OR_GAP, start)
             if self._skipped is None or not among_ops or len(self._skipped) >= MAX_UNREADABLE_LINES:
                 raise
             self._skipped.append(fault)
@@ -135,7 +138,7 @@ class Parser(AttributeReader):
         depth = 0
         while not self.ended():
             start = self.next()
-            self.at = self.text.find("\n", start) % (len(self.text) + 1)
+            self.at = line_end(self.text, start)
             if self.text.startswith("}", start):
                 depth -= 1
             if _OPENS_A_REGION.search(self.text, max(start, self.at - 200), self.at):
@@ -167,23 +170,20 @@ class Parser(AttributeReader):
     def op(self) -> RawOp:
         op = RawOp("", self.line(self.next()), self.next())
         self._result_names(op)
-        if quoted := self.sees('"'):
-            op.name, op.quoted = self.string(), True
-        elif (name := self.peek(NAME)) and ("." in name[0][:-1] or name[0] in _UNDOTTED):
-            op.name, self.at = name[0], name.end()
-        else:
-            self.expected("an op")
-        with self.nested():
-            if not quoted and (op.name in FUNCTIONS or self.peek(_SIGNATURE)):
+        op.quoted = self.sees('"')
+        op.name = self.string() if op.quoted else self.expect(_OP_NAME, "an op")
+        if op.name == "module" and not op.quoted and not self.sees("@", "attributes", "{"):
+            self.expected("a module's name or '{'")
+        stands_alone = not op.results and not self.enclosing  # it may be a line of a log, so it must be read in full
+        with self.nested(op.name):
+            if not op.quoted and (op.name in FUNCTIONS or self.peek(_SIGNATURE)):
                 self._function(op)
-            elif quoted or op.name.startswith(_KNOWN) or not (op.results or self._depth > 1):
+            elif op.quoted or op.name.startswith(_KNOWN) or stands_alone:
                 self._tail(op)
             else:
                 self._foreign_tail(op)
         if self.match(_LOCATION):
             op.location = self.bracketed()
-        if not op.result_types and isinstance(value := op.attrs.get("value"), Dense):
-            op.result_types = [value.type]
         if len(op.results) > len(op.result_types) and not op.name.startswith("tf_executor."):
             self.expected(f"':' and the type of each result of {op.name}")
         return op
@@ -204,31 +204,22 @@ class Parser(AttributeReader):
         if self.take("->"):
             results = self.listed("(", ")", self._argument) if self.sees("(") else [("", self.type(), {})]
         op.attrs["function_type"] = {"results": [type_ for _, type_, _ in results]}
-        op.attrs["arg_attrs"], op.attrs["res_attrs"] = (
-            tuple(each[2] for each in side) for side in (arguments, results)
-        )
+        op.attrs["arg_attrs"] = tuple(attrs for _, _, attrs in arguments)
+        op.attrs["res_attrs"] = tuple(attrs for _, _, attrs in results)
         if self.take("attributes"):
             op.attrs |= self.dictionary()
         if self.sees("{"):
-            op.regions = self._region(op)
-            op.regions[0].arguments = op.regions[0].arguments or arguments
+            op.regions = self._region({name: type_ for name, type_, _ in arguments})
 
-    def _region(self, owner: RawOp) -> list[Block]:
-        outer = self._in_function
-        self._in_function = outer or owner.name in FUNCTIONS
-        try:
-            return self._blocks()
-        finally:
-            self._in_function = outer
-
-    def _blocks(self) -> list[Block]:
+    def _region(self, arguments: dict[str, Type] | None = None) -> list[Block]:
         self.need("{")
-        blocks = [Block()]
+        blocks = [Block(arguments or {})]
         while not self.take("}"):
             if self.match(_LABEL):
                 if blocks[-1].ops:
                     blocks.append(Block())
-                blocks[-1].arguments = self.listed("(", ")", self._argument) if self.sees("(") else []
+                if self.sees("("):
+                    blocks[-1].arguments = {name: type_ for name, type_, _ in self.listed("(", ")", self._argument)}
                 self.need(":")
             elif self.ended():
                 self.expected("'}'")
@@ -237,16 +228,17 @@ class Parser(AttributeReader):
         return blocks
 
     def _tail(self, op: RawOp) -> None:
+        """Reads all that follows an op's name. `depth` counts the round brackets that are open."""
         depth, continued = 0, False
-        while not (self.ended() or self.sees("}") or self.peek(_LOCATION)):
-            if (self.on_new_line() and not (depth or continued or self.sees(*_MORE_ON_NEXT_LINE))) or self.sees("{-#"):
+        while not (self.ended() or self.sees("}", "{-#") or self.peek(_LOCATION)):
+            if self.on_new_line() and not (depth or continued or self.sees(*_MORE_ON_NEXT_LINE)):
                 break
             continued = False
             if value := self.match(_VALUE):
                 names = op.region_arguments if depth and self.sees("=") else op.operands
                 names.append(value[0])
             elif self.peek(_REGIONS):
-                op.regions += [block for blocks in self.listed("(", ")", lambda: self._region(op)) for block in blocks]
+                op.regions += [block for blocks in self.listed("(", ")", self._region) for block in blocks]
             elif self.take("("):
                 depth += 1
             elif depth and self.take(")"):
@@ -260,7 +252,7 @@ class Parser(AttributeReader):
             elif self.peek(_DICTIONARY):
                 op.attrs |= self.dictionary(op.in_braces)
             elif self.sees("{"):
-                op.regions += self._region(op)
+                op.regions += self._region()
             elif self.sees(":", "->"):
                 self._signature(op)
                 if not depth and (self.on_new_line() or not self.sees("{", "attributes", "to ")):
@@ -269,13 +261,15 @@ class Parser(AttributeReader):
                 break
         if depth:
             self.expected("')'")
+        if not op.result_types and isinstance(contents := op.attrs.get("value"), Dense):
+            op.result_types = [contents.type]
 
     def _foreign_tail(self, op: RawOp) -> None:
         """Another dialect's own syntax may be anything. If it cannot be read, take what its line plainly shows."""
         start = self.at
         try:
             self._tail(op)
-            if len(op.results) > len(op.result_types) and not isinstance(op.attrs.get("value"), Dense):
+            if len(op.results) > len(op.result_types):
                 self.expected("a type")
         except SyntaxFault:
             line = self.text[start : start + _LONGEST_FOREIGN_LINE].partition("\n")[0]
@@ -284,7 +278,7 @@ class Parser(AttributeReader):
             op.operands, op.operand_types, op.regions = _VALUE.findall(line), [], []
             with suppress(SyntaxFault):
                 op.result_types = Parser(re.split("->|:", re.sub(r"\{[^{}]*\}", "", line))[-1]).types()
-            op.result_types = [*op.result_types, *[Type(None, "none")] * len(op.results)][: len(op.results)]
+            op.result_types = (op.result_types + [UNKNOWN_TYPE] * len(op.results))[: len(op.results)]
             self.at = start + len(line)
 
     def _signature(self, op: RawOp) -> None:
@@ -307,8 +301,8 @@ class Parser(AttributeReader):
         elif self.peek(_BARE_ATTRIBUTE):
             op.attrs["value"] = self.attribute()
         elif keyed := self.match(_KEYED):
-            op.by_keyword[keyed[1]] = self.at
             op.attrs[keyed[1]] = self.attribute()
+            op.by_keyword[keyed[1]] = self.spelling(keyed.end())
             if keyed[2] == "(":
                 while self.take(","):
                     self.attribute()

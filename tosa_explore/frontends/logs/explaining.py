@@ -1,125 +1,159 @@
-"""Says what each error in a log means, or that it is not known."""
+"""Splits a log into its errors, and says what each means, or that it is not known."""
 
 import bisect
 import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cache
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from ...ir import Diagnostic
-from .entries import Entry, entries
-from .known import KNOWN, Known, Weight
-from .tools import ANY_CONVERTER, TOOL_BY_SIGN, Tool, blamed
+from . import Hint, Role, Tool
+from .known import KNOWN, TOOL_BY_SIGN, Known
 
+_ERROR = re.compile(
+    r"error(?: opening \w+ file)?:|Error(?: AT \S{1,300} \S{1,99})?:|Exception:|Error$"
+    r"|ERROR(?:[:\]]| AT |_IF)|FATAL|fatal:|\(\) fails AT "
+    r"|Assertion .{1,2000} failed|Assertion failed|Check failed|UNREACHABLE executed|terminate called"
+    r"|Segmentation fault|Aborted \(core|PLEASE submit a bug report|Please report issues to"
+    r"|INVALID_ARGUMENT;|NOT_FOUND;|UNIMPLEMENTED;|RESOURCE_EXHAUSTED;|INTERNAL;|Unknown command line argument",
+    re.MULTILINE,
+)
+_POSSIBLE_ERROR = re.compile(
+    rf"{_ERROR.pattern}|' op |failed (?:to legalize|with the following)|Failed to (?:compile|allocate|load)"
+    r"|unregistered dialect|Placing on CPU|not supported on the NPU|Negative dimension|Computed output size"
+    r"|Dynamic shapes|Can't identify",
+    re.MULTILINE,
+)
+_NO_MESSAGE = re.compile(r"""[ \t]*(?://|\$ |%|"\w+\.[\w.]+"\(|raise |except |print\(|#\d+ +0x)|[^:]*error:[ \t]*$""")
+"""A comment, a command, an op, a line of a traceback, or a person's words that lead up to an error."""
+_START_OF_MESSAGE = re.compile(r"(?:^[ \t]*|[:\]] )error: ")
+_END_OF_LOCATION = re.compile(r'[)"\d]: |^unknown: ')
+_BARE_EXCEPTION = re.compile(r"[ \t]*[\w.]*(?:Error|Exception):[ \t]*")
+_NEXT_LINE = re.compile(r"\s*(.*)")
+_OP_NAME = re.compile(r"'([a-z_]\w*\.[\w.]+)' op\b|\b(?:op|operation) '([a-z_]\w*\.[\w.]+)'")
 _SIGNS_OF_A_LOG = re.compile(
     r"^(?![ \t]*//).{0,400}?(?:\berror\b|\bnote:|Error\b|Exception\b|\bTraceback\b|\bfailed\b|ERROR)", re.MULTILINE
 )
 _TOOL_SIGN = re.compile("|".join(map(re.escape, TOOL_BY_SIGN)))
 _SOURCE_OP_BELOW = re.compile(r'.*\n[ \t]*%\S{1,99} = "?(?:tfl?|torch|onnx)\.')
 """Below an error about an op that it has just made, a converter shows the op that it made it from."""
-_NEARBY = 3000  # characters
-_CODES_THAT_OLD_FORMS_CAUSE = ("outdated", "unrecognised", "no-cause", "tool-crash")
+_LONGEST_MESSAGE = 500
+_NEARBY_CHARACTERS = 3000
+_UNRECOGNISED = Known("unrecognised", "This error is not one that tosa_explore knows")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Hint(Diagnostic):
-    """What an error in a log means. One stands for all the errors that mean the same."""
+class _Entry(NamedTuple):
+    """A line of a log that tells of an error, or may."""
 
-    tool: Tool | None = None
-    """Who failed, if the log shows it."""
-    conclusive: bool = False
-    """Whether it is the cause, whatever else is wrong with the ops that the log quotes."""
-    mended_by_writing: bool = False
-    """Whether writing the ops out again mends it, as it does a spelling that the tool rejects."""
-    op_names: frozenset[str] = frozenset()
-    spans: tuple[range, ...] = ()
-    """The lines from each of its errors up to the next error."""
+    at: int
+    line: int
+    message: str
+    """Without the location that a compiler puts first."""
+    op_name: str
+    surely_an_error: bool
+    """If not, it counts only when its message is a known one."""
 
 
 class _Meaning(NamedTuple):
-    known: Known | None
+    known: Known
     message: str
-    advice: str
+    advice: str = ""
 
 
-class _Log:
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self._signs = [(sign.start(), TOOL_BY_SIGN[sign[0]]) for sign in _TOOL_SIGN.finditer(text)]
-        self._mentions = cache(lambda pattern: bool(re.search(pattern, text)))
-        self._matches = cache(_matches)
-
-    def running(self, entry: Entry) -> Tool | None:
-        """The tool that was named last, up to the end of the error's line, or else the first that is named after."""
-        before = bisect.bisect(self._signs, entry.at + len(entry.message), key=lambda sign: sign[0])
-        if self._signs:
-            return self._signs[max(before - 1, 0)][1]
-        is_converting = entry.op_name.startswith("tosa.") and _SOURCE_OP_BELOW.match(self.text, entry.at)
-        return ANY_CONVERTER if is_converting else None
-
-    def meaning(self, entry: Entry, end: int) -> _Meaning | None:
-        """`end` is where the next error starts."""
-        nearby = self.text[entry.at : min(end, entry.at + _NEARBY)]
-        for known, found in self._matches(entry.message, entry.op_name):
-            context = re.search(known.nearby, nearby)
-            if context and not (known.unless and self._mentions(known.unless)):
-                words = {"op": entry.op_name or "an op"} | found | context.groupdict()
-                return _Meaning(known, known.cause.format(**words), known.advice.format(**words))
-        if not entry.surely_an_error:
-            return None
-        return _Meaning(None, f"This error is not one that tosa_explore knows: {entry.message}", "")
+def _message(line: str) -> str:
+    message = _START_OF_MESSAGE.split(line, maxsplit=1)[-1]
+    if message.startswith(("loc(", '"', "callsite(", "unknown: ")):
+        message = _END_OF_LOCATION.split(message, maxsplit=1)[-1]
+    return message.strip()[:_LONGEST_MESSAGE]
 
 
-def _matches(message: str, op_name: str) -> list[tuple[Known, dict[str, str]]]:
-    rows = ((known, known.match(message, op_name)) for known in KNOWN)
-    return [(known, found.groupdict()) for known, found in rows if found]
+def _entries(text: str) -> Iterator[_Entry]:
+    at = taken_up_to = 0
+    for number, line in enumerate(text.split("\n"), 1):
+        start, at = at, at + len(line) + 1
+        mark = _POSSIBLE_ERROR.search(line)
+        if not mark or start < taken_up_to or _NO_MESSAGE.match(line) or "note: " in line[: mark.start()]:
+            continue
+        if _BARE_EXCEPTION.fullmatch(line) and (below := _NEXT_LINE.match(text, at)):
+            if _ERROR.search(below[1]):
+                continue
+            line, taken_up_to = f"{line.rstrip()} {below[1]}", below.end()
+        message = _message(line)
+        named = _OP_NAME.search(message)
+        yield _Entry(start, number, message, (named[1] or named[2]) if named else "", bool(_ERROR.search(line)))
 
 
-def _errors(log: _Log) -> list[tuple[Entry, _Meaning]]:
-    """Less those that only repeat that another has happened. If all do, the table's first stands for them."""
-    found = list(entries(log.text))
-    starts = [entry.at for entry in found if entry.surely_an_error] + [len(log.text)]
-    meanings = ((entry, log.meaning(entry, starts[bisect.bisect(starts, entry.at)])) for entry in found)
-    errors = [(entry, meaning) for entry, meaning in meanings if meaning and _weight(meaning) is not Weight.HARMLESS]
-    telling = [(entry, meaning) for entry, meaning in errors if _weight(meaning) is not Weight.SEQUEL]
-    return telling or sorted(errors, key=lambda error: KNOWN.index(error[1].known))[:1]
+@lru_cache  # a log may repeat one message thousands of times
+def _matches(message: str, op_name: str) -> dict[Known, re.Match[str]]:
+    rows = (known for known in KNOWN if re.match(known.about, op_name))
+    return {known: found for known in rows if (found := re.search(known.pattern, message))}
 
 
-def _weight(meaning: _Meaning) -> Weight:
-    return meaning.known.weight if meaning.known else Weight.SYMPTOM
+def _meanings(text: str) -> Iterator[tuple[_Entry, _Meaning]]:
+    entries = list(_entries(text))
+    starts = [entry.at for entry in entries if entry.surely_an_error] + [len(text)]
+    ruled_out = [known for known in KNOWN if known.unless and re.search(known.unless, text)]
+    for entry in entries:
+        next_error = starts[bisect.bisect(starts, entry.at)]
+        nearby = text[entry.at : min(next_error, entry.at + _NEARBY_CHARACTERS)]
+        for known, found in _matches(entry.message, entry.op_name).items():
+            if known not in ruled_out and (context := re.search(known.nearby, nearby)):
+                words = {"op": entry.op_name or "an op"} | found.groupdict() | context.groupdict()
+                yield entry, _Meaning(known, known.cause.format(**words), known.advice.format(**words))
+                break
+        else:
+            if entry.surely_an_error:
+                yield entry, _Meaning(_UNRECOGNISED, f"{_UNRECOGNISED.cause}: {entry.message}")
 
 
-def _hint(log: _Log, meaning: _Meaning, places: Sequence[tuple[Entry, range]]) -> Hint:
-    known, first = meaning.known, places[0][0]
-    return Hint(
-        known.code if known else "unrecognised",
-        meaning.message,
-        line=first.line,
-        repair=meaning.advice or None,
-        tool=blamed(known.tool if known else None, log.running(first)),
-        conclusive=_weight(meaning) is Weight.CAUSE,
-        mended_by_writing=known is not None and known.mended_by_writing,
-        op_names=frozenset(entry.op_name for entry, _ in places),
-        spans=tuple(span for _, span in places),
-    )
+def _errors(text: str) -> list[tuple[_Entry, _Meaning]]:
+    """The causes and symptoms. If there are only sequels, the one that stands first in the table."""
+    found = list(_meanings(text))
+    telling = [(entry, meaning) for entry, meaning in found if meaning.known.weight in ("cause", "symptom")]
+    sequels = [(entry, meaning) for entry, meaning in found if meaning.known.weight == "sequel"]
+    return telling or sorted(sequels, key=lambda error: KNOWN.index(error[1].known))[:1]
+
+
+def _running(text: str, signs: Sequence[re.Match[str]], entry: _Entry) -> Tool | None:
+    """The tool that was named last, up to the end of the error's line, or else the first that is named after."""
+    if signs:
+        before = bisect.bisect(signs, entry.at + len(entry.message), key=re.Match.start)
+        return TOOL_BY_SIGN[signs[max(before - 1, 0)][0]]
+    is_converting = entry.op_name.startswith("tosa.") and _SOURCE_OP_BELOW.match(text, entry.at)
+    return Tool(Role.CONVERTER) if is_converting else None
+
+
+def _blamed(author: Tool | None, running: Tool | None) -> Tool | None:
+    """Who failed, given whose message it is and which tool the log shows to be running."""
+    if not author or not running or author.name:
+        return author or running
+    checks_its_own_tosa = author.role is Role.VALIDATOR and running.role is Role.CONVERTER
+    return running if checks_its_own_tosa or author.role is running.role else author
 
 
 def explanations(text: str) -> tuple[Hint, ...]:
     """A hint for each error, in order. There is none only if the text does not look like a log."""
-    log = _Log(text)
-    errors, end = _errors(log), text.count("\n") + 2
+    errors, end = _errors(text), text.count("\n") + 2
     if not errors and _SIGNS_OF_A_LOG.search(text):
-        return (Hint("unrecognised", "No message in this log is one that tosa_explore knows.", spans=(range(end),)),)
-    spans = (range(*lines) for lines in pairwise([*(entry.line for entry, _ in errors), end]))
-    places: dict[_Meaning, list[tuple[Entry, range]]] = {}
-    for (entry, meaning), span in zip(errors, spans):
-        places.setdefault(meaning, []).append((entry, span))
-    return tuple(_hint(log, meaning, each) for meaning, each in places.items())
-
-
-def accepts_old_forms(hints: Iterable[Diagnostic]) -> bool:
-    """Whether the tool failed for other reasons than that its ops are from before TOSA 1.0."""
-    codes = {each.code for each in hints}
-    return bool(codes) and codes.isdisjoint(_CODES_THAT_OLD_FORMS_CAUSE)
+        message = "No message in this log is one that tosa_explore knows."
+        return (Hint("unrecognised", message, lines=frozenset(range(end))),)
+    next_lines = [entry.line for entry, _ in errors[1:]] + [end]
+    entries, lines = defaultdict(list), defaultdict[_Meaning, set[int]](set)
+    for (entry, meaning), next_line in zip(errors, next_lines):
+        entries[meaning].append(entry)
+        lines[meaning].update(range(entry.line, next_line))
+    signs = list(_TOOL_SIGN.finditer(text))
+    return tuple(
+        Hint(
+            meaning.known.code,
+            meaning.message,
+            line=alike[0].line,
+            repair=meaning.advice or None,
+            tool=_blamed(meaning.known.tool, _running(text, signs, alike[0])),
+            conclusive=meaning.known.weight == "cause",
+            mended_by_writing=meaning.known.mended_by_writing,
+            op_names=frozenset(entry.op_name for entry in alike),
+            lines=frozenset(lines[meaning]),
+        )
+        for meaning, alike in entries.items()
+    )
