@@ -1,4 +1,7 @@
-"""`stored/` holds files that the release 792cc4e wrote, and the programs in its docs. All must keep working."""
+"""`stored/` holds files that the release 792cc4e wrote, and the programs in its docs. All must keep working.
+
+`stored/bb8572b/` holds the same of that release.
+"""
 
 import json
 import runpy
@@ -13,6 +16,7 @@ from notebook_runner import execute
 import tosa_explore as tx
 
 STORED = Path(__file__).parent / "stored"
+SECOND = STORED / "bb8572b"
 WRITTEN = {
     "api": set(),
     "architecture": set(),
@@ -65,3 +69,36 @@ def test_a_shrunk_case_still_fails_and_runs_once_it_is_repaired():
     inputs = dict(np.load(STORED / "bug.npz"))
     assert codes(tx.verify(STORED / "bug.mlir")) == ["remainder"]
     assert tx.run(STORED / "bug.mlir", inputs)[0].item() == inputs["input_0"].ravel()[:2].max()
+
+
+@pytest.mark.parametrize("program", sorted((SECOND / "programs").glob("*.py")), ids=lambda path: path.stem)
+def test_a_program_from_the_second_releases_docs_runs_unchanged(program, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert runpy.run_path(str(program))["tx"] is tx
+
+
+SAID = {
+    "keras_file": "agrees with TensorFlow",
+    "tflite_file": "agrees with the TFLite interpreter",
+    "against": "base/inner, at its tosa.sigmoid on line 16",
+    "dumped": "The dump agrees with TensorFlow",
+}
+
+
+@pytest.mark.parametrize("name", SAID)
+def test_a_notebook_report_of_the_second_release_runs_and_says_the_same(name, tmp_path):
+    shutil.copytree(SECOND, tmp_path, dirs_exist_ok=True)
+    stored, again = json.loads((SECOND / f"{name}.ipynb").read_text()), execute(tmp_path / f"{name}.ipynb")
+    assert SAID[name] in json.dumps(stored) and SAID[name] in json.dumps(again)
+    for old, new in zip(stored["cells"], again["cells"], strict=True):
+        assert '"image/png": "' in json.dumps(new) or '"image/png": "' not in json.dumps(old)
+
+
+def test_the_cases_of_the_second_release_still_show_their_faults():
+    assert codes(tx.verify(SECOND / "case.mlir")) == ["remainder"]
+    inputs = dict(np.load(SECOND / "case.npz"))
+    assert tx.run(SECOND / "case.mlir", inputs)[0].item() == inputs["input_0"].ravel()[:2].max()
+    arrays = np.load(SECOND / "theirs_case.npz")
+    [got] = tx.run(SECOND / "theirs_case.mlir", arrays["input_0"])
+    np.testing.assert_allclose(got, arrays["got"], rtol=1e-6)
+    assert np.abs(got - arrays["expected"]).max() > 0.1

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..dialects import row_of
+from ..dialects import Trait, has, row_of
 from ..errors import InputError
 from ..ir import Graph, Op, Value, in_order
 from .graphdef import RESOURCE
@@ -37,7 +37,7 @@ def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | Non
     if inputs or outputs:
         roots += filter(_writes_variable, graph.ops)
     else:
-        roots += [op for op in graph.ops if op.dialect != "tosa" and op.kind != "VarHandleOp" and not row_of(op).pure]
+        roots += [op for op in graph.ops if op.dialect != "tosa" and not has(op, Trait.OPAQUE) and not row_of(op).pure]
     ops = in_order(roots, producers.get)
     if not inputs and not outputs:
         return replace(graph, ops=ops)
@@ -51,7 +51,7 @@ def cut(graph: Graph, inputs: Sequence[str] | None, outputs: Sequence[str] | Non
 
 def is_harmless(op: Op) -> bool:
     """Whether an op may be dropped once nothing reads it."""
-    return row_of(op).pure or op.name == "tf.Const"
+    return row_of(op).pure or has(op, Trait.CONSTANT)
 
 
 def without_dead_ops(graph: Graph) -> Graph:

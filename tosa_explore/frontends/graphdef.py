@@ -204,7 +204,7 @@ class Importer:
         for name, call in seen.items():
             values = [self._tensors.get(tensor.name) for tensor in call.results]
             results = tuple((producers[value].layer, value.name) for value in values if value in producers)
-            calls[name] = Call(type(call.layer).__name__, results)
+            calls[name] = Call(type(call.layer).__name__, results, not call.name)
         return replace(graph, calls=calls)
 
     def _body(

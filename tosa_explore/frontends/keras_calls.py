@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, wraps
 from typing import Any
-from unittest import mock
 
 from .. import reference
 from ..reference import internals
@@ -33,6 +32,7 @@ class KerasCall:
     inner: list["KerasCall"] = field(default_factory=list)
     results: list[Any] = field(default_factory=list)
     name: str = ""
+    """Its path. That of the whole model is empty."""
 
     @property
     def is_model(self) -> bool:
@@ -64,9 +64,12 @@ class KerasCalls:
             classes.append(keras.Operation)
         with _WATCHING, ExitStack() as patches:
             for each in classes:
-                patches.enter_context(mock.patch.object(each, "__call__", self._watched(each.__call__)))
+                patches.callback(setattr, each, "__call__", each.__call__)
+                each.__call__ = self._watched(each.__call__)
             yield
-        self._name(self._outside.inner[-1], UniqueNames(), "")
+        whole = self._outside.inner[-1]
+        self._name(whole, UniqueNames(), "")
+        self.named.setdefault(whole.layer.name, whole)
 
     def _begin_stretch(self) -> None:
         self._first_ops.append(self._graph.num_operations())

@@ -1,12 +1,11 @@
 """The table of a graph's layers. The map, `outputs=` and `reach` all read it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
-from ..dialects import Trait, has, is_window, term_count, window_kind, window_of
-from ..dialects.windows import POOLS
+from ..dialects import Trait, has, is_window, multiply_adds
 from ..display import Table, count, printable
 from ..ir import Graph, Op, Value, in_order
 from .keras_calls import is_keras_2 as is_keras_2
@@ -24,6 +23,8 @@ class Layer:
     plain_ops: tuple[Op, ...] = field(repr=False)
     """The same, with its loops unrolled."""
     results: tuple[Value, ...] = field(repr=False)
+    holders: tuple[str, ...] = field(repr=False)
+    """The models and scopes that it lies in, and its own name without the number of the call."""
 
     @property
     def inputs(self) -> tuple[Value, ...]:
@@ -34,15 +35,15 @@ class Layer:
 
     @property
     def multiply_adds(self) -> int:
-        total = 0
-        for op in self.plain_ops:
-            with suppress(ValueError, LookupError, TypeError, ZeroDivisionError):  # it is malformed, or a size is open
-                total += _products(op)
-        return total
+        return sum(map(multiply_adds, self.plain_ops))
 
 
 class Layers(tuple[Layer, ...]):
     """In network order. They show as a table."""
+
+    def within(self, name: str) -> set[str]:
+        """The names of the layers that have this name or this kind, or that lie in a model or a scope of this name."""
+        return {each.name for each in self if name in (each.name, each.kind, *each.holders)}
 
     def _table(self) -> Table:
         rows = [
@@ -58,18 +59,6 @@ class Layers(tuple[Layer, ...]):
         return self._table().html(None)
 
 
-def _products(op: Op) -> int:
-    """A convolution takes each weight once for each position. Any other sum of products has a matrix as an operand."""
-    if window_kind(op) in POOLS or len(op.inputs) < 2 or op.inputs[1].rank < 2:
-        return 0
-    if not is_window(op):
-        terms = op.inputs[1].shape[-1] if op.kind == "fully_connected" else term_count(op)  # which counts its bias
-        return (terms or 0) * op.output.size
-    window = window_of(op)
-    cells = op.inputs[window.operand] if window.kind == "transposed" else op.output
-    return cells.size // cells.shape[1 if window.channels_first else -1] * op.inputs[1].size
-
-
 def _kind_from_ops(ops: Sequence[Op]) -> str:
     """For a layer whose class is not known: its window op, or else the ops that compute, if they are few."""
     preparing = on_constants_alone(ops)
@@ -79,10 +68,10 @@ def _kind_from_ops(ops: Sequence[Op]) -> str:
     return ", ".join(kinds) if len(kinds) <= 2 else count(len(ops), "op")
 
 
-def _by_layer(ops: Iterable[Op], holders: dict[str, str]) -> dict[str, list[Op]]:
+def _by_layer(ops: Iterable[Op], outer: dict[str, str]) -> dict[str, list[Op]]:
     found = defaultdict(list)
     for op in ops:
-        found[holders.get(op.layer, op.layer)].append(op)
+        found[outer.get(op.layer, op.layer)].append(op)
     return found
 
 
@@ -106,14 +95,15 @@ def results_by_name(graph: Graph) -> dict[str, tuple[Value, ...]]:
             ]
     made = {(op.layer, value.name): value for op in graph.ops for value in op.outputs}
     returned = {name: [made[key] for key in call.results if key in made] for name, call in graph.calls.items()}
-    return {name: tuple(found) for name in leaving if (found := returned.get(name) or leaving[name])}
+    return {name: tuple(found) for name, found in (*leaving.items(), *returned.items()) if found}
 
 
 def layers_of(graph: Graph, plain: Graph) -> Layers:
     """`plain` is the graph with its loops unrolled."""
     groups = _by_layer(graph.ops, {})
-    holders = {inner: name for name, ops in groups.items() for inner in inner_layers(ops) if inner not in groups}
-    plain_ops, results = _by_layer(plain.ops, holders), results_by_name(graph) | results_by_name(plain)
+    outer = {inner: name for name, ops in groups.items() for inner in inner_layers(ops) if inner not in groups}
+    plain_ops, results = _by_layer(plain.ops, outer), results_by_name(graph) | results_by_name(plain)
+    whole_model = [name for name, call in graph.calls.items() if call.is_whole_model]
     layers = [
         Layer(
             name,
@@ -121,6 +111,7 @@ def layers_of(graph: Graph, plain: Graph) -> Layers:
             tuple(ops),
             tuple(plain_ops.get(name, ())),
             results.get(name) or ops[-1].outputs,
+            (*whole_model, *scopes_around(re.sub(r"#\d+", "", name) + "/"), *scopes_around(name)),
         )
         for name, ops in groups.items()
     ]

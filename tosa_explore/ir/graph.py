@@ -210,6 +210,7 @@ class Call(NamedTuple):
     kind: str
     results: tuple[tuple[str, str], ...]
     """Each as the layer that made it and the name of its value."""
+    is_whole_model: bool
 
 
 @dataclass(frozen=True, slots=True, weakref_slot=True, eq=False)

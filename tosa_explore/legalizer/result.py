@@ -151,8 +151,14 @@ class Result(Findings):
         total = len(self.steps)
         if index is not None and not (isinstance(index, Integral) and -total <= index < total):
             raise InputError(f"There is no step {index!r}. The result has {total}, and the first is step 0.")
-        for step in self.steps if index is None else [self.steps[index]]:
-            if layer in (None, step.layer) and rule in (None, step.rule) and (still := step_still(step)):
+        steps = [step for step in (self.steps if index is None else [self.steps[index]]) if rule in (None, step.rule)]
+        if layer is not None:
+            within = self.layers.within(layer)
+            steps = [step for step in steps if step.op.layer == layer] or [
+                step for step in steps if step.op.layer in within
+            ]
+        for step in steps:
+            if still := step_still(step):
                 return still
         raise InputError("No such step is on a window op, so there is no picture.")
 

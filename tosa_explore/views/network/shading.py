@@ -74,8 +74,8 @@ def _bytes(values: Iterable[Value]) -> int:
 
 
 def _moved(ops: Iterable[Op]) -> int:
-    copying = (op for op in ops if has(op, Trait.MOVES) and not has(op, Trait.KEEPS_LAYOUT))
-    return _bytes(value for op in copying if op.kind.lower() != "reshape" for value in op.outputs)
+    copying = (op for op in ops if has(op, Trait.MOVES) and not has(op, Trait.KEEPS_LAYOUT | Trait.RESHAPES))
+    return _bytes(value for op in copying for value in op.outputs)
 
 
 def _weights(layer: MapLayer) -> int:
