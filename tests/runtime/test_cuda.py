@@ -19,11 +19,10 @@ from needs import DEVICE, need
 import tosa_explore as tx
 from tosa_explore.geometry import Axis
 from tosa_explore.runtime import Device, convolutions, devices, execute, pick_device
-from tosa_explore.runtime.cuda import compiling, pools, sums
+from tosa_explore.runtime.cuda import launching
 from tosa_explore.runtime.cuda.elementwise import plain_ending
 from tosa_explore.runtime.cuda.replay import lasting_pool
 from tosa_explore.runtime.elements import narrow, storage, widen
-from tosa_explore.runtime.fused import convolve
 from tosa_explore.runtime.gpu_trial import timings
 from tosa_explore.runtime.gpu_trial.checks import checks
 from tosa_explore.runtime.kernels import KERNELS
@@ -62,7 +61,7 @@ def assert_matches_cpu(device, pool, data, offset=0):
     """The data lies between large numbers, so that a read past either end would show."""
     margin = np.full(256 + offset, narrow(np, 127, pool.dtype))
     flat = device.xp.asarray(np.concatenate([margin, data.ravel(), margin]))
-    got = pools.pool_on_gpu(device.xp, pool, flat[len(margin) : -len(margin)].reshape(data.shape)).get()
+    got = launching.pool_on_gpu(device.xp, pool, flat[len(margin) : -len(margin)].reshape(data.shape)).get()
     with np.errstate(invalid="ignore"):
         expected = pool_on_cpu(pool, data)
     np.testing.assert_array_equal(widen(np, got, pool.dtype), widen(np, expected, pool.dtype), err_msg=str(pool))
@@ -97,13 +96,13 @@ def test_the_largest_tensor_is_indexed_to_its_end(device):
     corner = random_data(np.random.default_rng(0), (1, 8, 8, 1), "i8", False)
     data = device.xp.zeros((1, rows.size, columns.size, 1), np.int8)
     data[:, -8:, -8:] = device.xp.asarray(corner)
-    got = pools.pool_on_gpu(device.xp, Pool("max", (rows, columns), "i8"), data)[:, -4:, -4:]
+    got = launching.pool_on_gpu(device.xp, Pool("max", (rows, columns), "i8"), data)[:, -4:, -4:]
     np.testing.assert_array_equal(got.get(), pool_on_cpu(Pool("max", (Axis(8, 3, 2, 1, 0, 1),) * 2, "i8"), corner))
 
 
 def test_the_kernel_check_passes(device):
     outcomes = dict(checks(device))
-    assert len(outcomes) == 67 + 2 * len(sums.TILES) and all(outcomes.values()), outcomes
+    assert len(outcomes) == 51 + 2 * len(launching.TILES) and all(outcomes.values()), outcomes
 
 
 @pytest.mark.parametrize("channels", [1, 4, 6])
@@ -113,8 +112,7 @@ def test_convolution_kernels_match_numpy(device, channels):
     for kind, shape in (("conv", (3, 3, 2, channels)), ("depthwise", (3, 2, channels, 1))):
         weight = rng.integers(-9, 10, shape).astype(np.float32)
         expected, got = (
-            convolve(xp, convolutions.sums_of(xp, kind, 2, axes, xp.asarray(weight)), xp.asarray(data))
-            for xp in (np, device.xp)
+            convolutions.convolution(xp, kind, axes, xp.asarray(weight))(xp.asarray(data)) for xp in (np, device.xp)
         )
         np.testing.assert_array_equal(got.get(), expected)
 
@@ -124,12 +122,12 @@ def variants():
     for dtype, (mode, options) in zip(DTYPES * 3, [*MODES.items()] * 5):
         for rank, kernel, channels in ((3, 3, 16), (2, 2, 1)):
             pool = Pool(mode[:3], (Axis(8, kernel).same(),) * rank, dtype, **options)
-            yield "pool", pools.declarations(pool, (1, *[8] * rank, channels), 16)[0], channels == 16
+            yield "pool", launching.pool_declarations(pool, (1, *[8] * rank, channels), 16)[0], channels == 16
     for stored, lanes in ((np.float32, 4), (np.float32, 1), (np.int8, 4)):
-        shared = sums.shared_declarations(stored, np.float32, lanes, plain_ending(np.float32))
+        shared = launching.shared_declarations(stored, np.float32, lanes, plain_ending(np.float32))
         is_wide = (stored, lanes) == (np.float32, 4)
-        yield "depthwise", shared + sums.depthwise_declarations([Axis(8, 3).same()] * 2, 64, 4, 1), is_wide
-        for tile in sums.TILES:
+        yield "depthwise", shared + launching.depthwise_declarations([Axis(8, 3).same()] * 2, 64, 4, 1), is_wide
+        for tile in launching.TILES:
             yield "dense", shared + tile.declarations(), is_wide
 
 
@@ -138,9 +136,9 @@ def test_nvrtc_compiles_every_variant_with_no_spills_and_with_wide_loads():
     from cupy_backends.cuda.libs import nvrtc
 
     for name, declarations, is_wide in variants():
-        program = nvrtc.createProgram(compiling.source(name, declarations), "kernel.cu", (), ())
+        program = nvrtc.createProgram(launching.source(name, declarations), "kernel.cu", (), ())
         try:
-            nvrtc.compileProgram(program, [*compiling.OPTIONS, "--gpu-architecture=sm_90", "--ptxas-options=-v"])
+            nvrtc.compileProgram(program, [*launching.OPTIONS, "--gpu-architecture=sm_90", "--ptxas-options=-v"])
         except nvrtc.NVRTCError:
             pytest.fail(nvrtc.getProgramLog(program))
         assert re.findall(r"(\d+) bytes spill stores", nvrtc.getProgramLog(program)) == ["0"], declarations
@@ -168,7 +166,7 @@ def test_running_out_of_memory_on_upload_says_what_to_do(device, monkeypatch):
 
 def test_products_keep_every_bit_of_their_factors(device):
     square = np.full((64, 64), 1 + 2**-23, np.float32)
-    product = sums.multiply(device.xp, device.xp.asarray(square), device.xp.asarray(np.eye(64, dtype=np.float32)))
+    product = launching.multiply(device.xp, device.xp.asarray(square), device.xp.asarray(np.eye(64, dtype=np.float32)))
     np.testing.assert_array_equal(product.get(), square)
 
 
@@ -245,7 +243,7 @@ before = set(sys.modules)
 import tosa_explore.cli
 from tosa_explore.runtime import devices
 from tosa_explore.runtime.gpu_trial import checks
-assert all(passed for _, passed in checks._network(devices.CPU))
+assert all(passed for _, passed in checks._check_network(devices.CPU))
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
 """
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()

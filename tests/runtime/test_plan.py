@@ -16,8 +16,7 @@ import tosa_explore as tx
 from tosa_explore.geometry import Axis
 from tosa_explore.runtime import convolutions, execute, feeds, pick_device, run_op, threads
 from tosa_explore.runtime.devices import CPU
-from tosa_explore.runtime.fused import convolve
-from tosa_explore.runtime.stages import stages_of
+from tosa_explore.runtime.plan import stages_of
 
 
 def whole(*shape, seed=0):
@@ -56,18 +55,18 @@ def read_as_data_and_added(x):
 
 NETWORKS = {  # each with the stages that it should take
     "a residual block": (lambda x: tf.nn.relu(conv(tf.nn.relu6(conv(x))) + x), 2),
-    "a projected shortcut": (lambda x: tf.nn.relu(conv(x, 8, 1) * x[..., :1] + conv(x * x, 8, 1)), 3),
+    "a projected shortcut": (lambda x: tf.nn.relu(conv(x, 8, 1) * x[..., :1] + conv(x * x, 8, 1)), 4),
     "a clamp before a depthwise one": (lambda x: tf.nn.relu(depthwise(tf.nn.relu6(conv(x, 6, 1)))), 2),
     "a result that is also returned": (also_returned, 2),
     "a result that is data and operand": (read_as_data_and_added, 2),
     "a remainder": (lambda x: conv(x, kernel=2, stride=3, padding="VALID"), 1),
-    "a crop": (lambda x: conv(x[:, 2:-1, 1:], padding="VALID"), 1),
+    "a crop": (lambda x: conv(x[:, 2:-1, 1:], padding="VALID"), 2),
     "a crop that is padded": (lambda x: conv(x[:, 2:-1, 1:]), 2),
     "a crop of channels": (lambda x: conv(x[:, 1:, :, 1:], padding="VALID"), 2),
     "zeros and a remainder": (lambda x: conv(padded(x), stride=4, padding="VALID"), 1),
     "ones before a convolution": (lambda x: conv(padded(x, 1), padding="VALID"), 2),
-    "a filled max pool": (lambda x: tf.nn.max_pool2d(padded(x, 2), 3, 2, "VALID"), 1),
-    "a filled average": (lambda x: tf.nn.avg_pool2d(padded(x, 1), (2, 4), 3, "VALID"), 1),
+    "a filled max pool": (lambda x: tf.nn.max_pool2d(padded(x, 2), 3, 2, "VALID"), 2),
+    "a filled average": (lambda x: tf.nn.avg_pool2d(padded(x, 1), (2, 4), 3, "VALID"), 2),
     "a filled pool with pads of its own": (lambda x: tf.nn.max_pool2d(padded(x, 9), 3, 1, "SAME"), 2),
     "broadcast operands": (lambda x: tf.where(x > x[:1, :, :1], x * whole(13, 1), -x), 2),
     "a dense layer": (lambda x: tf.nn.relu(tf.reshape(x, (1, -1, 4)) @ whole(4, 5) + whole(5)), 2),
@@ -127,13 +126,13 @@ def test_every_method_of_convolution_follows_the_definition(seed, cut):
     data, weight = whole(2, *(axis.size for axis in axes), 3), whole(*kernel, 3, 2)
     expected = by_definition(data, weight, axes, zero_point)
     by_output = np.moveaxis(weight, -1, 0)
-    for sums in (
-        convolutions.Dense(np, 2, axes, by_output, zero_point),
-        convolutions.Dense(np, 2, axes, by_output.copy(), zero_point),
-        convolutions.Shifted(2, axes, by_output, zero_point),
+    for convolve in (
+        convolutions.convolution(np, "conv", axes, by_output, zero_point),
+        convolutions.Dense(np, axes, by_output.copy().reshape(2, -1), 2, zero_point),
+        convolutions.ByPlanes(np, axes, by_output.swapaxes(0, 1).reshape(2 * kernel[0], -1), 2, zero_point),
     ):
-        np.testing.assert_array_equal(convolve(np, sums, data), expected)
-    apart = convolve(np, convolutions.Depthwise(np, 2, axes, weight, zero_point), data)
+        np.testing.assert_array_equal(convolve(data), expected)
+    apart = convolutions.convolution(np, "depthwise", axes, weight, zero_point)(data)
     np.testing.assert_array_equal(apart.reshape(*expected.shape[:-1], 3, 2).sum(-2), expected)
 
 
@@ -191,7 +190,7 @@ def peak_bytes(work):
 
 def peak_of_sums(kind, axes, weight, channels):
     data = np.ones((1, *(axis.size for axis in axes), channels), np.float32)
-    return peak_bytes(lambda: convolve(np, convolutions.sums_of(np, kind, 1, axes, weight), data))
+    return peak_bytes(lambda: convolutions.convolution(np, kind, axes, weight)(data))
 
 
 def test_a_long_kernel_takes_little_memory():
@@ -205,8 +204,8 @@ def test_a_large_depthwise_kernel_is_not_copied_for_each_cell_or_block(size, cha
 
 def test_the_blocks_of_a_widely_dilated_depthwise_convolution_overlap_little():
     rows = Axis(65, 3, dilation=18).same()
-    sums = convolutions.Depthwise(np, 1, [rows, rows], whole(3, 3, 2048, 1))
-    copied = sum(rows.around(block[1].start, block[1].stop - 1)[1].padded for block in sums.blocks())
+    cut = convolutions.convolution(np, "depthwise", [rows, rows], whole(3, 3, 2048, 1)).blocks((1, 65, 65, 2048))
+    copied = sum(rows.around(block[1].start, block[1].stop - 1)[1].padded for block in cut)
     assert copied < 2 * rows.padded
 
 

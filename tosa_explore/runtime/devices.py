@@ -69,15 +69,17 @@ class Device:
 
     def seconds(self, work: Callable[[], Any], calls: int = 1) -> float:
         """The median of five timings, after one that compiles. Several `calls` in a row keep a GPU busy."""
-        times = []
-        for _ in range(6):
+
+        def timed() -> float:
             self.wait()
             start = time.perf_counter()
             for _ in range(calls):
                 work()
             self.wait()
-            times.append((time.perf_counter() - start) / calls)
-        return sorted(times[1:])[2]
+            return (time.perf_counter() - start) / calls
+
+        timed()
+        return float(np.median([timed() for _ in range(5)]))
 
 
 CPU = Device("cpu", np)

@@ -14,6 +14,11 @@ def storage(dtype: str) -> Any:
     return AS_BITS.get(dtype) or dtypes.to_numpy(dtype)
 
 
+def bits(dtype: str) -> int:
+    """The width of an integer type. An i4 counts as the i8 that holds it."""
+    return 8 * dtypes.PACKED_BYTES.get(dtype, dtypes.to_numpy(dtype).itemsize)
+
+
 def as_stored(array: Any, dtype: str) -> Any:
     return array.view(AS_BITS[dtype]) if dtype in AS_BITS else array
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects import row_of
+from ..dialects import Trait, has, row_of
 from ..errors import InputError
 from ..ir import Array, Graph, Value, dtypes, on_host
 
 
-def random_array(value: Value, generator: np.random.Generator) -> Array:
+def _random_array(value: Value, generator: np.random.Generator) -> Array:
     """Floats from the standard normal. Wide integers are 0 or 1, because they are often indices."""
     dtype = dtypes.to_numpy(value.dtype)
     if dtypes.is_float(value.dtype):
@@ -45,7 +45,7 @@ def feeds(values: Sequence[Value], given: Sequence[Any], seed: int | None = None
             raise InputError(f"Input {value.name!r} is {value.type}, which exceeds the limit of 2 GiB for one tensor.")
         if array is None and seed is None:
             raise InputError(f"No array was given for the input {value.name!r}, which is {value.type}.")
-    return [random_array(v, generator) if array is None else _checked(v, array) for v, array in zip(values, given)]
+    return [_random_array(v, generator) if array is None else _checked(v, array) for v, array in zip(values, given)]
 
 
 def checked_where_known(values: Sequence[Value], given: Sequence[Any]) -> tuple[Array | None, ...]:
@@ -60,7 +60,7 @@ def sample_inputs(graph: Graph, given: Sequence[Any], seed: int) -> list[Array]:
     """As `feeds` gives them, but a random float that is only cast to an index is 0 or 1, as an integer would be."""
     places = ((op, row_of(op).index_operand) for op in graph.ops)
     indices = {op.inputs[at] for op, at in places if at is not None and at < len(op.inputs)}
-    identifiers = {op.inputs[0] for op in graph.ops if op.kind.lower() == "cast" and not indices.isdisjoint(op.outputs)}
+    identifiers = {op.inputs[0] for op in graph.ops if has(op, Trait.CASTS) and not indices.isdisjoint(op.outputs)}
     return [
         (array > 0).astype(array.dtype) if own is None and value in identifiers else array
         for value, own, array in zip(graph.inputs, given, feeds(graph.inputs, given, seed))

@@ -1,114 +1,135 @@
-"""Runs a graph. It is checked, grouped and given its kernels and weights once, and that plan serves every later run."""
+"""Runs a graph. Its ops are checked, grouped into stages and given their weights once, for every later run."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..ir import Array, Graph, Op, Value, last_uses
-from .convolutions import Sums
+from ..dialects import bias_of, is_window, row_of
+from ..ir import Array, Graph, Op, Value, evaluate
 from .cuda.replay import Replay
 from .devices import Device
 from .elements import as_stored, storage, widen
-from .executor import failing_as, is_ready, run_op
+from .executor import failing_as, is_ready, run_on
 from .fused import Fused
-from .kernels import KERNELS
-from .kernels.registry import is_replayable
-from .kernels.windows import makes_sums, run_pool, sums_for, with_bias
-from .pools import Pool
-from .stages import Stage, stages_of
+from .kernels.registry import KERNELS, is_fusable, is_replayable, needing_checks
+from .kernels.windows import convolution_of, is_convolution, reading_past, with_bias
 from .threads import serial_blas
 
-Live = dict[Value, Any]
+_MOST_OPS = 24  # a CUDA kernel's arguments may take 4 kB
+_MOST_HELD = 8  # tensors as large as its result that a stage reads. All are alive at once, as in a running sum
 _MOST_REPLAYED = 1 << 26
 """Elements in a plan's inputs and results. A replay keeps their memory, and with more it saves little time."""
 
 
-class _Step(NamedTuple):
-    run: Callable[[Live], Sequence[Any]]
+@dataclass(eq=False)
+class Stage:
+    """Elementwise ops with at most one convolution before them, which run as one. Or else it is any one op."""
+
+    last: Op
+    is_fused: bool
+    convolution: Op | None = None
+    ops: list[Op] = field(default_factory=list)
+    """The others, in order."""
+
+    def takes(self, op: Op) -> bool:
+        """Whether a convolution or an elementwise op can join it, if nothing else reads that op's result."""
+        if not self.is_fused or op.output.shape != self.last.output.shape or len(self.ops) >= _MOST_OPS:
+            return False
+        if self.convolution and (is_convolution(op) or op.output is self.convolution.inputs[0]):
+            return False
+        held = [value for value in _read_by(self.ops) if value.data is None and value.size >= op.output.size]
+        return len(held) < _MOST_HELD
+
+
+def _read_by(ops: Sequence[Op]) -> tuple[Value, ...]:
+    """The values that these ops read and do not make, each once."""
+    made = {value for op in ops for value in op.outputs}
+    return tuple(dict.fromkeys(value for op in ops for value in op.inputs if value not in made))
+
+
+def stages_of(graph: Graph) -> list[Stage]:
+    """In an order in which they can run. A pure op that nothing reads is left out."""
+    producers, ready = graph.producers(), [op for op in graph.ops if is_ready(op)]
+    can_fuse = {op for op in ready if is_fusable(op) or is_convolution(op)} - needing_checks(ready)
+    readers: dict[Value, set[Stage | None]] = defaultdict(set, {value: {None} for value in graph.outputs})
+    stages = []
+    for op in reversed(graph.ops):
+        reading = {stage for value in op.outputs for stage in readers[value]}
+        if not reading and row_of(op).pure:
+            continue
+        is_fused, stage = op in can_fuse, reading.pop() if len(reading) == 1 else None
+        if not (is_fused and stage and stage.takes(op)):
+            stages.append(stage := Stage(op, is_fused))
+        while is_window(op) and is_ready(op) and (before := producers.get(op.inputs[0])) and is_ready(before):
+            if (direct := reading_past(before, op)) is op:
+                break
+            op = direct
+        if is_fused and is_convolution(op):
+            stage.convolution = op
+        else:
+            stage.ops.insert(0, op)
+        for value in op.inputs:
+            readers[value].add(stage)
+    return stages[::-1]
+
+
+class _Node(NamedTuple):
+    """A stage as the evaluator sees it."""
+
+    inputs: tuple[Value, ...]
     outputs: tuple[Value, ...]
-    dying: list[Value]
+    run: Callable[[list[Any]], list[Any]]
 
 
-def _finish(stage: Stage, biases: Sequence[Value | None], operands: Sequence[Value]) -> Callable[..., Any]:
+def _node(stage: Stage, device: Device) -> _Node:
+    if not stage.is_fused:
+        [op] = stage.ops
+        return _Node(op.inputs, op.outputs, partial(run_on, device, op))
+    head, result = stage.convolution, stage.last.output
+    inputs = _read_by(stage.ops)
+    if head:
+        biases = [bias] if (bias := bias_of(head)) else []
+        inputs = (head.inputs[0], *biases, *(value for value in inputs if value is not head.output))
+
     def finish(xp: Any, *tensors: Any) -> Any:
-        live: dict[Value | None, Any] = dict(zip(operands, tensors[len(stage.windows) :]))
-        for window, sums, bias in zip(stage.windows, tensors, biases):
-            live[window.op.output] = with_bias(xp, window.op, sums, live.get(bias))
+        """It runs once for each block. With `ir.evaluate` in place of this loop, EfficientNetB0 is a sixth slower."""
+        live = dict(zip(inputs, tensors))
+        if head:
+            live[head.output] = with_bias(xp, head, *tensors[: 1 + len(biases)])
         for op in stage.ops:
             [live[op.output]] = KERNELS[op.kind](xp, op, *(live[value] for value in op.inputs))
-        return live[stage.last.output]
+        return live[result]
 
-    return finish
+    with failing_as(stage.last, device):
+        convolution = convolution_of(device.xp, head, device.constant(head.inputs[1])) if head else None
+    fused = Fused(finish, result.shape, storage(result.dtype), convolution, len(stage.ops))
 
+    def run(tensors: list[Any]) -> list[Any]:
+        with failing_as(stage.last, device):
+            first = widen(device.xp, tensors[0], inputs[0].dtype) if head else tensors[0]
+            return [fused(device.xp, first, *tensors[1:])]
 
-def _bias(op: Op) -> Value | None:
-    return None if op.kind == "matmul" else op.inputs[2]
-
-
-class _Planner:
-    def __init__(self, graph: Graph, device: Device) -> None:
-        self.device, self.stages = device, stages_of(graph)
-        self.sums: dict[Op, Sums] = {}
-        self.constants: Live = {}
-        for stage in self.stages:
-            with failing_as(stage.last, device):
-                self._load(stage)
-
-    def _load(self, stage: Stage) -> None:
-        device, heads = self.device, [each for each in stage.windows if makes_sums(each.op)]
-        for window in heads:
-            self.sums[window.op] = sums_for(device.xp, window.op, device.constant(window.op.inputs[1]), window.axes)
-        if is_ready(stage.last):
-            reads = (*stage.inputs, *(_bias(each.op) for each in heads))
-            self.constants |= {value: device.constant(value) for value in reads if value and value.data is not None}
-
-    def runner(self, stage: Stage) -> Callable[[Live], Sequence[Any]]:
-        op, device = stage.last, self.device
-        if not is_ready(op):
-            return lambda live: run_op(op, live.__getitem__, device)
-        run = self._ready(stage)
-
-        def named(live: Live) -> Sequence[Any]:
-            with failing_as(op, device):
-                return run(live)
-
-        return named
-
-    def _ready(self, stage: Stage) -> Callable[[Live], Sequence[Any]]:
-        op, xp = stage.last, self.device.xp
-        if stage.is_fused:
-            return self._fused(stage)
-        if stage.windows:
-            [window] = stage.windows
-            pool = replace(Pool.of(op), axes=window.axes, fill=window.fill)
-            return lambda live: [run_pool(xp, pool, live[window.data])]
-        return lambda live: KERNELS[op.kind](xp, op, *(live[value] for value in op.inputs))
-
-    def _fused(self, stage: Stage) -> Callable[[Live], Sequence[Any]]:
-        xp, result = self.device.xp, stage.last.output
-        heads, biases = [self.sums[each.op] for each in stage.windows], [_bias(each.op) for each in stage.windows]
-        operands = list(dict.fromkeys([*filter(None, biases), *stage.operands]))
-        finish = _finish(stage, biases, operands)
-        fused = Fused(xp, heads, finish, result.shape, storage(result.dtype), len(stage.ops))
-
-        def run(live: Live) -> list[Any]:
-            data = [widen(xp, live[each.data], each.data.dtype) for each in stage.windows]
-            return [fused(data, [live[value] for value in operands])]
-
-        return run
+    return _Node(inputs, (result,), run)
 
 
 class Plan:
+    """It holds no reference to its graph, so that it can go when the graph does."""
+
     def __init__(self, graph: Graph, device: Device) -> None:
-        planner = _Planner(graph, device)
-        dying = last_uses(planner.stages, graph.outputs)
-        self.steps = [_Step(planner.runner(stage), stage.outputs, dying[stage]) for stage in planner.stages]
-        self._constants, self._inputs, self._device = planner.constants, graph.inputs, device
-        held = sum(value.size for value in (*graph.inputs, *(each for step in self.steps for each in step.outputs)))
+        stages = stages_of(graph)
+        self._inputs, self._outputs, self._device = graph.inputs, graph.outputs, device
+        self._nodes = [_node(stage, device) for stage in stages]
+        self._constants: dict[Value, Any] = {}
+        for stage, node in zip(stages, self._nodes):
+            if is_ready(stage.last):
+                self._constants |= {value: device.constant(value) for value in node.inputs if value.data is not None}
+        held = sum(value.size for value in (*graph.inputs, *(each for node in self._nodes for each in node.outputs)))
         self.is_replayable = (
             device.xp is not np
             and held <= _MOST_REPLAYED
@@ -117,47 +138,37 @@ class Plan:
         self.replay: Replay | None = None
         self._runs = itertools.count(1)
 
-    def run(self, inputs: Live) -> Live:
-        """Takes tensors on the device. The graph's outputs are among those that it gives, unless they are constants."""
-        live = self._constants | inputs
+    def run(self, inputs: Sequence[Any]) -> dict[Value, Any]:
+        """Run it on the device's tensors. The result holds each of the graph's outputs that is not a constant."""
+        live = self._constants | dict(zip(self._inputs, inputs))
         with serial_blas, np.errstate(all="ignore"):  # infinities and NaN are results like any other
-            for step in self.steps:
-                live.update(zip(step.outputs, step.run(live)))
-                for value in step.dying:
-                    del live[value]
+            for _ in evaluate(self._nodes, live, lambda node, tensors: node.run(tensors), self._outputs):
+                pass
         return live
 
-    @contextmanager
-    def results(self, arrays: Sequence[Array]) -> Iterator[Live]:
-        """Takes arrays on the host. The first run compiles the kernels, and the second records them to be replayed."""
-        cupy = self._device.xp
-        stored = [as_stored(np.asarray(array), value.dtype) for value, array in zip(self._inputs, arrays)]
+    def _download(self, live: dict[Value, Any]) -> list[Array]:
+        download = self._device.download
+        return [download(live[value], value.dtype) if value.data is None else value.data for value in self._outputs]
+
+    def __call__(self, arrays: Sequence[Array]) -> list[Array]:
+        """From the host to the host. On a GPU the first call compiles the kernels, and the second records them."""
+        xp, types = self._device.xp, [value.dtype for value in self._inputs]
+        stored = list(map(as_stored, map(np.asarray, arrays), types))
         if self.is_replayable and next(self._runs) == 2:
-            with suppress(cupy.cuda.runtime.CUDARuntimeError, MemoryError):  # then it goes on step by step
-                self.replay = Replay(cupy, lambda tensors: self.run(dict(zip(self._inputs, tensors))), stored)
+            with suppress(xp.cuda.runtime.CUDARuntimeError, MemoryError):  # then it goes on step by step
+                self.replay = Replay(xp, self.run, stored)
         if self.replay:
             with self.replay.results(stored) as live:
                 if live is not None:  # after a fault, the run below says which op met it
-                    yield live
-                    return
-        yield self.run({value: self._device.upload(array, value.dtype) for value, array in zip(self._inputs, arrays)})
-
-
-def plan_for(graph: Graph, device: Device) -> Plan:
-    if graph not in device.plans:
-        device.plans[graph] = Plan(graph, device)
-    plan: Plan = device.plans[graph]
-    return plan
+                    return self._download(live)
+        return self._download(self.run(list(map(self._device.upload, arrays, types))))
 
 
 def execute(graph: Graph, inputs: Sequence[Array], device: Device) -> list[Array]:
     """The graph's outputs, as arrays that share no memory with the inputs, the weights or each other."""
-    with plan_for(graph, device).results(inputs) as live:
-        outputs = [
-            device.download(live[each], each.dtype) if each.data is None else each.data for each in graph.outputs
-        ]
+    plan = device.plans[graph] = device.plans.get(graph) or Plan(graph, device)
     results: list[Array] = []
-    for array in outputs:
+    for array in plan(inputs):
         shared = any(np.may_share_memory(array, other) for other in (*inputs, *results))
         results.append(array.copy() if shared or not (array.flags.writeable and array.flags.c_contiguous) else array)
     return results

@@ -6,11 +6,12 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
 
+from ..geometry import Axis
 from ..ir import Array
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -18,6 +19,7 @@ BLOCK = 1 << 18
 """Elements. Several passes over so many stay in the cache, and each takes far longer than Python takes to start it."""
 _WORTH_A_THREAD = 1 << 20  # passes over one element
 _CACHE_LINE = 64
+_around = lru_cache(4096)(Axis.around)  # which takes as long as a small block does
 
 Block = tuple[slice, ...]
 Part = TypeVar("Part")
@@ -40,10 +42,10 @@ def blocks(shape: Sequence[int], count: int) -> list[Block]:
     return list(itertools.product(*cuts))
 
 
-def within(shape: Sequence[int], block: Block) -> Block:
-    """The part of an operand of this shape that is broadcast to a block of the result."""
-    parts = zip(reversed(shape), reversed(block))
-    return tuple(reversed([slice(None) if size == 1 else part for size, part in parts]))
+def part_read_by(block: Block, data: Array, axes: Sequence[Axis]) -> tuple[Array, list[Axis]]:
+    """The part of a window op's data that one block of its result reads, and the axes on that part."""
+    found = [_around(axis, part.start, part.stop - 1) for axis, part in zip(axes, block[1:])]
+    return data[block[0], *(slice(low, low + axis.size) for low, axis in found)], [axis for _, axis in found]
 
 
 @cache
@@ -73,19 +75,23 @@ def in_parallel(work: Callable[[Part], Found], parts: Sequence[Part]) -> list[Fo
     return [found[index] for index in range(len(parts))]
 
 
-def aligned_empty(shape: Sequence[int], dtype: Any) -> Array:
-    """It starts on a cache line, which suits vector instructions, and lets TensorFlow read it without a copy."""
+def assembled(make: Callable[[Block], Array], cut: Sequence[Block], shape: Sequence[int], dtype: Any) -> Array:
+    """An array that the cores make block by block."""
+    if len(cut) == 1:
+        return make(cut[0])
+    # It starts on a cache line, which lets TensorFlow read it without a copy.
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(tuple(shape), dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    result: Array = np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    in_parallel(lambda block: np.copyto(result[block], make(block)), cut)
+    return result
 
 
 def copy_into(target: Any, source: Any) -> None:
-    """`source` has the shape of `target`."""
-    if not isinstance(target, np.ndarray) or target.size < 2 * BLOCK:
+    """`source` has the shape of `target`. A large copy mostly waits for fresh pages, and the cores share that."""
+    if isinstance(target, np.ndarray) and target.size > 2 * BLOCK:
+        in_parallel(lambda block: np.copyto(target[block], source[block]), blocks(target.shape, 2 * CORES))
+    else:
         target[...] = source
-        return
-    count = block_count(target.size // 8, target.size)
-    in_parallel(lambda block: np.copyto(target[block], source[block]), blocks(target.shape, count))
 
 
 class _SerialBlas:
@@ -121,16 +127,3 @@ class _SerialBlas:
 
 
 serial_blas = _SerialBlas()
-PRODUCTS_PER_PASS = 8
-"""So many multiply-adds of a matrix product take as long as one pass over an element."""
-
-
-def multiply(left: Array, right: Array) -> Array:
-    """The matrix products of two stacks of matrices."""
-    result = np.empty((*left.shape[:-1], right.shape[-1]), left.dtype)
-    count = block_count(result.size // 4, result.size * left.shape[-1] // PRODUCTS_PER_PASS)
-    with serial_blas:
-        in_parallel(
-            lambda rows: np.matmul(left[rows], right[rows[:-1]], out=result[rows]), blocks(result.shape[:-1], count)
-        )
-    return result

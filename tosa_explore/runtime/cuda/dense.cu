@@ -1,5 +1,6 @@
 // A convolution as a product of two matrices: a row of terms for each window, and one for each output channel.
-// The windows are never written out. sums.py declares the tile's sizes, LANES, the types and `finish`.
+// The windows are never written out. launching.py declares the tile's sizes, LANES, the types and `finish`.
+// Tensor cores are not used, because they round the factors to 10 bits.
 //
 // A block makes a tile of CELLS x OUTPUTS sums, and takes TERMS terms at a time into shared memory. Its threads form
 // TEAMS, which share those terms, so that a small layer fills the GPU too. A thread keeps ROWS x COLUMNS sums.

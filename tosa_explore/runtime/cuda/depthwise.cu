@@ -1,4 +1,4 @@
-// A depthwise convolution. sums.py declares the names in capitals, the types and `finish`.
+// A depthwise convolution. launching.py declares the names in capitals, the types and `finish`.
 // One thread makes LANES channels of one output cell. LANES is 1 unless the multiplier is.
 
 extern "C" __global__ void depthwise(const Lanes<Stored, LANES>* __restrict__ input,

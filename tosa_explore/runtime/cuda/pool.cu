@@ -1,4 +1,4 @@
-// Max and average pooling with TOSA's semantics. pools.py declares the names in capitals, and Stored and Wide.
+// Max and average pooling with TOSA's semantics. launching.py declares the names in capitals, and Stored and Wide.
 // The geometry is among them, so the compiler turns each division into a product and drops needless checks.
 
 using Vector = Lanes<Stored, LANES>;
@@ -26,11 +26,11 @@ __device__ int average(int sum, int cells) {
   return min(max(rounded + OUTPUT_ZP, -LIMIT), LIMIT - 1);
 }
 
-// One of the VECTORS of the result. If FILLED, the padding counts, and each of its cells holds `fill`.
-__device__ Vector pooled(const Vector* __restrict__ input, unsigned index, Wide fill) {
+// One of the VECTORS of the result.
+__device__ Vector pooled(const Vector* __restrict__ input, unsigned index) {
   constexpr Windows windows = WINDOWS;
   const Place start = windows.start(index / GROUPS);
-  const Wide padding = FILLED ? fill : neutral(Wide());
+  const Wide padding = neutral(Wide());
   Wide held[LANES];
   for (int lane = 0; lane < LANES; ++lane) held[lane] = neutral(Wide());
   int cells = 0;
@@ -40,7 +40,7 @@ __device__ Vector pooled(const Vector* __restrict__ input, unsigned index, Wide 
     const bool is_real = windows.is_real(start, offset);
     const Vector cell = input[is_real ? (start.cell + offset.cell) * GROUPS + index % GROUPS : 0];
     for (int lane = 0; lane < LANES; ++lane) held[lane] = combine(held[lane], is_real ? (Wide)cell.at[lane] : padding);
-    if (is_real || FILLED) ++cells;
+    if (is_real) ++cells;
   }
   Vector result;
   for (int lane = 0; lane < LANES; ++lane) result.at[lane] = AVERAGES ? average(held[lane], cells) : held[lane];
@@ -48,11 +48,11 @@ __device__ Vector pooled(const Vector* __restrict__ input, unsigned index, Wide 
 }
 
 // Each thread makes REPEATS vectors, so that enough narrow loads are under way at once to keep the memory busy.
-extern "C" __global__ void pool(const Vector* __restrict__ input, Vector* __restrict__ output, float fill) {
+extern "C" __global__ void pool(const Vector* __restrict__ input, Vector* __restrict__ output) {
   const unsigned first = blockIdx.x * THREADS * REPEATS + threadIdx.x;
   Vector results[REPEATS];
 #pragma unroll
-  for (int at = 0; at < REPEATS; ++at) results[at] = pooled(input, min(first + at * THREADS, VECTORS - 1u), fill);
+  for (int at = 0; at < REPEATS; ++at) results[at] = pooled(input, min(first + at * THREADS, VECTORS - 1u));
 #pragma unroll
   for (int at = 0; at < REPEATS; ++at) output[min(first + at * THREADS, VECTORS - 1u)] = results[at];
 }

@@ -7,56 +7,43 @@ from typing import Any
 
 import numpy as np
 
+from ...dialects import Window
 from ...geometry import Axis
-from ...ir import Array, Graph, Op, Type, TypeName, Value, constant
-
-_ZERO = constant([0], "f32")
-
-
-class _Layers:
-    def __init__(self) -> None:
-        self.ops: list[Op] = []
-        self._random = np.random.default_rng(0)
-
-    def add(self, kind: str, shape: tuple[int, ...], *operands: Value, **attrs: Any) -> Value:
-        self.ops.append(Op(f"tosa.{kind}", operands, (Value(Type(shape, "f32")),), attrs))
-        return self.ops[-1].output
-
-    def _slide(self, kind: str, axis: Axis, channels: int, *operands: Value, **attrs: Any) -> Value:
-        shape = (1, axis.out, axis.out, channels)
-        return self.add(kind, shape, *operands, pad=(axis.before,) * 4, stride=(axis.stride,) * 2, **attrs)
-
-    def conv(self, x: Value, outputs: int, kernel: int, stride: int = 1) -> Value:
-        shape = (outputs, kernel, kernel, x.shape[-1])
-        weight = self._random.standard_normal(shape, np.float32) / np.float32(math.sqrt(math.prod(shape[1:])))
-        operands = (x, constant(weight), constant(self._random.standard_normal(outputs) / 10, "f32"), _ZERO, _ZERO)
-        axis = Axis(x.shape[1], kernel, stride, 1, kernel // 2, kernel // 2)
-        return self._slide("conv2d", axis, outputs, *operands, dilation=(1, 1), acc_type=TypeName("f32"))
-
-    def relu(self, x: Value) -> Value:
-        return self.add("clamp", x.shape, x, min_val=0.0, max_val=math.inf, nan_mode="PROPAGATE")
-
-    def max_pool(self, x: Value) -> Value:
-        axis = Axis(x.shape[1], 3, 2, 1, 1, 1)
-        return self._slide("max_pool2d", axis, x.shape[-1], x, kernel=(3, 3), nan_mode="PROPAGATE")
-
-    def mean(self, x: Value) -> Value:
-        axis, attrs = Axis(x.shape[1], x.shape[1]), {"kernel": x.shape[1:3], "acc_type": TypeName("f32")}
-        return self._slide("avg_pool2d", axis, x.shape[-1], x, _ZERO, _ZERO, **attrs)
+from ...ir import Array, Graph, Op, Type, TypeName, Value, constant, evaluate
 
 
 def resnet50(side: int) -> Graph:
-    layers, photo = _Layers(), Value(Type((1, side, side, 3), "f32"), "photo")
-    x = layers.max_pool(layers.relu(layers.conv(photo, 64, 7, 2)))
+    ops: list[Op] = []
+    random, zero = np.random.default_rng(0), constant([0], "f32")
+
+    def tosa(kind: str, shape: tuple[int, ...], *operands: Value, **attrs: Any) -> Value:
+        ops.append(Op(f"tosa.{kind}", operands, (Value(Type(shape, "f32")),), attrs))
+        return ops[-1].output
+
+    def conv(x: Value, outputs: int, kernel: int, stride: int = 1) -> Value:
+        shape = (outputs, kernel, kernel, x.shape[-1])
+        weight = constant(random.standard_normal(shape, np.float32) / math.sqrt(math.prod(shape[1:])))
+        operands = (x, weight, constant(random.standard_normal(outputs) / 10, "f32"), zero, zero)
+        window = Window("conv", (Axis(x.shape[1], kernel, stride).same(),) * 2)
+        return tosa("conv2d", (1, *window.out, outputs), *operands, **window.tosa_attrs(), acc_type=TypeName("f32"))
+
+    def relu(x: Value) -> Value:
+        return tosa("clamp", x.shape, x, min_val=0.0, max_val=math.inf, nan_mode="PROPAGATE")
+
+    photo = Value(Type((1, side, side, 3), "f32"), "photo")
+    x = relu(conv(photo, 64, 7, 2))
+    pool = Window("max", (Axis(x.shape[1], 3, 2).same(),) * 2)
+    x = tosa("max_pool2d", (1, *pool.out, 64), x, **pool.tosa_attrs(), nan_mode="PROPAGATE")
     for width, repeats, first_stride in ((64, 3, 1), (128, 4, 2), (256, 6, 2), (512, 3, 2)):
         for repeat in range(repeats):
             stride = 1 if repeat else first_stride
-            shortcut = x if repeat else layers.conv(x, 4 * width, 1, stride)
-            x = layers.relu(layers.conv(x, width, 1, stride))
-            x = layers.conv(layers.relu(layers.conv(x, width, 3)), 4 * width, 1)
-            x = layers.relu(layers.add("add", x.shape, x, shortcut))
-    scores = layers.conv(layers.mean(x), 1000, 1)
-    return Graph((photo,), tuple(layers.ops), (scores,))
+            shortcut = x if repeat else conv(x, 4 * width, 1, stride)
+            x = conv(relu(conv(relu(conv(x, width, 1, stride)), width, 3)), 4 * width, 1)
+            x = relu(tosa("add", x.shape, x, shortcut))
+    mean = Window("avg", (Axis(x.shape[1], x.shape[1]),) * 2)
+    x = tosa("avg_pool2d", (1, 1, 1, 2048), x, zero, zero, **mean.tosa_attrs(), acc_type=TypeName("f32"))
+    scores = conv(x, 1000, 1)
+    return Graph((photo,), tuple(ops), (scores,))
 
 
 def in_pytorch(graph: Graph, device: str, channels_last: bool) -> Callable[[Array], Array]:
@@ -81,8 +68,8 @@ def in_pytorch(graph: Graph, device: str, channels_last: bool) -> Callable[[Arra
 
     def run(photo: Array) -> Array:
         live = weights | {graph.inputs[0]: tensor(photo)}
-        for op in graph.ops:
-            live[op.output] = calls[op.kind](op.attrs, *(live[value] for value in op.inputs))
+        for _ in evaluate(graph.ops, live, lambda op, operands: [calls[op.kind](op.attrs, *operands)], graph.outputs):
+            pass
         return np.asarray(live[graph.outputs[0]].movedim(1, -1).cpu())
 
     return run

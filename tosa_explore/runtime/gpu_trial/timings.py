@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from ...geometry import Axis
-from ..convolutions import sums_of
-from ..cuda.elementwise import plain_ending
-from ..cuda.pools import pool_on_gpu
+from ..convolutions import convolution
+from ..cuda.launching import pool_on_gpu
 from ..devices import Device
 from ..elements import storage
 from ..feeds import feeds
@@ -45,7 +44,7 @@ _CONVOLUTIONS = [  # the data and the number of outputs, which is 0 for a depthw
 
 
 def _torch() -> Any:
-    """None if it is not installed."""
+    """PyTorch, or None if it is not installed."""
     if not importlib.util.find_spec("torch"):
         return None
     torch = importlib.import_module("torch")
@@ -76,7 +75,7 @@ def _copy_bandwidth(device: Device, data: Any) -> float:
     return float(2 * data.nbytes / device.seconds(copy, _CALLS))
 
 
-def _pools(device: Device) -> Iterator[str]:
+def _time_pools(device: Device) -> Iterator[str]:
     for (shape, kernel, stride), dtype in itertools.product(_POOLS, ("f32", "f16", "i8")):
         data = _random(device, shape).astype(storage(dtype))
         copying = _copy_bandwidth(device, data)
@@ -91,19 +90,19 @@ def _pools(device: Device) -> Iterator[str]:
             yield f"{kind} {kernel}/{stride} on {dtype} {shape}: {', '.join(parts)}"
 
 
-def _convolutions(device: Device) -> Iterator[str]:
+def _time_convolutions(device: Device) -> Iterator[str]:
     for shape, outputs in _CONVOLUTIONS:
         data, channels, kernels = _random(device, shape), shape[-1], (3,) * (len(shape) - 2)
         kind, groups = ("conv", 1) if outputs else ("depthwise", channels)
         theirs = _random(device, (outputs or channels, *kernels, channels // groups))
         weight = theirs if outputs else device.xp.moveaxis(theirs, 0, -2)
-        sums = sums_of(device.xp, kind, len(data), [Axis(size, 3).same() for size in shape[1:-1]], weight)
-        ours = device.seconds(partial(sums.on_gpu, device.xp, data, plain_ending(np.float32)), _CALLS)
+        convolve = convolution(device.xp, kind, [Axis(size, 3).same() for size in shape[1:-1]], weight)
+        ours = device.seconds(partial(convolve, data), _CALLS)
         peer = _beside_torch(ours, device, f"conv{len(kernels)}d", [data, theirs], padding=1, groups=groups)
         yield f"{kind} on {shape} to {outputs or channels} channels: {1000 * ours:.3f} ms, {peer}"
 
 
-def _network(device: Device) -> str:
+def _time_network(device: Device) -> str:
     graph, peer = resnet50(_SIDE), "PyTorch is not installed"
     inputs = feeds(graph.inputs, [None], seed=0)
     ours = device.seconds(partial(execute, graph, inputs, device), _CALLS)
@@ -115,6 +114,6 @@ def _network(device: Device) -> str:
 
 
 def timings(device: Device) -> Iterator[str]:
-    yield _network(device)
-    yield from _pools(device)
-    yield from _convolutions(device)
+    yield _time_network(device)
+    yield from _time_pools(device)
+    yield from _time_convolutions(device)

@@ -1,6 +1,6 @@
 """A kernel for each TOSA op that has a row to check it by. Importing a module registers its kernels."""
 
-from . import elementwise, fourier, integers, movement, reductions, resize, windows  # noqa: F401
+from . import elementwise, tensors, windows  # noqa: F401
 from .registry import KERNELS
 
 __all__ = ["KERNELS"]

@@ -1,18 +1,25 @@
 """How a kernel is declared. It takes the array library, the op and its operands, so one serves NumPy and CuPy.
 
-It returns its result, or a tuple if the op has several.
+It returns its result, or a tuple if the op has several. A condition that TOSA makes on the values of the operands is
+declared beside it. Where one is broken, TOSA defines no result.
 """
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
-from ...ir import Op
-from ..conditions import can_break, check_operands
-from ..elements import narrow, widen
+import numpy as np
+
+from ...errors import ConversionError
+from ...ir import Op, Value, dtypes
+from ..cuda.replay import is_fault
+from ..elements import bits, narrow, widen
 
 Kernel = Callable[..., Any]
 KERNELS: dict[str, Callable[..., list[Any]]] = {}
-"""By the op's kind. Each of these returns a list of results."""
+"""By the op's kind. Each of these returns a list of results, and checks no condition."""
+TAKES_I64: set[str] = set()
+"""The kernels that also run where an operand or a result is i64, which TOSA 1.0 forbids."""
 _FUSABLE: set[str] = set()
 _REPLAYABLE: set[str] = set()
 
@@ -31,11 +38,7 @@ def stored(kinds: str, replayable: bool = False) -> Callable[[Kernel], Kernel]:
         _REPLAYABLE.update(kinds.split())
 
     def register(kernel: Kernel) -> Kernel:
-        def checked(xp: Any, op: Op, *tensors: Any) -> list[Any]:
-            check_operands(xp, op, tensors)
-            return _listed(kernel(xp, op, *tensors))
-
-        KERNELS.update(dict.fromkeys(kinds.split(), checked))
+        KERNELS.update(dict.fromkeys(kinds.split(), lambda *arguments: _listed(kernel(*arguments))))
         return kernel
 
     return register
@@ -45,19 +48,19 @@ def arithmetic(kinds: str, replayable: bool = False) -> Callable[[Kernel], Kerne
     """Register a kernel that sees narrow floats as f32. Each result is rounded once, to its own type."""
 
     def register(kernel: Kernel) -> Kernel:
+        @stored(kinds, replayable)
         def rounded(xp: Any, op: Op, *tensors: Any) -> tuple[Any, ...]:
             wide = (widen(xp, tensor, value.dtype) for tensor, value in zip(tensors, op.inputs))
             results = _listed(kernel(xp, op, *wide))
             return tuple(narrow(xp, each, value.dtype) for each, value in zip(results, op.outputs, strict=True))
 
-        stored(kinds, replayable)(rounded)
         return kernel
 
     return register
 
 
 def fusable(kinds: str) -> Callable[[Kernel], Kernel]:
-    """Register an arithmetic kernel that is elementwise, and calls only what `symbols` can write down."""
+    """Register an arithmetic kernel that is elementwise, and calls only what `cuda/elementwise.py` can write down."""
     _FUSABLE.update(kinds.split())
     return arithmetic(kinds, replayable=True)
 
@@ -67,7 +70,7 @@ def _is_rounded_on_host(op: Op) -> bool:
 
 
 def is_fusable(op: Op) -> bool:
-    return op.kind in _FUSABLE and not _is_rounded_on_host(op) and not can_break(op)
+    return op.kind in _FUSABLE and not _is_rounded_on_host(op)
 
 
 def is_replayable(op: Op) -> bool:
@@ -76,3 +79,64 @@ def is_replayable(op: Op) -> bool:
 
 def ignores_nan(op: Op) -> bool:
     return op.attrs.get("nan_mode") == "IGNORE"
+
+
+Largest = Callable[[Value], float]
+"""Gives a magnitude that no element of an integer tensor exceeds."""
+
+
+class _Condition(NamedTuple):
+    fault: str
+    broken: Kernel
+    can_break: Callable[[Op, Largest], bool]
+    largest_result: Callable[[Op, Largest], float] | None
+
+
+_CONDITIONS: dict[str, _Condition] = {}
+
+
+def condition(
+    kinds: str,
+    fault: str,
+    can_break: Callable[[Op, Largest], bool] = lambda op, largest: True,
+    largest_result: Callable[[Op, Largest], float] | None = None,
+) -> Callable[[Kernel], None]:
+    """Register a function that takes a kernel's arguments, and gives True for each place that breaks the condition.
+
+    It is called only if `can_break` says that the op's constants and its operands' magnitudes leave that open.
+    `largest_result` bounds an integer result, which may settle the conditions of later ops.
+    """
+    return lambda broken: _CONDITIONS.update(
+        dict.fromkeys(kinds.split(), _Condition(fault, broken, can_break, largest_result))
+    )
+
+
+def outside(x: Any, width: Any) -> Any:
+    """Where 64-bit numbers do not fit a signed type of this width."""
+    return (x >> (width - 1)) != (x >> 63)
+
+
+def _largest_alone(value: Value) -> float:
+    return float(2 ** (bits(value.dtype) - 1) if value.data is None else np.abs(value.data.astype(np.float64)).max())
+
+
+def check_operands(xp: Any, op: Op, tensors: Sequence[Any]) -> None:
+    own = _CONDITIONS.get(op.kind)
+    if own and own.can_break(op, _largest_alone) and is_fault(own.broken(xp, op, *tensors).any()):
+        raise ConversionError(f"{own.fault}, so TOSA defines no result")
+
+
+def needing_checks(ops: Iterable[Op]) -> set[Op]:
+    """Those of these legal ops whose conditions the ops before them leave open. Only the others can be fused."""
+    known, found = dict[Value, float](), set[Op]()
+
+    def largest(value: Value) -> float:
+        return min(known.get(value, math.inf), _largest_alone(value))
+
+    for op in ops:
+        if own := _CONDITIONS.get(op.kind):
+            if own.can_break(op, largest):
+                found.add(op)
+            if own.largest_result and not dtypes.is_float(op.output.dtype):
+                known[op.output] = own.largest_result(op, largest)
+    return found
