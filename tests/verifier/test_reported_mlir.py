@@ -1,5 +1,7 @@
 """Inputs like those in public reports, each with its right answer, and other inputs of each kind."""
 
+import html
+
 import arm
 import numpy as np
 import pytest
@@ -56,18 +58,52 @@ EVERY_KIND = {name: reported(name) for name in ANSWERS if "spelling" not in name
 }
 
 
+SHRUNK = {
+    "clamp_f16_with_f32_limits": ("tosa.clamp", "1x1xf16", ["attribute"]),
+    "cond_if_branch_shape_differs": ("tosa.cond_if", "i1", ["region-mismatch"]),
+    "dynamic_dimension_hides_rank_fault": ("tosa.matmul", "?x1xf32", ["dynamic-shape", "rank", "rank"]),
+    "one_unreadable_line": ("tosa.max_pool2d", "1x3x1x1xf32", ["remainder"]),
+    "pool_without_batch_dimension": ("tosa.avg_pool2d", "1x1x1xf32", ["rank"]),
+    "reshape_u8_to_i8_quantized": ("tosa.reshape", "2x6xui8", ["type"]),
+    "resize_bilinear_i8_to_i8": ("tosa.resize", "1x1x1x1xi8", ["type"]),
+    "scatter_duplicate_indices": ("tosa.scatter", "1x5x1xf32", ["repeated-index"]),
+    "a fault in a region": ("tosa.clz", "1xf32", ["type"]),
+    "a repair in a region": ("tosa.mul", "1xf32", ["outdated"]),
+    "a variable of i32": ("tosa.variable", "1xi32", ["type"]),
+}
+"""The op that each text shrinks to, the type of its first tensor, and all that is wrong with it."""
+NOT_SHRUNK = {
+    **dict.fromkeys(("a loop", "a variable"), (tx.InputError, "Nothing fails here")),
+    **dict.fromkeys(
+        ("const_result_type_typo", "a misdeclared operand", "a misdeclared constant alone"),
+        (tx.ConversionError, "does not come back on tosa.const alone"),
+    ),
+}
+
+
 @pytest.mark.parametrize("name", EVERY_KIND)
-def test_every_call_gives_a_result_or_one_of_our_errors(name, tmp_path):
+def test_every_kind_is_opened_and_reported_with_its_findings(name, tmp_path):
     text = EVERY_KIND[name]
     result = tx.legalize(text)
-    assert tx.debug(text) is not None and result.to_mlir(partial=True)
+    assert tx.debug(text) is not None and "func.func @main" in result.to_mlir(partial=True)
     tx.report(text, tmp_path / "r.html", device=DEVICE)
-    assert "tosa" in (tmp_path / "r.html").read_text()
-    try:
-        case = tx.shrink(text)
-    except (tx.InputError, tx.ConversionError):
-        return
-    assert not tx.verify(case.to_mlir()).ok
+    page = (tmp_path / "r.html").read_text()
+    assert html.escape(result.headline) in page and [code for code in codes(result) if code not in page] == []
+
+
+@pytest.mark.parametrize("name", [name for name in EVERY_KIND if name not in NOT_SHRUNK])
+def test_a_fault_shrinks_to_one_op_that_has_it_and_no_new_one(name):
+    case = tx.shrink(EVERY_KIND[name])
+    [op] = case.graph.ops
+    assert (op.name, str((op.inputs + op.outputs)[0].type), codes(tx.verify(case.to_mlir()))) == SHRUNK[name]
+    assert case.finding.code == SHRUNK[name][2][-1]
+
+
+@pytest.mark.parametrize("name", NOT_SHRUNK)
+def test_legal_text_and_a_misdeclared_constant_are_not_shrunk(name):
+    error, words = NOT_SHRUNK[name]
+    with pytest.raises(error, match=words):
+        tx.shrink(EVERY_KIND[name])
 
 
 POOL = "kernel = array<i64: 2, 2>, pad = array<i64: 0, 0, 0, 0>, stride = array<i64: 2, 2>"

@@ -187,10 +187,8 @@ def shrink_finding(finding: Diagnostic, target: Target, rules: Sequence[Rule]) -
         return [each for each in found if each.blocks]
 
     def test(op: Op) -> Diagnostic | None:
-        found = findings(op)
-        if any(each.code not in codes for each in found):
-            return None
-        return next((each for each in found if _wording(each) == _wording(finding)), None)
+        found = {_wording(each): each for each in reversed(findings(op))}
+        return found.get(_wording(finding)) if found.keys() <= at_first else None
 
     parameters = constant_operands(finding.op)
     kept = [
@@ -198,7 +196,7 @@ def shrink_finding(finding: Diagnostic, target: Target, rules: Sequence[Rule]) -
         for index, value in enumerate(finding.op.inputs)
     ]
     op = _detached(finding.op, kept)
-    codes = {each.code for each in findings(op)}
+    at_first = set(map(_wording, findings(op)))
     if first := test(op):
         return replace(_smallest(op, first, test, {}), source=finding.source)
     raise ConversionError(f"The finding [{finding.code}] does not come back on {op.name} alone.")
