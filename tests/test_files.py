@@ -196,6 +196,7 @@ def test_the_repair_keeps_every_function_and_its_name():
         ("notes.txt", "func.func @main(%x: tensor<2xf32>) {\n  ask why this fails\n  return\n}\n"),
         ("notes.txt", "// only my comments\n"),
         ("notes.txt", "module load cuda\nmodule {\n}\n"),
+        ("job", "module load cuda\n{\n}\n"),
         ("notes.txt", "module load cuda\nfunc.func @main() {\n  return\n}\n"),
     ],
 )

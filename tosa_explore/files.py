@@ -43,10 +43,9 @@ def is_tosa_flatbuffer(head: bytes) -> bool:
     return head.startswith(b"\0\0TOSA", 2)
 
 
-def _first_bytes(path: Path) -> bytes:
-    """Enough of a file to tell its format by."""
+def _holds_a_flatbuffer(path: Path) -> bool:
     with path.open("rb") as file:
-        return file.read(1 << 16)
+        return is_tosa_flatbuffer(file.read(8))
 
 
 def text_output(path: StrPath, pieces: Iterable[str]) -> Output:
@@ -54,7 +53,7 @@ def text_output(path: StrPath, pieces: Iterable[str]) -> Output:
 
 
 def arrays_output(path: Path, arrays: Mapping[str, Any]) -> Output:
-    """As .npz, whose format has no bf16 or fp8. f32 holds those exactly."""
+    """A .npz file. That format has no bf16 or fp8, so they are written as f32, which holds them exactly."""
 
     def write(file: IO[bytes]) -> None:
         with zipfile.ZipFile(file, "w") as archive:
@@ -65,10 +64,13 @@ def arrays_output(path: Path, arrays: Mapping[str, Any]) -> Output:
     return Output(path, write)
 
 
+def _cell_texts(cells: Iterable[Mapping[str, Any]]) -> list[str]:
+    return [text for cell in cells if (text := "".join(cell["source"]).strip())]
+
+
 def cells_digest(cells: Iterable[Mapping[str, Any]]) -> str:
-    """Of what a notebook's cells say. Running the notebook leaves it as it is, and editing does not."""
-    sources = ["".join(cell["source"]).strip() for cell in cells]
-    return hashlib.sha256(json.dumps([source for source in sources if source]).encode()).hexdigest()
+    """A hash of a notebook's cells. Editing the notebook changes it, and running the notebook does not."""
+    return hashlib.sha256(json.dumps(_cell_texts(cells)).encode()).hexdigest()
 
 
 def _is_report(path: Path) -> bool:
@@ -82,8 +84,8 @@ def _is_report(path: Path) -> bool:
             return {"format", "steps", "setting"} <= set(data.keys())
         if "tosa_explore" in data["metadata"]:
             return bool(data["metadata"]["tosa_explore"]["cells"] == cells_digest(data["cells"]))
-        first, *_, last = (text for cell in data["cells"] if (text := "".join(cell["source"])))
-        return first.startswith("# TOSA conversion: ") and last.startswith("## How this was made")
+        texts = _cell_texts(data["cells"])  # the first release wrote no digest
+        return texts[0].startswith("# TOSA conversion: ") and texts[-1].startswith("## How this was made")
     return False
 
 
@@ -102,11 +104,12 @@ def _sealed(path: Path, content: bytes) -> bytes:
 
 
 def _is_companion(path: Path, new_content: bytes, main: Path) -> bool:
+    """Whether a file has our seal, is what would be written, or is named by a notebook from before there were seals."""
     content = path.read_bytes()
     if content.endswith(_seal(memoryview(content)[:-_SEAL_BYTES])) or content == new_content:
         return True
     notebook = main.read_bytes() if main.suffix.lower() == ".ipynb" and main.is_file() else b""
-    return b'"tosa_explore": {' not in notebook and ascii(path.name).encode() in notebook  # a report that seals none
+    return b'"tosa_explore": {' not in notebook and ascii(path.name).encode() in notebook
 
 
 def _is_part_of(target: Path, model: Path) -> bool:
@@ -139,7 +142,7 @@ def _is_standard_input(path: Path) -> bool:
 
 
 def _target(path: StrPath, source: Path | None) -> Path:
-    """Where a path leads, unless that is the model or is read-only."""
+    """Where a path leads. It raises if that is the model that was read, or is read-only."""
     target = Path(os.path.expanduser(path))
     if _is_stream(target):
         return target
@@ -161,7 +164,7 @@ def _reason_to_keep(target: Path, suffix: str, is_same_kind: Callable[[bytes], b
         return "is not one of tosa_explore's reports" + (", or has been edited" if suffix == ".ipynb" else "")
     if suffix in (".txt", "") and not (is_same_kind and is_same_kind(target.read_bytes())):
         return "holds something other than MLIR"
-    if suffix == FLATBUFFER_SUFFIX and not is_tosa_flatbuffer(_first_bytes(target)):
+    if suffix == FLATBUFFER_SUFFIX and not _holds_a_flatbuffer(target):
         return "holds something other than a TOSA flatbuffer"
     return None
 

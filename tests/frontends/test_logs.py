@@ -1,5 +1,7 @@
 """Logs as people really paste them."""
 
+import subprocess
+
 import arm
 import pytest
 from helpers import CASES, codes, kinds
@@ -93,6 +95,14 @@ def test_the_ops_in_a_tflite_logs_details_are_not_taken_for_one_chain():
     detail = PASTES["TFLite"].partition("Details:\n")[2]
     second = detail.replace("16x24x24", "8x12x12").replace("32x48x48", "16x24x24")
     assert codes(tx.verify(PASTES["TFLite"] + second)) == ["not-tosa"] * 2
+
+
+def test_a_generic_module_in_a_log_is_read_as_its_functions():
+    command = [arm.tool("tosa-opt"), "--mlir-print-op-generic"]
+    legal = tx.legalize(case("remainder.mlir")).to_mlir()
+    generic = subprocess.run(command, input=legal, capture_output=True, text=True, check=True).stdout
+    verdict = tx.verify(f"error: it failed\n{generic}")
+    assert codes(verdict) == ["unrecognised"] and kinds(verdict.model) == ["slice", "max_pool2d"]
 
 
 def test_a_prompt_and_a_tools_chatter_are_skipped():

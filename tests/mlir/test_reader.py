@@ -253,3 +253,8 @@ def fuzz(seeds):
 
 def test_any_text_gives_a_graph_or_an_error_with_its_place():
     assert 400 < fuzz(range(4000)) < 3600  # both outcomes are well exercised
+
+
+def test_a_shells_module_command_is_not_a_module():
+    with pytest.raises(tx.InputError, match=r"line 1, column 8: expected a module's name or '\{', but found 'load"):
+        tx.verify("module load cuda {\n}\n")

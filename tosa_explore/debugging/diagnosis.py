@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .. import verifier
+from ..dialects import is_elided_constant
 from ..dialects.spirv import is_spirv
 from ..display import Findings, Summary, count
 from ..errors import ConversionError
@@ -118,7 +119,7 @@ def _repair(finding: Diagnostic) -> str | None:
 
 def is_unconverted(model: Model) -> bool:
     """Whether it is a whole model with no TOSA in it. The ops that a log quotes are what some converter left."""
-    ops = [op for op in model.graph.ops if op.name != "tosa.const"]
+    ops = [op for op in model.graph.ops if not is_elided_constant(op)]
     has_tosa = any(op.dialect in ("tosa", "spirv") for op in ops)
     return bool(ops) and not has_tosa and not (model.text and (model.fragment or len(ops) == 1))
 
@@ -132,7 +133,9 @@ def _for_torch_mlir(finding: Diagnostic) -> Diagnostic:
 def _findings(model: Model, target: Target) -> Iterator[Diagnostic]:
     model = load(model, for_conversion=False)
     graph, own = model.graph, list(model.diagnostics)
-    if target.level == "none" or (graph.ops and all(op.dialect == "spirv" or op.kind == "const" for op in graph.ops)):
+    if target.level == "none" or (
+        graph.ops and all(op.dialect == "spirv" or is_elided_constant(op) for op in graph.ops)
+    ):
         own = [each for each in own if each.code != "dynamic-shape"]
     yield from own
     faulted = {each.op.identity for each in own if each.op}

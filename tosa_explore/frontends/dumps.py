@@ -56,6 +56,15 @@ def _from_path(path: Path) -> Dump | None:
     return Dump(_read_folder(path), path=path.resolve()) if path.is_dir() else None
 
 
+def _as_given(source: Any) -> Dump | None:
+    if isinstance(source, Mapping):
+        return Dump({str(name): tensor for name, tensor in source.items()})
+    tensors = [source] if hasattr(source, "__array__") else source
+    if isinstance(tensors, list | tuple):
+        return Dump({f"output {index}": tensor for index, tensor in enumerate(tensors)}, only_outputs=True)
+    return _from_path(Path(os.path.expanduser(source))) if is_path(source) else None
+
+
 def _numbers(name: str, tensor: Any) -> Array:
     try:
         array = on_host(tensor)
@@ -67,15 +76,10 @@ def _numbers(name: str, tensor: Any) -> Array:
 
 
 def read_dump(source: Any) -> Dump | None:
-    """None if the source is something else."""
-    found = None
-    if isinstance(source, Mapping):
-        found = Dump({str(name): tensor for name, tensor in source.items()})
-    elif isinstance(source, list | tuple) or hasattr(source, "__array__"):
-        tensors = source if isinstance(source, list | tuple) else [source]
-        found = Dump({f"output {index}": tensor for index, tensor in enumerate(tensors)}, only_outputs=True)
-    elif is_path(source):
-        found = _from_path(Path(os.path.expanduser(source)))
-    if found and not found.arrays:
+    """The tensors in a dump, checked to be real numbers. None if the source is not a dump."""
+    found = _as_given(source)
+    if found is None:
+        return None
+    if not found.arrays:
         raise InputError("There is no tensor in what `against` gives.")
-    return found and found._replace(arrays={name: _numbers(name, each) for name, each in found.arrays.items()})
+    return found._replace(arrays={name: _numbers(name, each) for name, each in found.arrays.items()})

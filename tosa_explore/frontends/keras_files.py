@@ -12,7 +12,7 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
@@ -50,31 +50,19 @@ def _limited_weights(keras: Any) -> Iterator[None]:
         keras.layers.Layer.add_weight = add_weight
 
 
-@contextmanager
-def _name_for_keras(path: Path) -> Iterator[str]:
+def _name_for_keras(path: Path, scratch: str) -> str:
     """Keras tells its formats apart by how a name ends, and only in lower case. Keras 2 gave HDF5 files any name."""
     if path.is_dir():
-        yield f"{path}{os.sep}"
-        return
+        return f"{path}{os.sep}"
     suffixes = (".keras",) if zipfile.is_zipfile(path) else (".h5", ".hdf5")
-    if path.suffix in suffixes:
-        yield str(path)
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        yield shutil.copyfile(path, os.path.join(folder, f"model{suffixes[0]}"))
+    return str(path if path.suffix in suffixes else shutil.copyfile(path, Path(scratch, f"copy{suffixes[0]}")))
 
 
-@contextmanager
-def _as_one_file(path: Path) -> Iterator[Path]:
-    """Keras 2 cannot open an unzipped model."""
-    if not path.is_dir():
-        yield path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        with zipfile.ZipFile(zipped := Path(folder, "model.keras"), "w") as archive:
-            for name in KERAS_FOLDER_FILES:
-                archive.write(path / name, name)
-        yield zipped
+def _zipped(folder: Path, scratch: str) -> Path:
+    with zipfile.ZipFile(zipped := Path(scratch, "zipped.keras"), "w") as archive:
+        for name in KERAS_FOLDER_FILES:
+            archive.write(folder / name, name)
+    return zipped
 
 
 def _written_by_keras_2(path: Path) -> bool:
@@ -114,23 +102,17 @@ def _holds_code(path: Path, what: str, package: str) -> str:
     )
 
 
-def _load_with(keras: Any, path: Path) -> Any:
-    with _limited_weights(keras), _name_for_keras(path) as name:
-        return keras.saving.load_model(name, compile=False, safe_mode=True)
-
-
-def _load_keras_2(path: Path) -> Any:
-    import tf_keras
-
-    with _as_one_file(path) as file:
-        with _config_and_weights(file) as (config, weights):
-            if config is None:
-                raise InputError(f"{path} is {WEIGHTS_ALONE}.")
-            if code := code_in(json.loads(config)):
-                raise InputError(_holds_code(path, code, "tf_keras"))
-            if fault := fault_in_weights(weights):
-                raise InputError(f"{path} {fault}.")
-        return _load_with(tf_keras, file)
+def _screened(path: Path, scratch: str) -> Path:
+    """A Keras 2 model as one file, since Keras 2 cannot open a folder. It raises unless the file is harmless."""
+    file = _zipped(path, scratch) if path.is_dir() else path
+    with _config_and_weights(file) as (config, weights):
+        if config is None:
+            raise InputError(f"{path} is {WEIGHTS_ALONE}.")
+        if code := code_in(json.loads(config)):
+            raise InputError(_holds_code(path, code, "tf_keras"))
+        if fault := fault_in_weights(weights):
+            raise InputError(f"{path} {fault}.")
+    return file
 
 
 def _keras_cause(error: Exception) -> str:
@@ -171,16 +153,16 @@ def _refuse_damaged_hdf5(path: Path) -> None:
 
 def read_keras(path: Path, shapes: Shapes) -> Graph:
     reference.tensorflow()
-    import keras
-
     _refuse_damaged_hdf5(path)
-    package = "keras"
+    package, file = "keras", path
     try:
-        if _written_by_keras_2(path):
-            package = "tf_keras"
-            model = _load_keras_2(path)
-        else:
-            model = _load_with(keras, path)
+        with tempfile.TemporaryDirectory() as scratch:
+            if _written_by_keras_2(path):
+                package = "tf_keras"
+                file = _screened(path, scratch)
+            keras = import_module(package)
+            with _limited_weights(keras):
+                model = keras.saving.load_model(_name_for_keras(file, scratch), compile=False, safe_mode=True)
     except InputError:
         raise
     except Exception as error:  # Keras, zipfile and h5py each have their own

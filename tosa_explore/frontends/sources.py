@@ -17,7 +17,7 @@ from . import keras_files, text, tf_files, tflite, traced
 from .cutting import cut
 from .decoding import read_text
 from .graphdef import from_graph_def
-from .layers import is_keras_2
+from .keras_calls import is_keras_2
 from .model import Model, Shapes, unknown_shape, with_batch, with_shape, with_shapes
 from .specializing import specialized
 

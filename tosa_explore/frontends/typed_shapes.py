@@ -15,11 +15,14 @@ def shape_from(text: str) -> tuple[int, ...]:
 
 
 def per_input(items: Sequence[str] | None, parse: Any) -> Any:
-    pairs = [item.rpartition("=")[::2] for item in items or ()]
-    if len({bool(name) for name, _ in pairs}) > 1:
+    """Items written as `name=text` give a mapping, and items with no name give a list. `parse` reads each text."""
+    if not items:
+        return None
+    names, _, texts = zip(*(item.rpartition("=") for item in items))
+    if not any(names):
+        return list(map(parse, texts))
+    if not all(names):
         raise InputError("Give every input by name, or all of them in order without names.")
-    if pairs and pairs[0][0]:
-        if len(dict(pairs)) < len(pairs):
-            raise InputError(f"An input is named twice in {' '.join(items or ())}.")
-        return {name: parse(text) for name, text in pairs}
-    return [parse(text) for _, text in pairs] or None
+    if len(set(names)) < len(names):
+        raise InputError(f"An input is named twice in {' '.join(items)}.")
+    return dict(zip(names, map(parse, texts)))

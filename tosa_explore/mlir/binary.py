@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from itertools import zip_longest
 from pathlib import Path
 
-from ..dialects import with_inner_ops
+from ..dialects import is_elided_constant, with_inner_ops
 from ..dialects.tosa.target import Target
 from ..errors import ConversionError, InputError
 from ..files import is_tosa_flatbuffer
@@ -92,9 +92,8 @@ def _with_outputs_of_their_own(graph: Graph) -> Graph:
     for value in graph.outputs:
         if value.data is not None or value in graph.inputs or value in outputs:  # equal constants are written once
             ops.append(Op("tosa.identity", (value,), (Value(value.type),)))
-            outputs.append(ops[-1].output)
-        else:
-            outputs.append(value)
+            value = ops[-1].output
+        outputs.append(value)
     return replace(graph, ops=tuple(ops), outputs=tuple(outputs))
 
 
@@ -121,7 +120,7 @@ def _with_distinct_names(graph: Graph) -> Graph:
 
 def to_flatbuffer(graph: Graph, target: Target) -> bytes:
     """A graph of legal TOSA, as a flatbuffer of TOSA 1.0."""
-    if any(op.name == "tosa.const" for op in with_inner_ops(graph.ops)):  # a constant with contents has no op
+    if any(map(is_elided_constant, with_inner_ops(graph.ops))):
         raise ConversionError("A .tosa file must hold every constant, and the source leaves the contents of one out.")
     lines = module_lines(_with_distinct_names(_with_outputs_of_their_own(graph)))
     text = b"".join(line.replace(_OUR_NAME_KEY, _ARMS_NAME_KEY).encode() for line in lines)

@@ -24,7 +24,7 @@ class Names(dict[Value, str]):
         self._numbers = itertools.count(max(numbered, default=-1) + 1)
         for op in (*graph.ops, *later):
             for value in op.outputs:
-                self[value]
+                self[value]  # which numbers it
 
     def __missing__(self, value: Value) -> str:
         return self.setdefault(value, f"%{next(self._numbers)}")
@@ -55,9 +55,9 @@ def operand_text(value: Value, names: Names) -> str:
 def brief(op: Op, names: Names) -> str:
     if is_spirv_window(op) and len(op.outputs) == 1:
         return spirv_line(op, names)
-    results = ", ".join(f"%{value.name}" if op.name == "func.input" else names[value] for value in op.outputs)
+    results = ", ".join(names[value] for value in op.outputs)
     operands = ", ".join(operand_text(value, names) for value in op.inputs)
     attrs = ", ".join(f"{key} = {_literal(value)}" for key, value in sorted(op.attrs.items()) if value != ())
-    types = [str(op.inputs[0].type), "->"] if op.inputs else []
-    types.append(", ".join(str(value.type) for value in op.outputs) or "()")
-    return f"{results and results + ' = '}{op.name}({operands}){attrs and f' {{{attrs}}}'} : {' '.join(types)}"
+    taken = f"{op.inputs[0].type} -> " if op.inputs else ""
+    given = ", ".join(str(value.type) for value in op.outputs) or "()"
+    return f"{results and results + ' = '}{op.name}({operands}){attrs and f' {{{attrs}}}'} : {taken}{given}"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects import Trait, has
+from ..dialects import Trait, has, is_elided_constant
 from ..dialects.tfl.row import ABSENT
 from ..dialects.tosa.signatures import ELEMENT_TYPES
 from ..ir import Diagnostic, Graph, Op, Type, Value, constant, dtypes
@@ -199,7 +199,7 @@ class _GraphBuilder:
 
     def _unread_results(self) -> tuple[Value, ...]:
         read = {value for op in self._ops for value in op.inputs}
-        computing = [op for op in self._ops if op.name not in ("tosa.const", DECLARATION)]
+        computing = [op for op in self._ops if not is_elided_constant(op) and op.name != DECLARATION]
         return tuple(value for op in computing for value in op.outputs if value not in read)
 
     def _diagnostics(self) -> Iterator[Diagnostic]:

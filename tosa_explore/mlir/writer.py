@@ -9,24 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects import is_tosa_control_flow, with_inner_ops
+from ..dialects import is_elided_constant, is_tosa_control_flow, with_inner_ops
 from ..dialects.tosa.mistyped import Mistyped
 from ..ir import Array, Graph, Op, Type, TypeName, Value, dtypes, unbroadcast
+from .scanner import NAME
 
 _ENUMS = {"nan_mode": "nan_mode", "mode": "resize_mode", "rounding_mode": "rounding_mode"}
-_LISTED = 16  # larger constants are written in hexadecimal, which is exact and far quicker to write and read
+_OLD_QUANTIZATION_KINDS = {"weight_zp": "conv", "a_zp": "matmul", "output_zp": "unary"}
+"""The zero point that only that kind of `quantization_info` has. A pad's has none of them."""
+_MAX_LISTED = 16
+"""Larger constants are written in hexadecimal, which is exact and far quicker to write and read."""
 
 
-def quote(text: str) -> str:
-    return (
-        '"'
-        + re.sub(
-            r'[^ -~]|["\\]',
-            lambda match: "".join(f"\\{b:02X}" for b in match[0].encode(errors="surrogateescape")),
-            text,
-        )
-        + '"'
-    )
+def _escaped(character: re.Match[str]) -> str:
+    return "".join(f"\\{byte:02X}" for byte in character[0].encode(errors="surrogateescape"))
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'[^ -~]|["\\]', _escaped, text) + '"'
+
+
+def _identifier(name: str) -> str:
+    return name if NAME.fullmatch(name) else _quoted(name)
 
 
 def _stored_type(type_: Type) -> str:
@@ -36,20 +40,20 @@ def _stored_type(type_: Type) -> str:
 def _quantized_type(type_: Type) -> str:
     if not (grid := type_.quantization):
         return _stored_type(type_)
-    pairs = ",".join(f"{number_text(scale, 'f64')}:{zero}" for scale, zero in zip(grid.scales, grid.zero_points))
+    pairs = ",".join(f"{_number_text(scale, 'f64')}:{zero}" for scale, zero in zip(grid.scales, grid.zero_points))
     codes = f"f32:{grid.axis}, {{{pairs}}}" if grid.per_channel else f"f32, {pairs}"
     return f"tensor<{str(type_).removesuffix(type_.dtype)}!quant.uniform<{type_.dtype.replace('ui', 'u')}:{codes}>>"
 
 
-def number_text(number: Any, dtype: str) -> str:
+def _number_text(number: Any, dtype: str) -> str:
     if dtype == "i1":
         return "true" if number else "false"
     if not dtypes.is_float(dtype):
         return str(int(number))
     if not math.isfinite(number):
         return "0x" + np.asarray(number, dtypes.to_numpy(dtype)).tobytes()[::-1].hex().upper()
-    digits, _, exponent = str(np.float64(number) if dtype == "f64" else np.float32(number)).partition("e")
-    return digits + ("" if "." in digits else ".0") + (exponent and f"e{exponent}")
+    text = str(np.float64(number) if dtype == "f64" else np.float32(number))
+    return text if "." in text else text.replace("e", ".0e")  # MLIR needs the point
 
 
 def _is_splat(data: Array) -> bool:
@@ -59,7 +63,7 @@ def _is_splat(data: Array) -> bool:
 
 
 def _nested(data: Any, dtype: str) -> str:
-    return f"[{', '.join(_nested(row, dtype) for row in data)}]" if np.ndim(data) else number_text(data, dtype)
+    return f"[{', '.join(_nested(row, dtype) for row in data)}]" if np.ndim(data) else _number_text(data, dtype)
 
 
 def dense_text(data: Array, dtype: str) -> str:
@@ -68,58 +72,58 @@ def dense_text(data: Array, dtype: str) -> str:
     if dtype.startswith("complex"):
         return f'"0x{data.tobytes().hex()}"'
     if dtype != "index" and _is_splat(data):
-        return number_text(data.flat[0], dtype)
-    if data.size <= _LISTED or dtype in ("i1", "i4", "i48"):  # these have no byte-for-byte hexadecimal form
+        return _number_text(data.flat[0], dtype)
+    if data.size <= _MAX_LISTED or dtype in ("i1", "i4", "i48"):  # these have no byte-for-byte hexadecimal form
         return _nested(data, dtype)
     return f'"0x{np.ascontiguousarray(data).view(np.uint8).data.hex()}"'
 
 
-def _tf_attr(value: Any) -> str:
+def _plain_attr(value: Any) -> str:
     match value:
         case TypeName():
             return str(value)
         case str():
-            return quote(value)
+            return _quoted(value)
         case bool():
-            return number_text(value, "i1")
+            return _number_text(value, "i1")
         case int():
             return f"{value} : i64"
         case float():
-            return f"{number_text(value, 'f32')} : f32"
+            return f"{_number_text(value, 'f32')} : f32"
         case tuple():
-            return f"[{', '.join(_tf_attr(item).removesuffix(' : i64') for item in value)}]"
-    return quote(str(value))
+            return f"[{', '.join(_plain_attr(item).removesuffix(' : i64') for item in value)}]"
+    return _quoted(str(value))
 
 
 def _tosa_attr(op: Op, key: str, value: Any) -> str:
     if key in _ENUMS:
         return f"#tosa.{_ENUMS[key]}<{value}>"
     if isinstance(value, Mistyped) and dtypes.is_numeric(value.dtype):  # in a partial or shrunk graph
-        return f"{number_text(value, value.dtype)} : {value.dtype}"
+        return f"{_number_text(value, value.dtype)} : {value.dtype}"
     if key in ("min_val", "max_val") and isinstance(value, int | float) and dtypes.is_numeric(op.output.dtype):
-        return f"{number_text(value, op.output.dtype)} : {op.output.dtype}"
+        return f"{_number_text(value, op.output.dtype)} : {op.output.dtype}"
     if key == "quantization_info" and isinstance(value, tuple):  # from before 1.0, in a partial or shrunk graph
-        kind = "conv" if "conv" in op.kind else {"matmul": "matmul", "pad": "pad"}.get(op.kind, "unary")
-        return (
-            f"#tosa.{kind}_quant<{', '.join(' = '.join(map(str, pair)) for pair in value if isinstance(pair, tuple))}>"
-        )
+        points = {pair[0]: pair[-1] for pair in value if pair and isinstance(pair, tuple)}
+        kind = next(filter(None, map(_OLD_QUANTIZATION_KINDS.get, points)), "pad")
+        return f"#tosa.{kind}_quant<{', '.join(f'{name} = {point}' for name, point in points.items())}>"
     if key == "axis":
         return f"{value} : i32"
     if isinstance(value, tuple) and all(type(item) is int for item in value):
         return f"array<{'i32' if key == 'perms' else 'i64'}{': ' if value else ''}{', '.join(map(str, value))}>"
-    return str(value) if key == "acc_type" else _tf_attr(value)
+    return str(value) if key == "acc_type" else _plain_attr(value)
 
 
 def _attrs_text(op: Op) -> str:
     tosa = op.dialect == "tosa"
-    if op.name == "tosa.const" and op.outputs:
+    if is_elided_constant(op) and op.outputs:
         return f" <{{values = dense_resource<__elided__> : tensor<{op.output.type}>}}>"
     pairs = ", ".join(
-        f"{key if key.isascii() and key.isidentifier() else quote(key)} = "
-        + (_tosa_attr(op, key, value) if tosa else _tf_attr(value))
+        f"{_identifier(key)} = {_tosa_attr(op, key, value) if tosa else _plain_attr(value)}"
         for key, value in sorted(op.attrs.items())
     )
-    return pairs and (f" <{{{pairs}}}>" if tosa else f" {{{pairs}}}")
+    if not pairs:
+        return ""
+    return f" <{{{pairs}}}>" if tosa else f" {{{pairs}}}"
 
 
 def module_lines(graph: Graph) -> Iterator[str]:
@@ -130,7 +134,7 @@ def module_lines(graph: Graph) -> Iterator[str]:
 def functions_lines(functions: Mapping[str, Graph]) -> Iterator[str]:
     yield "module {\n"
     for name, graph in functions.items():
-        yield from _function_lines(name if re.fullmatch(r"[A-Za-z_][\w$.]*", name, re.ASCII) else quote(name), graph)
+        yield from _function_lines(_identifier(name), graph)
     yield "}\n"
 
 
@@ -142,7 +146,7 @@ class _BlockWriter:
         self.names: dict[Value, str] = {}
         self._written: dict[tuple[str, int], tuple[Array, str]] = {}
 
-    def _define(self, values: Sequence[Value]) -> None:
+    def define(self, values: Sequence[Value]) -> None:
         self.names.update((value, f"%{next(self._numbers)}") for value in values)
 
     def _listed(self, values: Sequence[Value]) -> str:
@@ -160,7 +164,7 @@ class _BlockWriter:
             if key in self._written and dense_text(self._written[key][0], value.dtype) == dense:
                 self.names[value] = self._written[key][1]
                 continue
-            self._define([value])
+            self.define([value])
             self._written[key] = (value.data, self.names[value])
             kind = "const_shape" if value.dtype == "index" else "const"
             yield f'{self._indent}{self.names[value]} = "tosa.{kind}"() <{{values = dense<'
@@ -169,35 +173,31 @@ class _BlockWriter:
 
     def _region(self, region: Graph) -> Iterator[str]:
         inner = _BlockWriter(self._type_text, self._numbers, self._indent + "  ")
-        inner.names = {value: f"%{next(self._numbers)}" for value in region.inputs}
+        inner.define(region.inputs)
         arguments = ", ".join(f"{name}: {self._type_text(value.type)}" for value, name in inner.names.items())
         yield f"{{\n{self._indent}^bb0({arguments}):\n"
         yield from inner.ops([*region.ops, Op("tosa.yield", region.outputs, ())])
         yield f"{self._indent}}}"
 
-    def _regions(self, op: Op) -> Iterator[str]:
-        for index, region in enumerate(op.regions):
-            yield ", " if index else " ("
-            yield from self._region(region)
-        yield ")"
-
     def ops(self, ops: Sequence[Op]) -> Iterator[str]:
         for op in ops:
             yield from self._constants(op.inputs)
-            self._define(op.outputs)
-            left = self._listed(op.outputs)
-            head = f"{self._indent}{left and left + ' = '}{quote(op.name)}({self._listed(op.inputs)}){_attrs_text(op)}"
-            results = self._types(op.outputs) if len(op.outputs) == 1 else f"({self._types(op.outputs)})"
-            tail = f" : ({self._types(op.inputs)}) -> {results}{op.location and f' loc({quote(op.location)})'}\n"
+            self.define(op.outputs)
+            assigned = f"{self._listed(op.outputs)} = " if op.outputs else ""
+            yield f"{self._indent}{assigned}{_quoted(op.name)}({self._listed(op.inputs)}){_attrs_text(op)}"
             if op.regions and is_tosa_control_flow(op):
-                yield from (head, *self._regions(op), tail)
-            else:
-                yield head + tail
+                for index, region in enumerate(op.regions):
+                    yield ", " if index else " ("
+                    yield from self._region(region)
+                yield ")"
+            results = self._types(op.outputs) if len(op.outputs) == 1 else f"({self._types(op.outputs)})"
+            location = f" loc({_quoted(op.location)})" if op.location else ""
+            yield f" : ({self._types(op.inputs)}) -> {results}{location}\n"
 
     def returning(self, values: Sequence[Value]) -> Iterator[str]:
         yield from self._constants(values)
-        returned = self._listed(values)
-        yield f"{self._indent}return{returned and f' {returned} : {self._types(values)}'}\n"
+        returned = f" {self._listed(values)} : {self._types(values)}" if values else ""
+        yield f"{self._indent}return{returned}\n"
 
 
 def _function_lines(symbol: str, graph: Graph) -> Iterator[str]:
@@ -207,7 +207,7 @@ def _function_lines(symbol: str, graph: Graph) -> Iterator[str]:
     body.names = {value: f"%arg{index}" for index, value in enumerate(graph.inputs)}
 
     def named(text: str, name: str) -> str:
-        return f"{text} {{tosa_explore.name = {quote(name)}}}" if name else text
+        return f"{text} {{tosa_explore.name = {_quoted(name)}}}" if name else text
 
     arguments = ", ".join(named(f"{body.names[value]}: {type_text(value.type)}", value.name) for value in graph.inputs)
     labels = graph.output_names or ("",) * len(graph.outputs)

@@ -27,6 +27,7 @@ _LONGEST_PREFIX = 200
 _DIAGNOSTIC = r"\b(?:error|note): "
 _ONLY_A_PREFIX = re.compile(rf"[ \t]*\n\s*(?!.*{_DIAGNOSTIC}).{{0,{_LONGEST_PREFIX}}}")
 _NEARBY_QUOTES = 8
+"""How many earlier quotes with the same types are searched for a repeat, so that a long log takes linear time."""
 _LONGEST_MESSAGE = 300
 _ECHO = re.compile(r".*\n[ \t]*\^~*[ \t]*$", re.MULTILINE)  # a tool repeats one line, which may be part of an op
 _FILLER = re.compile(r"(?:\s+|//.*|\^bb.*)*+")
@@ -57,7 +58,10 @@ _KERAS_ARGUMENT = re.compile(r"`([\w. ]+)=([^`]*)`")
 
 
 def mentions(text: str, *words: str) -> bool:
-    """`in` is slow on hexadecimal weights. A search for one character is not, so this looks for a word's first."""
+    """Whether any of the words is in the text.
+
+    On hexadecimal weights, a search for a word's first character is many times quicker than `word in text`.
+    """
     for word in words:
         at = -1
         while (at := text.find(word[0], at + 1)) >= 0:
@@ -81,7 +85,7 @@ def cleaned(text: str) -> str:
 
 
 def _prefix_pattern(line: str) -> str | None:
-    """A pattern for what stands before the op on a line, in which any word with a digit may be another."""
+    """A pattern for what stands before the op on a line. A word with a digit may change from line to line."""
     start = _OP_START.search(line, 0, 2 * _LONGEST_PREFIX)
     prefix = line[: start.start()].strip() if start else ""
     if not prefix or len(prefix) > _LONGEST_PREFIX or _NO_PREFIX.search(prefix):
@@ -118,7 +122,7 @@ def _sizes(text: str) -> _Sizes:
 
 
 def _window_op(kind: str, shapes: Sequence[_Sizes], attrs: Mapping[str, object], dtype: str = "f32") -> str | None:
-    """The batch has no bearing on a window, so an unknown one is 1. The result has no shape, which is the fault."""
+    """The op as MLIR with an unranked result, or None if a size is unknown. An unknown batch is taken as 1."""
     if not shapes or not all(shapes):
         return None
     (batch, *sizes), *weights = shapes[:2]
@@ -165,14 +169,18 @@ def _from_keras(message: re.Match[str]) -> str:
 
 
 def _repeats(op: RawOp, before: RawOp, text: str) -> bool:
-    """A tool that prints an op in its message shows the op's source line below that."""
+    """Whether `before` stands in a tool's message, and `op` is its source line, which the tool shows below that."""
     lead = text[max(before.at - _LONGEST_MESSAGE, 0) : before.at].rpartition("\n")[2]
     return op.name == before.name and bool(re.search(_DIAGNOSTIC, lead))
 
 
 def _runs(parser: Parser) -> Iterator[tuple[list[RawOp], SyntaxFault | None]]:
-    """The ops that can be read, with those on consecutive lines together, and any fault in a line that they touch."""
-    text, at, end = parser.text, 0, 0
+    """Yields each function and each run of ops on consecutive lines, with the fault of any line missing from it.
+
+    A line is missing if it borders the run and cannot be read, or if the run lies in a function that cannot be read.
+    """
+    text = parser.text
+    at = end = 0  # where the search goes on, and where the last op or unreadable line ended
     run: list[RawOp] = []
     fault = None
     in_broken_function = None
@@ -213,7 +221,7 @@ def _attributes_agree(first: Function, second: Function) -> bool:
 
 
 def quoted(text: str) -> list[Function]:
-    """The functions and ops that a log quotes. A tool may quote an op twice, close together. The later counts."""
+    """The functions and ops that a log quotes. Of an op that is quoted twice, the later quote is kept."""
     text = _TFLITE_DETAIL.sub(_from_tflite_detail, without_commands(text))
     parser = Parser(_KERAS.sub(_from_keras, _NODE.sub(_from_node, text)))
     found: list[Function] = []
