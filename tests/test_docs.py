@@ -42,7 +42,8 @@ def test_every_link_leads_to_a_file_and_a_heading():
 def test_every_diagnostic_code_is_listed_and_no_other():
     used = set(
         re.findall(
-            r'(?:require|demand|Diagnostic|Hint|Constraint|note|Diagnostic\.at)\(\s*(?:\w+,\s*)?"([a-z-]+)"', SOURCE
+            r'(?:require|demand|fail|within|Diagnostic|Hint|Constraint|note|Diagnostic\.at)\(\s*(?:\w+,\s*)?"([a-z-]+)"',
+            SOURCE,
         )
     )
     pages = (ROOT / "docs" / "diagnostics.md").read_text() + (ROOT / "docs" / "logs.md").read_text()

@@ -3,10 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
+from functools import wraps
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from ..ir import Op, Value, dtypes
 from . import ranges
 from .windows import WindowForm
+
+Fact = TypeVar("Fact")
 
 
 class Error(Enum):
@@ -65,7 +70,7 @@ class LastBit(Enum):
 
 
 class Trait(Flag):
-    """What else is true of an op. Each trait allows something, so an op that lacks one loses only that."""
+    """What else is true of an op. Most traits allow something, so an op that lacks one loses only that."""
 
     NONE = 0
     MOVES = auto()
@@ -125,6 +130,8 @@ class Trait(Flag):
     """It is a constant that is not held as a value: a string, or one whose contents are elided from the text."""
     OLD_CONTROL_FLOW = auto()
     """It is one of the ops of which TensorFlow 1 made a loop or a conditional."""
+    OLD_LOOP = auto()
+    """Each loop of TensorFlow 1 has exactly one op of this kind."""
     DATA_DEPENDENT_SIZE = auto()
     """How many elements it finds depends on the values of its operands."""
     STATE = auto()
@@ -154,14 +161,6 @@ class Reads(Enum):
     """The cells of an image that lie around its position, as in a resize."""
 
 
-def rows_unless_transposed(product: Op) -> Reads:
-    return Reads.EVERYTHING if product.attrs.get("transpose_a") or product.attrs.get("adj_x") else Reads.LAST_AXIS
-
-
-def no_operand(op: Op) -> tuple[Value, ...]:
-    return ()
-
-
 @dataclass(frozen=True)
 class Row:
     """The facts about one op. The first four keep wrong results out, so they have no default."""
@@ -181,7 +180,7 @@ class Row:
     """Which operand holds indices, and not data."""
     bias_operand: int | None = None
     """Which operand is a bias, with one number for each channel of the result."""
-    singular: Callable[[Op], tuple[Value, ...]] = no_operand
+    singular: Callable[[Op], tuple[Value, ...]] = lambda op: ()
     """The operands at whose zero the result jumps, to an infinity or to NaN."""
     kernel_fault: str = ""
     """Why TensorFlow's stock CPU kernel is never a sound reference for it."""
@@ -198,3 +197,16 @@ NO_ROW = Row(False, Error.UNKNOWN, LastBit.PASSED_ON, ranges.anything)
 def magnified_unless_float(cast: Op) -> LastBit:
     to_float = all(dtypes.is_float(value.dtype) for value in cast.outputs)
     return LastBit.PASSED_ON if to_float else LastBit.MAGNIFIED
+
+
+def cached_per_op(work_out: Callable[[Op], Fact]) -> Callable[[Op], Fact]:
+    """Remember a fact for as long as its op lives. The fact must not refer to the op."""
+    known: WeakKeyDictionary[Op, Fact] = WeakKeyDictionary()
+
+    @wraps(work_out)
+    def look_up(op: Op) -> Fact:
+        if op not in known:
+            known[op] = work_out(op)
+        return known[op]
+
+    return look_up

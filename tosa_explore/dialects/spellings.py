@@ -1,28 +1,29 @@
 """Any TOSA op, in any of its spellings, as TOSA 1.0."""
 
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from ..ir import Op
 from .spirv import from_spirv, is_spirv
-from .tosa.row import ControlRow, TosaRow
 from .tosa.table import ROWS
-from .tosa.upgrades import Ambiguous, Draft, Upgrade
+from .tosa.upgrades import Ambiguous, Draft
 
-_GONE = ("quantization_info", "out_shape", "input_zp", "output_zp", "weight_zp", "input1_zp", "a_zp", "b_zp")
-
-
-def _upgrades() -> Iterator[tuple[str, tuple[str, Upgrade]]]:
-    """Each old op's name, with its kind in TOSA 1.0 and its rewrite."""
-    for kind, row in ROWS.items():
-        if not isinstance(row, ControlRow) and row.upgrade:
-            yield f"tosa.{kind}", (kind, row.upgrade)
-        if isinstance(row, TosaRow):
-            yield from ((f"tosa.{old}", (kind, upgrade)) for old, upgrade in row.formerly.items())
-
-
-_UPGRADES = dict(_upgrades())
+_REMOVED_ATTRIBUTES = (
+    "quantization_info",
+    "out_shape",
+    "input_zp",
+    "output_zp",
+    "weight_zp",
+    "input1_zp",
+    "a_zp",
+    "b_zp",
+)
+_UPGRADES = {
+    f"tosa.{old}": (kind, upgrade)
+    for kind, row in ROWS.items()
+    for old, upgrade in {kind: row.upgrade, **row.formerly}.items()
+    if upgrade
+}
+"""Each old op's name, with its kind in TOSA 1.0 and its rewrite."""
 
 
 class Upgraded(NamedTuple):
@@ -45,12 +46,8 @@ def upgraded(op: Op) -> Upgraded | None:
         return None  # its operands or attributes are malformed, which the verifier will spell out
     if not draft.changes:
         return None
-    attrs = {key: value for key, value in draft.attrs.items() if key not in _GONE}
-    outputs = (draft.result,) if draft.result else op.outputs
-    ops = [*draft.before, op.derived(f"tosa.{kind}", draft.inputs, outputs, attrs)]
-    if draft.result:
-        draft.reshaped(draft.result, (draft.result.shape[0], draft.result.shape[-1]))
-        ops.append(replace(draft.before[-1], outputs=op.outputs))
+    attrs = {key: value for key, value in draft.attrs.items() if key not in _REMOVED_ATTRIBUTES}
+    ops = [*draft.before, op.derived(f"tosa.{kind}", draft.inputs, draft.outputs, attrs), *draft.after]
     return Upgraded(ops, "; ".join(draft.changes))
 
 

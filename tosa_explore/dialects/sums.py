@@ -23,9 +23,12 @@ def along_axis(op: Op) -> int:
     return max(x.shape) if axis.data is None else x.shape[int(axis.data)]
 
 
+def transposes_left(matmul: Op) -> bool:
+    return bool(matmul.attrs.get("transpose_a") or matmul.attrs.get("adj_x"))
+
+
 def of_matmul(op: Op) -> int:
-    transposed = op.attrs.get("transpose_a") or op.attrs.get("adj_x")
-    return op.inputs[0].shape[-2 if transposed else -1]
+    return op.inputs[0].shape[-2 if transposes_left(op) else -1]
 
 
 def of_dense_layer(op: Op) -> int:
@@ -55,7 +58,7 @@ def _labelled(term: str, x: Value) -> list[str]:
 
 
 def einsum_labels(op: Op) -> tuple[list[list[str]], list[str]]:
-    """Those of each operand, and those of the result."""
+    """The labels of each operand's axes, and those of the result's."""
     terms, _, wanted = op.attrs["equation"].replace(" ", "").partition("->")
     return [_labelled(term, x) for term, x in zip(terms.split(","), op.inputs)], _labelled(wanted, op.output)
 

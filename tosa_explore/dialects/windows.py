@@ -1,11 +1,11 @@
 """The geometry of a pool or a convolution, and the layout of its weight, in each dialect."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ..geometry import Axis, axis_names, transposed
-from ..ir import Dims, Op
+from ..ir import Dims, Op, Shape, Value
 
 Kind = Literal["max", "avg", "conv", "depthwise", "transposed"]
 
@@ -100,16 +100,14 @@ def is_channels_first(ops: Iterable[Op]) -> bool:
 def pools_channels(op: Op) -> bool:
     """Whether a TensorFlow max pool slides along the channels, and not along the spatial axes."""
     ksize, strides = op.attrs.get("ksize"), op.attrs.get("strides")
-    if op.attrs.get("data_format", "NHWC") != "NHWC" or not isinstance(ksize, tuple):
+    if op.name != "tf.MaxPool" or op.attrs.get("data_format", "NHWC") != "NHWC" or not isinstance(ksize, tuple):
         return False
     return ksize[:3] == (1, 1, 1) and ksize[3:] not in ((), (1,)) and strides == ksize
 
 
 def read_window(form: WindowForm, op: Op) -> Window:
     try:
-        if op.dialect == "tfl":
-            return _tfl_window(form, op)
-        return _tf_window(form, op) if op.dialect == "tf" else _tosa_window(form.kind, op)
+        return {"tf": _tf_window, "tfl": _tfl_window, "tosa": _tosa_window}[op.dialect](form, op)
     except MalformedWindow:
         raise
     except (ValueError, TypeError, LookupError, AttributeError, OverflowError) as error:  # text can hold anything
@@ -131,13 +129,27 @@ def tosa_axis(kind: Kind, op: Op, index: int, size: int, kernel: int) -> Axis:
     return Axis(size, kernel, stride, dilation, *op.attrs["pad"][2 * index : 2 * index + 2])
 
 
-def _tosa_window(kind: Kind, op: Op) -> Window:
-    pairs = zip(op.inputs[0].shape[1:-1], tosa_kernel(kind, op))
-    axes = tuple(tosa_axis(kind, op, index, *pair) for index, pair in enumerate(pairs))
-    whole = all(type(getattr(axis, field)) is int for axis in axes for field in Axis.__slots__)
-    if not whole or not 2 <= len(axes) <= 3 or min(min(axis.kernel, axis.stride, axis.dilation) for axis in axes) < 1:
+def _check_positive(axes: Iterable[Axis]) -> None:
+    numbers = (number for axis in axes for number in (axis.kernel, axis.stride, axis.dilation))
+    if any(type(number) is not int or number < 1 for number in numbers):
         raise MalformedWindow("Its kernel, stride and dilation must be at least 1 on each of its axes.")
-    return Window(kind, axes)
+
+
+def _tosa_window(form: WindowForm, op: Op) -> Window:
+    pairs = zip(_spatial_sizes(form, op, op.inputs[0]), tosa_kernel(form.kind, op), strict=True)
+    axes = tuple(tosa_axis(form.kind, op, index, *pair) for index, pair in enumerate(pairs))
+    _check_positive(axes)
+    if any(type(pad) is not int for axis in axes for pad in (axis.before, axis.after)):
+        raise MalformedWindow("Its pads must be whole numbers.")
+    return Window(form.kind, axes)
+
+
+def _spatial_sizes(form: WindowForm, op: Op, data: Value, channels_first: bool = False) -> Shape:
+    """The sizes of the tensor that the window slides over, once its rank and the weight's are found to be right."""
+    rank = form.rank + 2
+    if data.rank != rank or (form.kind not in POOLS and op.inputs[1].rank != rank):
+        raise MalformedWindow(f"Its operands must have rank {rank}.")
+    return data.shape[2:] if channels_first else data.shape[1:-1]
 
 
 def _tf_window(form: WindowForm, op: Op) -> Window:
@@ -148,58 +160,51 @@ def _tf_window(form: WindowForm, op: Op) -> Window:
     first = layout.startswith("NC")
     spatial = range(2, rank) if first else range(1, rank - 1)
 
-    def on_spatial_axes(label: str, values: Sequence[int] | None, idle: int, width: int = 1) -> list[int]:
+    def on_spatial_axes(label: str, values: Sequence[int] | None, idle: int = 1, width: int = 1) -> list[int]:
+        """`values` has `width` numbers for every axis. Those of the batch and the channels must be `idle`."""
         if values is None:
             raise MalformedWindow(f"Its {label} is not a constant.")
         if len(values) != rank * width or any(type(value) is not int for value in values) or min(values) < idle:
             raise MalformedWindow(f"Its {label} must be {rank * width} numbers of at least {idle}, not {list(values)}.")
         if any(value != idle for at, value in enumerate(values) if at // width not in spatial):
             raise MalformedWindow(f"Its {label} {list(values)} acts on the batch or the channels of {layout} data.")
-        return [int(value) for at, value in enumerate(values) if at // width in spatial]
+        return [value for at, value in enumerate(values) if at // width in spatial]
 
     ksize, strides = op.attrs.get("ksize"), op.attrs.get("strides")
     if kind in POOLS and len(op.inputs) > 1:  # its window is given as tensors
         ksize, strides = (None if value.data is None else value.data.ravel().tolist() for value in op.inputs[1:])
-    data = op.output if kind == "transposed" else op.inputs[0]
-    if data.rank != rank or (kind not in POOLS and op.inputs[1].rank != rank):
-        raise MalformedWindow(f"Its operands must have rank {rank}.")
-    axes = map(
-        Axis,
-        [data.shape[index] for index in spatial],
-        on_spatial_axes("ksize", ksize, 1) if kind in POOLS else Layout.of("tf", *form).kernel(op.inputs[1].shape),
-        on_spatial_axes("strides", strides, 1),
-        on_spatial_axes("dilations", op.attrs.get("dilations") or (1,) * rank, 1),
-    )
+    columns = [
+        _spatial_sizes(form, op, op.output if kind == "transposed" else op.inputs[0], first),
+        on_spatial_axes("ksize", ksize) if kind in POOLS else Layout.of("tf", *form).kernel(op.inputs[1].shape),
+        on_spatial_axes("strides", strides),
+        on_spatial_axes("dilations", op.attrs.get("dilations") or (1,) * rank),
+    ]
     padding = op.attrs.get("padding")
-    if padding == "SAME":
-        axes = map(Axis.same, axes)
-    elif padding == "EXPLICIT":
-        pads = on_spatial_axes("explicit_paddings", op.attrs.get("explicit_paddings", ()), 0, width=2)
-        axes = map(lambda axis, a, b: replace(axis, before=a, after=b), axes, pads[::2], pads[1::2])
-    elif padding != "VALID":
+    if padding == "EXPLICIT":
+        pads = on_spatial_axes("explicit_paddings", op.attrs.get("explicit_paddings", ()), idle=0, width=2)
+        columns += [pads[::2], pads[1::2]]
+    elif padding not in ("SAME", "VALID"):
         raise MalformedWindow(f"Its padding must be SAME, VALID or EXPLICIT, not {padding}.")
-    return Window(kind, tuple(axes), first, 2 if kind == "transposed" else 0)
+    axes = tuple(axis.same() if padding == "SAME" else axis for axis in map(Axis, *columns))
+    return Window(kind, axes, first, 2 if kind == "transposed" else 0)
 
 
 def _tfl_window(form: WindowForm, op: Op) -> Window:
-    names = "dhw"[-form.rank :]
-    sizes = (op.output if form.kind == "transposed" else op.inputs[0]).shape[1:-1]
-    if len(sizes) != form.rank or (form.kind not in POOLS and op.inputs[1].rank != form.rank + 2):
-        raise MalformedWindow(f"Its operands must have rank {form.rank + 2}.")
-    if form.kind in POOLS:
-        kernel: tuple[int, ...] = (op.attrs["filter_height"], op.attrs["filter_width"])
+    kind, names, padding = form.kind, "dhw"[-form.rank :], op.attrs["padding"]
+    sizes = _spatial_sizes(form, op, op.output if kind == "transposed" else op.inputs[0])
+    if kind in POOLS:
+        kernel: Shape = (op.attrs["filter_height"], op.attrs["filter_width"])
     else:
         kernel = Layout.of("tfl", *form).kernel(op.inputs[1].shape)
     strides = [op.attrs[f"stride_{name}"] for name in names]
     dilations = [op.attrs.get(f"dilation_{name}_factor", 1) for name in names]
-    if any(type(number) is not int or number < 1 for number in (*kernel, *strides, *dilations)):
-        raise MalformedWindow("Its kernel, stride and dilation must be at least 1 on each of its axes.")
-    if op.attrs["padding"] not in ("SAME", "VALID"):
-        raise MalformedWindow(f"Its padding must be SAME or VALID, not {op.attrs['padding']}.")
-    axes = map(Axis, sizes, kernel, strides, dilations)
-    padded = tuple(map(Axis.same, axes) if op.attrs["padding"] == "SAME" else axes)
-    starts_with_a_shape = form.kind == "transposed" and op.inputs[0].rank == 1
-    return Window(form.kind, padded, operand=2 if starts_with_a_shape else 0)
+    axes = tuple(map(Axis, sizes, kernel, strides, dilations))
+    _check_positive(axes)
+    if padding not in ("SAME", "VALID"):
+        raise MalformedWindow(f"Its padding must be SAME or VALID, not {padding}.")
+    starts_with_a_shape = kind == "transposed" and op.inputs[0].rank == 1  # MediaPipe's starts with its data
+    padded = tuple(map(Axis.same, axes)) if padding == "SAME" else axes
+    return Window(kind, padded, operand=2 if starts_with_a_shape else 0)
 
 
 def misfit(window: Window) -> str | None:

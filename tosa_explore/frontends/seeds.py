@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
+from ..dialects import Trait, has
 from ..ir import Graph, Op, Value, dtypes
 
 IDLE_SEED = "writes_idle_seed"
@@ -22,7 +23,7 @@ def with_idle_seeds_marked(graph: Graph, contents: Mapping[Value, Value]) -> Gra
     read = set(_read(graph)) if seeds else set()
 
     def marked(op: Op) -> Op:
-        is_idle = op.name == "tf.AssignVariableOp" and op.inputs[0] in seeds and contents[op.inputs[0]] not in read
+        is_idle = has(op, Trait.STATE) and op.inputs[0] in seeds and contents[op.inputs[0]] not in read
         return replace(op, inputs=op.inputs[1:], attrs={IDLE_SEED: True}) if is_idle else op
 
     return replace(graph, ops=tuple(map(marked, graph.ops)))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ..dialects import Trait, has, is_control_flow
-from ..ir import Diagnostic, Graph, Type, Value
+from ..ir import Diagnostic, Graph, Op, Type
 from .cutting import without_dead_ops
-from .inference import Inference
+from .inference import Inference, retyped
 from .model import Model
 from .unrolling import Unroller
 
@@ -14,7 +14,7 @@ from .unrolling import Unroller
 def _old_control_flow(graph: Graph) -> list[Diagnostic]:
     """One finding for each loop of TensorFlow 1, or else one for all its conditionals."""
     old = [op for op in graph.ops if has(op, Trait.OLD_CONTROL_FLOW)]
-    loops = [op for op in old if op.kind == "LoopCond"]
+    loops = [op for op in old if has(op, Trait.OLD_LOOP)]
     text = f"This is a {'loop' if loops else 'conditional'} of TensorFlow 1, made of Switch and Merge ops."
     repair = "Export it with TensorFlow 2, or after tf.compat.v1.enable_control_flow_v2()."
     return [Diagnostic.at(op, "control-flow", text, repair=repair) for op in loops or old[:1]]
@@ -26,19 +26,15 @@ def specialized(model: Model, types: Sequence[Type], for_conversion: bool) -> Mo
     ask_tensorflow = for_conversion or not model.text
     inference = Inference(ask_tensorflow)
     unroller = Unroller(inference)
-    new = {value: Value(type_, value.name) for value, type_ in zip(graph.inputs, types)}
     as_declared = not ask_tensorflow and list(types) == [value.type for value in graph.inputs]
-    ops = []
-    for op in graph.ops:
-        op = op.reading(lambda value: new.get(value, value))
+
+    def typed(op: Op) -> Op:
         if for_conversion and is_control_flow(op):
-            ops.append(unroller.typed(op))
-        else:
-            ops.append(op if op.dialect != "tf" and as_declared else inference.typed(op))
-        new.update(zip(op.outputs, ops[-1].outputs))
-    inputs, outputs = (tuple(new.get(value, value) for value in side) for side in (graph.inputs, graph.outputs))
-    graph = replace(graph, inputs=inputs, ops=tuple(ops), outputs=outputs)
-    unrollings, stuck = unroller.outcome(outputs)
+            return unroller.typed(op)
+        return op if op.dialect != "tf" and as_declared else inference.typed(op)
+
+    graph = retyped(graph, types, typed)
+    unrollings, stuck = unroller.outcome(graph.outputs)
     if not all(type_.static for type_ in types):
         stuck = []  # an unknown shape may be all that is in the way
     faults = (*model.diagnostics, *inference.faults, *stuck, *(_old_control_flow(graph) if for_conversion else ()))

@@ -9,13 +9,13 @@ Items = tuple[Value | None, ...]
 """None is an element that was never set, which reads as zeros."""
 
 
-class Stays(Exception):
+class CannotUnroll(Exception):
     """Control flow cannot be written out as plain ops. The message says why."""
 
 
 def _zeros_like(value: Value) -> Value:
     if not value.type.static or not dtypes.is_numeric(value.dtype):
-        raise Stays("It reads an element of a list that was never set, and whose shape is unknown.")
+        raise CannotUnroll("It reads an element of a list that was never set, and whose shape is unknown.")
     return constant(stand_in(value), value.dtype)
 
 
@@ -29,9 +29,9 @@ class TensorLists:
     def _number(self, op: Op, index: int, what: str) -> int:
         data = self._known(op.inputs[index])
         if data is None:
-            raise Stays(f"The {what} that {op.kind} is given depends on the data.")
+            raise CannotUnroll(f"The {what} that {op.kind} is given depends on the data.")
         if not 0 <= data.item() <= MAX_UNROLLED_OPS:
-            raise Stays(f"The {what} that {op.kind} is given is {data.item():,}.")
+            raise CannotUnroll(f"The {what} that {op.kind} is given is {data.item():,}.")
         return int(data.item())
 
     def _list(self, op: Op, items: Sequence[Value | None]) -> list[Value]:
@@ -40,7 +40,7 @@ class TensorLists:
         return [handle]
 
     def _zeros(self, op: Op, items: Items) -> Value:
-        """The op's last operand is the shape of an element, which may be known only in part."""
+        """An element that was never set. It is like one that was, or else has the shape in the op's last operand."""
         like, shape = next(filter(None, items), None), self._known(op.inputs[-1])
         if like:
             return _zeros_like(like)
@@ -50,65 +50,70 @@ class TensorLists:
     def _unstacked(self, op: Op) -> Sequence[Value]:
         x = op.inputs[0]
         if not x.type.static or not x.rank or x.shape[0] > MAX_UNROLLED_OPS:
-            raise Stays(f"It runs over the first axis of a {x.type} tensor.")
+            raise CannotUnroll(f"It runs over the first axis of a {x.type} tensor.")
         parts = [Value(Type(x.shape[1:], x.dtype)) for _ in range(x.shape[0])]
         return self._add(op.derived("tf.Unpack", [x], parts, {"axis": 0})) if parts else []
 
     def _stacked(self, op: Op, items: Items) -> Sequence[Value]:
         if not items:
-            raise Stays("Its result is empty, and every dimension of a TOSA tensor must be at least 1.")
+            raise CannotUnroll("Its result is empty, and every dimension of a TOSA tensor must be at least 1.")
         parts = [item or self._zeros(op, items) for item in items]
         return self._add(op.derived("tf.Pack", parts, [Value(Type(None, op.output.dtype))], {"axis": 0}))
 
-    def _at_a_place(self, op: Op, items: Items) -> Sequence[Value]:
+    def _indexed(self, op: Op, items: Items) -> tuple[Items, int]:
+        """The list, grown if the op allows that, and the place in it that the op names."""
         place = self._number(op, 1, "index")
         if op.attrs.get("resize_if_index_out_of_bounds"):
             items += (None,) * (place + 1 - len(items))
         if place >= len(items):
-            raise Stays(f"{op.kind} asks for element {place} of {len(items)}, so TensorFlow would raise an error.")
-        if op.kind == "TensorListGetItem":
-            return [items[place] or self._zeros(op, items)]
-        return self._list(op, (*items[:place], op.inputs[2], *items[place + 1 :]))
+            raise CannotUnroll(
+                f"{op.kind} asks for element {place} of {len(items)}, so TensorFlow would raise an error."
+            )
+        return items, place
 
     def _joined(self, op: Op, items: Items) -> Sequence[Value]:
         parts = [item for item in items if item and item.type.static and item.rank]
         if not parts or len(parts) < len(items):
-            raise Stays(f"{op.kind} reads an element that was never set, or whose shape is unknown.")
+            raise CannotUnroll(f"{op.kind} reads an element that was never set, or whose shape is unknown.")
         joining = op.derived("tf.ConcatV2", [*parts, constant(0, "i32")], [Value(Type(None, op.output.dtype))])
         return [*self._add(joining), constant([part.shape[0] for part in parts], "i64")]
 
     def merged(self, first: Value, second: Value, choose: Callable[[Value, Value], Value]) -> Value:
         """One list with `choose` of each pair of elements."""
-        pair = [self.items.get(each) for each in (first, second)]
-        if pair[0] is None or pair[1] is None or len(pair[0]) != len(pair[1]):
-            raise Stays("Its condition depends on the data, and its branches give lists of different lengths.")
+        ones, others = self.items.get(first), self.items.get(second)
+        if ones is None or others is None or len(ones) != len(others):
+            raise CannotUnroll("Its condition depends on the data, and its branches give lists of different lengths.")
         handle = Value(first.type)
         self.items[handle] = tuple(
             choose(one or _zeros_like(like), other or _zeros_like(like)) if (like := one or other) else None
-            for one, other in zip(pair[0], pair[1])
+            for one, other in zip(ones, others)
         )
         return handle
 
     def results(self, op: Op) -> Sequence[Value]:
-        items = self.items.get(op.inputs[0]) if op.inputs else None
-        match op.kind, items:
+        """The results of an op on lists. A list is a new value, whose elements are kept in `items`."""
+        match op.kind, self.items.get(op.inputs[0]) if op.inputs else None:
             case "EmptyTensorList", _:
                 return self._list(op, ())
             case "TensorListReserve", _:
-                return self._list(op, (None,) * self._number(op, 1, "length"))
+                return self._list(op, [None] * self._number(op, 1, "length"))
             case "TensorListFromTensor", _:
                 return self._list(op, self._unstacked(op))
-            case (("TensorListGetItem" | "TensorListSetItem"), tuple()):
-                return self._at_a_place(op, items or ())
-            case "TensorListPushBack", tuple(known):
-                return self._list(op, (*known, op.inputs[1]))
-            case "TensorListResize", tuple(known):
+            case "TensorListGetItem", tuple(items):
+                items, place = self._indexed(op, items)
+                return [items[place] or self._zeros(op, items)]
+            case "TensorListSetItem", tuple(items):
+                items, place = self._indexed(op, items)
+                return self._list(op, (*items[:place], op.inputs[2], *items[place + 1 :]))
+            case "TensorListPushBack", tuple(items):
+                return self._list(op, (*items, op.inputs[1]))
+            case "TensorListResize", tuple(items):
                 length = self._number(op, 1, "length")
-                return self._list(op, (*known, *[None] * length)[:length])
-            case "TensorListLength", tuple(known):
-                return [constant(len(known), "i32")]
-            case "TensorListStack", tuple(known):
-                return self._stacked(op, known)
-            case "TensorListConcatV2", tuple(known):
-                return self._joined(op, known)
-        raise Stays(f"It uses {op.kind} on a list of tensors or a dataset, which is not supported.")
+                return self._list(op, (*items, *[None] * length)[:length])
+            case "TensorListLength", tuple(items):
+                return [constant(len(items), "i32")]
+            case "TensorListStack", tuple(items):
+                return self._stacked(op, items)
+            case "TensorListConcatV2", tuple(items):
+                return self._joined(op, items)
+        raise CannotUnroll(f"It uses {op.kind} on a list of tensors or a dataset, which is not supported.")

@@ -9,9 +9,9 @@ from ..dialects import Trait, branch_taken, has, is_control_flow, is_tensor_list
 from ..ir import Diagnostic, Graph, Op, Type, Value, constant, dtypes
 from ..limits import MAX_PASSES, MAX_UNROLLED_OPS
 from .cutting import without_dead_ops
-from .inference import Inference
+from .inference import Inference, substituted
 from .model import Choices, Unrolling
-from .tensor_lists import Stays, TensorLists
+from .tensor_lists import CannotUnroll, TensorLists
 
 _ADVICE = "Give it a fixed number of passes, or convert the parts around it with `inputs` and `outputs`."
 
@@ -35,14 +35,14 @@ class _Group:
 def _can_fail(op: Op) -> bool:
     """Whether the op may raise an error, or give TOSA no defined result, on values that its branch would not get.
 
-    An op on integers is taken to, unless it only moves or compares them. So is a crop, whose boxes are floats.
+    An op that uses computed indices may, and so may any op on integers that does more than move or compare them.
     """
-    if row_of(op).index_operand is not None and not has(op, Trait.MOVES):
-        return True
-    only_moves = has(op, Trait.MOVES) and row_of(op).index_operand is None
-    computed = [value for value in (*op.inputs, *op.outputs) if value.data is None]
+    indexes = row_of(op).index_operand is not None
+    computed = (value for value in (*op.inputs, *op.outputs) if value.data is None)
     has_integers = any(not dtypes.is_inexact(value.dtype) and value.dtype != "i1" for value in computed)
-    return has_integers and not only_moves and not has(op, Trait.COMPARES | Trait.READS_SHAPE)
+    if has(op, Trait.MOVES):
+        return indexes and has_integers
+    return indexes or (has_integers and not has(op, Trait.COMPARES | Trait.READS_SHAPE))
 
 
 class Unroller:
@@ -54,28 +54,27 @@ class Unroller:
         self._visited = 0
         self._choices: Choices = ()
         self._computed: dict[tuple[object, tuple[Value, ...], Choices], Sequence[Value]] = {}
-        """So that what does not change from pass to pass is computed once."""
+        """The results of the ops so far, so that what does not change from pass to pass is computed once."""
 
     def _added(self, op: Op) -> Sequence[Value]:
-        """The results of a plain op. Counters and shapes become constants at once."""
+        """Adds a plain op to the group, and returns its results. Counters and shapes become constants instead."""
         faults = len(self._inference.faults)
         op = self._inference.typed(replace(op, identity=object()))
         if found := [each for each in self._inference.faults[faults:] if each.blocks]:
             del self._inference.faults[faults:]
-            raise Stays(f"Its {op.name} cannot run. {found[0].message}")
-        known = [self._inference.data(value) for value in op.outputs]
-        if op.outputs and all(data is not None for data in known):
-            return [constant(data, value.dtype) for data, value in zip(known, op.outputs) if data is not None]
+            raise CannotUnroll(f"Its {op.name} cannot run. {found[0].message}")
+        if op.outputs and op.output in self._inference.known:
+            return [constant(self._inference.known[value], value.dtype) for value in op.outputs]
         self._group.added.append(op)
         if self._choices:
             self._group.choices[op.identity] = self._choices
         return op.outputs
 
     def _plain(self, op: Op) -> Sequence[Value]:
-        if op.name == "tf.Assert":
+        if has(op, Trait.ASSERTS):
             return self._added(replace(op, inputs=op.inputs[:1]))
         if not row_of(op).pure and op.dialect == "tf" and getattr(reference.op_def(op.kind), "is_stateful", False):
-            raise Stays(f"It holds {op.kind}, which has state or side effects.")
+            raise CannotUnroll(f"It holds {op.kind}, which has state or side effects.")
         if (key := (op.identity, op.inputs, self._choices)) not in self._computed:
             self._computed[key] = self._added(op.reading(partial(self._guarded, op)) if _can_fail(op) else op)
         return self._computed[key]
@@ -90,39 +89,38 @@ class Unroller:
         harmless = constant(number, operand.dtype, quantization=operand.type.quantization)
         for condition, wanted in self._choices:
             sides = (operand, harmless) if wanted else (harmless, operand)
-            operand = self._simple(op, "SelectV2", "select_v2", [condition, *sides], operand.type)
+            operand = self._emit(op, "SelectV2", "select_v2", [condition, *sides], operand.type)
         return operand
 
-    def _run(self, region: Graph, arguments: Sequence[Value]) -> list[Value]:
+    def _run(self, region: Graph, arguments: Sequence[Value]) -> Sequence[Value]:
         if len(arguments) != len(region.inputs):
-            raise Stays(f"It has {len(arguments)} operands for a function of {len(region.inputs)}.")
-        values = dict(zip(region.inputs, arguments))
+            raise CannotUnroll(f"It has {len(arguments)} operands for a function of {len(region.inputs)}.")
         self._visited += len(region.ops)
         if len(self._group.added) > MAX_UNROLLED_OPS or self._visited > 10 * MAX_UNROLLED_OPS:
-            raise Stays(f"It would become more than the limit of {MAX_UNROLLED_OPS:,} ops.")
-        for op in region.ops:
-            values.update(zip(op.outputs, self._results(op.reading(lambda value: values.get(value, value)))))
-        return [values.get(value, value) for value in region.outputs]
+            raise CannotUnroll(f"It would become more than the limit of {MAX_UNROLLED_OPS:,} ops.")
+        return substituted(region, arguments, self._results)
 
     def _truth(self, condition: Value) -> bool | None:
         if condition.dtype != "i1" or condition.type.dims not in ((), (1,)):
-            raise Stays(f"Its condition is {condition.type}, and not one boolean.")
+            raise CannotUnroll(f"Its condition is {condition.type}, and not one boolean.")
         data = self._inference.data(condition)
         return None if data is None else bool(data.item())
 
     def _loop(self, op: Op, condition: Graph, body: Graph) -> Sequence[Value]:
-        state, sentences = list(op.inputs), len(self._group.sentences)
+        state: Sequence[Value] = op.inputs
+        sentences = len(self._group.sentences)
         for passes in range(MAX_PASSES + 1):
             goes_on = self._truth(self._run(condition, state)[0])
             if goes_on is None:
-                raise Stays("How often this loop runs depends on the data, so it cannot be unrolled.")
+                raise CannotUnroll("How often this loop runs depends on the data, so it cannot be unrolled.")
             if not goes_on:
                 self._group.sentences[sentences:] = [f"At these shapes the loop makes {passes:,} passes."]
                 return state
             state = self._run(body, state)
-        raise Stays(f"This loop makes more than the limit of {MAX_PASSES:,} passes.")
+        raise CannotUnroll(f"This loop makes more than the limit of {MAX_PASSES:,} passes.")
 
-    def _simple(self, op: Op, tf_kind: str, tfl_kind: str, operands: Sequence[Value], result: Type) -> Value:
+    def _emit(self, op: Op, tf_kind: str, tfl_kind: str, operands: Sequence[Value], result: Type) -> Value:
+        """Adds an op with one result, in the dialect of `op`."""
         name = f"tfl.{tfl_kind}" if op.dialect == "tfl" else f"tf.{tf_kind}"
         return self._added(op.derived(name, operands, [Value(result)]))[0]
 
@@ -132,14 +130,15 @@ class Unroller:
         if is_tensor_list(chosen):
             return self._lists.merged(chosen, other, lambda first, second: self._selected(op, condition, first, second))
         if chosen.type != other.type or not chosen.type.static:
-            raise Stays(f"Its condition depends on the data, and one branch gives {chosen.type} and one {other.type}.")
-        return self._simple(op, "SelectV2", "select_v2", [condition, chosen, other], chosen.type)
+            raise CannotUnroll(
+                f"Its condition depends on the data, and one branch gives {chosen.type} and one {other.type}."
+            )
+        return self._emit(op, "SelectV2", "select_v2", [condition, chosen, other], chosen.type)
 
     def _branch(self, op: Op, *branches: Graph) -> Sequence[Value]:
         """The last branch is taken if no other is."""
         chooser, operands, first_new = op.inputs[0], op.inputs[1:], len(self._group.added)
-        by_place = op.kind.endswith("Case")
-        known = self._inference.data(chooser) if by_place else self._truth(chooser)
+        known = self._inference.data(chooser) if has(op, Trait.BY_INDEX) else self._truth(chooser)
         if known is not None:
             self._group.sentences.append(f"The condition is always {str(known).lower()}, so one branch is kept.")
             return self._run(branches[branch_taken(op, known)], operands)
@@ -151,7 +150,9 @@ class Unroller:
             all_results.append(self._run(branch, operands))
         self._choices = outer
         if risky := next((each for each in self._group.added[first_new:] if not row_of(each).pure), None):
-            raise Stays(f"Its condition depends on the data, and its {risky.kind} is not safe to run in every case.")
+            raise CannotUnroll(
+                f"Its condition depends on the data, and its {risky.kind} is not safe to run in every case."
+            )
         self._group.sentences.append("The condition depends on the data, so every branch runs and a select chooses.")
         *earlier, results = all_results
         for condition, chosen in zip(conditions, earlier):
@@ -161,28 +162,27 @@ class Unroller:
     def _conditions(self, op: Op, count: int) -> list[Value]:
         """For each branch but the last, a scalar that says whether it is taken."""
         chooser, scalar = op.inputs[0], Type((), "i1")
-        if op.kind.endswith("Case"):
-            return [self._simple(op, "Equal", "equal", [chooser, constant(at, "i32")], scalar) for at in range(count)]
+        if has(op, Trait.BY_INDEX):
+            return [self._emit(op, "Equal", "equal", [chooser, constant(at, "i32")], scalar) for at in range(count)]
         if chooser.rank:
-            return [self._simple(op, "Reshape", "reshape", [chooser, constant([], "i32")], scalar)]
+            return [self._emit(op, "Reshape", "reshape", [chooser, constant([], "i32")], scalar)]
         return [chooser]
 
     def _results(self, op: Op) -> Sequence[Value]:
-        if op.name == "tf.Identity":
+        if has(op, Trait.IDENTITY):
             return op.inputs
         if not is_control_flow(op):
             return self._plain(op)
         if not has(op, Trait.LOOP | Trait.BRANCH):
             return self._lists.results(op)
-        has_regions = len(op.regions) == 2 or (op.regions and op.kind.endswith("Case"))
+        has_regions = len(op.regions) == 2 or (op.regions and has(op, Trait.BY_INDEX))
         if not has_regions or not op.inputs or not all(region.outputs for region in op.regions):
-            raise Stays("The source does not hold the functions that it runs, or they give nothing.")
+            raise CannotUnroll("The source does not hold the functions that it runs, or they give nothing.")
         regions = [without_dead_ops(region) for region in op.regions]
         results = self._loop(op, *regions) if has(op, Trait.LOOP) else self._branch(op, *regions)
-        if [value.dtype for value in results if not is_tensor_list(value)] != [
-            value.dtype for value in op.outputs if not is_tensor_list(value)
-        ]:
-            raise Stays("Its functions do not give the types that it is declared to give.")
+        given, declared = ([each.dtype for each in side if not is_tensor_list(each)] for side in (results, op.outputs))
+        if given != declared:
+            raise CannotUnroll("Its functions do not give the types that it is declared to give.")
         return results
 
     def _joined(self, op: Op) -> _Group:
@@ -206,7 +206,7 @@ class Unroller:
         self._visited, self._choices = 0, ()
         try:
             results = () if group.reasons else self._results(op)
-        except Stays as reason:
+        except CannotUnroll as reason:
             results = ()
             group.reasons.append(str(reason))
         if not group.reasons:

@@ -12,6 +12,10 @@ from ..ir import dtypes
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 
+class Rejected(Exception):
+    """TensorFlow or LiteRT cannot or must not run this op. The message says why."""
+
+
 @cache
 def tensorflow() -> Any:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..ir import Array, Graph, Op
 from .lite_schema import schema, stored_bytes
-from .litert import AlignedBuffer, as_rejection, packed, run_alone
+from .litert import OneOpFile, as_rejection, run_alone
 from .process import ask
 
 
@@ -16,38 +16,22 @@ class LiteFile:
     def __init__(self, flatbuffer: bytes) -> None:
         self._flatbuffer, self._model = flatbuffer, schema().ModelT.InitFromPackedBuf(flatbuffer, 0)
 
-    def _alone(self, subgraph: Any, stored: Any) -> tuple[bytes, list[int]]:
-        """A file with copies of one operator's tables and buffers, and which operands are that file's inputs."""
-        model, graph, operator = schema().ModelT(), schema().SubGraphT(), copy.copy(stored)
-        model.version, model.subgraphs, model.buffers = self._model.version, [graph], [schema().BufferT()]
-        model.operatorCodes, operator.opcodeIndex = [self._model.operatorCodes[stored.opcodeIndex]], 0
-        graph.tensors, graph.operators = [], [operator]
-
-        def copied(places: Array | None) -> list[int]:
-            listed = [] if places is None else places.tolist()
-            return [-1 if place < 0 else copy_of(subgraph.tensors[place]) for place in listed]
-
-        def copy_of(original: Any) -> int:
-            tensor, data = copy.copy(original), stored_bytes(self._flatbuffer, self._model.buffers[original.buffer])
-            tensor.buffer = 0 if data is None else len(model.buffers)
-            if data is not None:
-                model.buffers.append(AlignedBuffer(data))
-            graph.tensors.append(tensor)
-            return len(graph.tensors) - 1
-
-        operator.inputs, operator.intermediates = copied(stored.inputs), copied(stored.intermediates)
-        operator.outputs = graph.outputs = copied(stored.outputs)
-        fed = [index for index, place in enumerate(operator.inputs) if place >= 0 and not graph.tensors[place].buffer]
-        graph.inputs = [operator.inputs[index] for index in fed]
-        return packed(model), fed
-
     def run_op(self, op: Op, arrays: Sequence[Array], kernels: str) -> list[Array]:
-        """Of `arrays`, it reads only those that the file does not hold."""
+        """Runs a copy of the op's own tables and buffers. It reads only the `arrays` that the file does not hold."""
         assert op.stored_at
-        subgraph = self._model.subgraphs[op.stored_at[0]]
+        subgraph, file = self._model.subgraphs[op.stored_at[0]], OneOpFile()
+
+        def copy_of(tensor: Any) -> int:
+            return file.add(copy.copy(tensor), stored_bytes(self._flatbuffer, self._model.buffers[tensor.buffer]))
+
         with as_rejection():
-            flatbuffer, fed = self._alone(subgraph, subgraph.operators[op.stored_at[1]])
-            return run_alone(op, flatbuffer, kernels, [arrays[index] for index in fed])
+            operator = copy.copy(subgraph.operators[op.stored_at[1]])
+            code, operator.opcodeIndex = self._model.operatorCodes[operator.opcodeIndex], 0
+            operator.inputs, operator.intermediates, operator.outputs = (
+                [-1 if place < 0 else copy_of(subgraph.tensors[place]) for place in (() if places is None else places)]
+                for places in (operator.inputs, operator.intermediates, operator.outputs)
+            )
+            return run_alone(op, file.packed(code, operator), kernels, [arrays[index] for index in file.fed(operator)])
 
     def run_whole(self, function: str, graph: Graph, inputs: Sequence[Array], kernels: str) -> list[Array | None]:
         """`graph` gives the names of the inputs and the outputs. One that the signature leaves out is None."""

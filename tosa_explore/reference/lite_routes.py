@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..dialects.tfl.faults import Remedy, kernel_fault
+from ..dialects import Trait, has
+from ..dialects.tfl.faults import LARGEST_SOFTMAX_SUM, Remedy, flat_softmax_rows, kernel_fault
 from ..dialects.tfl.quantized import operand_numbers, weighted_layer
-from ..dialects.tfl.table import MEDIAPIPE_TRANSPOSED
 from ..dialects.tfl.weights import stored_weights, with_float_weights
 from ..ir import Array, Op, Type, Value, constant, dtypes
 from . import litert
@@ -15,26 +15,16 @@ from .litert import OPTIMIZED, REFERENCE, kernels_for
 
 Run = Callable[[Op, Sequence[Array], str], list[Array]]
 """Runs an op with a set of LiteRT's kernels."""
-_LARGEST_SOFTMAX_SUM = 512
 _SMALL = 2.0**-40
 
 
 def rounds_activations(op: Op) -> bool:
     """Whether it has dynamic-range weights, and LiteRT rounds what it multiplies by them to 8 bits."""
-    return bool(stored_weights(op)) and op.kind != "embedding_lookup"
-
-
-def _flat_rows(op: Op, arrays: Sequence[Array]) -> Array:
-    """The rows of an 8-bit softmax whose exponentials sum to so much that the reference kernel aborts."""
-    grid = op.inputs[0].type.quantization if op.kind == "softmax" else None
-    if grid is None or op.inputs[0].dtype == "i16":
-        return np.zeros((), bool)
-    codes = arrays[0].astype(np.float64)
-    distances = (codes - codes.max(-1, keepdims=True)) * grid.scales[0] * op.attrs.get("beta", 1)
-    return np.asarray((np.exp(distances) + 2**-19).sum(-1, keepdims=True) >= _LARGEST_SOFTMAX_SUM)
+    return bool(stored_weights(op)) and not has(op, Trait.MOVES)
 
 
 def _around_flat_rows(op: Op, codes: Array, flat: Array, run: Run) -> Array:
+    """The optimized kernel gives the flat rows. The reference kernel gets peaked rows in their place."""
     [optimized] = run(op, [codes], OPTIMIZED)
     if flat.all():
         return optimized
@@ -53,7 +43,7 @@ def _numbers(op: Op, arrays: Sequence[Array], **attrs: object) -> Array:
 
 
 def _in_floats(op: Op, arrays: Sequence[Array]) -> Array:
-    """Those numbers as the op's result."""
+    """What LiteRT's float kernel gives, rounded to the result's codes."""
     found, grid = _numbers(op, arrays), op.output.type.quantization
     if grid is None:
         return found
@@ -90,10 +80,10 @@ def _lstm_with_small_tanh(op: Op, arrays: Sequence[Array]) -> Array:
 
 
 def evaluate(op: Op, arrays: Sequence[Array], run: Run = litert.run) -> list[Array]:
-    """`run` is given only the op itself. A route that changes the op writes a file of its own."""
+    """`run` runs the op as it stands. A route that changes the op does not use it, and writes a file of its own."""
     if rounds_activations(op):
         return evaluate(*with_float_weights(op, arrays))
-    if (flat := _flat_rows(op, arrays)).any():
+    if (flat := flat_softmax_rows(op, arrays)).any():
         return [_around_flat_rows(op, arrays[0], flat, run)]
     if not (fault := kernel_fault(op)):
         return run(op, arrays, kernels_for(op))
@@ -115,7 +105,7 @@ def departure(op: Op) -> str | None:
 
 def route(op: Op, arrays: Sequence[Array]) -> str:
     """How `evaluate` gets this op's reference, or "" for the interpreter's reference kernel."""
-    if op.kind == MEDIAPIPE_TRANSPOSED:
+    if kernels_for(op) != REFERENCE:
         return "with its default kernels, because MediaPipe's op has no reference kernel"
     if fault := kernel_fault(op):
         return f"{fault.remedy.value}, because {fault.sentence}"
@@ -124,6 +114,6 @@ def route(op: Op, arrays: Sequence[Array]) -> str:
             "with its dynamic-range weights as floats. It would otherwise round the activations to 8 bits too, which "
             "the TOSA does not"
         )
-    if _flat_rows(op, arrays).any():
-        return f"with its optimized kernel where no share is above 1/{_LARGEST_SOFTMAX_SUM}. The other crashes there"
+    if flat_softmax_rows(op, arrays).any():
+        return f"with its optimized kernel where no share is above 1/{LARGEST_SOFTMAX_SUM}. The other crashes there"
     return ""

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects import lite_row
+from ..dialects import Trait, custom_code, has, lite_row
 from ..dialects.tfl.row import is_absent
-from ..dialects.tfl.table import MEDIAPIPE_TRANSPOSED
 from ..ir import Array, Op, Type, Value, dtypes
-from .calls import Rejected
+from .library import Rejected
 from .lite_schema import mediapipe_options, options_of, schema, tensor_type
 from .process import ask
 
@@ -39,7 +38,7 @@ def verify(path: Path) -> None:
 
 
 @dataclass(frozen=True)
-class AlignedBuffer:
+class _AlignedBuffer:
     """The schema's own class does not align its bytes, which makes the interpreter print a warning."""
 
     data: Array
@@ -49,6 +48,36 @@ class AlignedBuffer:
         buffer.data = self.data
         builder.Prep(16, self.data.size)
         return buffer.Pack(builder)
+
+
+class OneOpFile:
+    """Collects the tensors of a model that has one op."""
+
+    def __init__(self) -> None:
+        self._tensors: list[Any] = []
+        self._buffers = [schema().BufferT()]
+
+    def add(self, tensor: Any, data: Array | None = None) -> int:
+        """Returns the tensor's place. `data` is its bytes, if it is a constant."""
+        tensor.buffer = 0 if data is None else len(self._buffers)
+        if data is not None:
+            self._buffers.append(_AlignedBuffer(data))
+        self._tensors.append(tensor)
+        return len(self._tensors) - 1
+
+    def fed(self, operator: Any) -> list[int]:
+        """Which of the op's operands are the model's inputs. They are those that are neither left out nor stored."""
+        return [index for index, place in enumerate(operator.inputs) if place >= 0 and not self._tensors[place].buffer]
+
+    def packed(self, code: Any, operator: Any) -> bytes:
+        model, graph = schema().ModelT(), schema().SubGraphT()
+        graph.tensors, graph.operators, graph.outputs = self._tensors, [operator], operator.outputs
+        graph.inputs = [operator.inputs[index] for index in self.fed(operator)]
+        model.version, model.operatorCodes, model.subgraphs, model.buffers = 3, [code], [graph], self._buffers
+        size = 1024 + sum(len(buffer.data) + 64 for buffer in self._buffers[1:])
+        builder = importlib.import_module("flatbuffers").Builder(size)
+        builder.Finish(model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
 
 
 def _tensor(type_: Type) -> Any:
@@ -70,8 +99,8 @@ def _operator(op: Op) -> tuple[Any, Any]:
     """The op's entry in the list of codes, and its entry in the graph."""
     row, code, operator = lite_row(op), schema().OperatorCodeT(), schema().OperatorT()
     code.version = row.version
-    if op.kind == MEDIAPIPE_TRANSPOSED:
-        code.builtinCode, code.customCode = schema().BuiltinOperator.CUSTOM, op.kind.removeprefix("custom.")
+    if custom := custom_code(op):  # MediaPipe's is the only one that has a row
+        code.builtinCode, code.customCode = schema().BuiltinOperator.CUSTOM, custom
         operator.customOptions = np.frombuffer(mediapipe_options(op.attrs), np.uint8)
     else:
         code.builtinCode = getattr(schema().BuiltinOperator, op.kind.upper())
@@ -84,37 +113,23 @@ def _operator(op: Op) -> tuple[Any, Any]:
 
 def as_file(op: Op, stored: Sequence[Array | None]) -> bytes:
     """A model of one op. The operands that are not `stored` in it are its inputs."""
-    row, model, graph = lite_row(op), schema().ModelT(), schema().SubGraphT()
-    code, operator = _operator(op)
-    model.version, model.operatorCodes, model.subgraphs, model.buffers = 3, [code], [graph], [schema().BufferT()]
-    graph.tensors, graph.inputs, graph.operators, operator.inputs = [], [], [operator], []
+    row, file, (code, operator) = lite_row(op), OneOpFile(), _operator(op)
+    operator.inputs = []
     for index, (value, data) in enumerate(zip(op.inputs, stored)):
         if row.has_optional_operands and is_absent(value):
             operator.inputs.append(-1)
             continue
-        operator.inputs.append(len(graph.tensors))
-        graph.tensors.append(tensor := _tensor(value.type))
+        tensor = _tensor(value.type)
         tensor.isVariable = index in row.state
-        if data is None or tensor.isVariable:
-            graph.inputs.append(operator.inputs[-1])
-        else:
-            tensor.buffer = len(model.buffers)
-            model.buffers.append(AlignedBuffer(np.ascontiguousarray(data).reshape(-1).view(np.uint8)))
-    graph.outputs = operator.outputs = list(range(len(graph.tensors), len(graph.tensors) + len(op.outputs)))
-    graph.tensors += [_tensor(value.type) for value in op.outputs]
-    return packed(model)
-
-
-def packed(model: Any) -> bytes:
-    size = 1024 + sum(len(buffer.data) + 64 for buffer in model.buffers[1:])
-    builder = importlib.import_module("flatbuffers").Builder(size)
-    builder.Finish(model.Pack(builder), b"TFL3")
-    return bytes(builder.Output())
+        held = None if data is None or tensor.isVariable else np.ascontiguousarray(data).reshape(-1).view(np.uint8)
+        operator.inputs.append(file.add(tensor, held))
+    operator.outputs = [file.add(_tensor(value.type)) for value in op.outputs]
+    return file.packed(code, operator)
 
 
 def kernels_for(op: Op) -> str:
-    """MediaPipe's op has no reference kernel."""
-    return DEFAULT if op.kind == MEDIAPIPE_TRANSPOSED else REFERENCE
+    """The set of kernels that is the reference for an op. A custom op has no reference kernel."""
+    return DEFAULT if custom_code(op) else REFERENCE
 
 
 def _sets_a_shape(value: Value) -> bool:
@@ -135,7 +150,7 @@ def infer(op: Op, known: Sequence[Array | None]) -> list[Type]:
 def run_alone(op: Op, flatbuffer: bytes, kernels: str, inputs: Sequence[Array]) -> list[Array]:
     """The results of a file that has only this op."""
     answers = ask("outputs", flatbuffer, kernels, [np.asarray(array, order="C") for array in inputs])
-    results = [np.asarray(each) for each in answers]
+    results = list(map(np.asarray, answers))
     for value, result in zip(op.outputs, results):
         if result.shape != value.shape:
             raise Rejected(f"LiteRT gives the shape {list(result.shape)}, and the op is declared to give {value.type}.")
@@ -144,7 +159,7 @@ def run_alone(op: Op, flatbuffer: bytes, kernels: str, inputs: Sequence[Array]) 
 
 def run(op: Op, arrays: Sequence[Array], kernels: str) -> list[Array]:
     """The first operand that is data is fed, and the rest are stored in the file, because some kernels need that."""
-    if op.kind == "densify":  # a sparse constant is spelled out when it is read
+    if has(op, Trait.IDENTITY):  # a densify, whose sparse constant was spelled out when it was read
         return [arrays[0]]
     first = next((index for index, value in enumerate(op.inputs) if not _sets_a_shape(value)), None)
     fed = [index for index in range(len(arrays)) if index == first or index in lite_row(op).state]

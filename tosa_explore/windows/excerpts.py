@@ -5,17 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..dialects import Window, window_of
+from ..dialects import Layout, Window, bias_of, weight_layout, window_of
 from ..dialects.tfl.quantized import operand_numbers
 from ..dialects.tfl.weights import with_float_weights
-from ..dialects.windows import POOLS
 from ..geometry import Axis
 from ..ir import Array, Op
 from .study import Index, Study
 
 _MOST_CELLS = 9
 """The outputs on each side are shown too, if they and the chosen one read no more than this along an axis."""
-_TOSA_ZERO_POINTS = (3, 4)
 
 
 class Excerpt(NamedTuple):
@@ -25,7 +23,7 @@ class Excerpt(NamedTuple):
 
 
 def output_shape(op: Op) -> Index:
-    """The batch, the spatial axes and then the channels."""
+    """The op's result shape, with the channels last."""
     batch, *rest = op.output.shape
     return (batch, *rest[1:], rest[0]) if window_of(op).channels_first else op.output.shape
 
@@ -35,29 +33,25 @@ def _operands(op: Op, window: Window, arrays: Sequence[Array]) -> tuple[Array, A
     if op.dialect == "tfl":
         arrays = operand_numbers(*with_float_weights(op, arrays), np.float64)
     data = np.moveaxis(arrays[window.operand], 1, -1) if window.channels_first else arrays[window.operand]
-    if window.kind in POOLS:
+    if not (layout := weight_layout(op)):
         return data, None, None
-    weight, place = arrays[1], 3 if window.operand else 2
-    if op.dialect == "tf":
-        return data, weight, None
+    weight, bias = arrays[1], arrays[op.inputs.index(value)] if (value := bias_of(op)) else None
     if op.dialect == "tosa" and weight.dtype.kind == "i":
-        data, weight = (each - arrays[at].astype(int) for each, at in zip((data, weight), _TOSA_ZERO_POINTS))
+        data, weight = data - arrays[-2].astype(int), weight - arrays[-1].astype(int)  # the zero points
     if window.kind == "depthwise":
-        weight = weight.reshape(*window.each("kernel"), data.shape[-1], -1)
-    elif op.dialect == "tosa" or len(window.axes) == 2:
-        weight = np.moveaxis(weight, 0, -1 if window.kind == "conv" else -2)
-    return data, weight, arrays[place] if place < len(arrays) and arrays[place].size else None
+        return data, weight.reshape(*window.each("kernel"), data.shape[-1], -1), bias
+    return data, weight.transpose(layout.axes(Layout.of("tf", window.kind, len(window.axes)))), bias
 
 
 def _outputs_near(axis: Axis, at: int, backwards: bool) -> tuple[int, int]:
+    """The first and the last window to show around a position. A transposed convolution runs `backwards`."""
     near = (axis.readers(at) or [min((at + axis.before) // axis.stride, axis.out - 1)]) if backwards else [at]
     reach = 1 if axis.span + 2 * axis.stride <= _MOST_CELLS else 0
     return max(near[0] - reach, 0), min(near[-1] + reach, axis.out - 1)
 
 
-def _channels_read(window: Window, weight: Array | None, channel: int, counts: tuple[int, int]) -> tuple[slice, int]:
+def _channels_read(window: Window, weight: Array | None, channel: int, inputs: int, outputs: int) -> tuple[slice, int]:
     """The input channels that an output channel reads, and its place among the weight's outputs."""
-    inputs, outputs = counts
     if weight is None:
         return slice(channel, channel + 1), 0
     if window.kind == "conv":
@@ -81,7 +75,7 @@ def excerpt(op: Op, arrays: Sequence[Array], index: Index) -> Excerpt:
         axes.append(part)
         cuts.append(slice(first, last + 1) if backwards else slice(low, low + part.size))
         starts.append(low if backwards else first)
-    channels, within = _channels_read(window, weight, channel, (data.shape[-1], output_shape(op)[-1]))
+    channels, within = _channels_read(window, weight, channel, data.shape[-1], output_shape(op)[-1])
     if weight is not None and backwards:
         weight = weight[..., within : within + 1, channels]
     elif weight is not None:
@@ -93,7 +87,7 @@ def excerpt(op: Op, arrays: Sequence[Array], index: Index) -> Excerpt:
         values if weight is None and values.dtype == np.int8 else values.astype(np.float64),
         None if weight is None else weight.astype(np.float64),
         0 if bias is None else float(bias.ravel()[channel % bias.size]),
-        zero_point=int(arrays[1].item()) if op.name == "tosa.avg_pool2d" else 0,
+        zero_point=int(arrays[1].item()) if (op.dialect, window.kind) == ("tosa", "avg") else 0,
         ignore_nan=op.attrs.get("nan_mode", "PROPAGATE" if op.dialect == "tosa" else "IGNORE") == "IGNORE",
         origin=((*(cut.start for cut in cuts), channels.start), (*starts, channel)),
     )

@@ -1,18 +1,26 @@
-"""The ops that LiteRT's reference kernels get wrong. Their TOSA gives the right answer, and their steps say so."""
+"""Where the usual kernel of TensorFlow or LiteRT is no sound reference for an op, and what is used instead."""
 
+from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from ...ir import Op
-from ..rows import Trait
+import numpy as np
+
+from ...ir import Array, Op, dtypes
+from .. import Trait, has, is_window, row_of, window_of
 from .quantized import is_quantized, weighted_layer
-from .table import ROWS
 from .weights import stored_weights
+
+LARGEST_SOFTMAX_SUM = 512
+_LARGEST_BOX = 2.0**95  # twice this, times any image's size, is finite
 
 
 class Remedy(Enum):
-    """How LiteRT can still be the reference."""
+    """How TensorFlow or LiteRT can still be the reference."""
 
+    XLA = "through XLA"
+    TRANSPOSES = "between transposes"
+    TF_ROUND = "as tf.round does"
     OPTIMIZED = "with its optimized kernel"
     FLOATS = "in floats"
     FLOATS_WHERE_WRONG = "in floats too, which are the reference where that matters"
@@ -24,6 +32,51 @@ class KernelFault(NamedTuple):
     remedy: Remedy
 
 
+def _in_tf_window(op: Op) -> str:
+    window = window_of(op)
+    is_3d = len(window.axes) == 3
+    if window.channels_first:
+        return "it refuses channels-first data"
+    if is_3d and op.attrs["padding"] == "SAME" and min(window.each("same_padding")) <= -2:
+        return "it shifts 3-D SAME windows when the stride exceeds the kernel, against the documented rule"
+    if max(window.each("dilation")) > 1 and (window.kind != "conv" or is_3d):
+        return "it refuses this dilation"
+    if window.kind == "depthwise" and len(set(window.each("stride"))) > 1:
+        return "it refuses unequal strides"
+    data = op.output if window.kind == "transposed" else op.inputs[0]
+    if window.kind in ("conv", "transposed") and data.shape[-1] != op.inputs[1].shape[-2]:
+        return "it refuses groups"
+    return ""
+
+
+def tf_kernel_fault(op: Op) -> KernelFault | None:
+    """What is wrong with TensorFlow's stock CPU kernel for a `tf` op, if anything is."""
+    if op.kind == "Round" and not dtypes.is_float(op.output.dtype):
+        return KernelFault("it takes every integer to 0", Remedy.TF_ROUND)
+    if op.kind == "RealDiv" and not dtypes.is_float(op.output.dtype):
+        return KernelFault("it takes no integers", Remedy.XLA)
+    sentence = _in_tf_window(op) if is_window(op) else row_of(op).kernel_fault
+    xla_lacks_it = op.kind == "MaxPool" and op.attrs.get("padding") == "EXPLICIT"
+    return KernelFault(sentence, Remedy.TRANSPOSES if xla_lacks_it else Remedy.XLA) if sentence else None
+
+
+def tf_crash(op: Op, arrays: Sequence[Array]) -> str | None:
+    """A sentence on why TensorFlow's kernel would abort the process on these operands, if it would."""
+    if op.kind == "CropAndResize" and np.any(np.abs(arrays[1]) > _LARGEST_BOX):
+        return "A box is so large that its positions can overflow, which crashes TensorFlow's kernel."
+    return None
+
+
+def flat_softmax_rows(op: Op, arrays: Sequence[Array]) -> Array:
+    """The rows of an 8-bit softmax whose exponentials sum to so much that LiteRT's reference kernel aborts."""
+    grid = op.inputs[0].type.quantization if op.kind == "softmax" else None
+    if grid is None or op.inputs[0].dtype == "i16":
+        return np.zeros((), bool)
+    codes = arrays[0].astype(np.float64)
+    distances = (codes - codes.max(-1, keepdims=True)) * grid.scales[0] * op.attrs.get("beta", 1)
+    return np.asarray((np.exp(distances) + 2**-19).sum(-1, keepdims=True) >= LARGEST_SOFTMAX_SUM)
+
+
 def _in_comparison(op: Op) -> str | None:
     grids = {value.type.quantization for value in op.inputs}
     if op.inputs[0].dtype == "i16" and op.kind not in ("equal", "not_equal"):
@@ -33,7 +86,7 @@ def _in_comparison(op: Op) -> str | None:
 
 
 def _in_every_element(op: Op) -> str | None:
-    if Trait.COMPARES in ROWS[op.kind].traits:
+    if has(op, Trait.COMPARES):
         return _in_comparison(op)
     data = op.inputs if op.kind == "concatenation" else op.inputs[:1]
     if all(value.type.quantization == op.output.type.quantization for value in data):
@@ -62,7 +115,7 @@ def gives_garbage(op: Op) -> bool:
 
 
 def kernel_fault(op: Op) -> KernelFault | None:
-    """For a `tfl` op that has a row."""
+    """What is wrong with LiteRT's reference kernel for a `tfl` op, if anything is. The TOSA gives the right answer."""
 
     def fault(what: str, remedy: Remedy) -> KernelFault:
         return KernelFault(f"LiteRT's reference kernel for {op.kind} {what}", remedy)

@@ -1,14 +1,15 @@
 """Facts about quantized ops: how large their sums can be, and where TOSA cannot give TFLite's very bits."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from ...ir import Array, Op, Quantization, Value, dtypes
-from .row import is_absent
+from .. import bias_of, window_kind
+from ..rows import cached_per_op
 from .table import ROWS
 
 APPROXIMATED = {
@@ -31,7 +32,8 @@ def largest_distance(codes: Value) -> int:
     return max(limits.max - zero_point, zero_point - limits.min)
 
 
-class WeightedLayer(NamedTuple):
+@dataclass(frozen=True)
+class WeightedLayer:
     """A quantized convolution or dense layer. Each array has a number for each channel, or one for all."""
 
     data: Value
@@ -49,14 +51,14 @@ class WeightedLayer(NamedTuple):
     def known_bias(self) -> Array:
         return np.zeros(1) if self.bias is None or self.bias.data is None else self.bias.data.ravel().astype(np.float64)
 
-    @property
+    @cached_property
     def largest_products(self) -> Array:
-        """No sum of products is larger. The weights are looked at only if their number alone does not settle it."""
+        """A bound on each sum of products. The weights are read only if counting them leaves an overflow possible."""
         weight, grid, distance = self.weight, self.weight.type.quantization, largest_distance(self.data)
         terms = weight.size // weight.shape[self.channel_axis]
         by_number = np.full(1, terms * largest_distance(weight) * distance, np.float64)
-        by_far = (by_number + np.abs(self.known_bias)) * np.maximum(4 * self.factors, 1) < I32_LIMIT
-        if weight.data is None or grid is None or by_far.all():
+        is_safe = (by_number + np.abs(self.known_bias)) * np.maximum(4 * self.factors, 1) < I32_LIMIT
+        if weight.data is None or grid is None or is_safe.all():
             return by_number
         sizes = np.abs(np.moveaxis(weight.data, self.channel_axis, 0).astype(np.int16) - grid.zero_points[0])
         return np.asarray(sizes.reshape(len(sizes), -1).sum(axis=1, dtype=np.float64) * distance)
@@ -77,14 +79,14 @@ class WeightedLayer(NamedTuple):
         return self.data.dtype == "i16" and bool(((self.largest_sums >= I32_LIMIT) & (self.factors < 2.0**-15)).any())
 
 
+@cached_per_op
 def weighted_layer(op: Op) -> WeightedLayer | None:
-    """None for any other op, and for one whose tensors are not all quantized."""
+    """None unless it is a convolution or a dense layer whose data, weight and result are all quantized."""
     axis = ROWS[op.kind].channel_axis if op.kind in ROWS else None
     if axis is None:
         return None
-    data_at, bias_at = (2, 3) if op.kind == "transpose_conv" else (0, 2)
-    data, weight = op.inputs[data_at], op.inputs[1]
-    bias = next((value for value in op.inputs[bias_at:] if not is_absent(value)), None)
+    is_transposed = window_kind(op) == "transposed"
+    data, weight, bias = op.inputs[2 if is_transposed else 0], op.inputs[1], bias_of(op)
     data_grid, weight_grid, result_grid = (value.type.quantization for value in (data, weight, op.output))
     if not (data_grid and weight_grid and result_grid):
         return None
@@ -92,7 +94,7 @@ def weighted_layer(op: Op) -> WeightedLayer | None:
         sum_scales = _as_stored(data_grid)[0] * _as_stored(weight_grid)
         factors = sum_scales / _as_stored(result_grid)[0]
     bias_type = bias.dtype if bias else None
-    if bias is None and op.kind == "transpose_conv":
+    if bias is None and is_transposed:
         bias_type = op.attrs.get("quantized_bias_type")
     return WeightedLayer(data, weight, bias, axis, sum_scales, factors, data.dtype != "i16" or bias_type == "i32")
 

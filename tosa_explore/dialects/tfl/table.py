@@ -1,10 +1,9 @@
 """One row for each TFLite op that the library knows, in alphabetical order. Most take their facts from TensorFlow's."""
 
-from dataclasses import fields
 from typing import Any
 
 from .. import ranges, sums, tf
-from ..rows import Error, LastBit, Reads, Row, Trait
+from ..rows import Error, LastBit, Reads, Trait
 from .row import LiteRow
 
 MEDIAPIPE_TRANSPOSED = "custom.Convolution2DTransposeBias"
@@ -13,9 +12,9 @@ MEDIAPIPE_TRANSPOSED = "custom.Convolution2DTransposeBias"
 
 def _like(kind: str, options: str = "", **changes: Any) -> LiteRow:
     """For an op that has the facts of a TensorFlow op, but other operands or attributes."""
-    facts = {each.name: getattr(tf.ROWS[kind], each.name) for each in fields(Row)}
-    facts["traits"] &= ~Trait.WIDENED
-    return LiteRow(**facts | changes, options=options)
+    row = tf.ROWS[kind]
+    facts: dict[str, Any] = vars(row) | {"traits": row.traits & ~Trait.WIDENED} | changes
+    return LiteRow(**facts, options=options)
 
 
 def _twin(kind: str, options: str = "", **changes: Any) -> LiteRow:
@@ -85,7 +84,7 @@ ROWS: dict[str, LiteRow] = {
     "leaky_relu": _twin("LeakyRelu", "LeakyRelu"),
     "less": _twin("Less"),
     "less_equal": _twin("LessEqual"),
-    "local_response_normalization": _like("LRN", "LocalResponseNormalization", kernel_fault=""),
+    "local_response_normalization": _like("LRN", "LocalResponseNormalization"),
     "log": _twin("Log"),
     "log_softmax": _twin("LogSoftmax"),
     "logical_and": _twin("LogicalAnd"),

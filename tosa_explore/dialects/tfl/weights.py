@@ -18,31 +18,29 @@ def _as_kernels_read(weight: Value, grid: Quantization, axis: int | None) -> Val
     return constant(codes, name=weight.name, quantization=symmetric)
 
 
+def _weight_grids(op: Op) -> dict[int, Quantization]:
+    """For a `tfl` op that works on floats, the quantization of each weight that has one, by the weight's place."""
+    row = ROWS.get(op.kind) if op.dialect == "tfl" else None
+    if not row or not op.outputs or not dtypes.is_float(op.output.dtype):
+        return {}
+    return {at: grid for at, value in enumerate(op.inputs) if at in row.weights and (grid := value.type.quantization)}
+
+
 def stored_weights(op: Op) -> dict[Value, Value]:
     """Each quantized weight of an op that works on floats, and the codes that LiteRT reads from it."""
-    row = ROWS.get(op.kind) if op.dialect == "tfl" else None
-    if not row or not row.weights or not op.outputs or not dtypes.is_float(op.output.dtype):
-        return {}
-    return {
-        value: _as_kernels_read(value, value.type.quantization, row.channel_axis)
-        for index, value in enumerate(op.inputs)
-        if index in row.weights and value.type.quantization
-    }
+    grids = _weight_grids(op).items()
+    return {op.inputs[at]: _as_kernels_read(op.inputs[at], grid, ROWS[op.kind].channel_axis) for at, grid in grids}
 
 
 def with_float_weights(op: Op, arrays: Sequence[Array]) -> tuple[Op, list[Array]]:
     """The op and its operands, with the floats that its weights stand for. Any other op stays as it is."""
-    if not (stored := stored_weights(op)):
+    stored = _weight_grids(op)
+    if not stored:
         return op, list(arrays)
-    known = [
-        constant(array, value.dtype, value.name, value.type.quantization) if value in stored else value
-        for value, array in zip(op.inputs, arrays)
-    ]
-    floats = {
-        value: constant(codes.type.quantization.numbers(codes.data), "f32", value.name)
-        for value, codes in stored_weights(replace(op, inputs=tuple(known))).items()
-        if codes.data is not None and codes.type.quantization
-    }
-    inputs = tuple(floats.get(value, value) for value in known)
-    changed = zip(known, inputs, arrays)
-    return replace(op, inputs=inputs), [array if new is old else np.asarray(new.data) for old, new, array in changed]
+    inputs, numbers = list(op.inputs), list(arrays)
+    for index, grid in stored.items():
+        codes = _as_kernels_read(constant(arrays[index]), grid, ROWS[op.kind].channel_axis)
+        assert codes.data is not None and codes.type.quantization
+        numbers[index] = codes.type.quantization.numbers(codes.data)
+        inputs[index] = constant(numbers[index], "f32", inputs[index].name)
+    return replace(op, inputs=tuple(inputs)), numbers

@@ -22,7 +22,7 @@ def _limited(checks: Checks) -> bool:
 
 def limit(checks: Checks, what: str, value: int, most: int) -> None:
     if value > most and _limited(checks):
-        checks.require("level", False, f"Level 8K allows {what} up to {most}; it is {value}.", what)
+        checks.fail("level", f"Level 8K allows {what} up to {most}; it is {value}.", what)
 
 
 def _element_bytes(dtype: str) -> int:
@@ -44,17 +44,15 @@ def _is_within_limits(type_: Type) -> bool:
 
 
 def tensor_limits(checks: Checks) -> None:
-    types = (value.type for value in (*checks.op.inputs, *checks.op.outputs))
+    types = (value.type for value in (*checks.inputs, *checks.op.outputs))
     for type_ in dict.fromkeys(filterfalse(_is_within_limits, types)):
         if type_.dims and 0 in type_.dims and type_.dtype != "index":
-            checks.require("empty-tensor", False, f"Every dimension must be at least 1; one tensor is {type_}.")
+            checks.fail("empty-tensor", f"Every dimension must be at least 1; one tensor is {type_}.")
         if checks.spirv and type_.dims and not type_.static and set(type_.dims) != {None}:
             text = f"A SPIR-V tensor's dimensions must be all known or all unknown; one tensor is {type_}."
-            checks.require("dynamic-shape", False, text)
+            checks.fail("dynamic-shape", text)
         if not type_.static and _limited(checks):
-            checks.require(
-                "dynamic-shape", False, f"Level 8K needs every dimension to be known; one tensor is {type_}."
-            )
+            checks.fail("dynamic-shape", f"Level 8K needs every dimension to be known; one tensor is {type_}.")
         if type_.dims and type_.dtype != "index":
             limit(checks, "a rank", len(type_.dims), MAX_RANK)
             limit(checks, "a tensor's size in bytes", _least_bytes(type_), MAX_TENSOR_BYTES)

@@ -34,16 +34,26 @@ ShapeRule = Callable[[Checks], Sequence[Dims | None]]
 
 
 @dataclass(frozen=True, kw_only=True)
-class TosaRow(Row):
+class _AnyTosaRow(Row):
+    attributes: tuple[str, ...] = ()
+    extension: str = ""
+    """An extension that it needs whatever its types are."""
+    upgrade: Upgrade | None = None
+    """Rewrites the forms that the op had before TOSA 1.0."""
+    formerly: Mapping[str, Upgrade] = field(default_factory=dict)
+    """The ops from before TOSA 1.0 that became this one, each with its rewrite."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class TosaRow(_AnyTosaRow):
+    """The row of an op that has set operands and types."""
+
     operands: tuple[Operand, ...]
     types: Sequence[str]
     """Lines in the notation of `signatures.py`."""
     shapes: ShapeRule
-    attributes: tuple[str, ...] = ()
     typed_like_data: tuple[str, ...] = ()
     """The attributes that are numbers of the same type as its data."""
-    extension: str = ""
-    """One that it needs whatever its types are."""
     newer_types: Sequence[str] = ()
     """The lines that TOSA 1.1 adds with the element types of 1.0."""
     disputed_types: Sequence[str] = ()
@@ -52,10 +62,6 @@ class TosaRow(Row):
     """SPIR-V TOSA's lines, if they differ."""
     main_operand: int = 0
     """The operand whose type is the type of the op's data."""
-    upgrade: Upgrade | None = None
-    """Rewrites the forms that the op had before TOSA 1.0."""
-    formerly: Mapping[str, Upgrade] = field(default_factory=dict)
-    """The ops from before TOSA 1.0 that became this one, each with its rewrite."""
 
     @cached_property
     def signatures(self) -> dict[Signature, Needs]:
@@ -67,7 +73,7 @@ class TosaRow(Row):
 
     @cached_property
     def constant_operands(self) -> dict[int, Operand]:
-        """By their places."""
+        """The operands that are not data, by their places."""
         return {index: each for index, each in enumerate(self.operands) if each not in (Operand.DATA, Operand.LIST)}
 
     @property
@@ -83,18 +89,14 @@ class TosaRow(Row):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ControlRow(Row):
+class ControlRow(_AnyTosaRow):
     """The row of a conditional or a loop, which takes and gives any tensors."""
 
     shapes: ShapeRule
-    extension: str = "controlflow"
-    attributes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class UncheckedRow(Row):
-    """The row of an op whose meaning TOSA 1.0 leaves to others, so that it is neither checked nor run here."""
+class UncheckedRow(_AnyTosaRow):
+    """The row of an op whose meaning TOSA 1.0 leaves to others, so that it is neither checked nor run here.
 
-    attributes: tuple[str, ...]
-    """It must have them all, as strings."""
-    upgrade: Upgrade | None = None
+    It must have all of its attributes, as strings.
+    """

@@ -1,14 +1,15 @@
 """One row for each op of TOSA 1.0, in alphabetical order."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from ...ir import Op
 from .. import ranges, sums
 from ..rows import Error, LastBit, Reads, Trait, magnified_unless_float
-from ..windows import WindowForm
-from . import control_flow, shapes, upgrades
+from ..windows import Kind, WindowForm
+from . import shapes, upgrades
 from .row import ControlRow, Operand, ShapeRule, TosaRow, UncheckedRow
-from .upgrades import Upgrade
 from .window_shapes import window_shapes
 
 DATA, LIST, SHAPE, RESULT_SHAPE = Operand.DATA, Operand.LIST, Operand.SHAPE, Operand.RESULT_SHAPE
@@ -41,36 +42,27 @@ _CASTS = [
 _RESCALES = [f"T {scale} i8 T {out} -> {out} : INT i48" for scale in ("i16", "i32") for out in ("i8", "i16", "i32")]
 
 _row = partial(TosaRow, True)
-_control = partial(ControlRow, False, Error.UNKNOWN, LastBit.MAGNIFIED, ranges.anything)
+_control = partial(ControlRow, False, Error.UNKNOWN, LastBit.MAGNIFIED, ranges.anything, extension="controlflow")
 
 
-def _unary(error: Error, last_bit: LastBit, types: str) -> TosaRow:
-    return _row(
-        error,
-        last_bit,
-        ranges.anything,
-        Trait.ELEMENTWISE,
-        reads=Reads.SAME_PLACE,
-        operands=(DATA,),
-        types=[types],
-        shapes=shapes.same,
-    )
-
-
-def _binary(
+def _elementwise(
     error: Error,
-    last_bit: LastBit,
-    types: str,
+    last_bit: LastBit | Callable[[Op], LastBit],
+    arity: int,
+    *types: str,
+    parameters: tuple[Operand, ...] = (),
     traits: Trait = Trait.NONE,
-    shape_rule: ShapeRule = shapes.broadcast,
     **more: Any,
 ) -> TosaRow:
-    facts = (error, last_bit, ranges.anything, traits | Trait.ELEMENTWISE)
-    return _row(*facts, reads=Reads.SAME_PLACE, operands=(DATA, DATA), types=[types], shapes=shape_rule, **more)
+    """For an op with `arity` data operands that are broadcast, and then these parameters."""
+    shape_rule = shapes.same if arity == 1 else shapes.broadcast
+    usual: dict[str, Any] = {"values": ranges.anything, "shapes": shape_rule, "reads": Reads.SAME_PLACE}
+    operands = (DATA,) * arity + parameters
+    return _row(error, last_bit, traits=traits | Trait.ELEMENTWISE, operands=operands, types=types, **usual | more)
 
 
-def _shift(types: str, **more: Any) -> TosaRow:
-    return _binary(Error.EXACT, LastBit.PASSED_ON, types, shape_rule=shapes.shift, **more)
+_exact = partial(_elementwise, Error.EXACT, LastBit.PASSED_ON)
+_shift = partial(_exact, 2, shapes=shapes.shift)
 
 
 def _on_a_variable(operands: tuple[Operand, ...], pattern: str, pure: bool = False) -> TosaRow:
@@ -82,17 +74,34 @@ def _on_a_variable(operands: tuple[Operand, ...], pattern: str, pure: bool = Fal
 
 
 def _reduction(error: Error, types: str, attributes: tuple[str, ...] = ("axis",), **more: Any) -> TosaRow:
-    facts = (error, LastBit.PASSED_ON, ranges.anything, Trait.ALONG_AN_AXIS)
-    more |= {"reads": Reads.REDUCED_AXES}
-    return _row(*facts, operands=(DATA,), types=[types], shapes=shapes.reduce, attributes=attributes, **more)
+    return _row(
+        error,
+        LastBit.PASSED_ON,
+        ranges.anything,
+        Trait.ALONG_AN_AXIS,
+        reads=Reads.REDUCED_AXES,
+        operands=(DATA,),
+        types=[types],
+        shapes=shapes.reduce,
+        attributes=attributes,
+        **more,
+    )
 
 
 def _moving(
     operands: tuple[Operand, ...], types: str, shape_rule: ShapeRule, traits: Trait = Trait.NONE, **more: Any
 ) -> TosaRow:
     traits |= Trait.MOVES | Trait.SATURATES | Trait.WRAPS
-    facts = (Error.SELECTED, LastBit.PASSED_ON, ranges.among_operands, traits)
-    return _row(*facts, operands=operands, types=[types], shapes=shape_rule, **more)
+    return _row(
+        Error.SELECTED,
+        LastBit.PASSED_ON,
+        ranges.among_operands,
+        traits,
+        operands=operands,
+        types=[types],
+        shapes=shape_rule,
+        **more,
+    )
 
 
 def _window(form: WindowForm, error: Error, last_bit: LastBit, **more: Any) -> TosaRow:
@@ -100,30 +109,33 @@ def _window(form: WindowForm, error: Error, last_bit: LastBit, **more: Any) -> T
     return _row(error, last_bit, ranges.anything, window=form, terms=terms, shapes=partial(window_shapes, form), **more)
 
 
-def _convolution(
-    form: WindowForm,
-    placement: tuple[str, ...] = ("pad", "dilation"),
-    upgrade: Upgrade = upgrades.convolution,
-    **more: Any,
-) -> TosaRow:
+def _convolution(kind: Kind, rank: int, **more: Any) -> TosaRow:
+    placement = ("out_pad",) if kind == "transposed" else ("pad", "dilation")
     return _window(
-        form,
+        WindowForm(kind, rank),
         Error.SUM,
         LastBit.BLURRED,
         operands=(DATA, DATA, DATA, ZERO_POINT, ZERO_POINT),
+        bias_operand=2,
         types=_CONVOLUTIONS,
-        newer_types=[] if form.kind == "depthwise" else ["T T f16 T T -> f16 in f32 : FP8"],
+        newer_types=[] if kind == "depthwise" else ["T T f16 T T -> f16 in f32 : FP8"],
         spirv_types=_SPIRV_CONVOLUTIONS,
         attributes=("acc_type", "stride", *placement, "local_bound"),
-        upgrade=upgrade,
-        bias_operand=2,
+        upgrade=upgrades.transposed_convolution if kind == "transposed" else upgrades.convolution,
         **more,
     )
 
 
+# Rows that several ops share.
+_ADD_OR_SUB = _elementwise(Error.ONE_ROUNDING, LastBit.PASSED_ON, 2, "T T -> T : i32@any FLOAT")
+_COMPARISON = _elementwise(Error.EXACT, LastBit.MAGNIFIED, 2, "T T -> i1 : i32 FLOAT", traits=Trait.COMPARES)
+_FUNCTION = _elementwise(Error.FUNCTION, LastBit.BLURRED, 1, "T -> T : FLOAT")
+_MAX_OR_MIN = _exact(2, "T T -> T : i32 FLOAT", attributes=("nan_mode",))
+_ROUNDING = _elementwise(Error.EXACT, LastBit.MAGNIFIED, 1, "T -> T : FLOAT")
+
 ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
-    "abs": _unary(Error.EXACT, LastBit.PASSED_ON, "T -> T : i32 FLOAT"),
-    "add": _binary(Error.ONE_ROUNDING, LastBit.PASSED_ON, "T T -> T : i32@any FLOAT"),
+    "abs": _exact(1, "T -> T : i32 FLOAT"),
+    "add": _ADD_OR_SUB,
     "argmax": _row(
         Error.EXACT,
         LastBit.MAGNIFIED,
@@ -144,37 +156,30 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         attributes=("acc_type", "stride", "pad", "kernel"),
         upgrade=upgrades.average,
     ),
-    "bitwise_and": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : INT"),
-    "bitwise_not": _unary(Error.EXACT, LastBit.PASSED_ON, "T -> T : INT"),
-    "bitwise_or": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : INT"),
-    "bitwise_xor": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : INT"),
-    "cast": _row(
+    "bitwise_and": _exact(2, "T T -> T : INT"),
+    "bitwise_not": _exact(1, "T -> T : INT"),
+    "bitwise_or": _exact(2, "T T -> T : INT"),
+    "bitwise_xor": _exact(2, "T T -> T : INT"),
+    "cast": _elementwise(
         Error.EXACT,
         magnified_unless_float,
-        ranges.rounded,
-        Trait.ELEMENTWISE | Trait.CASTS,
-        operands=(DATA,),
-        types=_CASTS,
+        1,
+        *_CASTS,
+        traits=Trait.CASTS,
+        values=ranges.rounded,
         newer_types=["i1 -> T : f32", "T -> i1 : f32"],
-        shapes=shapes.same,
-        reads=Reads.SAME_PLACE,
     ),
-    "ceil": _unary(Error.EXACT, LastBit.MAGNIFIED, "T -> T : FLOAT"),
-    "clamp": _row(
-        Error.EXACT,
-        LastBit.PASSED_ON,
-        ranges.anything,
-        Trait.ELEMENTWISE,
-        operands=(DATA,),
-        types=["T -> T : i8 i16@int16 FLOAT"],
+    "ceil": _ROUNDING,
+    "clamp": _exact(
+        1,
+        "T -> T : i8 i16@int16 FLOAT",
         shapes=shapes.clamp,
         attributes=("nan_mode", "min_val", "max_val"),
         typed_like_data=("min_val", "max_val"),
         upgrade=upgrades.clamp,
         formerly={"reluN": upgrades.relu_n},
-        reads=Reads.SAME_PLACE,
     ),
-    "clz": _unary(Error.EXACT, LastBit.PASSED_ON, "T -> T : i32"),
+    "clz": _exact(1, "T -> T : i32"),
     "concat": _moving(
         (LIST,),
         "T -> T : i1 i8 i32 FLOAT FP8",
@@ -183,7 +188,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         attributes=("axis",),
         disputed_types=["T -> T : i16@int16"],
     ),
-    "cond_if": _control(Trait.BRANCH, shapes=control_flow.cond_if),
+    "cond_if": _control(Trait.BRANCH, shapes=shapes.cond_if),
     # A constant is a value and no op, unless its contents are elided from the text.
     "const": _row(
         Error.EXACT,
@@ -194,9 +199,9 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         types=["-> T : i1 i8@any i16@any i32@any FLOAT FP8 i4 i48"],
         shapes=shapes.const,
     ),
-    "conv2d": _convolution(WindowForm("conv", 2), formerly={"fully_connected": upgrades.fully_connected}),
-    "conv3d": _convolution(WindowForm("conv", 3)),
-    "cos": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
+    "conv2d": _convolution("conv", 2, formerly={"fully_connected": upgrades.fully_connected}),
+    "conv3d": _convolution("conv", 3),
+    "cos": _FUNCTION,
     "custom": UncheckedRow(
         False,
         Error.UNKNOWN,
@@ -205,10 +210,10 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         attributes=("operator_name", "domain_name", "implementation_attrs"),
         upgrade=upgrades.custom,
     ),
-    "depthwise_conv2d": _convolution(WindowForm("depthwise", 2)),
-    "equal": _binary(Error.EXACT, LastBit.MAGNIFIED, "T T -> i1 : i32 FLOAT", traits=Trait.COMPARES),
-    "erf": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
-    "exp": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
+    "depthwise_conv2d": _convolution("depthwise", 2),
+    "equal": _COMPARISON,
+    "erf": _FUNCTION,
+    "exp": _FUNCTION,
     "fft2d": _row(
         Error.FOURIER,
         LastBit.BLURRED,
@@ -218,27 +223,23 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         shapes=shapes.fft2d,
         attributes=("inverse", "local_bound"),
     ),
-    "floor": _unary(Error.EXACT, LastBit.MAGNIFIED, "T -> T : FLOAT"),
+    "floor": _ROUNDING,
     "gather": _moving((DATA, DATA), "T i32 -> T : INT FLOAT FP8", shapes.gather, newer_types=["T i32 -> T : i1"]),
-    "greater": _binary(Error.EXACT, LastBit.MAGNIFIED, "T T -> i1 : i32 FLOAT", traits=Trait.COMPARES),
-    "greater_equal": _binary(Error.EXACT, LastBit.MAGNIFIED, "T T -> i1 : i32 FLOAT", traits=Trait.COMPARES),
+    "greater": _COMPARISON,
+    "greater_equal": _COMPARISON,
     "identity": _moving(
         (DATA,), "T -> T : i1 i8@any i16@any i32@any FLOAT FP8 i4 i48", shapes.same, Trait.ELEMENTWISE | Trait.IDENTITY
     ),
-    "intdiv": _binary(
-        Error.EXACT,
-        LastBit.PASSED_ON,
-        "T T -> T : i32@any",
-        shape_rule=shapes.intdiv,
-        formerly={"div": upgrades.renamed, "int_div": upgrades.renamed},
+    "intdiv": _exact(
+        2, "T T -> T : i32@any", shapes=shapes.intdiv, formerly={"div": upgrades.renamed, "int_div": upgrades.renamed}
     ),
-    "log": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
-    "logical_and": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : i1"),
+    "log": _FUNCTION,
+    "logical_and": _exact(2, "T T -> T : i1"),
     "logical_left_shift": _shift("T T -> T : i8@any i16@any i32@any"),
-    "logical_not": _unary(Error.EXACT, LastBit.PASSED_ON, "T -> T : i1"),
-    "logical_or": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : i1"),
+    "logical_not": _exact(1, "T -> T : i1"),
+    "logical_or": _exact(2, "T T -> T : i1"),
     "logical_right_shift": _shift("T T -> T : i8@any i16@any i32@any"),
-    "logical_xor": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : i1"),
+    "logical_xor": _exact(2, "T T -> T : i1"),
     "matmul": _row(
         Error.SUM,
         LastBit.BLURRED,
@@ -270,32 +271,29 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         attributes=("nan_mode", "stride", "pad", "kernel"),
         traits=Trait.EITHER_ZERO,
     ),
-    "maximum": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : i32 FLOAT", attributes=("nan_mode",)),
-    "minimum": _binary(Error.EXACT, LastBit.PASSED_ON, "T T -> T : i32 FLOAT", attributes=("nan_mode",)),
-    "mul": _row(
+    "maximum": _MAX_OR_MIN,
+    "minimum": _MAX_OR_MIN,
+    "mul": _elementwise(
         Error.ONE_ROUNDING,
         LastBit.PASSED_ON,
-        ranges.anything,
-        Trait.ELEMENTWISE,
-        operands=(DATA, DATA, SHIFT),
-        types=["T T i8 -> i32 : i8 i16 i32@any", "T T i8 -> T : FLOAT"],
+        2,
+        "T T i8 -> i32 : i8 i16 i32@any",
+        "T T i8 -> T : FLOAT",
+        parameters=(SHIFT,),
         shapes=shapes.mul,
         upgrade=upgrades.mul,
     ),
-    "negate": _row(
-        Error.EXACT,
-        LastBit.PASSED_ON,
-        ranges.anything,
-        Trait.ELEMENTWISE,
-        operands=(DATA, ZERO_POINT, ZERO_POINT),
-        types=["T T T -> T : INT FLOAT"],
+    "negate": _exact(
+        1,
+        "T T T -> T : INT FLOAT",
+        parameters=(ZERO_POINT, ZERO_POINT),
         shapes=shapes.negate,
         upgrade=upgrades.unary,
         reads=Reads.SAME_PLACE_OF_FIRST,
     ),
     "pad": _moving((DATA, SHAPE, PARAMETER), "T S T -> T : i1 INT FLOAT FP8", shapes.pad, upgrade=upgrades.pad),
-    "pow": _binary(Error.FUNCTION, LastBit.PASSED_ON, "T T -> T : FLOAT"),
-    "reciprocal": _unary(Error.QUOTIENT, LastBit.BLURRED, "T -> T : FLOAT"),
+    "pow": _elementwise(Error.FUNCTION, LastBit.PASSED_ON, 2, "T T -> T : FLOAT"),
+    "reciprocal": _elementwise(Error.QUOTIENT, LastBit.BLURRED, 1, "T -> T : FLOAT"),
     "reduce_all": _reduction(Error.EXACT, "T -> T : i1"),
     "reduce_any": _reduction(Error.EXACT, "T -> T : i1"),
     "reduce_max": _reduction(Error.SELECTED, "T -> T : INT FLOAT", attributes=("axis", "nan_mode")),
@@ -343,7 +341,7 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         shapes=shapes.rfft2d,
         attributes=("local_bound",),
     ),
-    "rsqrt": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
+    "rsqrt": _FUNCTION,
     "scatter": _row(
         Error.SELECTED,
         LastBit.PASSED_ON,
@@ -353,34 +351,22 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         newer_types=["T i32 T -> T : i1"],
         shapes=shapes.scatter,
     ),
-    "select": _row(
-        Error.SELECTED,
-        LastBit.PASSED_ON,
-        ranges.anything,
-        Trait.ELEMENTWISE,
-        operands=(DATA, DATA, DATA),
-        types=["i1 T T -> T : i1 INT FLOAT"],
-        shapes=shapes.broadcast,
-        main_operand=1,
-        reads=Reads.SAME_PLACE,
-    ),
-    "sigmoid": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
-    "sin": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
+    "select": _elementwise(Error.SELECTED, LastBit.PASSED_ON, 3, "i1 T T -> T : i1 INT FLOAT", main_operand=1),
+    "sigmoid": _FUNCTION,
+    "sin": _FUNCTION,
     "slice": _moving(
         (DATA, SHAPE, RESULT_SHAPE), "T S S -> T : i1 INT FLOAT FP8", shapes.slice_, upgrade=upgrades.slice_
     ),
-    "sub": _binary(Error.ONE_ROUNDING, LastBit.PASSED_ON, "T T -> T : i32@any FLOAT"),
-    "table": _row(
-        Error.EXACT,
-        LastBit.PASSED_ON,
-        ranges.anything,
-        Trait.ELEMENTWISE,
-        operands=(DATA, PARAMETER),
-        types=["T T -> T : i8", "T T -> i32 : i16@int16"],
+    "sub": _ADD_OR_SUB,
+    "table": _exact(
+        1,
+        "T T -> T : i8",
+        "T T -> i32 : i16@int16",
+        parameters=(PARAMETER,),
         shapes=shapes.table,
         reads=Reads.SAME_PLACE_OF_FIRST,
     ),
-    "tanh": _unary(Error.FUNCTION, LastBit.BLURRED, "T -> T : FLOAT"),
+    "tanh": _FUNCTION,
     "tile": _moving((DATA, SHAPE), "T S -> T : i1 INT FLOAT FP8", shapes.tile, upgrade=upgrades.tile),
     "transpose": _moving(
         (DATA,),
@@ -390,10 +376,10 @@ ROWS: dict[str, TosaRow | ControlRow | UncheckedRow] = {
         attributes=("perms",),
         upgrade=upgrades.transpose,
     ),
-    "transpose_conv2d": _convolution(WindowForm("transposed", 2), ("out_pad",), upgrades.transposed_convolution),
+    "transpose_conv2d": _convolution("transposed", 2),
     # A declaration's one result stands for the variable. Nothing reads it, so a conversion drops the declaration.
     "variable": _on_a_variable((), "-> T", pure=True),
     "variable_read": _on_a_variable((), "-> T"),
     "variable_write": _on_a_variable((DATA,), "T ->"),
-    "while_loop": _control(Trait.LOOP, shapes=control_flow.while_loop),
+    "while_loop": _control(Trait.LOOP, shapes=shapes.while_loop),
 }

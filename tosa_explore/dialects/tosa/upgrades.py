@@ -20,11 +20,10 @@ class Draft:
         self.op = op
         self.kind = kind
         """What it is called in TOSA 1.0."""
-        self.inputs, self.attrs = list(op.inputs), dict(op.attrs)
+        self.inputs, self.outputs, self.attrs = list(op.inputs), op.outputs, dict(op.attrs)
         self.changes: list[str] = []
         self.before: list[Op] = []
-        self.result: Value | None = None
-        """Set when the op's result must be reshaped into the old one."""
+        self.after: list[Op] = []
 
     def numbers(self, key: str) -> list[int]:
         value = self.attrs.pop(key, None)
@@ -39,10 +38,17 @@ class Draft:
         return [int(item) for item in data.ravel()]
 
     def add_shape(self, numbers: Sequence[int], label: str, index: int | None = None) -> None:
-        self.inputs.insert(len(self.inputs) if index is None else index, constant(list(numbers), "index"))
+        self.inputs.insert(len(self.inputs) if index is None else index, constant(numbers, "index"))
         self.changes.append(f"{label} becomes a !tosa.shape operand")
 
+    def move_to_operands(self, *keys: str) -> None:
+        """If the op has the first of these attributes, they all become shape operands."""
+        if keys[0] in self.attrs:
+            for key in keys:
+                self.add_shape(self.numbers(key), key)
+
     def zero_point(self, dtype: str, *keys: str) -> Value:
+        """The zero point that the op has under one of these names, or else 0."""
         info = self.attrs.get("quantization_info")
         given = {**(dict(info) if isinstance(info, tuple) else {}), **self.attrs}
         number = np.asarray([next((given[key] for key in keys if key in given), 0)], np.int64)
@@ -55,6 +61,7 @@ class Draft:
         self.changes.append(f"the zero points, {shown}, become operands")
 
     def add_accumulator(self, integer: str) -> None:
+        """`integer` is the accumulator for data that is not float."""
         if "acc_type" not in self.attrs:
             data = self.inputs[0].dtype
             self.attrs["acc_type"] = TypeName(
@@ -64,7 +71,7 @@ class Draft:
 
     def reshaped(self, x: Value, shape: Sequence[int]) -> Value:
         result = Value(Type(tuple(shape), x.dtype))
-        self.before.append(self.op.derived("tosa.reshape", (x, constant(list(shape), "index")), [result]))
+        self.before.append(self.op.derived("tosa.reshape", (x, constant(shape, "index")), [result]))
         return result
 
 
@@ -110,7 +117,10 @@ def fully_connected(draft: Draft) -> None:
         draft.reshaped(draft.inputs[0], (rows, 1, 1, inputs)),
         draft.reshaped(draft.inputs[1], (outputs, 1, 1, inputs)),
     )
-    draft.result = Value(Type((rows, 1, 1, outputs), draft.op.output.dtype))
+    draft.outputs = (Value(Type((rows, 1, 1, outputs), draft.op.output.dtype)),)
+    draft.after = [
+        draft.op.derived("tosa.reshape", [*draft.outputs, constant([rows, outputs], "index")], draft.op.outputs)
+    ]
     draft.attrs |= {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
     draft.changes.append("fully_connected is gone, and is a 1x1 conv2d between reshapes")
     convolution(draft)
@@ -140,8 +150,7 @@ def mul(draft: Draft) -> None:
 
 def reshape(draft: Draft) -> None:
     x = draft.inputs[0]
-    if "new_shape" in draft.attrs:
-        draft.add_shape(draft.numbers("new_shape"), "new_shape")
+    draft.move_to_operands("new_shape")
     data = draft.inputs[1].data
     if data is not None and x.type.static and (data < 0).sum() == 1 and data.all():
         known = math.prod(int(size) for size in data if size > 0)
@@ -150,9 +159,7 @@ def reshape(draft: Draft) -> None:
 
 
 def slice_(draft: Draft) -> None:
-    if "start" in draft.attrs:
-        draft.add_shape(draft.numbers("start"), "start")
-        draft.add_shape(draft.numbers("size"), "size")
+    draft.move_to_operands("start", "size")
     x, starts, sizes = draft.inputs
     if starts.data is not None and sizes.data is not None and x.type.static and (sizes.data == -1).any():
         draft.inputs[2] = constant(
@@ -162,9 +169,8 @@ def slice_(draft: Draft) -> None:
 
 
 def tile(draft: Draft) -> None:
-    if "multiples" in draft.attrs:
-        draft.add_shape(draft.numbers("multiples"), "multiples")
-    elif draft.inputs[1].dtype != "index":
+    draft.move_to_operands("multiples")
+    if draft.inputs[1].dtype != "index":
         draft.add_shape(draft.pop_constant(1, "list of multiples"), "multiples")
 
 
@@ -230,9 +236,7 @@ def resize(draft: Draft) -> None:
         raise Ambiguous(
             "It has the fixed-point form of 2021, whose rounding differs. Give its scale, offset and border."
         )
-    if "scale" in draft.attrs:
-        for key in ("scale", "offset", "border"):
-            draft.add_shape(draft.numbers(key), key)
+    draft.move_to_operands("scale", "offset", "border")
 
 
 def custom(draft: Draft) -> None:

@@ -1,15 +1,13 @@
 """The constraints on the six window ops."""
 
-from typing import Any
-
 from ...geometry import Axis, axis_names
 from ...ir import Dims
-from ..windows import POOLS, WindowForm, tosa_axis, tosa_kernel
+from ..windows import POOLS, Layout, WindowForm, tosa_axis, tosa_kernel
 from .checks import Checks, Unfit, shown
 from .level import MAX_WINDOW, limit
 
 
-def _pads(checks: Checks, kind: str, name: str, axis: Axis) -> None:
+def _check_pads(checks: Checks, kind: str, name: str, axis: Axis) -> None:
     pads = (axis.before, axis.after)
     if kind == "transposed":
         text = (
@@ -43,85 +41,70 @@ def _extent(checks: Checks, kind: str, name: str, axis: Axis, declared: int | No
     return axis.out
 
 
-def _channels(checks: Checks, kind: str, data: Dims) -> int | None:
-    """The number of output channels."""
-    if kind in POOLS:
-        return data[-1]
-    weight = checks.op.inputs[1].type.dims
-    if weight is None:
-        return None
-    checks.same("input channels", ("input", data[-1]), ("weight", weight[2 if kind == "depthwise" else -1]))
-    channels = weight[0]
-    if kind == "depthwise":
-        inputs = data[-1] if checks.spirv else weight[2]
-        channels = inputs * weight[3] if inputs and weight[3] else None
-    return channels
+def _output_channels(checks: Checks, form: WindowForm, inputs: int | None, weight: Dims) -> int | None:
+    sizes = dict(zip(Layout.of("tosa", *form), weight))
+    checks.same("input channels", "input", inputs, "weight", sizes["I"])
+    if form.kind != "depthwise":
+        return sizes["O"]
+    groups, multiplier = inputs if checks.spirv else sizes["I"], sizes["M"]
+    return groups * multiplier if groups and multiplier else None
 
 
-def _bias(checks: Checks, channels: int | None) -> None:
-    bias = checks.op.inputs[2].type.dims
-    if bias and bias[0] and channels:
-        text = f"The bias must have 1 element, or one for each of the {channels} output channels; it has {bias[0]}."
-        checks.require("bias", bias[0] in (1, channels), text)
-
-
-def _batch(checks: Checks, count: int) -> None:
+def _check_batch_axis(checks: Checks, rank: int) -> None:
     """One finding for an op whose input and output both lack an axis, as PyTorch allows."""
-    if len(checks.op.inputs[0].type.dims or ()) == len(checks.op.output.type.dims or ()) == count + 1:
-        text = (
-            f"The input and the output must have rank {count + 2}; they have rank {count + 1}. "
-            "If the batch is what they lack, add a batch of 1 before the op, and drop it after."
-        )
-        checks.demand("rank", False, text, "input")
+    text = (
+        f"The input and the output must have rank {rank}; they have rank {rank - 1}. "
+        "If the batch is what they lack, add a batch of 1 before the op, and drop it after."
+    )
+    ranks = {len(value.type.dims or ()) for value in (checks.inputs[0], checks.op.output)}
+    checks.demand("rank", ranks != {rank - 1}, text, "input")
 
 
-def _empty_stride(checks: Checks) -> None:
-    kernel = checks.op.attrs.get("kernel")
-    if kernel and checks.op.attrs.get("stride") == ():
+def _check_empty_stride(checks: Checks) -> None:
+    kernel = checks.attrs.get("kernel")
+    if kernel and checks.attrs.get("stride") == ():
         advice = f"In PyTorch an omitted stride means the kernel. If that is meant, write {shown(kernel)}."
-        checks.require("attribute", False, "`stride` must be 2 whole numbers; it is empty.", "stride", advice)
+        checks.fail("attribute", "`stride` must be 2 whole numbers; it is empty.", "stride", advice)
         raise Unfit
 
 
 def window_shapes(form: WindowForm, checks: Checks) -> list[Dims]:
     """Checks a window op, with unknown dimensions allowed, and returns the shape that its result must have."""
     op, (kind, count) = checks.op, form
-    _batch(checks, count)
-    weights = [] if kind in POOLS else [(1, "weight", count + 2), (2, "bias", 1)]
-    checks.ranks((0, "input", count + 2), (-1, "output", count + 2), *weights)
-    checks.ints("out_pad" if kind == "transposed" else "pad", 2 * count)
-    _empty_stride(checks)
-    positive = ["stride"] + ([] if kind == "transposed" else ["kernel" if kind in POOLS else "dilation"])
-    sound = [
-        checks.require(
-            "not-positive", min(values) >= 1, f"Each {key} must be at least 1; they are {list(values)}.", key
-        )
-        for key in positive
-        for values in [checks.ints(key, count)]
-    ]
+    rank, is_pool = count + 2, kind in POOLS
+    _check_batch_axis(checks, rank)
+    wanted = [] if is_pool else [(1, "weight", rank), (2, "bias", 1)]
+    data, declared, *parameters = checks.ranks((0, "input", rank), (-1, "output", rank), *wanted)
+    pads = checks.ints("out_pad" if kind == "transposed" else "pad", 2 * count)
+    _check_empty_stride(checks)
+    is_sound = True
+    for key in ["stride"] if kind == "transposed" else ["stride", "kernel" if is_pool else "dilation"]:
+        values = checks.ints(key, count)
+        text = f"Each {key} must be at least 1; they are {list(values)}."
+        is_sound &= checks.require("not-positive", min(values) >= 1, text, key)
     if kind != "max":
         checks.zero_point(-2, "input")
         checks.zero_point(-1, "output" if kind == "avg" else "weight")
 
-    unknown = (None,) * (count + 2)
-    data, declared = op.inputs[0].type.dims or unknown, op.output.type.dims or unknown
-    kernels: Any = tosa_kernel(kind, op) or unknown
-    spatial: list[int | None] = []
-    for index, (name, size, kernel) in enumerate(zip(axis_names(count), data[1:], kernels)):
-        spatial.append(None)
-        if kind not in POOLS and kind != "transposed" and not kernel:
-            _pads(checks, kind, name, Axis(1, 1, 1, 1, *op.attrs["pad"][2 * index : 2 * index + 2]))
-        if kernel and all(sound):
+    spatial: list[int | None] = [None] * count
+    for index, (name, kernel) in enumerate(zip(axis_names(count), tosa_kernel(kind, op) or [None] * count)):
+        size, claimed = data[index + 1], declared[index + 1]
+        if not kernel and kind in ("conv", "depthwise"):
+            _check_pads(checks, kind, name, Axis(1, 1, 1, 1, *pads[2 * index : 2 * index + 2]))
+        if kernel and is_sound:
             axis = tosa_axis(kind, op, index, size or 1, kernel)
-            _pads(checks, kind, name, axis)
-            spatial[-1] = _extent(checks, kind, name, axis, declared[index + 1]) if size else None
-            if spatial[-1] and declared[index + 1] is not None:
-                text = f"The output's {name} must be {spatial[-1]}; it is declared as {declared[index + 1]}."
-                checks.require("result-shape", spatial[-1] == declared[index + 1], text, name)
-    channels = _channels(checks, kind, data)
-    checks.same("batch", ("input", data[0]), ("output", declared[0]))
+            _check_pads(checks, kind, name, axis)
+            spatial[index] = extent = _extent(checks, kind, name, axis, claimed) if size else None
+            if extent and claimed is not None:
+                text = f"The output's {name} must be {extent}; it is declared as {claimed}."
+                checks.require("result-shape", extent == claimed, text, name)
+
+    channels = data[-1] if is_pool else _output_channels(checks, form, data[-1], parameters[0])
+    checks.same("batch", "input", data[0], "output", declared[0])
     if not (checks.spirv and kind == "depthwise" and declared[-1] == 1):  # LLVM allows that; the specification does not
-        checks.same("channels", ("input" if kind in POOLS else "weight", channels), ("output", declared[-1]))
-    if kind not in POOLS:
-        _bias(checks, declared[-1] if checks.spirv else channels)
+        checks.same("channels", "input" if is_pool else "weight", channels, "output", declared[-1])
+    outputs = declared[-1] if checks.spirv else channels
+    if not is_pool and (biases := parameters[1][0]) and outputs:
+        text = f"The bias must have 1 element, or one for each of the {outputs} output channels; it has {biases}."
+        checks.require("bias", biases in (1, outputs), text)
     return [(data[0], *spatial, channels)]

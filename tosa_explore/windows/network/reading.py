@@ -12,7 +12,7 @@ from ...dialects.sums import einsum_labels
 from ...dialects.windows import POOLS
 from ...errors import ConversionError
 from ...geometry import Axis
-from ...ir import Array, Op, Type, Value, constant
+from ...ir import Array, Op, Shape, Type, Value, constant
 from ...runtime import execute_op
 
 _SHARES_OF_A_ROW = (Error.SOFTMAX, Error.LOG_SOFTMAX)
@@ -55,59 +55,68 @@ def _of_window(op: Op, mask: Array) -> Read:
     return Read(masks, 1 - real.sum() / padded.sum() if padded.any() else 0)
 
 
-def _on(op: Op, swapped: dict[Value, Array], dtype: str, shapes: list[tuple[int, ...]]) -> list[Array]:
+def _run_on(op: Op, swapped: dict[Value, Array], dtype: str, shapes: list[Shape]) -> list[Array]:
+    """Runs the op with other arrays for some operands. They and the results, of these shapes, have `dtype`."""
     inputs = tuple(constant(swapped[value], dtype) if value in swapped else value for value in op.inputs)
     outputs = tuple(Value(Type(shape, dtype)) for shape in shapes)
     return execute_op(replace(op, inputs=inputs, outputs=outputs), [value.data for value in inputs])
 
 
-def _is_moved(op: Op, value: Value) -> bool:
+def _computed(op: Op) -> list[Value]:
+    return [value for value in dict.fromkeys(op.inputs) if value.data is None]
+
+
+def _only_moves(op: Op) -> bool:
+    """Whether the op moves its computed operands to places that are known beforehand."""
     index = row_of(op).index_operand
-    return value.dtype == op.output.dtype and (index is None or op.inputs[index] is not value)
+    has_constant_indices = index is None or op.inputs[index].data is not None
+    return has(op, Trait.MOVES) and has_constant_indices and all(x.dtype == op.output.dtype for x in _computed(op))
 
 
-def _numbered(op: Op, read: list[Value]) -> tuple[dict[Value, int], list[Array]]:
-    """The op itself says where each element goes, when it is run on their numbers. Padding gets 0.
+def _numbered(op: Op) -> tuple[dict[Value, Array], list[Array]]:
+    """Numbers the elements of the computed operands from 1, and runs the op on those numbers. Padding gets 0.
 
-    It gives each operand's first number, and the op's results.
+    Returns the numbers of each operand, and the op's results.
     """
-    starts = dict(zip(read, np.cumsum([1, *(value.size for value in read)]).tolist()))
-    numbered = {value: np.arange(start, start + value.size).reshape(value.shape) for value, start in starts.items()}
+    numbered, start = {}, 1
+    for value in _computed(op):
+        numbered[value] = np.arange(start, start + value.size, dtype=np.int32).reshape(value.shape)
+        start += value.size
     fills = (value for value in op.inputs if value.dtype == op.output.dtype and value.dtype not in ("i32", "i64"))
     swapped = {value: np.zeros(value.shape) for value in fills} | numbered
-    return starts, _on(op, swapped, "i32", [each.shape for each in op.outputs])
+    return numbered, _run_on(op, swapped, "i32", [each.shape for each in op.outputs])
 
 
-def place_in_result(op: Op, value: Value, place: tuple[int, ...]) -> tuple[int, ...] | None:
+def place_in_result(op: Op, value: Value, place: Shape) -> Shape | None:
     """Where an element of an operand ends up in the op's first result. None if it has no one place there."""
     keeps_places = reads(op) in (Reads.SAME_PLACE, Reads.SAME_PLACE_OF_FIRST) or row_of(op).error in _SHARES_OF_A_ROW
     if keeps_places and value.shape == op.output.shape:
         return place
-    read = [each for each in dict.fromkeys(op.inputs) if each.data is None]
-    if has(op, Trait.MOVES) and all(_is_moved(op, each) for each in read):
+    if _only_moves(op):
         with suppress(ConversionError):
-            starts, [moved, *_] = _numbered(op, read)
-            if len(found := np.argwhere(moved == starts[value] + np.ravel_multi_index(place, value.shape))) == 1:
+            numbered, [moved, *_] = _numbered(op)
+            if len(found := np.argwhere(moved == numbered[value][place])) == 1:
                 return tuple(found[0].tolist())
     return None
 
 
-def _of_movement(op: Op, masks: dict[Value, Array], read: list[Value]) -> Read:
-    starts, moved = _numbered(op, read)
+def _of_movement(op: Op, masks: dict[Value, Array]) -> Read:
+    numbered, moved = _numbered(op)
     wanted = np.concatenate([numbers[masks[value]] for value, numbers in zip(op.outputs, moved) if value in masks])
-    hit = np.zeros(1 + sum(value.size for value in read), bool)
-    hit[wanted] = True
-    found = {value: hit[start : start + value.size].reshape(value.shape) for value, start in starts.items()}
+    found = {value: np.isin(numbers, wanted, kind="table") for value, numbers in numbered.items()}
     return Read(found, float(np.mean(wanted == 0)) if wanted.size else 0)
 
 
 def _blended(op: Op, dimension: int) -> Array:
-    """[outputs, cells] along one axis of a resize. Neighbouring cells are told apart by their remainders."""
+    """Which cells each output of a resize blends along one axis, as [outputs, cells].
+
+    The op is run on an image with one channel for the cells of each remainder by `_TAPS`, and one for their positions.
+    """
     x = op.inputs[0]
     cells = np.arange(x.shape[dimension])
     probes = np.stack([*(cells % _TAPS == remainder for remainder in range(_TAPS)), cells], -1)
     probes = np.broadcast_to(np.expand_dims(probes, 2 - dimension), (x.shape[0], *x.shape[1:3], _TAPS + 1))
-    [resized] = _on(op, {x: probes}, "f32", [(*op.output.shape[:3], _TAPS + 1)])
+    [resized] = _run_on(op, {x: probes}, "f32", [(*op.output.shape[:3], _TAPS + 1)])
     line = resized[0].take(0, 2 - dimension)
     return np.asarray((line[:, cells % _TAPS] != 0) & (np.abs(cells - line[:, -1:]) < _TAPS / 2))
 
@@ -119,20 +128,17 @@ def _of_resize(op: Op, mask: Array) -> Array:
 
 
 def _of_einsum(op: Op, mask: Array, value: Value) -> Array:
-    """It reads the whole of each axis that its result lacks."""
+    """An einsum reads the whole of each axis that its result lacks."""
     operands, result = einsum_labels(op)
     found = np.zeros(value.shape, bool)
     for labels in (labels for labels, operand in zip(operands, op.inputs) if operand is value):
-        kept = mask
-        for axis, label in enumerate(result):
-            if label not in labels or value.shape[labels.index(label)] == 1:
-                kept = np.asarray(kept.any(axis, keepdims=True))
-        order = sorted(range(mask.ndim), key=lambda axis: labels.index(result[axis]) if result[axis] in labels else -1)
-        shape = [
-            kept.shape[result.index(label)] if label in result and labels.index(label) == axis else 1
+        kept = [
+            axis
             for axis, label in enumerate(labels)
+            if label in result and value.shape[axis] > 1 and label not in labels[:axis]
         ]
-        found |= kept.transpose(order).reshape(shape)
+        read = np.einsum(mask, list(range(mask.ndim)), [result.index(labels[axis]) for axis in kept])
+        found |= read.reshape([size if axis in kept else 1 for axis, size in enumerate(value.shape)])
     return found
 
 
@@ -144,13 +150,13 @@ def _of_reduction(op: Op, mask: Array) -> Array | None:
     return np.broadcast_to(mask.reshape([1 if axis in axes else size for axis, size in enumerate(x.shape)]), x.shape)
 
 
-def _before_broadcasting(mask: Array, shape: tuple[int, ...]) -> Array:
-    full = (1,) * (mask.ndim - len(shape)) + shape
-    return np.asarray(mask.any(tuple(axis for axis, size in enumerate(full) if size == 1))).reshape(shape)
+def _before_broadcasting(mask: Array, shape: Shape) -> Array:
+    repeated = tuple(axis for axis in range(-mask.ndim, 0) if axis < -len(shape) or shape[axis] == 1)
+    return np.reshape(mask.any(repeated), shape)
 
 
 def _of_arithmetic(op: Op, mask: Array, value: Value) -> Array | None:
-    """None where nothing finer than all of the operand is known."""
+    """The elements of one operand that are read, or None if nothing finer than all of it is known."""
     fact = reads(op)
     if not mask.any():
         return np.zeros(value.shape, bool)
@@ -168,8 +174,8 @@ def _of_arithmetic(op: Op, mask: Array, value: Value) -> Array | None:
 
 
 def read_by(op: Op, masks: dict[Value, Array]) -> Read:
-    """`masks` marks elements of the op's results."""
-    read = [value for value in dict.fromkeys(op.inputs) if value.data is None]
+    """What the op reads to give the elements of its results that `masks` marks."""
+    read = _computed(op)
     wanted = [masks[value] for value in op.outputs if value in masks]
     mask = reduce(np.logical_or, (each for each in wanted if each.shape == wanted[0].shape))
     if is_window(op):
@@ -177,8 +183,8 @@ def read_by(op: Op, masks: dict[Value, Array]) -> Read:
     with suppress(ConversionError):  # it has no kernel for these stand-ins
         if reads(op) is Reads.NEARBY_CELLS and read == [op.inputs[0]]:
             return Read({op.inputs[0]: _of_resize(op, mask)})
-        if has(op, Trait.MOVES) and all(_is_moved(op, value) for value in read):
-            return _of_movement(op, masks, read)
+        if _only_moves(op):
+            return _of_movement(op, masks)
     known = {value: found for value in read if (found := _of_arithmetic(op, mask, value)) is not None}
     whole = {value: np.broadcast_to(True, value.shape) for value in read if value not in known}
     return Read(known | whole, is_bound=bool(whole))

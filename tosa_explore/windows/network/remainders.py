@@ -5,11 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ...dialects import Window, is_channels_first, is_window, window_of
-from ...dialects.windows import MalformedWindow
+from ...dialects import Window, is_channels_first, known_window
 from ...errors import InputError
 from ...geometry import axis_names
-from ...ir import Graph
 from ...legalizer import Result, legalize
 from ..legality import Repair, legality
 from .reach import Stage, faulty_op, spatial_shape, stages
@@ -32,24 +30,14 @@ class WindowLayer:
 
     @property
     def repair(self) -> Repair | None:
-        """None if it cannot be repaired."""
+        """What makes the window legal TOSA, or None if nothing does."""
         repair = Repair.NONE
         for (name, axis), remainder in zip(self.window.named, self.remainder):
             if not axis.fits:
                 return None
-            repair |= legality(self.window.kind, axis, name).repairs if remainder else Repair.NONE
+            if remainder:
+                repair |= legality(self.window.kind, axis, name).repairs
         return repair
-
-
-def window_layers(graph: Graph) -> list[WindowLayer]:
-    found = []
-    for op in graph.ops:
-        if is_window(op) and all(value.type.static for value in op.inputs):
-            try:
-                found.append(WindowLayer(op.layer, window_of(op)))
-            except MalformedWindow:
-                continue  # it is one of the result's blockers
-    return found
 
 
 @dataclass(frozen=True)
@@ -76,7 +64,8 @@ class Remainders:
         graph = result.folded_source
         if not all(value.type.static for value in graph.inputs):
             raise InputError("Divisibility is about one size of the input. Give tx.legalize the model's `shapes`.")
-        self.result, self.graph, self.layers = result, graph, window_layers(graph)
+        self.result, self.graph = result, graph
+        self.layers = [WindowLayer(op.layer, window) for op in graph.ops if (window := known_window(op))]
 
     @cached_property
     def inputs(self) -> list[Stage]:
@@ -87,6 +76,7 @@ class Remainders:
         return [stage for stage in stages(self.graph, wanted) if stage.is_input]
 
     def _holds(self, sizes: dict[int, int], what: str) -> bool:
+        """Whether the model really "fits" or "divides" at these sizes."""
         model = at_sizes(self.result.model, sizes)
         if any(each.blocks for each in model.diagnostics):
             return False

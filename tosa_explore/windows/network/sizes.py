@@ -12,7 +12,7 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
-from ...dialects import is_window, window_of
+from ...dialects import known_window, window_of
 from ...frontends import Model, load
 from ...geometry import Axis
 from ...ir import Graph, Op, Value
@@ -26,12 +26,18 @@ _PERIODS_APART = 12  # the two sizes, so that a division by 2, 3 or 4 comes out 
 
 class Outcome(NamedTuple):
     fits: bool
+    """Whether all the layers fit together."""
     divides: bool
+    """Whether, besides, no stride leaves a remainder."""
+
+
+_MISFIT = Outcome(False, False)
 
 
 def _strides(op: Op) -> tuple[Axis, ...]:
-    is_known = is_window(op) and all(value.type.static for value in op.inputs)
-    return window_of(op).axes if is_known and window_of(op).kind != "transposed" else ()
+    """The axes of a window whose strides divide its input's size."""
+    window = known_window(op)
+    return window.axes if window and window.kind != "transposed" else ()
 
 
 def at_sizes(model: Model, sizes: Mapping[int, int]) -> Model:
@@ -68,6 +74,10 @@ class _Growth(NamedTuple):
     small: int
     large: int
 
+    def following(self, other: "_Growth", size: Fraction) -> Fraction:
+        """This tensor's size when the other has this one, on the straight line through the two that are known."""
+        return self.small + (size - other.small) * (self.large - self.small) / (other.large - other.small)
+
 
 @dataclass(frozen=True, eq=False)
 class FreeAxis:
@@ -75,8 +85,9 @@ class FreeAxis:
 
     dimension: int
     size: int
-    """As it was converted."""
+    """The size at which the model was converted."""
     graph: Graph
+    """The model at the smaller of the two sizes."""
     growths: Mapping[Value, _Growth]
     period: int
 
@@ -97,50 +108,37 @@ class FreeAxis:
         index = self.growths[operand].dimension - (2 if window_of(op).channels_first else 1)
         return axes[index] if 0 <= index < len(axes) and axes[index].stride > 1 else None
 
-    def _after(self, op: Op, sizes: Mapping[Value, Fraction]) -> tuple[dict[Value, Fraction], Outcome]:
-        read = [value for value in op.inputs if value in sizes]
-        grown = [value for value in op.outputs if value in self.growths]
-        if read and (axis := self._strided(op, read[0])):
-            axis = replace(axis, size=math.floor(sizes[read[0]]))
-            axis = axis.same() if op.attrs.get("padding") == "SAME" else axis
-            return dict.fromkeys(grown, Fraction(axis.out)), Outcome(axis.fits, not axis.remainder)
-        found, fits = {}, True
-        for result in grown:
-            new = self.growths[result]
-            lines = [(self.growths[value], sizes[value]) for value in read] or [(self._input, sizes[self._first])]
-            guesses = {
-                new.small + (size - old.small) * (new.large - new.small) / (old.large - old.small)
-                for old, size in lines
-            }
-            found[result] = min(guesses)
-            fits &= len(guesses) == 1 and found[result] > 0
-        return found, Outcome(fits, True)
-
     @cached_property
-    def _first(self) -> Value:
-        return next(value for value in self.graph.inputs if value in self.growths)
+    def _inputs(self) -> list[Value]:
+        return [value for value in self.graph.inputs if value in self.growths]
 
-    @property
-    def _input(self) -> _Growth:
-        return self.growths[self._first]
-
-    def outcome(self, size: int) -> Outcome:
-        sizes = {value: Fraction(size) for value in self.graph.inputs if value in self.growths}
-        divides = True
+    def _outcome(self, size: int) -> Outcome:
+        """Works out the size of every tensor that grows, when the input has this one."""
+        sizes, divides = dict.fromkeys(self._inputs, Fraction(size)), True
         for op in self.graph.ops:
-            found, outcome = self._after(op, sizes)
-            if not outcome.fits:
-                return Outcome(False, False)
-            sizes |= found
-            divides &= outcome.divides
+            read = [value for value in op.inputs if value in sizes]
+            grown = [value for value in op.outputs if value in self.growths]
+            if read and (axis := self._strided(op, read[0])):
+                axis = replace(axis, size=math.floor(sizes[read[0]]))
+                axis = axis.same() if op.attrs.get("padding") == "SAME" else axis
+                if not axis.fits:
+                    return _MISFIT
+                sizes |= dict.fromkeys(grown, Fraction(axis.out))
+                divides &= not axis.remainder
+                continue
+            for result in grown:
+                implied = {self.growths[result].following(self.growths[x], sizes[x]) for x in read or self._inputs[:1]}
+                sizes[result] = implied.pop()
+                if implied or sizes[result] <= 0:  # its operands disagree, or nothing is left of it
+                    return _MISFIT
         return Outcome(True, divides)
 
     @cached_property
     def outcomes(self) -> dict[int, Outcome]:
-        """For a period and more on each side of its size, and on through a whole period in which it is large enough."""
-        reach, start = max(self.period, 16), self._input.small
+        """The outcome of each size within a period of its own, and of one whole period of large enough sizes."""
+        reach, start = max(self.period, 16), self.growths[self._inputs[0]].small
         sizes = range(max(self.size - reach, 1), max(self.size + reach + 1, start + self.period))
-        return {size: self.outcome(size) for size in sizes}
+        return {size: self._outcome(size) for size in sizes}
 
     def nearest(self, what: str) -> list[int]:
         """The nearest size at or below its own for which an outcome holds, and the nearest above."""
@@ -148,8 +146,8 @@ class FreeAxis:
         return [size for size in good if size <= self.size][-1:] + [size for size in good if size > self.size][:1]
 
     def rule(self, what: str) -> str:
-        """In words, for sizes that are large enough."""
-        start = self._input.small
+        """The sizes for which an outcome holds, in words. Sizes that are too small for the model are not considered."""
+        start = self.growths[self._inputs[0]].small
         good = {size % self.period for size in range(start, start + self.period) if getattr(self.outcomes[size], what)}
         if not good:
             return "no size"
@@ -181,7 +179,8 @@ def _growths(small: Graph, large: Graph) -> dict[Value, _Growth] | None:
     return found
 
 
-def _sound_neighbours(model: Model, sizes: Mapping[int, int]) -> Iterator[tuple[Model, dict[int, int]]]:
+def _neighbours(model: Model, sizes: Mapping[int, int]) -> Iterator[tuple[Model, dict[int, int]]]:
+    """The model at its own sizes, and then at others at which its layers might fit together."""
     period = _period(model.graph)
     yield model, dict(sizes)
     trials = [(1, extra) for extra in range(min(period + 1, _MOST_TRIED))]
@@ -193,7 +192,7 @@ def _sound_neighbours(model: Model, sizes: Mapping[int, int]) -> Iterator[tuple[
 
 
 def free_axes(model: Model, spatial: Sequence[int]) -> list[FreeAxis]:
-    """Those of these dimensions that some input leaves free. `model` is loaded."""
+    """A free axis for each of the `spatial` dimensions that some input of a loaded model leaves open."""
     pairs = zip(model.as_read.graph.inputs if model.as_read else (), model.graph.inputs)
     sizes = {
         axis: new.shape[axis]
@@ -201,7 +200,7 @@ def free_axes(model: Model, spatial: Sequence[int]) -> list[FreeAxis]:
         for axis in spatial
         if new.rank == len(spatial) + 2 and (old.type.dims is None or old.type.dims[axis] is None)
     }
-    sound = (each for each in _sound_neighbours(model, sizes) if _is_sound(each[0]))
+    sound = (each for each in _neighbours(model, sizes) if _is_sound(each[0]))
     if not sizes or not (start := next(sound, None)):
         return []
     (small, small_sizes), found = start, []
