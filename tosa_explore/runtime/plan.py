@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..dialects import bias_of, is_window, row_of
+from ..dialects import bias_of, row_of
 from ..ir import Array, Graph, Op, Value, evaluate
 from .cuda.replay import Replay
 from .devices import Device
 from .elements import as_stored, storage, widen
 from .executor import failing_as, is_ready, run_on
 from .fused import Fused
-from .kernels.registry import KERNELS, is_fusable, is_replayable, needing_checks
-from .kernels.windows import convolution_of, is_convolution, reading_past, with_bias
+from .kernels.registry import KERNELS, is_fusable, is_replayable, settled_among
+from .kernels.windows import convolution_of, is_convolution, reading_directly, with_bias
 from .threads import serial_blas
 
 _MOST_OPS = 24  # a CUDA kernel's arguments may take 4 kB
@@ -29,22 +29,31 @@ _MOST_REPLAYED = 1 << 26
 
 @dataclass(eq=False)
 class Stage:
-    """Elementwise ops with at most one convolution before them, which run as one. Or else it is any one op."""
+    """Elementwise ops with at most one convolution among them, which run as one. Or else it is any one op."""
 
     last: Op
-    is_fused: bool
+    is_settled: bool
+    """Whether its ops can go straight to their kernels, with nothing to check."""
     convolution: Op | None = None
     ops: list[Op] = field(default_factory=list)
     """The others, in order."""
 
+    @property
+    def is_fused(self) -> bool:
+        return self.is_settled and _can_fuse(self.last)
+
     def takes(self, op: Op) -> bool:
-        """Whether a convolution or an elementwise op can join it, if nothing else reads that op's result."""
-        if not self.is_fused or op.output.shape != self.last.output.shape or len(self.ops) >= _MOST_OPS:
+        """Whether a settled op can join it, if nothing else reads that op's result."""
+        if not (self.is_fused and _can_fuse(op)) or op.output.shape != self.last.output.shape:
             return False
         if self.convolution and (is_convolution(op) or op.output is self.convolution.inputs[0]):
             return False
         held = [value for value in _read_by(self.ops) if value.data is None and value.size >= op.output.size]
-        return len(held) < _MOST_HELD
+        return len(held) < _MOST_HELD and len(self.ops) < _MOST_OPS
+
+
+def _can_fuse(op: Op) -> bool:
+    return is_fusable(op) or is_convolution(op)
 
 
 def _read_by(ops: Sequence[Op]) -> tuple[Value, ...]:
@@ -55,28 +64,50 @@ def _read_by(ops: Sequence[Op]) -> tuple[Value, ...]:
 
 def stages_of(graph: Graph) -> list[Stage]:
     """In an order in which they can run. A pure op that nothing reads is left out."""
-    producers, ready = graph.producers(), [op for op in graph.ops if is_ready(op)]
-    can_fuse = {op for op in ready if is_fusable(op) or is_convolution(op)} - needing_checks(ready)
+    ready = [op for op in graph.ops if is_ready(op)]
+    settled, producers = settled_among(ready), {op.output: op for op in ready}
     readers: dict[Value, set[Stage | None]] = defaultdict(set, {value: {None} for value in graph.outputs})
     stages = []
     for op in reversed(graph.ops):
         reading = {stage for value in op.outputs for stage in readers[value]}
         if not reading and row_of(op).pure:
             continue
-        is_fused, stage = op in can_fuse, reading.pop() if len(reading) == 1 else None
-        if not (is_fused and stage and stage.takes(op)):
-            stages.append(stage := Stage(op, is_fused))
-        while is_window(op) and is_ready(op) and (before := producers.get(op.inputs[0])) and is_ready(before):
-            if (direct := reading_past(before, op)) is op:
-                break
-            op = direct
-        if is_fused and is_convolution(op):
+        is_settled, stage = op in settled, reading.pop() if len(reading) == 1 else None
+        if is_settled:
+            op = reading_directly(op, producers)
+        if not (is_settled and stage and stage.takes(op)):
+            stages.append(stage := Stage(op, is_settled))
+        if is_settled and is_convolution(op):
             stage.convolution = op
         else:
             stage.ops.insert(0, op)
         for value in op.inputs:
             readers[value].add(stage)
     return stages[::-1]
+
+
+def _fused(stage: Stage, device: Device) -> tuple[tuple[Value, ...], Callable[..., list[Any]]]:
+    """What the stage reads, and the function of those tensors that runs it."""
+    head, result, inputs, convolution = stage.convolution, stage.last.output, _read_by(stage.ops), None
+    if head:
+        biases = [bias] if (bias := bias_of(head)) else []
+        inputs = (head.inputs[0], *biases, *(value for value in inputs if value is not head.output))
+        convolution = convolution_of(device.xp, head, device.constant(head.inputs[1]))
+
+    def finish(xp: Any, *tensors: Any) -> Any:
+        """It runs once for each block. With `ir.evaluate` in place of this loop, EfficientNetB0 is an eighth slower."""
+        live = dict(zip(inputs, tensors))
+        if head:
+            live[head.output] = with_bias(xp, head, *tensors[: 1 + len(biases)])
+        for op in stage.ops:
+            [live[op.output]] = KERNELS[op.kind](xp, op, *(live[value] for value in op.inputs))
+        return live[result]
+
+    def run(first: Any, *others: Any) -> list[Any]:
+        return [fused(device.xp, widen(device.xp, first, inputs[0].dtype) if head else first, *others)]
+
+    fused = Fused(finish, result.shape, storage(result.dtype), convolution, len(stage.ops))
+    return inputs, run
 
 
 class _Node(NamedTuple):
@@ -88,34 +119,17 @@ class _Node(NamedTuple):
 
 
 def _node(stage: Stage, device: Device) -> _Node:
-    if not stage.is_fused:
-        [op] = stage.ops
+    op = stage.last
+    if not stage.is_settled:
         return _Node(op.inputs, op.outputs, partial(run_on, device, op))
-    head, result = stage.convolution, stage.last.output
-    inputs = _read_by(stage.ops)
-    if head:
-        biases = [bias] if (bias := bias_of(head)) else []
-        inputs = (head.inputs[0], *biases, *(value for value in inputs if value is not head.output))
+    with failing_as(op, device):
+        inputs, run = _fused(stage, device) if stage.is_fused else (op.inputs, partial(KERNELS[op.kind], device.xp, op))
 
-    def finish(xp: Any, *tensors: Any) -> Any:
-        """It runs once for each block. With `ir.evaluate` in place of this loop, EfficientNetB0 is a sixth slower."""
-        live = dict(zip(inputs, tensors))
-        if head:
-            live[head.output] = with_bias(xp, head, *tensors[: 1 + len(biases)])
-        for op in stage.ops:
-            [live[op.output]] = KERNELS[op.kind](xp, op, *(live[value] for value in op.inputs))
-        return live[result]
+    def run_named(tensors: list[Any]) -> list[Any]:
+        with failing_as(op, device):
+            return run(*tensors)
 
-    with failing_as(stage.last, device):
-        convolution = convolution_of(device.xp, head, device.constant(head.inputs[1])) if head else None
-    fused = Fused(finish, result.shape, storage(result.dtype), convolution, len(stage.ops))
-
-    def run(tensors: list[Any]) -> list[Any]:
-        with failing_as(stage.last, device):
-            first = widen(device.xp, tensors[0], inputs[0].dtype) if head else tensors[0]
-            return [fused(device.xp, first, *tensors[1:])]
-
-    return _Node(inputs, (result,), run)
+    return _Node(inputs, op.outputs, run_named)
 
 
 class Plan:
@@ -127,7 +141,7 @@ class Plan:
         self._nodes = [_node(stage, device) for stage in stages]
         self._constants: dict[Value, Any] = {}
         for stage, node in zip(stages, self._nodes):
-            if is_ready(stage.last):
+            if stage.is_settled:
                 self._constants |= {value: device.constant(value) for value in node.inputs if value.data is not None}
         held = sum(value.size for value in (*graph.inputs, *(each for node in self._nodes for each in node.outputs)))
         self.is_replayable = (

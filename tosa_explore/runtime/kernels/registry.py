@@ -126,17 +126,20 @@ def check_operands(xp: Any, op: Op, tensors: Sequence[Any]) -> None:
         raise ConversionError(f"{own.fault}, so TOSA defines no result")
 
 
-def needing_checks(ops: Iterable[Op]) -> set[Op]:
-    """Those of these legal ops whose conditions the ops before them leave open. Only the others can be fused."""
-    known, found = dict[Value, float](), set[Op]()
+def settled_among(ops: Iterable[Op]) -> set[Op]:
+    """Those of these legal ops that cannot break a condition, given the ops before them. Only they can be fused.
+
+    SETTLE
+    """
+    known, settled = dict[Value, float](), set[Op]()
 
     def largest(value: Value) -> float:
         return min(known.get(value, math.inf), _largest_alone(value))
 
     for op in ops:
-        if own := _CONDITIONS.get(op.kind):
-            if own.can_break(op, largest):
-                found.add(op)
-            if own.largest_result and not dtypes.is_float(op.output.dtype):
-                known[op.output] = own.largest_result(op, largest)
-    return found
+        own = _CONDITIONS.get(op.kind)
+        if not own or not own.can_break(op, largest):
+            settled.add(op)
+        if own and own.largest_result and not dtypes.is_float(op.output.dtype):
+            known[op.output] = own.largest_result(op, largest)
+    return settled

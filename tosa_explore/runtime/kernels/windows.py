@@ -1,7 +1,7 @@
 """Pools, convolutions and the matrix product."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from ...dialects import bias_of, term_count, window_kind, window_of
 from ...geometry import Axis
-from ...ir import Op, dtypes
+from ...ir import Op, Value, dtypes
 from ..convolutions import Convolution, convolution, convolve_transposed, matrix_products
 from ..cuda.launching import pool_on_gpu
 from ..elements import narrow, numbers, storage, widen
@@ -135,20 +135,21 @@ def _sum_overflows(xp: Any, op: Op, *tensors: Any) -> Any:
     return outside(sums, _accumulator_bits(op)) | outside(sums + bias, _accumulator_bits(op))
 
 
-def reading_past(before: Op, op: Op) -> Op:
-    """The window op on the operand of the op `before` it, if that only cuts off a remainder or adds plain padding.
+def reading_directly(op: Op, producers: Mapping[Value, Op]) -> Op:
+    """A pool or a convolution that reads past a slice of its remainder, and a convolution past a pad of zeros.
 
-    Otherwise it is the op itself. Without this, MobileNetV2 takes a quarter longer on the CPU.
+    Without this, MobileNetV2 takes a quarter longer on the CPU. Any other op is returned as it is.
     """
-    if window_kind(op) == "transposed" or before.kind not in ("slice", "pad"):
+    before = producers.get(op.inputs[0])
+    if window_kind(op) in (None, "transposed") or not before or before.kind not in ("slice", "pad"):
         return op
     whole, amounts, window = before.inputs[0], numbers(before, 1), window_of(op)
     direct = replace(op, inputs=(whole, *op.inputs[1:]))
     if (whole.shape[0], whole.shape[-1]) != (before.output.shape[0], before.output.shape[-1]):
         return op
     if before.kind == "slice":
-        is_remainder = all(axis.trimmed() == own for axis, own in zip(window_of(direct).axes, window.axes))
-        return direct if is_remainder and not any(amounts) else op
+        is_remainder = not any(amounts) and tuple(map(Axis.trimmed, window_of(direct).axes)) == window.axes
+        return reading_directly(direct, producers) if is_remainder else op
     weight = op.inputs[1].data if is_convolution(op) else None
     if weight is None or numbers(before, 2) != numbers(op, -2) or not np.isfinite(weight).all():  # 0 * inf is NaN
         return op
