@@ -136,13 +136,10 @@ class Plan:
     """It holds no reference to its graph, so that it can go when the graph does."""
 
     def __init__(self, graph: Graph, device: Device) -> None:
-        stages = stages_of(graph)
         self._inputs, self._outputs, self._device = graph.inputs, graph.outputs, device
-        self._nodes = [_node(stage, device) for stage in stages]
-        self._constants: dict[Value, Any] = {}
-        for stage, node in zip(stages, self._nodes):
-            if stage.is_settled:
-                self._constants |= {value: device.constant(value) for value in node.inputs if value.data is not None}
+        self._nodes = [_node(stage, device) for stage in stages_of(graph)]
+        read = (value for op in graph.ops if is_ready(op) for value in op.inputs)
+        self._constants = {value: device.constant(value) for value in read if value.data is not None}
         held = sum(value.size for value in (*graph.inputs, *(each for node in self._nodes for each in node.outputs)))
         self.is_replayable = (
             device.xp is not np
