@@ -139,3 +139,12 @@ def test_an_unchecked_tosa_op_says_so_and_is_never_run(kind):
     assert tx.legalize(text).ok
     with pytest.raises(tx.ConversionError):
         tx.run(text, [normal(2)])
+
+
+@pytest.mark.parametrize("name", ["tf.MaxPool", "tf.Rank", "tfl.max_pool_2d", "tfl.abs"])
+def test_an_op_that_is_written_with_no_result_is_invalid(name):
+    attrs = 'ksize = [1, 2, 2, 1], strides = [1, 2, 2, 1], padding = "VALID"'
+    text = f'"{name}"(%x) {{{attrs}}} : (tensor<1x4x4x2xf32>) -> ()'
+    first = tx.legalize(text).blockers[0]
+    assert first.code == "invalid-op" and "no result" in first.message
+    assert codes(tx.verify(text)) == ["invalid-op" if name.startswith("tf.") else "not-tosa"]

@@ -107,6 +107,8 @@ class Inference:
             op = replace(op, regions=tuple(self._typed_region(region, operands) for region in op.regions))
         types_of = {"tf": self._tf_types, "tfl": self._tfl_types}.get(op.dialect, _tosa_types)
         try:
+            if op.from_text and has_reference(op) and not op.outputs:
+                raise reference.Rejected("It is written with no result.")
             typed = _with_result_dims(op, (type_.dims for type_ in types_of(op, [value.type for value in op.outputs])))
             if self._ask_tensorflow and has_reference(op):
                 self._evaluate_if_small(typed)
