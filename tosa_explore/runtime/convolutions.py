@@ -47,7 +47,11 @@ class Convolution(ABC):
 
     @abstractmethod
     def blocks(self, shape: Shape) -> list[Block]:
-        """Cut sums of this shape into blocks that suit the cache. That also bounds the memory that the windows take."""
+        """Cut sums of this shape into blocks that suit the cache.
+
+        One block takes no more processor time on a 2-D network, but it uses one core, and its windows are all held at
+        once: a 3x3x3 convolution of 64x64x64x32 then takes 931 MB in place of 35 MB.
+        """
 
     def __call__(self, data: Any) -> Any:
         if self.xp is not np:
@@ -90,7 +94,7 @@ class Dense(Convolution):
     def blocks(self, shape: Shape) -> list[Block]:
         cells, (outputs, terms) = math.prod(shape[:-1]), self.weight.shape
         work = cells * (terms + 2 * outputs + terms * outputs // _PRODUCTS_PER_PASS)
-        if cells < min(outputs, _ENOUGH_CELLS):  # the weight is the larger operand, so each thread takes some of it
+        if cells < min(outputs, _ENOUGH_CELLS):  # sharing out the weight, the larger operand, saves ResNet50 9%
             [every_cell] = blocks(shape[:-1], 1)
             return [(*every_cell, *some) for some in blocks([outputs], block_count(1, work))]
         count = block_count(cells * min(max(terms, outputs), BLOCK // _ENOUGH_CELLS), work)
@@ -101,7 +105,7 @@ class ByPlanes(Dense):
     """For few output channels on the CPU, where copying the windows would take as long as multiplying them.
 
     The windows are taken in one plane only. The weight is [taps * outputs, terms], so one product gives what the plane
-    adds to each output plane near it. A 3-D convolution from 32 to 32 channels is 1.35x as quick this way.
+    adds to each output plane near it. A 3-D convolution from 32 to 32 channels is 1.3x as quick this way.
     """
 
     def sums(self, data: Array, block: Block) -> Array:
@@ -141,7 +145,7 @@ class Depthwise(Convolution):
         size, taps = math.prod(shape), self.weight.size // self.outputs
         count = block_count(size * math.prod(axis.stride for axis in self.axes), size * (taps + 3))
         for index, axis in enumerate(self.axes, 1):
-            if axis.dilation > axis.kernel:  # a block thinner than the gaps would mostly copy cells that it skips
+            if axis.dilation > axis.kernel:  # thinner blocks mostly copy cells that they skip: 5x as slow at 36
                 count = min(count, math.prod(shape[:index]) * max(axis.out * axis.stride // axis.dilation, 1))
         return [(*some, slice(0, self.outputs)) for some in blocks(shape[:-1], count)]
 

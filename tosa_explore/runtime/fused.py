@@ -32,15 +32,14 @@ class Fused:
 
     def _on_cpu(self, first: Array, *others: Array) -> Array:
         def finished(block: Block) -> Any:
-            start = self.convolution.sums(first, block) if self.convolution else _broadcast_to(block, first)
-            return self.function(np, start, *(_broadcast_to(block, each) for each in others))
+            start = self.convolution.sums(first, block) if self.convolution else _part_for(block, first)
+            return self.function(np, start, *(_part_for(block, each) for each in others))
 
-        size = math.prod(self.shape)
-        cut = (
-            self.convolution.blocks(self.shape)
-            if self.convolution
-            else blocks(self.shape, block_count(size, size * self.passes))
-        )
+        if self.convolution:
+            cut = self.convolution.blocks(self.shape)
+        else:
+            size = math.prod(self.shape)
+            cut = blocks(self.shape, block_count(size, size * self.passes))
         with serial_blas:
             return assembled(finished, cut, self.shape, self.dtype)
 
@@ -53,7 +52,7 @@ class Fused:
         return self._code.launch(cupy, [first, *others], cupy.empty(self.shape, self.dtype))
 
 
-def _broadcast_to(block: Block, operand: Array) -> Array:
+def _part_for(block: Block, operand: Array) -> Array:
     """The part of an operand that is broadcast to a block of the result."""
     parts = zip(operand.shape, block[len(block) - operand.ndim :])
     return operand[..., *(slice(None) if size == 1 else part for size, part in parts)]

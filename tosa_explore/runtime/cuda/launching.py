@@ -161,13 +161,11 @@ def dense(
         tile = TILE_FOR_F64
     elif not tile:
         tile = _quickest_tile(problems, cells, outputs, terms, _processors(cupy, data.device.id))
-    kernel = _compiled(
-        cupy, "dense", shared_declarations(data.dtype, weight.dtype, lanes, ending) + tile.declarations()
-    )
+    declared = shared_declarations(data.dtype, weight.dtype, lanes, ending) + tile.declarations()
     windows = np.array((_geometry(axes),), [("fields", np.uint32, 21)])
     sizes = map(np.uint32, (cells, outputs, data.shape[-1] // lanes))
     arguments = (data, weight, result, np.int32(zero_point), windows, *sizes, *ending.arguments)
-    kernel((problems * tile.needed_for(cells, outputs),), (tile.threads,), arguments)
+    _compiled(cupy, "dense", declared)((problems * tile.needed_for(cells, outputs),), (tile.threads,), arguments)
     return result
 
 

@@ -40,7 +40,7 @@ def _concat(xp: Any, op: Op, *parts: Any) -> Any:
 
 @stored("tile", replayable=True)
 def _tile(xp: Any, op: Op, x: Any, _: Any) -> Any:
-    """Each axis gets one of repeats before it."""
+    """The repeats of each axis are a new axis before it, along which `x` is broadcast."""
     result = xp.empty([size for pair in zip(numbers(op, 1), x.shape) for size in pair], x.dtype)
     copy_into(result, xp.broadcast_to(x[(None, slice(None)) * x.ndim], result.shape))
     return result.reshape(op.output.shape)
@@ -105,7 +105,7 @@ def _sum_can_overflow(op: Op, largest: Largest) -> bool:
 
 @condition("reduce_sum", "its running sum does not fit 32 bits", _sum_can_overflow)
 def _sum_overflows(xp: Any, op: Op, x: Any) -> Any:
-    """A GPU uses plain additions, because CuPy's `cumsum` may call CUB, and a replayable kernel calls no library."""
+    """A GPU uses plain additions, because CuPy's `cumsum` has not been tried while a CUDA graph is recorded."""
     if xp is np:
         return outside(x.cumsum(op.attrs["axis"], np.int64), 32)
     sums = xp.moveaxis(x.astype(np.int64), op.attrs["axis"], 0)
