@@ -15,7 +15,7 @@ from .display import Findings, as_json, printable
 from .errors import ExploreError, InputError
 from .frontends.decoding import read_text
 from .frontends.dumps import read_array
-from .frontends.typed_shapes import per_input, shape_from
+from .frontends.model import per_input, shape_from
 from .runtime import pick_device
 from .runtime.gpu_trial.checks import checks
 from .runtime.gpu_trial.timings import timings

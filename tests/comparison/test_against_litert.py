@@ -12,7 +12,7 @@ from helpers import MODELS, codes, concrete, normal
 from random_layers import Draws, by_litert, ints, written
 
 import tosa_explore as tx
-from tosa_explore.dialects.tfl import weights
+from tosa_explore.dialects.tfl import table
 from tosa_explore.dialects.tfl.row import ABSENT
 from tosa_explore.frontends import tflite
 from tosa_explore.ir import Quantization, Type, Value, constant
@@ -98,12 +98,12 @@ def test_misread_wiring_fails_the_comparison(tmp_path, monkeypatch):
 
 
 def test_dynamic_range_weights_that_are_read_one_percent_too_large_fail(monkeypatch):
-    path, as_read = MODELS / "dynamic_range_uint8_weights.tflite", weights._as_kernels_read
+    path, as_read = MODELS / "dynamic_range_uint8_weights.tflite", table._as_kernels_read
 
     def misread(weight, grid, axis):
         return as_read(weight, replace(grid, scales=tuple(1.01 * scale for scale in grid.scales)), axis)
 
-    monkeypatch.setattr(weights, "_as_kernels_read", misread)
+    monkeypatch.setattr(table, "_as_kernels_read", misread)
     check = tx.compare(path)
     assert codes(check) == ["misread"] and "misread" in check.headline
 

@@ -14,7 +14,7 @@ PACKAGE = Path(tosa_explore.__file__).parent
 FOLDERS_OF_OPS = ("dialects/", "legalizer/rules/", "runtime/kernels/")
 EXCEPTIONS = {
     "frontends/custom_ops.py": "It reads the custom ops of a file format, and gives them their names.",
-    "frontends/saved_model.py": "It follows the nodes with which a SavedModel restores its variables.",
+    "frontends/tf_files.py": "It follows the nodes with which a SavedModel restores its variables.",
     "mlir/reader.py": "It names MLIR's own nodes, such as constants, calls and returns.",
     "mlir/text_checks.py": "It names the ops that a text spells in ways of their own.",
     "frontends/tensor_lists.py": "It says what each op on a list does, as a kernel would.",
@@ -33,7 +33,7 @@ EXCEPTIONS = {
     "legalizer/interface.py": "It does not ask the rows yet.",
     "legalizer/narrowing.py": "It does not ask the rows yet.",
     "legalizer/precision.py": "It does not ask the rows yet.",
-    "runtime/executor.py": "It does not ask the rows yet.",
+    "runtime/executor.py": "It looks up the kernel of each op.",
     "views/scenes/conventions.py": "It does not ask the rows yet.",
 }
 """The files that may compare op names, each with its reason."""

@@ -6,8 +6,8 @@ from pathlib import Path
 from random_layers import LAYERS
 
 from tosa_explore.dialects import ROWS, Trait, names_with
-from tosa_explore.dialects.tosa import newer
 from tosa_explore.dialects.tosa.row import ControlRow, TosaRow, UncheckedRow
+from tosa_explore.dialects.tosa.target import NEWER_OPS
 from tosa_explore.legalizer import RULES
 
 PAGE = Path(__file__).parents[2] / "docs" / "ops.md"
@@ -70,7 +70,7 @@ def page():
         paragraph("These TOSA ops are checked and can be run:", runnable_tosa_ops()),
         paragraph("These TOSA ops are checked, but are neither converted nor run:", kinds_with_state()),
         paragraph("These TOSA ops are recognised, but are neither checked nor run:", tosa_ops(UncheckedRow)),
-        paragraph("These ops are named as those of TOSA 1.1:", sorted(newer.OPS)),
+        paragraph("These ops are named as those of TOSA 1.1:", sorted(NEWER_OPS)),
     ]
     return "".join(parts)
 

@@ -11,8 +11,7 @@ from tosa_texts import BRANCH, LOOP, REPORTED, STATEFUL, changed, const, functio
 
 import tosa_explore as tx
 from tosa_explore import verifier
-from tosa_explore.dialects.tosa import newer
-from tosa_explore.dialects.tosa.target import EXTENSIONS
+from tosa_explore.dialects.tosa.target import EXTENSIONS, NEWER_OPS
 
 
 def reported(name, *changes):
@@ -235,7 +234,7 @@ def test_every_op_that_arms_schema_has_is_known_as_one_of_1_0_or_of_1_1():
     names = {line.strip(" ,").lower() for line in listed.splitlines()[2:] if line.strip()} - {"const_shape"}
     found = {name: codes(tx.verify(function(name, ["2xf32"], "2xf32"))) for name in names}
     assert [name for name in names if "unknown-op" in found[name]] == []
-    assert {name for name in names if "newer-op" in found[name]} == newer.OPS.keys()
+    assert {name for name in names if "newer-op" in found[name]} == NEWER_OPS.keys()
 
 
 def test_an_adaptive_pool_and_a_newer_type_are_named():

@@ -11,7 +11,7 @@ from tosa_texts import BRANCH, CAPTURING_BRANCH, CAPTURING_LOOP, LEGAL, LOOP, NE
 
 import tosa_explore as tx
 from tosa_explore import verifier
-from tosa_explore.runtime import can_run, control_flow
+from tosa_explore.runtime import can_run, executor
 
 X = np.float32([-1.5, 2, -3])
 RUNS = [
@@ -122,7 +122,7 @@ def test_an_unknown_batch_is_carried_through_the_regions():
 
 
 def test_a_loop_stops_at_the_limit_together_with_those_inside_it(monkeypatch):
-    monkeypatch.setattr(control_flow, "MAX_PASSES_RUN", 20)
+    monkeypatch.setattr(executor, "MAX_PASSES_RUN", 20)
     assert tx.run(LOOP, [20, X], device=DEVICE)[0][1] == 2**21
     twice = changed(
         LOOP,

@@ -24,7 +24,7 @@ from ..dialects import (
     window_of,
 )
 from ..dialects.tfl.quantized import is_approximated
-from ..dialects.tfl.weights import with_float_weights
+from ..dialects.tfl.table import with_float_weights
 from ..ir import Array, Op, Type, Value, constant, dtypes
 from ..legalizer.precision import Precision
 from ..reference.lite_routes import codes_in_doubt

@@ -6,14 +6,12 @@ import numpy as np
 
 from ..dialects import lite_row
 from ..dialects.tfl.faults import gives_garbage
-from ..dialects.tfl.table import MEDIAPIPE_TRANSPOSED
-from ..dialects.tfl.weights import with_float_weights
+from ..dialects.tfl.table import MEDIAPIPE_TRANSPOSED, with_float_weights
 from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Op, Value, dtypes, last_uses
 from ..legalizer import Result
 from ..reference import Rejected, lite_routes, litert
-from ..reference.lite_file import LiteFile
-from ..reference.litert import DEFAULT, OPTIMIZED, REFERENCE
+from ..reference.litert import DEFAULT, OPTIMIZED, REFERENCE, LiteFile
 from ..runtime import can_run, execute_op
 from ..runtime.devices import CPU
 from ..runtime.executor import failing_as

@@ -1,8 +1,7 @@
 """Diagnosing a source as it stands, and cutting a failure down to one small op."""
 
-from .case import Case
 from .diagnosis import Verdict, diagnose, is_unconverted, objections, repaired_text
-from .shrinking import shrink_finding, shrink_mismatch
+from .shrinking import Case, shrink_finding, shrink_mismatch
 from .their_case import their_case
 
 __all__ = [

@@ -14,7 +14,7 @@ from ..errors import ConversionError, InputError
 from ..ir import Array, Graph, Op, Value, constant
 from ..runtime import execute
 from ..runtime.devices import CPU
-from .case import Case
+from .shrinking import Case
 
 Arrays = dict[Value, Array]
 

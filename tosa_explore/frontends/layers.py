@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from ..dialects import Trait, has, is_window, multiply_adds
 from ..display import Table, count, printable
 from ..ir import Graph, Op, Value, in_order
-from .keras_calls import is_keras_2 as is_keras_2
 from .naming import on_constants_alone, scopes_around
 
 

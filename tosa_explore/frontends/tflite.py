@@ -13,15 +13,42 @@ import numpy as np
 from ..dialects.tfl.row import ABSENT, UNREAD
 from ..dialects.tfl.table import ROWS
 from ..errors import InputError
-from ..ir import Array, Diagnostic, Graph, Op, Quantization, Type, Value, constant, dtypes, stand_in
+from ..ir import Array, Diagnostic, Graph, Op, Quantization, Shape, Type, Value, constant, dtypes, stand_in
 from ..limits import MAX_NESTING
 from ..reference import Rejected, litert
 from ..reference.lite_schema import RESULT_TYPES, attrs_of, dtype_of, members, schema, snake, stored_bytes
 from . import custom_ops
 from .model import Model, suggestion
 from .naming import UniqueNames, preparing_ops, scopes_around, with_layers
-from .sparse import densified
 from .tflite_fields import unread_fields
+
+_DENSE = 0
+
+
+def densified(stored: Array, shape: Shape, sparsity: Any) -> Array:
+    """Spell out a sparse constant.
+
+    The file cuts some axes into blocks, and walks all the axes in an order of its own. On each it lists either every
+    position, or those that hold something.
+    """
+    places: list[Array] = []  # on each axis walked so far, the position of every stored entry
+    count = 1
+    for axis in sparsity.dimMetadata:
+        if axis.format == _DENSE:
+            repeats, positions = np.full(count, axis.denseSize), np.tile(np.arange(axis.denseSize), count)
+        else:
+            repeats, positions = np.diff(axis.arraySegments.values.astype(int)), axis.arrayIndices.values.astype(int)
+        places = [*(np.repeat(each, repeats) for each in places), np.asarray(positions)]
+        count = len(places[-1])
+    order = list(sparsity.traversalOrder)
+    coordinates = [places[order.index(axis)] for axis in range(len(shape))]
+    for block, axis in enumerate(() if sparsity.blockMap is None else sparsity.blockMap):
+        walked = order.index(len(shape) + block)
+        coordinates[axis] = coordinates[axis] * sparsity.dimMetadata[walked].denseSize + places[walked]
+    dense = np.zeros(shape, stored.dtype)
+    dense[tuple(coordinates)] = stored[:count]
+    return dense
+
 
 _LONGEST_NAME = 60
 _NOT_NUMBERS = ("STRING", "RESOURCE", "VARIANT")

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import verifier
 from ..dialects import ROWS, Operand, Trait
-from ..dialects.tosa.level import MAX_LIST
+from ..dialects.tosa.checks import MAX_LIST
 from ..dialects.tosa.row import TosaRow
 from ..errors import ConversionError
 from ..ir import Diagnostic, Op, Shape, Type, Value, constant, dtypes, stand_in

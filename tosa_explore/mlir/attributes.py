@@ -34,7 +34,7 @@ _SYMBOL = re.compile(r"[\w$.-]+(?:::@[\w$.-]+)*", re.ASCII)
 
 
 @dataclass(frozen=True, eq=False)
-class Dense:
+class DenseLiteral:
     type: Type
     data: Array | None = None
     """None if it is elided, is not made of numbers, or lives in a resource."""
@@ -233,7 +233,7 @@ class AttributeReader(Scanner):
             return body.split()[-1].strip('"')
         return body.rpartition("<")[2].removesuffix(">") if name.startswith(("#tosa", "#spirv")) else body
 
-    def _dense(self, keyword: str) -> Dense:
+    def _dense(self, keyword: str) -> DenseLiteral:
         start = self.next()
         body = plain[1] if (plain := self.match(_PLAIN_CONTENTS)) else self.bracketed()
         self.need(":")
@@ -241,12 +241,12 @@ class AttributeReader(Scanner):
         if not type_.static:
             self.fail("a constant needs a static shape", start)
         if keyword == "dense_resource":
-            return Dense(type_, resource=body.strip('" '))
+            return DenseLiteral(type_, resource=body.strip('" '))
         if keyword != "dense" or not dtypes.is_numeric(type_.dtype) or type_.dtype in dtypes.PARTS:
-            return Dense(type_)
+            return DenseLiteral(type_)
         try:
             if body.startswith('"0x'):
-                return Dense(type_, from_bytes(bytes.fromhex(body[3:-1]), type_))
-            return Dense(type_, _from_literal(body, type_))
+                return DenseLiteral(type_, from_bytes(bytes.fromhex(body[3:-1]), type_))
+            return DenseLiteral(type_, _from_literal(body, type_))
         except (ValueError, OverflowError) as error:
             self.fail(f"cannot read this constant: {str(error)[:120]}", start)

@@ -11,11 +11,11 @@ import numpy as np
 
 from ..dialects import Trait, has, is_elided_constant
 from ..dialects.tfl.row import ABSENT
-from ..dialects.tosa.signatures import ELEMENT_TYPES
+from ..dialects.tosa.row import ELEMENT_TYPES
 from ..ir import Diagnostic, Graph, Op, Type, Value, constant, dtypes
 from ..limits import MAX_NESTING, MAX_OPS
 from . import text_checks
-from .attributes import Dense, from_bytes
+from .attributes import DenseLiteral, from_bytes
 from .syntax import FUNCTIONS, UNKNOWN_TYPE, UNREADABLE, Block, Parser, RawOp, all_ops
 from .text_checks import DECLARATION, Variables
 
@@ -70,9 +70,9 @@ def _valid_utf8(text: Any) -> str:
 def _hashable(value: Any) -> Any:
     """An attribute as a hashable value. Small tensors, which SPIR-V uses for lists, become tuples."""
     match value:
-        case Dense(data=np.ndarray() as data) if data.size <= 64:
+        case DenseLiteral(data=np.ndarray() as data) if data.size <= 64:
             return tuple(data.ravel().tolist())
-        case Dense():
+        case DenseLiteral():
             return f"tensor<{value.type}>"
         case dict():
             return _hashable([*value.items()])
@@ -329,15 +329,15 @@ class _GraphBuilder:
         self._ops.append(text_checks.with_mistyped_numbers_marked(op, raw))
         return outputs
 
-    def _contents(self, raw: RawOp) -> Dense | None:
+    def _contents(self, raw: RawOp) -> DenseLiteral | None:
         dense = raw.attrs.get("values", raw.attrs.get("value"))
-        if not isinstance(dense, Dense):
+        if not isinstance(dense, DenseLiteral):
             return None
         if dense.resource not in self._parser.resources:
             return dense
         try:  # a resource starts with its alignment, in four bytes
             stored = memoryview(bytes.fromhex(self._parser.resources[dense.resource][2:]))[4:]
-            return Dense(dense.type, from_bytes(stored, dense.type))
+            return DenseLiteral(dense.type, from_bytes(stored, dense.type))
         except (ValueError, KeyError, OverflowError) as error:
             self._parser.fail(f"cannot read the resource {dense.resource}: {error}", raw.at)
 

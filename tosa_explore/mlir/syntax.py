@@ -12,7 +12,7 @@ from typing import Any
 
 from ..ir import Type
 from ..limits import MAX_UNREADABLE_LINES
-from .attributes import AttributeReader, Dense
+from .attributes import AttributeReader, DenseLiteral
 from .scanner import NAME, SyntaxFault, line_end
 
 FUNCTIONS = ("func.func", "func", "builtin.func", "spirv.ARM.Graph", "spirv.func", "util.func")
@@ -261,7 +261,7 @@ class Parser(AttributeReader):
                 break
         if depth:
             self.expected("')'")
-        if not op.result_types and isinstance(contents := op.attrs.get("value"), Dense):
+        if not op.result_types and isinstance(contents := op.attrs.get("value"), DenseLiteral):
             op.result_types = [contents.type]
 
     def _foreign_tail(self, op: RawOp) -> None:

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..dialects import ROWS, Trait, tosa_row
-from ..dialects.tosa.mistyped import mistyped
+from ..dialects.tosa.checks import mistyped
 from ..dialects.tosa.row import ControlRow, TosaRow, UncheckedRow
 from ..ir import Diagnostic, Op, Type
-from .attributes import Dense
+from .attributes import DenseLiteral
 from .scanner import SyntaxFault
 from .syntax import UNKNOWN_TYPE, Block, Parser, RawOp, all_ops
 
@@ -85,7 +85,7 @@ def _variable_name(raw: RawOp) -> str | None:
 
 def _declared_type(raw: RawOp) -> Type:
     shape = raw.attrs.get("var_shape")
-    if isinstance(shape, Dense) and shape.data is not None and shape.data.size <= 64:
+    if isinstance(shape, DenseLiteral) and shape.data is not None and shape.data.size <= 64:
         return Type(tuple(None if size < 0 else int(size) for size in shape.data.flat), str(raw.attrs.get("type")))
     with suppress(SyntaxFault):
         return Parser(raw.in_braces.get("type", "")).type()  # it once held the whole type
@@ -136,7 +136,7 @@ class Variables:
             return
         declared = _declared_type(declaration)
         initial = declaration.attrs.get("initial_value", declaration.attrs.get("value"))
-        initial_types = [initial.type] if isinstance(initial, Dense) else []
+        initial_types = [initial.type] if isinstance(initial, DenseLiteral) else []
         how, types = {
             DECLARATION: ("its initial value is", initial_types),
             _READ: ("it is read as", raw.result_types),

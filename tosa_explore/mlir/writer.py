@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..dialects import is_elided_constant, is_tosa_control_flow, with_inner_ops
-from ..dialects.tosa.mistyped import Mistyped
+from ..dialects.tosa.checks import Mistyped
 from ..ir import Array, Graph, Op, Type, TypeName, Value, dtypes, unbroadcast
 from .scanner import NAME
 

@@ -8,7 +8,7 @@ import numpy as np
 from ..dialects import Trait, has
 from ..dialects.tfl.faults import LARGEST_SOFTMAX_SUM, Remedy, flat_softmax_rows, kernel_fault
 from ..dialects.tfl.quantized import operand_numbers, weighted_layer
-from ..dialects.tfl.weights import stored_weights, with_float_weights
+from ..dialects.tfl.table import stored_weights, with_float_weights
 from ..ir import Array, Op, Type, Value, constant, dtypes
 from . import litert
 from .litert import OPTIMIZED, REFERENCE, kernels_for

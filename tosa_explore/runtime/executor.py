@@ -23,13 +23,29 @@ from ..dialects import (
 from ..dialects.tosa.checks import ONLY_FORMAL
 from ..errors import ConversionError, DeviceError
 from ..ir import Array, Graph, Op, Value, constant, dtypes, outputs_of
-from .control_flow import run_control_flow
+from ..limits import MAX_PASSES_RUN
 from .devices import CPU, Device
 from .elements import storage
 from .fused import Fused
 from .kernels.elementwise import LEGALIZERS_OWN
 from .kernels.registry import KERNELS, TAKES_I64, check_operands, is_fusable
 from .threads import BLOCK
+
+
+def run_control_flow(
+    op: Op, tensors: list[Any], run_region: Callable[[Graph, list[Any]], list[Any]], passes: Iterator[int]
+) -> list[Any]:
+    """`passes` counts those of a loop together with those of the loops inside it, so nesting cannot raise the limit."""
+    if has(op, Trait.BRANCH):
+        then_branch, else_branch = op.regions
+        return run_region(then_branch if tensors[0].item() else else_branch, tensors[1:])
+    condition, body = op.regions
+    while run_region(condition, tensors)[0].item():
+        if next(passes) >= MAX_PASSES_RUN:
+            raise ConversionError(f"it has not ended after the limit of {MAX_PASSES_RUN:,} passes")
+        tensors = run_region(body, tensors)
+    return tensors
+
 
 _READY: WeakSet[Op] = WeakSet()
 """The ops for which `is_ready` was true. Op by op, MobileNetV2 takes 1.4x as long if each is verified again."""

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 
 from ..dialects import is_tosa_control_flow, with_inner_ops
 from ..dialects.spirv import is_spirv
-from ..dialects.tosa.checks import Checks, Constraint
-from ..dialects.tosa.level import MAX_NESTED_CONTROL_FLOW, limit, tensor_limits
+from ..dialects.tosa.checks import MAX_NESTED_CONTROL_FLOW, Checks, Constraint, limit, tensor_limits
 from ..dialects.tosa.target import DEFAULT, EXTENSIONS, Target
 from ..ir import Diagnostic, Graph, Op, Value
 from .ops import all_checks, check_handed_on, ignored_attributes, result_types

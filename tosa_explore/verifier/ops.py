@@ -6,12 +6,9 @@ from contextlib import suppress
 from ..dialects import ROWS, as_current, row_of
 from ..dialects.spellings import upgraded
 from ..dialects.spirv import from_spirv, is_spirv
-from ..dialects.tosa import newer
-from ..dialects.tosa.checks import ONLY_FORMAL, Checks, Constraint, Unfit, shown
-from ..dialects.tosa.level import tensor_limits
-from ..dialects.tosa.row import ControlRow, TosaRow, UncheckedRow
-from ..dialects.tosa.signatures import Signature, expand
-from ..dialects.tosa.target import Target
+from ..dialects.tosa.checks import ONLY_FORMAL, Checks, Constraint, Unfit, shown, tensor_limits
+from ..dialects.tosa.row import ControlRow, Signature, TosaRow, UncheckedRow, expand
+from ..dialects.tosa.target import NEWER_OPS, Target, is_newer_type
 from ..dialects.tosa.upgrades import Ambiguous
 from ..ir import Dims, Op, Type, Value
 
@@ -70,7 +67,7 @@ def _alternatives(found: Signature, known: Collection[Signature], row: TosaRow) 
 
 
 def _on_newer_types(*dtypes: str) -> str:
-    return " ".join(f"{dtype} is a type of TOSA 1.1." for dtype in dict.fromkeys(dtypes) if newer.is_newer_type(dtype))
+    return " ".join(f"{dtype} is a type of TOSA 1.1." for dtype in dict.fromkeys(dtypes) if is_newer_type(dtype))
 
 
 def _check_types(checks: Checks, row: TosaRow) -> None:
@@ -156,8 +153,8 @@ def _checked(op: Op, target: Target) -> Checks:
         check_handed_on(checks, (*op.inputs, *op.outputs))
         tensor_limits(checks)
         checks.skipped = f"{op.name} is in TOSA 1.0, but is not checked and cannot be run here."
-    elif op.kind in newer.OPS:
-        checks.fail("newer-op", f"{op.name} is an op of TOSA 1.1, not of 1.0.", advice=newer.OPS[op.kind])
+    elif op.kind in NEWER_OPS:
+        checks.fail("newer-op", f"{op.name} is an op of TOSA 1.1, not of 1.0.", advice=NEWER_OPS[op.kind])
     elif op.name == "tosa.yield":  # one that ends a region is that region's outputs, and no op
         checks.fail("region-mismatch", "tosa.yield may stand only at the end of a branch or a loop's region.")
     else:

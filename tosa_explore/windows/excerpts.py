@@ -7,7 +7,7 @@ import numpy as np
 
 from ..dialects import Layout, Window, bias_of, weight_layout, window_of
 from ..dialects.tfl.quantized import operand_numbers
-from ..dialects.tfl.weights import with_float_weights
+from ..dialects.tfl.table import with_float_weights
 from ..geometry import Axis
 from ..ir import Array, Op
 from .study import Index, Study

@@ -9,7 +9,7 @@ import numpy as np
 from ...ir import Array, Op, dtypes
 from .. import Trait, has, is_window, row_of, window_of
 from .quantized import is_quantized, weighted_layer
-from .weights import stored_weights
+from .table import stored_weights
 
 LARGEST_SOFTMAX_SUM = 512
 _LARGEST_BOX = 2.0**95  # twice this, times any image's size, is finite

@@ -1,7 +1,12 @@
 """One row for each TFLite op that the library knows, in alphabetical order. Most take their facts from TensorFlow's."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from ...ir import Array, Op, Quantization, Value, constant, dtypes
 from .. import ranges, sums, tf
 from ..rows import Error, LastBit, Reads, Trait
 from .row import LiteRow
@@ -170,3 +175,40 @@ ROWS: dict[str, LiteRow] = {
     "zeros_like": _twin("ZerosLike"),
     MEDIAPIPE_TRANSPOSED: _layer("Conv2DBackpropInput", ""),
 }
+
+
+def _as_kernels_read(weight: Value, grid: Quantization, axis: int | None) -> Value:
+    """LiteRT's kernels take the bytes as int8 even if the file calls them uint8, and use no zero point."""
+    if weight.data is None:
+        return weight
+    symmetric = Quantization(grid.scales, (0,) * len(grid.scales), grid.axis if axis is None else axis)
+    codes = weight.data.view(np.int8) if weight.dtype == "ui8" else weight.data
+    return constant(codes, name=weight.name, quantization=symmetric)
+
+
+def _weight_grids(op: Op) -> dict[int, Quantization]:
+    """For a `tfl` op that works on floats, the quantization of each weight that has one, by the weight's place."""
+    row = ROWS.get(op.kind) if op.dialect == "tfl" else None
+    if not row or not op.outputs or not dtypes.is_float(op.output.dtype):
+        return {}
+    return {at: grid for at, value in enumerate(op.inputs) if at in row.weights and (grid := value.type.quantization)}
+
+
+def stored_weights(op: Op) -> dict[Value, Value]:
+    """Each int8 weight of a dynamic-range op, which works on floats, and the codes that LiteRT reads from it."""
+    grids = _weight_grids(op).items()
+    return {op.inputs[at]: _as_kernels_read(op.inputs[at], grid, ROWS[op.kind].channel_axis) for at, grid in grids}
+
+
+def with_float_weights(op: Op, arrays: Sequence[Array]) -> tuple[Op, list[Array]]:
+    """The op and its operands, with the floats that its weights stand for. Any other op stays as it is."""
+    stored = _weight_grids(op)
+    if not stored:
+        return op, list(arrays)
+    inputs, numbers = list(op.inputs), list(arrays)
+    for index, grid in stored.items():
+        codes = _as_kernels_read(constant(arrays[index]), grid, ROWS[op.kind].channel_axis)
+        assert codes.data is not None and codes.type.quantization
+        numbers[index] = codes.type.quantization.numbers(codes.data)
+        inputs[index] = constant(numbers[index], "f32", inputs[index].name)
+    return replace(op, inputs=tuple(inputs)), numbers

@@ -9,9 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...ir import Dims, Graph, Type, Value, dtypes
-from .checks import ONLY_FORMAL, Checks, shown
-from .level import MAX_LIST, MAX_SCALE, MAX_WINDOW, limit
-from .mistyped import Mistyped
+from .checks import MAX_LIST, MAX_SCALE, MAX_WINDOW, ONLY_FORMAL, Checks, Mistyped, limit, shown
 
 Shapes = list[Dims | None]
 """One for each result, or None where even its rank is unknown."""

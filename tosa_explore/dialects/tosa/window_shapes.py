@@ -3,8 +3,7 @@
 from ...geometry import Axis, axis_names
 from ...ir import Dims
 from ..windows import POOLS, Layout, WindowForm, tosa_axis, tosa_kernel
-from .checks import Checks, Unfit, shown
-from .level import MAX_WINDOW, limit
+from .checks import MAX_WINDOW, Checks, Unfit, limit, shown
 
 
 def _check_pads(checks: Checks, kind: str, name: str, axis: Axis) -> None:

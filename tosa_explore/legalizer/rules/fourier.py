@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...dialects.tosa.level import MAX_WINDOW
+from ...dialects.tosa.checks import MAX_WINDOW
 from ...ir import Op, Value, constant
 from ..builder import Builder, ints
 from ..rule import Decline, rule

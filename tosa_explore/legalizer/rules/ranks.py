@@ -5,7 +5,7 @@ import math
 from collections.abc import Hashable, Sequence
 
 from ...dialects import Trait, data_operands, has, names_with
-from ...dialects.tosa.level import MAX_RANK
+from ...dialects.tosa.checks import MAX_RANK
 from ...ir import Op, Value
 from ..builder import Builder, ints, shape_operand
 from ..rule import rule

@@ -6,9 +6,7 @@ import numpy as np
 
 from ... import verifier
 from ...dialects import Trait, data_operands, names_with, window_names, window_of
-from ...dialects.tosa.checks import ONLY_FORMAL
-from ...dialects.tosa.level import MAX_WINDOW
-from ...dialects.tosa.mistyped import Mistyped
+from ...dialects.tosa.checks import MAX_WINDOW, ONLY_FORMAL, Mistyped
 from ...ir import Op, Shape, Type, Value, constant, dtypes
 from ..builder import Builder
 from ..rule import Decline, rule

@@ -11,7 +11,7 @@ import numpy as np
 
 from ... import reference
 from ...dialects import Trait, has
-from ...dialects.tosa.level import MAX_SCALE
+from ...dialects.tosa.checks import MAX_SCALE
 from ...ir import Array, Op, Type, Value, constant, dtypes
 from ..builder import Builder, shape_operand
 from ..formulas import Term

@@ -23,7 +23,7 @@ from ...debugging import diagnose, repaired_text, shrink_finding, shrink_mismatc
 from ...display import code_html, error_html
 from ...errors import InputError
 from ...frontends import Model
-from ...frontends.typed_shapes import per_input, shape_from
+from ...frontends.model import per_input, shape_from
 from ...legalizer import RULES
 from ...limits import MAX_FILE_BYTES
 from ...runtime import pick_device

@@ -6,8 +6,7 @@ from typing import Any
 
 from ....dialects import lite_row, window_names
 from ....dialects.tfl.row import is_absent
-from ....dialects.tfl.table import MEDIAPIPE_TRANSPOSED, ROWS
-from ....dialects.tfl.weights import stored_weights
+from ....dialects.tfl.table import MEDIAPIPE_TRANSPOSED, ROWS, stored_weights
 from ....ir import Op, Type, Value, constant, dtypes
 from ...builder import Builder
 from ...rule import Decline, rule
