@@ -39,6 +39,7 @@ numpy = command(sys.executable, "-c", "import numpy")
 small = Path(__file__).parents[1] / "tests" / "cases" / "remainder.mlir"
 for label, seconds in (
     ("import tosa_explore", command(sys.executable, "-c", "import tosa_explore")),
+    ("and its first use of tx.legalize", command(sys.executable, "-c", "from tosa_explore import legalize")),
     ("tosa-explore verify, small file", command(arm.script("tosa-explore"), "verify", small)),
 ):
     print(f"{label}: {1000 * seconds:.0f} ms, {seconds / numpy:.1f}x importing NumPy ({1000 * numpy:.0f} ms)")

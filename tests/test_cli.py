@@ -1,7 +1,9 @@
+import ast
 import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import arm
 import numpy as np
@@ -73,9 +75,27 @@ def test_lab_copies_the_notebooks_and_keeps_the_users_edits(tmp_path, monkeypatc
     assert (tmp_path / "01_voxelmorph.ipynb").read_text() == "my edits" and (tmp_path / "voxelmorph.py").exists()
 
 
+def loaded_by(statement):
+    code = f"import sys; {statement}; print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+
+
+@pytest.mark.parametrize("name", [names.split()[0] for names in tx._NAMES_BY_MODULE.values()])
+def test_any_name_can_be_the_first_that_is_used(name):
+    assert f"tosa_explore.{tx._MODULES[name]}" in loaded_by(f"from tosa_explore import {name}")
+
+
 def test_importing_loads_nothing_heavy():
-    code = "import sys, tosa_explore; print({'tensorflow', 'cupy', 'matplotlib', 'ipywidgets'} & set(sys.modules))"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+    assert "numpy" not in loaded_by("import tosa_explore")
+    with_every_name = loaded_by("from tosa_explore import *")
+    assert "tosa_explore.legalizer" in with_every_name
+    assert with_every_name.isdisjoint({"tensorflow", "cupy", "matplotlib", "ipywidgets"})
+
+
+def test_editors_are_told_of_the_names_that_there_are():
+    nodes = ast.walk(ast.parse(Path(tx.__file__).read_text()))
+    told = {alias.name: node.module for node in nodes if getattr(node, "level", 0) for alias in node.names}
+    assert told == tx._MODULES and dir(tx) == sorted(told)
 
 
 def test_verify_on_the_command_line(tmp_path, capsys, monkeypatch):

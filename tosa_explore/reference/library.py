@@ -7,10 +7,6 @@ from typing import Any
 
 from ..ir import dtypes
 
-# Or TensorFlow reserves the whole GPU, which CuPy needs. It reads this when it first touches the GPU, and the user's
-# code can make it do so before any call of ours.
-os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-
 
 class Rejected(Exception):
     """TensorFlow or LiteRT cannot or must not run this op. The message says why."""
