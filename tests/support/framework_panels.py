@@ -14,7 +14,7 @@ def by_tensorflow(settings, x):
 
     layout = f"N{'DHW'[-len(settings.size) :]}C"
     if not settings.is_pool:
-        weight = settings.study.weight.astype(np.float32)
+        weight = settings.example.weight.astype(np.float32)
         return tf.nn.convolution(x[None], weight, settings.stride, settings.padding, layout, settings.dilation)[0]
     pool = tf.nn.max_pool if settings.kind == "max" else tf.nn.avg_pool
     return pool(x[None], settings.kernel, settings.stride, settings.padding, data_format=layout)[0]
@@ -32,7 +32,7 @@ def run_onnx(kind, x, weight=None, **attrs):
 
 
 def outputs_first(settings):
-    return None if settings.is_pool else np.moveaxis(settings.study.weight, (-1, -2), (0, 1)).astype(np.float32)
+    return None if settings.is_pool else np.moveaxis(settings.example.weight, (-1, -2), (0, 1)).astype(np.float32)
 
 
 def by_onnx(settings, x):
@@ -77,10 +77,10 @@ def check_panels(framework, run, seeds):
     count = 0
     for window in map(random_window, seeds):
         for panel in conventions(window.settings):
-            study = panel.settings.study
-            if framework in panel.frameworks and not panel.doubt and not study.problem:
-                got = run(panel.settings, study.values.astype(np.float32))
-                np.testing.assert_allclose(study.output, got, 4 * 2**-24, err_msg=f"{window.code}: {panel.detail}")
+            example = panel.settings.example
+            if framework in panel.frameworks and not panel.doubt and not example.problem:
+                got = run(panel.settings, example.values.astype(np.float32))
+                np.testing.assert_allclose(example.output, got, 4 * 2**-24, err_msg=f"{window.code}: {panel.detail}")
                 count += 1
     return count
 
@@ -96,7 +96,7 @@ def check_pytorchs_other_pools(seeds):
             expected = getattr(torch.nn.functional, f"adaptive_{kind}_pool2d")(x, outputs)[0].detach()
             np.testing.assert_allclose(tx.adaptive_pool(kind, values, outputs).output, expected, 2**-48)
         torch.nn.functional.max_pool2d(x, 3, 2, 1).sum().backward()
-        np.testing.assert_array_equal(tx.pool("max", values, 3, 2, 1).settings.study.gradient[..., 0], x.grad[0])
+        np.testing.assert_array_equal(tx.pool("max", values, 3, 2, 1).settings.example.gradient[..., 0], x.grad[0])
 
 
 if __name__ == "__main__":

@@ -104,7 +104,7 @@ def test_large_pictures_fit_a_laptop_and_follow_the_pointer(lab):
         set_theme(page, dark)
         for name, widget in (("photo", photo), ("solid", volume), ("stem", stem)):
             looks_right(widget, f"{name}-{'dark' if dark else 'light'}")
-    drag(photo.locator("[data-at^=v0]"), (0.01, 0.01), (120, 60))
+    drag(photo.locator("[data-at=v]").first, (0.01, 0.01), (120, 60))
     expect(photo.locator(".tx-call")).to_contain_text('tx.sample("photo")')
     expect(photo.locator(".tx-call")).to_contain_text(".image().at(14, 28)")
     drag(volume.locator("[data-at=s]").first, (0.5, 0.5), (-60, 20))

@@ -12,10 +12,16 @@ from PIL import Image
 
 import tosa_explore as tx
 from tosa_explore.views.picture import VIEWS
-from tosa_explore.views.scenes.grids import slots
+from tosa_explore.views.scenes.grids import both_ends
 from tosa_explore.views.scenes.scene import Box, Part, Polygon, Raster, Spot, Text
 from tosa_explore.views.scenes.windows import TITLES
 from tosa_explore.views.svg_painter import svg
+
+
+def send(explorer, **event):
+    """As canvas.js does."""
+    explorer.canvas._handle_custom_msg(event, [])
+    assert explorer.status.value == "", explorer.picture.code
 
 
 def boxes(scene):
@@ -49,10 +55,9 @@ def test_cells_are_styled_by_their_part():
 
 
 def test_a_long_axis_keeps_its_ends_its_focus_and_its_length():
-    for most, width, start in itertools.product((7, 9, 15), (1, 2, 3), range(-1, 30)):
-        focus = range(start, start + width)
-        shown = slots(range(-1, 32), most, focus)
-        assert len(shown) == most and {-1, 31, *focus} <= set(shown)
+    for most, kept in itertools.product((5, 6, 7, 9, 15), range(-1, 32)):
+        shown = both_ends(range(-1, 32), most, kept)
+        assert len(shown) == most and {-1, 31, kept} <= set(shown)
         for left, right in itertools.pairwise(shown):
             assert None in (left, right) or right == left + 1
     assert len(boxes(tx.pool("max", size=(128, 128, 128), kernel=3).at(9, 20, -1).scene())) < 400
@@ -83,7 +88,7 @@ REFUSALS = (
 
 def assert_shows_its_controls(explorer):
     """The page holds the picture of what the controls say now, or one of the few sentences on why there is none."""
-    scene = explorer.scene()
+    scene = explorer.picture.scene()
     assert explorer.canvas.html.startswith(svg(scene))
     rows = explorer.numbers[-explorer.options["rank"].value :]
     kernel, stride = ("×".join(str(row[key].value) for row in rows) for key in ("kernel", "stride"))
@@ -118,13 +123,16 @@ def test_no_setting_of_any_control_gives_an_error_or_a_blank_picture(seed):
             control.value = not control.value
         else:
             control.value = int(rng.choice([0, 1, 1, 1, 2, 2, 3, 5, 9, 20]))
-        assert explorer.status.html == "", explorer.picture.code
-        explorer.on_key(rng.choice(["ArrowLeft", "ArrowDown", "End", "PageUp"]))
-        explorer.on_turn(*rng.integers(-90, 90, 2)) if explorer.picture.view == "solid" else None
-        if places := list(boxes(explorer.scene())):
-            rng.choice([explorer.on_hover, explorer.on_click])(Spot.parse(rng.choice(places)))
-        explorer.on_hover(None)
-        assert_sound(explorer.scene())
+        assert explorer.status.value == "", explorer.picture.code
+        send(explorer, key=rng.choice(["ArrowLeft", "ArrowDown", "End", "PageUp"]))
+        if explorer.picture.view == "solid":
+            send(explorer, turn=rng.integers(-90, 90, 2).tolist())
+        if places := list(boxes(explorer.picture.scene())):
+            send(explorer, **{rng.choice(["hover", "click"]): rng.choice(places)})
+        if "v" in places:
+            send(explorer, point=rng.uniform(-0.5, 1.5, 2).tolist())
+        send(explorer, hover=None)
+        assert_sound(explorer.picture.scene())
         assert_shows_its_controls(explorer)
 
 
@@ -135,7 +143,7 @@ def test_extreme_settings_get_a_sentence():
         explorer.view.value = view
         for control in (control for row in explorer.numbers for control in row.values()):
             control.value = control.max
-            assert explorer.status.html == ""
+            assert explorer.status.value == ""
             assert_shows_its_controls(explorer)
 
 
@@ -181,19 +189,21 @@ def test_the_call_on_show_always_runs(monkeypatch):
 
 def test_a_click_on_the_map_of_sizes_leaves_the_map_where_it_is():
     def places(explorer):
-        return {str(s.at): (x + s.x, y + s.y) for x, y, s in explorer.scene().flat() if isinstance(s, Box) and s.at}
+        return {
+            str(s.at): (x + s.x, y + s.y) for x, y, s in explorer.picture.scene().flat() if isinstance(s, Box) and s.at
+        }
 
     explorer = tx.pool("max", size=(40, 45), kernel=3, stride=2, padding="SAME").divisibility(repair=True).explore()
     before = places(explorer)
     for spot in ("m31,1", "m60,5", "m44,3"):
-        explorer.on_click(Spot.parse(spot))
+        send(explorer, click=spot)
         assert places(explorer) == before and explorer.picture.settings.size[1] == int(spot[1:3])
 
 
 def test_two_pools_name_the_input_that_holds_the_maximum():
     volume = tx.pool("max", size=(5, 4, 4), kernel=2).planes().at(1, 0, 1)
     assert "from pooled[2, 0, 1]. That came from in[2, 0, 2]." in repr(volume)
-    assert volume.settings.study.values[2, 0, 2] == volume.output[1, 0, 1]
+    assert volume.settings.example.values[2, 0, 2] == volume.output[1, 0, 1]
 
 
 def test_the_lessons_on_a_photograph_give_its_own_numbers():
@@ -269,7 +279,7 @@ import sys, tosa_explore as tx
 explorer = tx.pool("avg", size=(5, 5, 5)).explore()
 for index in range(len(explorer.view.options)):
     explorer.view.index = index
-sys.exit(explorer.status.html or "tensorflow" in sys.modules)
+sys.exit(explorer.status.value or "tensorflow" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

@@ -139,4 +139,4 @@ def test_every_other_view_fits_the_screen(first):
 )
 def test_a_real_layers_whole_window_is_drawn(picture):
     lit = [style for style, *_ in cells_in(picture.scene(), Part.INPUT).values() if style == "read"]
-    assert len(lit) == picture.settings.study.term_count(picture.selected)
+    assert len(lit) == picture.settings.example.term_count(picture.selected)

@@ -30,11 +30,11 @@ def test_what_learners_get_wrong():
 
 
 def assert_tosa_reproduces(window):
-    study, result = window.settings.study, window.tosa()
+    example, result = window.settings.example, window.tosa()
     assert result.ok, result
-    x = study.values[None].astype(np.int8 if study.is_int8 else np.float32)
+    x = example.values[None].astype(np.int8 if example.is_int8 else np.float32)
     for [got] in (tx.run(result, [x]), arm.run(result.graph, [x])):
-        np.testing.assert_allclose(got[0], study.output, rtol=8 * 2**-24)  # up to 3 pools and a rescale, on positives
+        np.testing.assert_allclose(got[0], example.output, rtol=8 * 2**-24)  # up to 3 pools and a rescale, on positives
 
 
 @pytest.mark.parametrize(("framework", "run"), [("TensorFlow", by_tensorflow), ("ONNX", by_onnx)])
@@ -57,7 +57,7 @@ def test_a_maximums_gradient_goes_to_the_first_of_its_ties_as_in_tensorflow():
         tape.watch(x)
         y = tf.nn.max_pool2d(x, 3, 2, "SAME")
     window = tx.pool("max", x[0], 3, 2, "SAME", channels=2).gradient()
-    np.testing.assert_array_equal(window.settings.study.gradient, tape.gradient(y, x)[0])
+    np.testing.assert_array_equal(window.settings.example.gradient, tape.gradient(y, x)[0])
     assert "The cells marked = tie" in repr(tx.pool("max", [1, 5, 5, 2], 3).gradient())
 
 
@@ -73,7 +73,7 @@ def test_in_3d_tensorflow_gives_the_gradient_to_every_tie_and_the_picture_says_s
 @pytest.mark.parametrize("nan", ["ignore", "propagate", "tensorflow"])
 def test_a_window_of_only_nan_draws_the_gradient_where_its_sentence_puts_it(nan):
     window = tx.pool("max", [np.nan, np.nan], nan=nan).gradient()
-    assert window.settings.study.gradient.ravel().tolist() == [1, 0]
+    assert window.settings.example.gradient.ravel().tolist() == [1, 0]
     assert "nowhere" not in repr(window) and "PyTorch" not in repr(window)
 
 
@@ -139,7 +139,7 @@ def test_pools_and_gradients_match_tensorflow(size, padding):
             y = pool(x, 3, 2, padding, data_format=f"N{'DHW'[-len(size) :]}C")
         window = tx.pool(kind, x[0], 3, 2, padding, channels=2)
         np.testing.assert_allclose(window.output, y[0], rtol=4 * 2**-24)
-    np.testing.assert_allclose(window.settings.study.gradient, tape.gradient(y, x)[0], rtol=16 * 2**-24)
+    np.testing.assert_allclose(window.settings.example.gradient, tape.gradient(y, x)[0], rtol=16 * 2**-24)
 
 
 @pytest.mark.parametrize("padding", ["same", "valid"])
@@ -204,15 +204,15 @@ def test_padding_that_counts_holds_the_zero_point(who):
 
 def test_two_pools_are_exact_for_a_maximum_and_round_twice_for_an_int8_average():
     values = np.int8([[[1, 0], [1, 0]], [[0, 0], [0, 0]]])
-    assert (tx.pool("avg", values).output.item(), tx.pool("avg", values).settings.study.stages[1].output.item()) == (
+    assert (tx.pool("avg", values).output.item(), tx.pool("avg", values).settings.example.stages[1].output.item()) == (
         0,
         1,
     )
     assert "1 of 1 outputs differ" in repr(tx.pool("avg", values).planes())
     with pytest.raises(tx.InputError, match="round twice"):
         tx.pool("avg", values).tosa()
-    study = tx.pool("max", size=(5, 6, 7), kernel=3, stride=2, padding="SAME").settings.study
-    np.testing.assert_array_equal(study.stages[1].output, study.output)
+    example = tx.pool("max", size=(5, 6, 7), kernel=3, stride=2, padding="SAME").settings.example
+    np.testing.assert_array_equal(example.stages[1].output, example.output)
 
 
 def test_a_pad_as_large_as_the_kernel_moves_out_of_a_max_pool():

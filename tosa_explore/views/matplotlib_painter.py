@@ -16,7 +16,7 @@ from PIL import Image
 
 from .scenes.scene import LIGHT, STYLES, Box, Curve, Line, Polygon, Raster, Scene, Style, Text, drawable
 
-_MARGIN = 8
+MARGIN = 8
 _PIXELS_PER_INCH = 96
 _SQUARE = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)])
 
@@ -31,40 +31,41 @@ def _glyphs(text: str, bold: bool) -> tuple[Path, float]:
     return Path(scaled, codes), width / text_to_path.FONT_SCALE
 
 
+def _outline(shape: Box | Line | Curve | Polygon | Text) -> Path:
+    """Relative to the shape's `x` and `y`."""
+    if isinstance(shape, Box):
+        return Path(_SQUARE * (shape.width, shape.height), closed=True)
+    if isinstance(shape, Line):
+        return Path([(0, 0), (shape.dx, shape.dy)])
+    if isinstance(shape, Curve):
+        return Path([(0, 0), *shape.controls], [Path.MOVETO, *[Path.CURVE4] * 3])
+    if isinstance(shape, Polygon):
+        return Path([*shape.corners, shape.corners[0]], closed=True)
+    glyphs, width = _glyphs(drawable(shape.text), shape.bold)
+    shift = (-width * {"start": 0, "middle": 0.5, "end": 1}[shape.anchor], 0.36)
+    return Path(np.add(glyphs.vertices, shift) * shape.size, glyphs.codes)
+
+
 def figure(scene: Scene, size: tuple[float, float] | None = None) -> Figure:
-    paths, styles, opacities, rasters = [], [], [], []
+    width, height = (extent + 2 * MARGIN for extent in size or (scene.width, scene.height))
+    result = Figure((width / _PIXELS_PER_INCH, height / _PIXELS_PER_INCH), facecolor=LIGHT["paper"])
+    axes = result.add_axes((0, 0, 1, 1), xlim=(-MARGIN, width - MARGIN), ylim=(height - MARGIN, -MARGIN))
+    axes.set_axis_off()
+    paths, styles, fills = [], [], []
     for left, top, shape in scene.flat():
         x, y = left + shape.x, top + shape.y
         if isinstance(shape, Raster):
-            rasters.append((shape.pixels, (x, x + shape.width, y + shape.height, y)))
+            extent = (x, x + shape.width, y + shape.height, y)
+            axes.imshow(shape.pixels, extent=extent, aspect="auto", interpolation="nearest")
             continue
-        if isinstance(shape, Curve):
-            paths.append(Path(np.add([(0, 0), *shape.controls], (x, y)), [Path.MOVETO, *[Path.CURVE4] * 3]))
-        elif isinstance(shape, Box):
-            paths.append(Path(_SQUARE * (shape.width, shape.height) + (x, y), closed=True))
-        elif isinstance(shape, Polygon):
-            paths.append(Path(np.add([(0, 0), *shape.points, (0, 0)], (x, y)), closed=True))
-        elif isinstance(shape, Line):
-            paths.append(Path([(x, y), (x + shape.dx, y + shape.dy)]))
-        else:
-            glyphs, width = _glyphs(drawable(shape.text), shape.bold)
-            shift = (-width * {"start": 0, "middle": 0.5, "end": 1}[shape.anchor], 0.36)
-            paths.append(Path((np.asarray(glyphs.vertices) + shift) * shape.size + (x, y), glyphs.codes))
-        styles.append(Style(shape.colour) if isinstance(shape, Text) else STYLES[shape.style])
-        opacities.append(shape.opacity if isinstance(shape, Box | Polygon) else 1)
-    width, height = (extent + 2 * _MARGIN for extent in size or (scene.width, scene.height))
-    result = Figure((width / _PIXELS_PER_INCH, height / _PIXELS_PER_INCH), facecolor=LIGHT["paper"])
-    axes = result.add_axes((0, 0, 1, 1), xlim=(-_MARGIN, width - _MARGIN), ylim=(height - _MARGIN, -_MARGIN))
-    axes.set_axis_off()
-    for pixels, extent in rasters:
-        axes.imshow(pixels, extent=extent, aspect="auto", interpolation="nearest")
-    clear = (0, 0, 0, 0)
+        outline, style = _outline(shape), Style(shape.colour) if isinstance(shape, Text) else STYLES[shape.style]
+        paths.append(Path(np.add(outline.vertices, (x, y)), outline.codes))
+        styles.append(style)
+        fills.append(to_rgba(LIGHT.get(style.fill, "none"), shape.opacity if isinstance(shape, Box | Polygon) else 1))
     collection = PathCollection(
         paths,
-        facecolors=[
-            to_rgba(LIGHT[style.fill], alpha) if style.fill else clear for style, alpha in zip(styles, opacities)
-        ],
-        edgecolors=[to_rgba(LIGHT[style.stroke]) if style.stroke else clear for style in styles],
+        facecolors=fills,
+        edgecolors=[LIGHT.get(style.stroke, "none") for style in styles],
         linewidths=[style.width * 72 / _PIXELS_PER_INCH for style in styles],
         linestyles=[(0, (3 / style.width, 2 / style.width)) if style.dashed else "solid" for style in styles],
         snap=False,

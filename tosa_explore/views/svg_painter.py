@@ -20,7 +20,7 @@ def stylesheet(colours: dict[str, str]) -> str:
         ".tx-scene [data-at]{pointer-events:all;cursor:pointer}",
     ]
     for name, style in STYLES.items():
-        fill, stroke = (colours[each] if each else "none" for each in style[:2])
+        fill, stroke = colours.get(style.fill, "none"), colours.get(style.stroke, "none")
         dashes = ";stroke-dasharray:3 2" if style.dashed else ""
         rules.append(f".tx-scene .{name}{{fill:{fill};stroke:{stroke};stroke-width:{style.width}{dashes}}}")
     rules += [f".tx-scene .t-{name}{{fill:{colour}}}" for name, colour in colours.items()]
@@ -70,7 +70,7 @@ def _elements(scene: Scene) -> list[str]:
             controls = " ".join(f"{x:g},{y:g}" for x, y in shape.controls)
             elements.append(f'<path class="{shape.style}" d="M{shape.x:.1f},{shape.y:.1f}c{controls}"/>')
         elif isinstance(shape, Polygon):
-            corners = " ".join(f"{shape.x + x:.1f},{shape.y + y:.1f}" for x, y in ((0, 0), *shape.points))
+            corners = " ".join(f"{shape.x + x:.1f},{shape.y + y:.1f}" for x, y in shape.corners)
             elements.append(f'<polygon class="{shape.style}" points="{corners}" fill-opacity="{shape.opacity:g}"/>')
         elif isinstance(shape, Raster):
             url = _data_url(shape.pixels.tobytes(), shape.pixels.shape[1::-1], shape.is_photo)

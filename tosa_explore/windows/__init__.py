@@ -1,6 +1,5 @@
-"""One pool or convolution, on its own, with everything that the pictures say about it. It needs no TensorFlow."""
+"""One pool or convolution on concrete values, with everything that its pictures say. It needs no TensorFlow."""
 
-from .settings import Settings
-from .study import Index, Study
+from .study import Index
 
-__all__ = ["Index", "Settings", "Study"]
+__all__ = ["Index"]

@@ -1,22 +1,39 @@
-"""Everything that the user can set on a pool or a convolution. It becomes a study, and is written back as code."""
+"""Everything that the user can set on a pool or a convolution. It gives an example, and is written back as code."""
 
 import math
 import sys
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
-from ..dialects.windows import POOLS, Kind
+from ..dialects.windows import POOLS, Kind, Layout
 from ..errors import InputError
 from ..geometry import Axis, transposed
 from ..ir import Array
-from .samples import SHAPES, sample
-from .study import Study
+from .samples import SAMPLE_SHAPES, sample
+from .study import Index, Pads, Study
 
+MAX_SIZE = 1 << 16
+MAX_EXTENT = 512
+"""The largest kernel, stride, dilation or pad."""
 MAX_CELLS = 1 << 25
 MAX_PRODUCTS = 1 << 32
-Pads = tuple[tuple[int, int], ...]
+NAN_MODES = ("ignore", "propagate", "tensorflow")
+_MOST_LITERAL_CELLS = 200
+
+
+def choice(name: str, value: Any, *options: str) -> str:
+    """The option that the user means, in whatever case they wrote it."""
+    for option in options:
+        if isinstance(value, str) and value.lower() == option.lower():
+            return option
+    raise InputError(f"`{name}` must be {' or '.join(map(repr, options))}, not {value!r}.")
+
+
+def fits_int8(values: Array) -> bool:
+    return np.array_equal(values.round().clip(-128, 127), values)
 
 
 @lru_cache(4)
@@ -26,15 +43,15 @@ def _made_up(shape: tuple[int, ...], low: int, high: int) -> Array:
 
 def _literal(array: Array) -> str | None:
     """Python that gives an array: its numbers, a sample's call, or the name of the user's variable that holds it."""
-    if array.size <= 200:
+    if array.size <= _MOST_LITERAL_CELLS:
         text = repr(array.tolist()).replace("nan", "np.nan").replace("inf", "np.inf")
         return f"np.{array.dtype}({text})" if array.dtype in (np.int8, np.float32) else text
     variables = {name: each for name, each in vars(sys.modules["__main__"]).items() if not name.startswith("_")}
-    samples = {f'tx.sample("{name}")': sample(name) for name, shape in SHAPES.items() if shape == array.shape}
-    arrays = ((name, each) for name, each in (variables | samples).items() if isinstance(each, np.ndarray))
-    return next(
-        (name for name, each in arrays if each.dtype == array.dtype and np.array_equal(each, array, True)), None
-    )
+    samples = {f'tx.sample("{name}")': sample(name) for name, shape in SAMPLE_SHAPES.items() if shape == array.shape}
+    for name, each in (variables | samples).items():
+        if isinstance(each, np.ndarray) and each.dtype == array.dtype and np.array_equal(each, array, equal_nan=True):
+            return name
+    return None
 
 
 def _short(numbers: tuple[int, ...]) -> int | tuple[int, ...]:
@@ -43,7 +60,7 @@ def _short(numbers: tuple[int, ...]) -> int | tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """Everything that the user can set. `values` and `weight` are made up when they are not given, or no longer fit."""
+    """`values` and `weight` are made up when they are not given, or no longer fit the other settings."""
 
     kind: Kind
     size: tuple[int, ...]
@@ -64,156 +81,153 @@ class Settings:
     zero_point: int = 0
 
     @property
+    def rank(self) -> int:
+        return len(self.size)
+
+    @property
     def is_pool(self) -> bool:
         return self.kind in POOLS
 
+    @property
+    def options(self) -> tuple[str, ...]:
+        """The names of the fields that only some ops heed, and that this one does."""
+        if self.kind == "avg":
+            return ("ceil_mode", "count_include_pad", "int8", *(["zero_point"] if self.int8 else []))
+        return ("ceil_mode", "nan") if self.kind == "max" else ("bias",)
+
     def axis(self, index: int) -> Axis:
         """One axis with the padding that was asked for, before any overhang of ceil_mode."""
-        axis = Axis(self.size[index], self.kernel[index], self.stride[index], self.dilation[index])
+        size, kernel, stride, dilation = self.size[index], self.kernel[index], self.stride[index], self.dilation[index]
         before, after = (0, 0) if isinstance(self.padding, str) else self.padding[index]
-        if self.kind != "transposed":
-            return axis.same() if self.padding == "SAME" else replace(axis, before=before, after=after)
         if self.padding == "SAME":
-            return replace(axis, size=axis.size * axis.stride).same()
-        unreached = max(axis.stride - axis.span, 0) if self.padding == "VALID" else 0  # as in Keras
-        axis = transposed(axis.size, axis.kernel, axis.stride, -before, -after, axis.dilation)
+            return Axis(size * stride if self.kind == "transposed" else size, kernel, stride, dilation).same()
+        if self.kind != "transposed":
+            return Axis(size, kernel, stride, dilation, before, after)
+        axis = transposed(size, kernel, stride, -before, -after, dilation)
+        unreached = max(stride - axis.span, 0) if self.padding == "VALID" else 0  # as in Keras
         return replace(axis, size=axis.size + unreached)
 
     @cached_property
+    def asked_axes(self) -> tuple[Axis, ...]:
+        return tuple(map(self.axis, range(self.rank)))
+
+    @property
     def axes(self) -> tuple[Axis, ...]:
-        ceil = self.ceil_mode and self.is_pool
-        return tuple(axis.ceiled() if ceil else axis for axis in map(self.axis, range(len(self.size))))
+        return tuple(map(Axis.ceiled, self.asked_axes)) if self.ceil_mode and self.is_pool else self.asked_axes
+
+    @property
+    def half_pads(self) -> Pads:
+        """Half a window on each side."""
+        return tuple((axis.span // 2, axis.span // 2) for axis in self.axes)
 
     def resized(self, dimension: int, size: int, stride: int) -> "Settings":
         """With another size and stride on one axis."""
         sizes, strides = list(self.size), list(self.stride)
-        sizes[dimension % len(sizes)], strides[dimension % len(sizes)] = size, stride
+        sizes[dimension], strides[dimension] = size, stride
         return replace(self, size=tuple(sizes), stride=tuple(strides))
 
     @property
-    def out_shape(self) -> tuple[int, ...]:
+    def out_shape(self) -> Index:
         """[*spatial, channels], with each at least 1, even for settings that cannot be computed."""
         try:
-            return tuple(max(size, 1) for size in self.study.out_shape)
+            return tuple(max(size, 1) for size in self.example.out_shape)
         except InputError:
-            return (1,) * (len(self.size) + 1)
-
-    @property
-    def _tail(self) -> tuple[int, ...]:
-        return (self.channels,) if self.channels else ()
+            return (1,) * (self.rank + 1)
 
     @property
     def own_values(self) -> Array | None:
-        return self.values if self.values is not None and self.values.shape == self.size + self._tail else None
+        shape = (*self.size, self.channels) if self.channels else self.size
+        return self.values if self.values is not None and self.values.shape == shape else None
 
     @property
     def own_weight(self) -> Array | None:
-        weight, rank = self.weight, len(self.size)
-        if (
-            self.is_pool
-            or weight is None
-            or weight.shape[:rank] != self.kernel
-            or weight.ndim != rank + 2 * len(self._tail)
-        ):
+        if self.is_pool or self.weight is None:
             return None
-        return (
-            weight
-            if not self.channels or weight.shape[-1 if self.kind == "transposed" else -2] == self.channels
-            else None
-        )
+        shape, layout = self.weight.shape, Layout.of("tf", self.kind, self.rank)
+        if not self.channels:
+            return self.weight if shape == self.kernel else None
+        fits = shape[:-2] == self.kernel and shape[layout.index("I")] == self.channels
+        return self.weight if fits else None
 
-    def _arrays(self) -> tuple[Array, Array | None]:
-        channels, own = self.channels or 1, self.own_values
-        top = 99 if self.kind == "max" else 9  # sums should be easy, and maxima should rarely tie
-        values = (_made_up((*self.size, channels), 0, top) if own is None else own).reshape(*self.size, channels)
-        if self.int8 and (self.kind == "avg" or (self.kind == "max" and own is not None and own.dtype == np.int8)):
-            if not np.array_equal(np.clip(values, -128, 127).round(), values):
+    def _example_values(self) -> Array:
+        shape, own = (*self.size, self.channels or 1), self.own_values
+        largest = 99 if self.kind == "max" else 9  # sums should be easy, and maxima should rarely tie
+        values = _made_up(shape, 0, largest).astype(float) if own is None else own.reshape(shape)
+        if self.int8 and (self.kind == "avg" or (self.kind == "max" and values.dtype == np.int8)):
+            if not fits_int8(values.astype(float)):
                 raise InputError("int8 arithmetic needs whole values from -128 to 127.")
-            return values.astype(np.int8), None
-        dtype = np.float32 if values.dtype == np.float32 else np.float64
-        if self.is_pool:
-            return values.astype(dtype, copy=False), None
-        weight = self.own_weight
-        if weight is None:
-            weight = _made_up((*self.kernel, *((1, channels) if self.kind == "transposed" else (channels, 1))), -1, 2)
-        return values.astype(dtype), weight.reshape(*self.kernel, *(weight.shape[len(self.size) :] or (1, 1))).astype(
-            dtype
-        )
+            return values.astype(np.int8)
+        return values if values.dtype == np.float32 else values.astype(float, copy=False)
+
+    def _example_weight(self) -> Array:
+        if (own := self.own_weight) is not None:
+            return own if self.channels else own[..., None, None]
+        ends = [self.channels or 1 if letter == "I" else 1 for letter in Layout.of("tf", self.kind, self.rank)[-2:]]
+        return _made_up((*self.kernel, *ends), -1, 2)
 
     @cached_property
-    def study(self) -> Study:
-        cells = math.prod(axis.padded for axis in self.axes) * (self.channels or 1)
-        products = 0 if self.is_pool else math.prod(axis.out * axis.kernel for axis in self.axes) * (self.channels or 1)
+    def example(self) -> Study:
+        axes, channels = self.axes, self.channels or 1
+        cells = channels * math.prod(axis.padded for axis in axes)
+        products = 0 if self.is_pool else channels * math.prod(axis.out * axis.kernel for axis in axes)
         if max(cells, math.prod(self.kernel)) > MAX_CELLS or products > MAX_PRODUCTS:
             raise InputError(
                 f"This is too large to explore: {cells:,} cells and {products:,} products, where the limits are "
                 f"{MAX_CELLS:,} and {MAX_PRODUCTS:,}."
             )
-        counted: Pads = ()
-        if self.count_include_pad and self.kind == "avg":
-            asked = map(self.axis, range(len(self.size)))
-            counted = tuple((axis.before, min(axis.after, final.after)) for axis, final in zip(asked, self.axes))
+        values, same = self._example_values(), self.padding == "SAME"
+        if not self.is_pool:
+            return Study(self.kind, axes, values, self._example_weight().astype(values.dtype), self.bias, same=same)
+        counted = tuple((asked.before, min(asked.after, axis.after)) for asked, axis in zip(self.asked_axes, axes))
+        zero_point = self.zero_point if "zero_point" in self.options else 0
         return Study(
             self.kind,
-            self.axes,
-            *self._arrays(),
-            bias=0 if self.is_pool else self.bias,
-            counted=counted,
+            axes,
+            values,
+            counted=counted if self.count_include_pad and self.kind == "avg" else (),
             ignore_nan=self.nan != "propagate",
             starts_at_lowest=self.nan == "tensorflow",
-            zero_point=self.zero_point if self.int8 == "tosa" else 0,
-            pad_value=self.zero_point,
-            same=self.padding == "SAME",
+            zero_point=zero_point if self.int8 == "tosa" else 0,
+            pad_value=zero_point,
+            same=same,
         )
 
     @property
     def output(self) -> Array:
         """The output in the form of the user's values: no channel axis unless they had one, and whole maxima."""
-        output = self.study.output if self.channels else self.study.output[..., 0]
-        own = self.own_values
-        if (
-            self.kind == "max"
-            and not self.int8
-            and own is not None
-            and own.dtype.kind != "f"
-            and np.isfinite(output).all()
-        ):
-            return output.astype(own.dtype)
-        return output.copy()
+        output, own = self.example.output, self.own_values
+        if self.kind == "max" and own is not None and own.dtype.kind != "f" and np.isfinite(output).all():
+            output = output.astype(own.dtype)
+        return np.array(output if self.channels else output[..., 0])
 
+    @property
     def padding_code(self) -> str:
         if isinstance(self.padding, str) or any(before != after for before, after in self.padding):
             return f"padding={self.padding!r}"
         return f"padding={_short(tuple(before for before, _ in self.padding))}"
 
     @cached_property
-    def literals(self) -> tuple[str | None, str | None]:
-        """For the user's values and weight. None where there is none, or where it cannot be written."""
-        values, weight = (None if array is None else _literal(array) for array in (self.own_values, self.own_weight))
-        return values, weight
+    def literals(self) -> dict[str, str | None]:
+        """Python for the "values" and the "weight" that the user gave, or None for one that cannot be written."""
+        arrays = {"values": self.own_values, "weight": self.own_weight}
+        return {name: _literal(array) for name, array in arrays.items() if array is not None}
 
     @property
-    def code_loses_arrays(self) -> bool:
-        return any(
-            array is not None and not text for array, text in zip((self.own_values, self.own_weight), self.literals)
-        )
-
     def code(self) -> str:
         """The call that gives these settings. It always runs, so an array that cannot be written is made up."""
-        values, weight = self.literals
-        parts = [f'"{self.kind}"'] if self.is_pool else []
-        parts.append(values or f"size={self.size}")
-        parts.append(f"weight={weight}" if weight else f"kernel={_short(self.kernel)}")
-        parts.append(f"stride={_short(self.stride)}")
-        parts.append(self.padding_code())
-        if set(self.dilation) != {1}:
+        weight = self.literals.get("weight")
+        parts = [
+            self.literals.get("values") or f"size={self.size}",
+            f"weight={weight}" if weight else f"kernel={_short(self.kernel)}",
+            f"stride={_short(self.stride)}",
+            self.padding_code,
+        ]
+        if max(self.dilation) > 1:
             parts.append(f"dilation={_short(self.dilation)}")
         if self.kind in ("depthwise", "transposed"):
             parts.append(f"kind={self.kind!r}")
-        optional = {"max": "ceil_mode nan int8", "avg": "ceil_mode count_include_pad int8 zero_point"}.get(
-            self.kind, "bias"
-        )
-        for each in fields(self):
-            if each.name in ("channels", *optional.split()) and getattr(self, each.name) != each.default:
-                parts.append(f"{each.name}={getattr(self, each.name)!r}")
-        return f"tx.{'pool' if self.is_pool else 'conv'}({', '.join(parts)})".replace("'", '"')
+        for name in ("channels", *self.options):
+            if (value := getattr(self, name)) != getattr(Settings, name):
+                parts.append(f"{name}={value!r}")
+        arguments = ", ".join(parts).replace("'", '"')
+        return f'tx.pool("{self.kind}", {arguments})' if self.is_pool else f"tx.conv({arguments})"

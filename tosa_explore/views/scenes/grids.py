@@ -1,7 +1,8 @@
-"""Grids of cells, with the middle of a long axis left out."""
+"""Grids and strips of cells, rulers of windows, and their keys. A long axis is drawn in part."""
 
+import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ from ...ir import Array
 from .scene import SMALLEST_TEXT, WIDTH, Box, Line, Scene, Shape, Spot, Text, flow, text_width
 
 SMALLEST_SIDE = 20
+RULER_SLOTS, RULER_LANES = 17, 4
+_RULER_SIDE, _LANE_HEIGHT = 22, 7
+_MOST_MEASURED = 4096  # cells whose texts are measured one by one
 Slots = Sequence[int | None]
 """The positions shown along an axis. None is a gap."""
 
@@ -20,56 +24,37 @@ class Cell(NamedTuple):
     at: Spot | None = None
     crossed: bool = False
     mark: str = ""
+    ringed: bool = False
 
 
-def slots(positions: range, most: int, focus: Iterable[int] = ()) -> Slots:
-    """At most `most` slots: both ends, where the interesting things happen, and the focus. Their number is fixed."""
+def both_ends(positions: Sequence[int], most: int, kept: int | None = None) -> Slots:
+    """All the positions, or else exactly `most` slots: the first ones, the last ones and `kept`, with gaps between."""
     if len(positions) <= most:
         return positions
-    wanted = [at for at in focus if at in positions]
-    low, high = min(wanted, default=positions.start), max(wanted, default=positions.start)
     half = (most - 1) // 2
-    for head in (half, max(most - 3, 1), min(2, half)):
-        start, end = positions[:head], positions[head + 1 - most :]
-        if high in start or low in end or (high > low and high - low >= most - 4):
-            return [*start, None, *end]
-    if most < 5:
-        return [None, *range(low, low + most - 2), None]
-    edge = max(1, (most - 2 - max(high - low + 1, most // 3)) // 2)
-    middle = most - 2 - 2 * edge
-    first = low - (middle - (high - low + 1)) // 2
-    first = max(positions.start + edge + 1, min(first, positions.stop - edge - 1 - middle))
-    return [*positions[:edge], None, *range(first, first + middle), None, *positions[-edge:]]
+    start, end = positions[:half], positions[half + 1 - most :]
+    if kept in (None, *start, *end):
+        return [*start, None, *end]
+    return [*start[:-1], None, kept, None, *end[1:]]
+
+
+def neighbourhood(positions: range, cells: Sequence[int], most: int) -> range:
+    """At most `most` positions in a row, with the cells as near to their middle as they can be."""
+    centred = (min(cells) + max(cells) + 2 - most) // 2
+    first = max(min(centred, positions.stop - most), positions.start)
+    return range(first, min(first + most, positions.stop))
 
 
 def around(positions: range, cells: Sequence[int], most: int, kept: int | None = None) -> Slots:
-    """At most `most` slots: the cells with their neighbours, or the cells alone, or some of them and `kept`."""
-    if len(positions) <= most:
-        return positions
-    low, high = min(cells), max(cells)
-    if high - low < most:
-        first = min(max(low - (most - (high - low + 1)) // 2, positions.start), positions.stop - most)
-        return range(first, first + most)
-    chosen = slots(range(len(cells)), most, [cells.index(kept)] if kept in cells else ())
-    return [None if index is None else cells[index] for index in chosen]
-
-
-def side_for(values: Array | None) -> float:
-    """That of the smallest cell that holds the text of any of these numbers."""
-    if values is None or not values.size:
-        return SMALLEST_SIDE
-    low, high = values.min(), values.max()
-    characters = 5 if low >= 0 else 6
-    if np.isfinite([low, high]).all() and max(high, -float(low)) < 1e5 and np.array_equal(values, values.round()):
-        characters = max(len(cell_text(low)), len(cell_text(high)))
-    elif values.size <= 4096:
-        characters = max(len(cell_text(each)) for each in np.unique(values))
-    return max(8 + 6 * characters, SMALLEST_SIDE)
+    """The cells with their neighbours if there is room, or else the cells alone, or some of them and `kept`."""
+    if min(len(positions), max(cells) - min(cells) + 1) <= most:
+        return neighbourhood(positions, cells, most)
+    return both_ends(cells, most, kept)
 
 
 def cell_text(value: Any) -> str:
     """At most five characters or so."""
-    value = float(value) + 0
+    value = float(value) + 0  # turns -0 into 0
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "∞" if value > 0 else "-∞"
     if value == 0 or 0.01 <= abs(value) < 99999.5:
@@ -77,16 +62,30 @@ def cell_text(value: Any) -> str:
     return f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
-def draw_cell(shapes: list[Shape], x: float, y: float, side: float, cell: Cell) -> None:
-    shapes.append(Box(x + 1, y + 1, side - 2, side - 2, cell.style, cell.at))
+def side_for(values: Array) -> float:
+    """The side of the smallest cell that holds the text of any of these numbers."""
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    if -1e5 < low <= high < 1e5 and np.array_equal(values, values.round()):
+        characters = max(len(cell_text(low)), len(cell_text(high)))
+    elif values.size <= _MOST_MEASURED:
+        characters = max(len(cell_text(each)) for each in np.unique(values))
+    else:
+        characters = 5 if low >= 0 else 6
+    return max(8 + 6 * characters, SMALLEST_SIDE)
+
+
+def _cell_shapes(x: float, y: float, side: float, cell: Cell) -> list[Shape]:
+    box = Box(x + 1, y + 1, side - 2, side - 2, cell.style, cell.at)
+    shapes: list[Shape] = [box, box._replace(style="ring")] if cell.ringed else [box]
     if cell.crossed:
-        shapes.append(Line(x + 1, y + side - 1, side - 2, 2 - side, "cross"))
+        shapes.append(Line(box.x, box.y + box.height, box.width, -box.height, "cross"))
     if cell.text:
         size = max(min(side * 0.45, (side - 6) / text_width(cell.text, 1.15)), SMALLEST_TEXT)
         colour = "muted" if cell.style == "pad" else "ink"
         shapes.append(Text(x + side / 2, y + side / 2, cell.text, size, colour, "middle", cell.style == "winner"))
     if cell.mark:
-        shapes.append(Text(x + side - 6, y + 7, cell.mark, 11, "bad", "middle", True))
+        shapes.append(Text(x + side - 6, y + 7, cell.mark, SMALLEST_TEXT, "bad", "middle", True))
+    return shapes
 
 
 def grid(
@@ -94,38 +93,57 @@ def grid(
     rows: Slots,
     columns: Slots,
     cell: Callable[[int, int], Cell],
-    side: float = 30,
+    side: float,
+    digits: int = 0,
     origin: Sequence[int] = (0, 0),
-    labels: tuple[bool, bool] = (True, True),
-    digits: int = 2,
+    numbers_columns: bool = True,
 ) -> Scene:
-    """`labels` says whether the rows and the columns are numbered. A row's number has room for so many `digits`."""
-    left = 4 + 7 * digits if labels[0] else 0
+    """The rows are numbered if they are given room for some `digits`. Numbers count from `origin`."""
+    left = 4 + 7 * digits if digits else 0
     top = 18 if title else 0
-    if labels[1]:
-        top += 14
     shapes: list[Shape] = [Text(left, 8, title, 13, "muted")] if title else []
-    for x, column in enumerate(columns):
-        label = "⋯" if column is None else str(column + origin[1])
-        is_crowded = text_width(label, SMALLEST_TEXT) > side - 5
-        if labels[1] and not (is_crowded and (len(columns) - 1 - x) % 2):
-            shapes.append(Text(left + (x + 0.5) * side, top - 7, label, SMALLEST_TEXT, "muted", "middle"))
-    for y, row in enumerate(rows):
-        if labels[0] and row is not None:
-            shapes.append(Text(left - 3, top + (y + 0.5) * side, str(row + origin[0]), SMALLEST_TEXT, "muted", "end"))
-        for x, column in enumerate(columns):
+    if numbers_columns:
+        top += 14
+        for index, column in enumerate(columns):
+            label = "⋯" if column is None else str(column + origin[-1])
+            if text_width(label, SMALLEST_TEXT) <= side - 5 or (len(columns) - index) % 2:  # every other wide one
+                shapes.append(Text(left + (index + 0.5) * side, top - 7, label, SMALLEST_TEXT, "muted", "middle"))
+    for y, row in zip(itertools.count(top, side), rows):
+        if digits and row is not None:
+            shapes.append(Text(left - 3, y + side / 2, str(row + origin[-2]), SMALLEST_TEXT, "muted", "end"))
+        for x, column in zip(itertools.count(left, side), columns):
             if row is not None and column is not None:
-                draw_cell(shapes, left + x * side, top + y * side, side, cell(row, column))
-            elif (row, column) != (None, None):
-                dots = "⋮" if row is None else "⋯"
-                shapes.append(Text(left + (x + 0.5) * side, top + (y + 0.5) * side, dots, 12, "muted", "middle"))
+                shapes += _cell_shapes(x, y, side, cell(row, column))
+            elif row != column:
+                shapes.append(Text(x + side / 2, y + side / 2, "⋮" if row is None else "⋯", 12, "muted", "middle"))
     return Scene(left + max(len(columns) * side, text_width(title, 13)), top + len(rows) * side, shapes)
 
 
+def strip(title: str, shown: Slots, cell: Callable[[int], Cell], side: float, origin: int = 0) -> Scene:
+    """A grid of one row."""
+    return grid(title, [0], shown, lambda _, at: cell(at), side, origin=[origin])
+
+
+def ruler(
+    shown: Slots, cell: Callable[[int], Cell], windows: Mapping[int, range], lanes: int, style: str = "bar"
+) -> Scene:
+    """A strip with a bar under it for each output's window, if an end of that is in view. They take lanes in turn."""
+    scene = strip("", shown, cell, _RULER_SIDE)
+    hidden = shown.index(None) + 0.5 if None in shown else 0  # where a bar's end goes if it is left out
+    for output, cells in windows.items():
+        first, last = cells[0], cells[-1]
+        if first in shown or last in shown:
+            start = shown.index(first) if first in shown else hidden
+            stop = shown.index(last) + 1 if last in shown else hidden if last < (shown[-1] or 0) else len(shown) + 1
+            top = scene.height + 3 + _LANE_HEIGHT * (output % lanes)
+            scene.shapes.append(Box(start * _RULER_SIDE + 2, top, (stop - start) * _RULER_SIDE - 4, 4, style))
+    scene.height += 5 + _LANE_HEIGHT * lanes
+    return scene
+
+
 def legend(*entries: tuple[Cell, str], width: float = WIDTH) -> Scene:
-    parts = []
-    for cell, label in entries:
-        shapes: list[Shape] = [Text(28, 11, label, 12, "muted")]
-        draw_cell(shapes, 0, 0, 22, cell)
-        parts.append(Scene(28 + text_width(label, 12), 22, shapes))
+    parts = (
+        Scene(28 + text_width(label, 12), 22, [Text(28, 11, label, 12, "muted"), *_cell_shapes(0, 0, 22, cell)])
+        for cell, label in entries
+    )
     return flow(*parts, gap=12, width=width)

@@ -9,11 +9,11 @@ from ...display import count
 from ...windows.legality import Repair
 from ...windows.network.reach import Stage
 from ...windows.network.remainders import Advice, Remainders, WindowLayer
+from ...windows.sentences import by
 from .divisibility import KEY
-from .grids import Cell, grid, legend
+from .grids import Cell, legend, strip
 from .network_map import fitted
-from .scene import WIDTH, Box, Scene, Text, flow, stack, words
-from .sides import by
+from .scene import WIDTH, Box, Scene, Text, flow, headline, note, stack, words
 
 _MOST_ROWS, _MOST_CHIPS = 6, 100
 
@@ -34,9 +34,7 @@ def _chips(layers: Sequence[WindowLayer], width: float) -> Scene:
     key = legend(
         *(entry for repair, entry in KEY.items() if any(each.repair == repair for each in layers)), width=width
     )
-    return stack(
-        words(f"{what}:", width, 12, "muted"), flow(*map(_chip, shown), gap=3, width=width), Scene(1, 8), key, gap=3
-    )
+    return stack(note(f"{what}:", width), flow(*map(_chip, shown), gap=3, width=width), Scene(1, 8), key, gap=3)
 
 
 def _table(layers: Sequence[WindowLayer], width: float) -> Scene:
@@ -50,7 +48,7 @@ def _table(layers: Sequence[WindowLayer], width: float) -> Scene:
         for start, text in zip((0, 0.27, 0.43, 0.53, 0.63, 0.78), row):
             scene.shapes.append(Text(start * width, 17 * index + 8, text, 12, "ink" if index else "muted"))
     more = f"and {len(layers) - _MOST_ROWS} more, in .layers." if len(layers) > _MOST_ROWS else ""
-    return stack(scene, words(more, width, 12, "muted"), gap=0)
+    return stack(scene, note(more, width), gap=0)
 
 
 def _stretches(cells: Sequence[int]) -> str:
@@ -73,13 +71,12 @@ def _sizes_near(advice: Advice, width: float) -> Scene:
     axis, room = advice.axis, int(width // 28)
     sizes = [size for size in axis.outcomes if abs(size - axis.size) < room // 2]
 
-    def cell(_: int, size: int) -> Cell:
+    def cell(size: int) -> Cell:
         fits, divides = axis.outcomes[size]
-        return Cell("legal", "✓") if divides else Cell("sliced", "r") if fits else Cell("unread", "✗")
+        found = Cell("legal", "✓") if divides else Cell("sliced", "r") if fits else Cell("unread", "✗")
+        return found._replace(ringed=size == axis.size)
 
-    scene = grid("", [0], sizes, cell, 28, labels=(False, True))
-    scene.shapes.append(Box(28 * sizes.index(axis.size) + 1, 15, 26, 26, "ring"))
-    return scene
+    return strip("", sizes, cell, 28)
 
 
 def _in_words(advice: Advice) -> str:
@@ -132,10 +129,10 @@ def network_remainders(found: Remainders, width: float = WIDTH, offers_sizes: bo
         return words(f"{model.name} has no pool or convolution whose shapes are known.", width, bold=True)
     repaired = [layer for layer in layers if layer.repair != Repair.NONE]
     known = "" if len(layers) == len(list(filter(is_window, found.graph.ops))) else " whose shapes are known"
-    headline = f"{model.name} has {count(len(layers), 'window layer')}{known}, and {_verdict(layers)}."
+    summary = f"{model.name} has {count(len(layers), 'window layer')}{known}, and {_verdict(layers)}."
     misfit = next((each for each in model.diagnostics if each.blocks), None) if not found.inputs else None
     return stack(
-        words(headline, width, 15, bold=True),
+        headline(summary, width),
         words(f"✗ It does not fit together at this size, from {misfit.place} on." if misfit else "", width, 13, "bad"),
         _chips(layers, width),
         _table(repaired, width),

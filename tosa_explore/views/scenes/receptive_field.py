@@ -6,10 +6,10 @@ import numpy as np
 
 from ...display import count
 from ...windows.network.reach import Stage
+from ...windows.sentences import by
 from .grids import Cell, legend
 from .network_map import fitted
-from .scene import WIDTH, Box, Raster, Scene, Shape, flow, stack, words
-from .sides import by
+from .scene import WIDTH, Box, Raster, Scene, Shape, flow, note, stack, words
 
 _SIDE, _MOST_PANELS = 132, 10
 _MOST_BOXES = 24  # cells along an axis that are drawn one by one
@@ -102,7 +102,7 @@ def receptive_field(stages: Sequence[Stage], width: float = WIDTH) -> Scene:
     )
     return stack(
         words(f"{last.name}{place} reads {'; and '.join(sentences)}.", width, bold=True),
-        words(padding + doubt, width, 12, "muted"),
+        note(padding + doubt, width),
         flow(*map(_panel, drawn), gap=10, width=width),
         key,
     )

@@ -1,8 +1,9 @@
 """Shapes, their styles, and how blocks of them are laid out. Units are CSS pixels, with y pointing down."""
 
+import math
 import re
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from ...ir import Array
 
 WIDTH, HEIGHT = 820, 540
 """What a notebook shows of an output at 1280x720, with the file browser open."""
+HALF_WIDTH = WIDTH / 2 - 14
 SMALLEST_TEXT = 11
 LIGHT = {
     "ink": "#1f2328",
@@ -53,15 +55,15 @@ DARK = {
 
 
 class Style(NamedTuple):
-    fill: str | None = None
-    stroke: str | None = None
+    fill: str = "none"
+    stroke: str = "none"
     width: float = 1
     dashed: bool = False
 
 
 STYLES = {
     "real": Style("cell", "edge"),
-    "pad": Style(None, "edge", dashed=True),
+    "pad": Style("none", "edge", dashed=True),
     "unread": Style("rose", "bad"),
     "read": Style("tint", "accent", 2),
     "read-pad": Style("tint", "accent", 1.5, dashed=True),
@@ -69,21 +71,21 @@ STYLES = {
     "legal": Style("mint", "edge"),
     "repair": Style("warm", "edge"),
     "sliced": Style("tint", "edge"),
-    "ring": Style(None, "ink", 3),
-    "rule": Style(None, "edge"),
-    "cross": Style(None, "bad"),
+    "ring": Style("none", "ink", 3),
+    "rule": Style("none", "edge"),
+    "cross": Style("none", "bad"),
     "bar": Style("accent"),
     "bad-bar": Style("bad"),
     "hit": Style(),
-    "halo": Style(None, "paper", 5),
-    "finder": Style(None, "accent", 2.5),
+    "halo": Style("none", "paper", 5),
+    "finder": Style("none", "accent", 2.5),
     "wall": Style("cell", "edge"),
     "slab": Style("bad", "bad"),
     "block": Style("accent", "accent", 1.5),
     "edge-of-tensor": Style("ink"),
     "shadow": Style("accent"),
-    "mark": Style(None, "good", 2.5),
-    "link": Style(None, "edge", 1.5),
+    "mark": Style("none", "good", 2.5),
+    "link": Style("none", "edge", 1.5),
     "end": Style("paper", "edge"),
     "converted": Style("mint", "good"),
     "repaired": Style("sand", "good", 2),
@@ -103,7 +105,6 @@ class Part(StrEnum):
     LAYER = "l"
     PLANE = "p"
     OVERVIEW = "v"
-    """Its place is 1 for the output or 0 for the input, and then its rows and columns. A click names one of each."""
     SOLID = "s"
 
 
@@ -160,8 +161,8 @@ class Curve(NamedTuple):
 class Polygon(NamedTuple):
     x: float
     y: float
-    points: tuple[tuple[float, float], ...]
-    """The other corners, relative to the first."""
+    corners: Sequence[Sequence[float]]
+    """Relative to `x` and `y`."""
     style: str
     opacity: float = 1
     """Of its fill."""
@@ -216,6 +217,10 @@ class Scene:
     at: Spot | None = None
     """What the pointer reports anywhere on it, when it is a part of another."""
 
+    @property
+    def fits_screen(self) -> bool:
+        return self.width <= WIDTH and self.height <= HEIGHT
+
     def place(self, part: "Scene", x: float, y: float) -> None:
         self.parts.append((x, y, part))
         self.width, self.height = max(self.width, x + part.width), max(self.height, y + part.height)
@@ -231,21 +236,44 @@ def words(
     text: str, width: float = WIDTH, size: float = 14, colour: str = "ink", bold: bool = False, lines: int = 0
 ) -> Scene:
     """A wrapped paragraph. `lines` reserves room, so that what follows does not jump when the text changes."""
-    scale = 1.12 if bold else 1
+    letter = text_width("x", size * 1.12 if bold else size)
     glued = _INDEX.sub(lambda found: found[0].replace(" ", _GLUE), drawable(text))
-    wrapped = [
-        line.replace(_GLUE, " ") for line in textwrap.wrap(glued, max(int(width / text_width("x", size * scale)), 8))
-    ]
+    wrapped = textwrap.wrap(glued, max(int(width / letter), 8))
     step = size * 1.45
     shapes: list[Shape] = [
-        Text(0, (row + 0.5) * step, line, size, colour, bold=bold) for row, line in enumerate(wrapped)
+        Text(0, (row + 0.5) * step, line.replace(_GLUE, " "), size, colour, bold=bold)
+        for row, line in enumerate(wrapped)
     ]
-    widest = max((text_width(line, size * scale) for line in wrapped), default=0)
-    return Scene(widest, step * max(len(wrapped), lines), shapes, description=text)
+    return Scene(letter * max(map(len, wrapped), default=0), step * max(len(wrapped), lines), shapes, description=text)
 
 
-def stack(*parts: Scene, gap: float = 6) -> Scene:
-    scene = Scene(description="\n".join(part.description for part in parts if part.description))
+def headline(text: str, width: float = WIDTH) -> Scene:
+    return words(text, width, 15, bold=True)
+
+
+def note(text: str, width: float = WIDTH) -> Scene:
+    return words(text, width, 12, "muted")
+
+
+def titled(title: str, part: Scene) -> Scene:
+    scene = Scene(text_width(title, 13), shapes=[Text(0, 8, title, 13, "muted")])
+    scene.place(part, 0, 18)
+    return scene
+
+
+def clickable(scene: Scene, at: Spot) -> Scene:
+    """Cover the scene, so that the pointer reports this spot anywhere on it."""
+    scene.place(Scene(shapes=[Box(0, 0, scene.width, scene.height, "hit", at)]), 0, 0)
+    return scene
+
+
+def _described(parts: Sequence[Scene]) -> str:
+    return "\n".join(part.description for part in parts if part.description)
+
+
+def stack(*parts: Scene, gap: float = 6, width: float = 0) -> Scene:
+    """One under another, in a column of at least this `width`."""
+    scene = Scene(width, description=_described(parts))
     for part in parts:
         if part.height:
             scene.place(part, 0, scene.height + gap if scene.height else 0)
@@ -254,7 +282,7 @@ def stack(*parts: Scene, gap: float = 6) -> Scene:
 
 def flow(*parts: Scene, gap: float = 24, width: float = WIDTH) -> Scene:
     """Side by side, wrapping onto further rows."""
-    scene = Scene(description="\n".join(part.description for part in parts if part.description))
+    scene = Scene(description=_described(parts))
     x = y = 0.0
     for part in parts:
         if x and x + part.width > width:
@@ -262,3 +290,7 @@ def flow(*parts: Scene, gap: float = 24, width: float = WIDTH) -> Scene:
         scene.place(part, x, y)
         x += part.width + gap
     return scene
+
+
+def in_a_row(*parts: Scene, gap: float) -> Scene:
+    return flow(*parts, gap=gap, width=math.inf)

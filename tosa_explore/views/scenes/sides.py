@@ -1,35 +1,40 @@
-"""The input or the output of a window op as grids, lit by what is selected or hovered."""
+"""The input or the output of a window op, as grids and as a small picture, lit by what is selected or hovered."""
 
-import itertools
+import math
+import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+import numpy as np
 
 from ...geometry import Axis
 from ...ir import Array
-from ...windows import Index, Study
-from .grids import Cell, Slots, around, cell_text, grid, side_for
-from .overviews import overview, plane_pixels
-from .scene import Part, Scene, Spot, text_width
+from ...windows.sentences import by
+from ...windows.study import Index, Study
+from .grids import Cell, Slots, around, cell_text, grid, side_for, strip
+from .scene import Box, Part, Raster, Scene, Spot, clickable, text_width, titled
+
+_MOST_PIXELS = 256  # along an axis of an overview
+_SMALLEST_FINDER = 6  # pixels
 
 
-@lru_cache(16)
-def cell_side(study: Study, of: str) -> float:
-    """For the study's array of this name."""
-    return side_for(None if study.values is None else getattr(study, of))
+class Angle(NamedTuple):
+    """In degrees."""
+
+    turn: int = 30
+    tilt: int = 20
 
 
-@dataclass(frozen=True)
-class Focus:
-    """The selected output, which decides what is in view, and the cell under the pointer, which does not."""
+class Focus(NamedTuple):
+    """Where the reader is looking."""
 
     selected: Index
+    """The output that decides what is in view."""
     hovered: Spot | None = None
-
-    def hovering(self, at: Spot | None) -> "Focus":
-        """With the pointer on `at`, which may be no cell, or a cell of a picture that has since changed."""
-        is_cell = at and at.part in (Part.INPUT, Part.OUTPUT) and len(at.place) == len(self.selected)
-        return Focus(self.selected, at if is_cell else None)
+    """The input or output cell under the pointer."""
+    angle: Angle = Angle()
+    """From where a volume is seen."""
 
     @property
     def output(self) -> Index:
@@ -40,151 +45,202 @@ class Focus:
         return self.hovered.place if self.hovered and self.hovered.part is Part.INPUT else None
 
 
-def by(numbers: Sequence[int]) -> str:
-    return "×".join(map(str, numbers))
+class Zoom(NamedTuple):
+    """How much of a window op is drawn, and how large."""
+
+    planes: int
+    """The most planes or channels of each side."""
+    inputs: int
+    """The most input cells along an axis. If there are more, a magnifier follows the window."""
+    outputs: int
+    side: float = 0
+    """Of a cell, if its text does not need more."""
 
 
-def _style(real: bool, untouched: bool, lit: bool) -> str:
-    if not real:
-        return "read-pad" if lit else "pad"
-    return "read" if lit else "unread" if untouched else "real"
+@lru_cache(16)
+def cell_side(example: Study, array: str) -> float:
+    """For the example's array of this name."""
+    return side_for(getattr(example, array)) if example.has_values else 24
+
+
+def black_and_white(values: Array) -> tuple[float, float]:
+    """The numbers that are drawn so. Those of an 8-bit picture keep their usual meaning."""
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
+    return (0, 255) if low >= 0 and 128 <= high <= 255 else (low, high if high > low else low + 1)
+
+
+@lru_cache(8)
+def input_shades(example: Study) -> tuple[float, float]:
+    return black_and_white(example.values)
+
+
+def visible_channels(values: Array, channel: int = 0) -> Array:
+    """All three channels of a colour picture, and else this one."""
+    return values if values.shape[-1] == 3 else values[..., channel, None]
+
+
+def as_pixels(values: Array, shades: tuple[float, float] | None = None) -> Array:
+    """[rows, columns, 1 or 3] as a picture, thinned out if it is large. `shades` are its black and its white."""
+    down, across = (math.ceil(size / _MOST_PIXELS) for size in values.shape[:2])
+    values = values[::down, ::across]
+    levels = np.nan_to_num(np.interp(values, shades or black_and_white(values), (0, 255)))
+    return np.broadcast_to(levels.round().astype(np.uint8), (*levels.shape[:2], 3))
+
+
+@lru_cache(8)
+def plane_pixels(example: Study, array: str, depth: int = 0, channel: int = 0) -> Array:
+    """A pool's output has the shades of its input, so that a brighter picture means larger numbers."""
+    values = visible_channels(getattr(example, array), channel)
+    plane = values[depth] if example.rank == 3 else values.reshape(-1, *values.shape[-2:])
+    like_input = array == "values" or (array == "output" and example.is_pool)
+    return as_pixels(plane, input_shades(example) if like_input else None)
+
+
+def overview(shape: Sequence[int], pixels: Array | None, side: float, marked: Sequence[Sequence[int]] = ()) -> Scene:
+    """A whole plane in small. `shape` is its rows and columns, and a finder goes round the `marked` ones of each."""
+    height, width = sizes = [max(side * count / max(shape), 16) for count in shape]
+    picture = Box(0, 0, width, height, "real") if pixels is None else Raster(0, 0, width, height, pixels, True)
+    scene = Scene(width, height, [picture, Box(0, 0, width, height, "rule")])
+    if marked and all(marked):
+        spans = []
+        for cells, count, size in zip(marked, shape, sizes):
+            start, stop = np.interp([min(cells), max(cells) + 1], (0, count), (0, size))
+            length = max(stop - start, _SMALLEST_FINDER)
+            spans.append(((start + stop - length) / 2, length))
+        (y, tall), (x, wide) = spans
+        scene.shapes += [Box(x, y, wide, tall, style) for style in ("halo", "finder")]
+    return scene
 
 
 class Side:
-    """The input or the output of a study, as grids. One of the two is padded and has cells that no window touches."""
+    """The input or the output of an example. One of the two is padded, and has cells that no window touches."""
 
-    def __init__(self, study: Study, focus: Focus, is_output: bool, array: str = "") -> None:
-        """`array` names the study's array to show, if that is not its values or its output."""
-        self.study, self.focus, self.is_output = study, focus, is_output
-        array = array or ("output" if is_output else "values")
-        self.values: Array | None = None if study.values is None else getattr(study, array)
-        self.least_side = cell_side(study, array)
-        self.padded = is_output == (study.kind == "transposed")
-        self.shape = study.window.each("size" if self.padded else "out")
-        self.name = "Output" if is_output else "Input"
-        self.origin = study.output_origin if is_output else study.input_origin
+    def __init__(self, example: Study, focus: Focus, zoom: Zoom, is_output: bool = False) -> None:
+        self.example, self.focus, self.zoom, self.is_output = example, focus, zoom, is_output
+        if is_output:
+            self.name, self.array, self.part = "Output", "output", Part.OUTPUT
+            self.most, self.origin, self.channels = zoom.outputs, example.output_origin, example.out_shape[-1]
+        else:
+            self.name, self.array, self.part = "Input", "values", Part.INPUT
+            self.most, self.origin, self.channels = zoom.inputs, example.input_origin, example.channels
+        self.padded = is_output == (example.kind == "transposed")
+        self.shape = example.window.each("size" if self.padded else "out")
+        self.positions = [padded_positions(axis) if self.padded else range(axis.out) for axis in example.axes]
+        self.is_magnified = max(map(len, self.positions[-2:])) > self.most
+        self.reads = [list(cells) for cells in example.reads(focus.output)]
+        self.depths = [0]
+        """The planes that the focus involves."""
+        if example.rank == 3:
+            self.depths = [focus.output[0]] if is_output else self.reads[0] or [0]
+        self.winner = None if is_output else example.winner(focus.output)
+        self.lit = self._lit()
         self.interactive = True
         self.mark: Callable[[Index], str] = lambda index: ""
-        self.winner = None if is_output or study.problem else study.winner(focus.output)
         self.drawn: list[Index] = []
-        """The cells that have been drawn so far, and that the output in focus reads."""
+        """The lit cells that have been drawn so far."""
+        self._is_untouched = cache(lambda dimension, at: not example.axes[dimension].readers(at))
 
-    @cached_property
-    def lit(self) -> Sequence[Sequence[int]]:
+    def _lit(self) -> list[Sequence[int]]:
         """On each axis, the channels last, the positions that the focus involves."""
-        study, hovered = self.study, self.focus.input
-        if study.problem:
-            return [axis.cells(0) for axis in study.axes] + [range(study.channels)]
+        example, output, hovered = self.example, self.focus.output, self.focus.input
         if hovered and self.is_output:
-            readers = [at for at in range(study.out_shape[-1]) if hovered[-1] in study.channels_read(at)]
-            return [*study.readers(hovered), readers]
+            channels = [each for each in range(self.channels) if hovered[-1] in example.channels_read(each)]
+            return [*example.readers(hovered), channels]
         if hovered or self.is_output:
-            return [[at] for at in hovered or self.focus.output]
-        return [*map(list, study.reads(self.focus.output)), study.channels_read(self.focus.output[-1])]
-
-    def positions(self, axis: Axis) -> range:
-        return range(min(-axis.before, 0), axis.size + max(axis.after, 0)) if self.padded else range(axis.out)
-
-    def is_magnified(self, most: int) -> bool:
-        return any(len(self.positions(axis)) > most for axis in self.study.axes[-2:])
+            return [[at] for at in hovered or output]
+        return [*self.reads, example.channels_read(output[-1])]
 
     def slots(self, dimension: int, most: int) -> Slots:
         """The input follows the output under the pointer. The output stays where the selection is."""
-        axis, at = self.study.axes[dimension], self.focus.output[dimension]
+        axis, positions = self.example.axes[dimension], self.positions[dimension]
         if self.is_output:
-            return around(self.positions(axis), [self.focus.selected[dimension]], most)
-        cells = list(self.study.reads(self.focus.output)[dimension]) or [min(at // axis.stride, axis.out - 1)]
-        return around(self.positions(axis), cells, most, self.winner[dimension] if self.winner else None)
+            return around(positions, [self.focus.selected[dimension]], most)
+        cells = self.reads[dimension] or [min(self.focus.output[dimension] // axis.stride, axis.out - 1)]
+        return around(positions, cells, most, self.winner[dimension] if self.winner else None)
 
-    def _state(self, dimension: int, at: int) -> tuple[bool, bool, bool]:
-        """Whether a position is real, whether no window touches it, and whether it is lit."""
-        axis = self.study.axes[dimension]
-        untouched = self.padded and not self.study.problem and not axis.readers(at)
-        return not self.padded or 0 <= at < axis.size, untouched, at in self.lit[dimension]
+    def _look(self, index: Index) -> tuple[str, bool]:
+        """A cell's style, and whether it is crossed out. An index that stops short stands for a whole plane."""
+        is_lit = all(map(operator.contains, self.lit, index))
+        crossed = (
+            self.padded and not self.example.problem and any(map(self._is_untouched, range(len(self.shape)), index))
+        )
+        if not all(0 <= at < size for at, size in zip(index, self.shape)):
+            return "read-pad" if is_lit else "pad", crossed
+        return "read" if is_lit else "unread" if crossed else "real", crossed
 
-    def _at(self, index: Index) -> Spot | None:
-        return Spot(Part.OUTPUT if self.is_output else Part.INPUT, index) if self.interactive else None
+    def _cell(self, index: Index) -> Cell:
+        example, (style, crossed) = self.example, self._look(index)
+        at = Spot(self.part, index) if self.interactive else None
+        if style in ("read", "read-pad"):
+            self.drawn.append(index)
+        if style in ("pad", "read-pad"):
+            counts = self.array == "values" and example.has_values and example.counts(index)
+            return Cell(style, cell_text(example.pad_value) if counts else "", None if self.is_output else at, crossed)
+        if index == self.winner and not self.focus.input:
+            style = "winner"
+        text = cell_text(getattr(example, self.array)[index]) if example.has_values else ""
+        return Cell(style, text, at, crossed, self.mark(index))
 
-    def _cell(self, index: Index, states: Sequence[tuple[bool, bool, bool]], channel_lit: bool = True) -> Cell:
-        real, untouched, lit = zip(*states)
-        at, style = self._at(index), _style(all(real), any(untouched), channel_lit and all(lit))
-        if not all(real):
-            counts = self.values is not None and not self.is_output and self.study.counts(index)
-            text = cell_text(self.study.pad_value) if counts and self.values is self.study.values else ""
-            return Cell(style, text, None if self.is_output else at, any(untouched))
-        text = "" if self.values is None else cell_text(self.values[index])
-        is_winner = index == self.winner and not self.focus.input
-        return Cell("winner" if is_winner else style, text, at, any(untouched), self.mark(index))
+    def _title(self, depth: int, channel: int) -> str:
+        details = [f"plane {depth + self.origin[0]}"] if len(self.shape) == 3 else []
+        if self.channels > 1 or self.example.origin:
+            details.append(f"channel {channel + self.origin[-1]}")
+        return f"{self.name} {', '.join(details) or ('cells' if self.is_magnified else by(self.shape))}"
 
-    def plane(self, depth: int, channel: int, most: int, side: float) -> Scene:
-        rank = len(self.study.axes)
-        rows, columns = self.slots(rank - 2, most) if rank > 1 else [0], self.slots(rank - 1, most)
-        states = {
-            (dimension, at): self._state(dimension, at)
-            for dimension, shown in zip(range(rank - 3, rank), ([depth], rows, columns))
-            for at in shown
-            if dimension >= 0 and at is not None
-        }
-        channel_lit = channel in self.lit[-1]
+    def plane(self, depth: int, channel: int) -> Scene:
+        """It is as wide as any other plane of this side, so that nothing moves when the selection does."""
+        rank = len(self.shape)
+        *_, rows, columns = [0], *(self.slots(dimension, self.most) for dimension in range(rank))
 
         def cell(row: int, column: int) -> Cell:
-            index = (depth, row, column)[-rank:]
-            own = [states[pair] for pair in enumerate(index)]
-            if channel_lit and all(lit for *_, lit in own):
-                self.drawn.append((*index, channel))
-            return self._cell((*index, channel), own, channel_lit)
+            return self._cell((depth, row, column, channel)[-rank - 1 :])
 
-        origin, last = (0, *self.origin[:-1])[-2:], [size + at for size, at in zip(self.shape, self.origin)]
-        digits = max(len(str(each)) for each in (*last, *(-axis.before for axis in self.study.axes), 10))
-        side = max(side, self.least_side)
-        title = self.title(depth, channel, self.is_magnified(most))
-        scene = grid(title, rows, columns, cell, side, origin, (rank > 1, True), digits)
-        longest_title = self.title(
-            10**digits - 1, max(self.study.channels, self.study.out_shape[-1]), self.is_magnified(most)
+        ends = [*map(operator.add, self.shape, self.origin), *(-axis.before for axis in self.example.axes), 10]
+        digits = max(len(str(end)) for end in ends)
+        side = max(self.zoom.side, cell_side(self.example, self.array))
+        scene = grid(
+            self._title(depth, channel), rows, columns, cell, side, digits if rank > 1 else 0, self.origin[:rank]
         )
-        scene.width = max(scene.width, 4 + 7 * digits + text_width(longest_title, 13))
+        scene.width = max(scene.width, 4 + 7 * digits + text_width(self._title(10**digits - 1, self.channels), 13))
         return scene
+
+    def planes(self, most: int) -> list[tuple[int, int]]:
+        """The depth and the channel of each plane to draw. They include the one with the maximum."""
+        if self.channels * len(self.depths) <= most:
+            channels: Sequence[int] = range(self.channels)
+        elif self.is_output:
+            channels = self.focus.selected[-1:]
+        else:
+            channels = self.example.channels_read(self.focus.output[-1])[:most]
+        found = [(depth, channel) for channel in channels for depth in self.depths][:most]
+        if len(self.shape) == 3 and self.winner and (winning := (self.winner[0], self.winner[-1])) not in found:
+            found[-1] = winning
+        return found
 
     def depth_strip(self) -> Scene:
         """The depth axis on its own, since only a few planes are drawn."""
 
-        def cell(_: int, depth: int) -> Cell:
-            real, untouched, lit = self._state(0, depth)
-            at = self._at((depth, *self.focus.selected[1:])) if self.is_output and real else None
-            return Cell(_style(real, untouched, lit), "", at, untouched)
+        def cell(depth: int) -> Cell:
+            style, crossed = self._look((depth,))
+            selects = self.is_output and 0 <= depth < self.shape[0]
+            return Cell(style, "", Spot(self.part, (depth, *self.focus.selected[1:])) if selects else None, crossed)
 
-        return grid(f"{self.name} planes", [0], self.slots(0, 16), cell, 24, (0, self.origin[0]), (False, True))
+        return strip(f"{self.name} planes", self.slots(0, 16), cell, 24, self.origin[0])
 
     def overview(self, side: float) -> Scene:
-        """Of the first plane in view."""
-        depth, channel = self.planes(1)[0]
-        depth = min(max(depth, 0), self.shape[0] - 1) if len(self.shape) == 3 else 0
-        pixels = None if self.values is None else plane_pixels(self.values, depth, channel)
-        marked = [[0], *self.lit[:-1]][-2:]
-        at = Spot(Part.OVERVIEW, (int(self.is_output),)) if self.interactive else None
-        return overview(f"{self.name} {by(self.shape[-2:])}", (1, *self.shape)[-2:], pixels, marked, side, at)
+        """The first plane in view, whole."""
+        [(depth, channel)] = self.planes(1)
+        depth = min(max(depth, 0), self.shape[0] - 1)
+        pixels = plane_pixels(self.example, self.array, depth, channel) if self.example.has_values else None
+        picture = overview((1, *self.shape)[-2:], pixels, side, [[0], *self.lit][-3:-1])
+        return titled(f"{self.name} {by(self.shape[-2:])}", clickable(picture, Spot(Part.OVERVIEW)))
 
-    def planes(self, most: int) -> list[tuple[int, int]]:
-        """The depth and the channel of each plane to draw. They include the one with the maximum."""
-        study, focus, is_volume = self.study, self.focus, len(self.study.axes) == 3
-        depths, own = [0], range(focus.selected[-1], focus.selected[-1] + 1)
-        if not self.is_output:
-            own = study.channels_read(focus.output[-1])
-        if is_volume and self.is_output:
-            depths = [focus.output[0]]
-        elif is_volume:
-            depths = list(study.reads(focus.output)[0]) or [0]
-        every = range(study.out_shape[-1] if self.is_output else study.channels)
-        channels = every if len(every) * len(depths) <= most else own
-        found = [(depth, channel) for channel, depth in itertools.islice(itertools.product(channels, depths), most)]
-        if is_volume and self.winner and (self.winner[0], self.winner[-1]) not in found:
-            found[-1] = (self.winner[0], self.winner[-1])
-        return found
 
-    def title(self, depth: int, channel: int, is_part: bool) -> str:
-        study, details = self.study, []
-        if len(study.axes) == 3:
-            details.append(f"plane {depth + self.origin[0]}")
-        if (study.out_shape[-1] if self.is_output else study.channels) > 1 or study.origin:
-            details.append(f"channel {channel + self.origin[-1]}")
-        return f"{self.name} {', '.join(details) or ('cells' if is_part else by(self.shape))}"
+def padded_positions(axis: Axis) -> range:
+    """A negative pad, which a transposed convolution may have, takes no position away."""
+    return range(min(-axis.before, 0), axis.size + max(axis.after, 0))
+
+
+def both_sides(example: Study, focus: Focus, zoom: Zoom) -> tuple[Side, Side]:
+    return Side(example, focus, zoom), Side(example, focus, zoom, is_output=True)

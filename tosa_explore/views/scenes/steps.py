@@ -4,56 +4,45 @@ from ...dialects import as_current, row_of, window_kind, window_of
 from ...dialects.windows import MalformedWindow, WindowForm
 from ...ir import Op
 from ...legalizer import Step
-from ...windows import Study
+from ...windows.study import Study
 from .divisibility import repair_rulers
-from .scene import Scene, flow, stack, words
+from .scene import Scene, flow, headline, stack, words
 from .sides import Focus
-from .windows import planes, windows
+from .windows import fitted_to_screen, planes, windows
+
+_LONGEST_WINDOW, _LONGEST_AXIS = 8192, 1 << 40
 
 
 def study_of(op: Op) -> Study | None:
     """An op's geometry, if it is a window op that has one small enough to draw."""
-    [*_, op] = as_current(op)
+    op = as_current(op)[-1]
     if not window_kind(op):
         return None
     try:
         window = window_of(op)
     except MalformedWindow:
         return None
-    drawable = all(
-        axis.span <= 8192 and max(map(abs, (axis.size, axis.before, axis.after))) < 1 << 40 for axis in window.axes
-    )
-    padded = min(window.pads) >= 0 or window.kind == "transposed"
-    return Study(window.kind, window.axes, same=op.attrs.get("padding") == "SAME") if drawable and padded else None
+    if max(window.each("span")) > _LONGEST_WINDOW or max(map(abs, window.each("size") + window.pads)) >= _LONGEST_AXIS:
+        return None
+    if min(window.pads) < 0 and window.kind != "transposed":
+        return None
+    return Study(window.kind, window.axes, same=op.attrs.get("padding") == "SAME")
 
 
-def last_output(study: Study) -> Focus:
+def last_output(example: Study) -> Focus:
     """The last window, since remainders and odd pads are at the end."""
-    return Focus(tuple(max(size - 1, 0) for size in study.out_shape))
-
-
-def _splits_into_planes(step: Step, study: Study) -> bool:
-    is_3d_pool = study.is_pool and len(study.axes) == 3
-    return is_3d_pool and any(row_of(op).window == WindowForm(study.kind, 2) for op in step.added)
-
-
-def step_picture(step: Step, study: Study, focus: Focus) -> Scene:
-    if _splits_into_planes(step, study):
-        return planes(study, focus)
-    if step.topic in ("repair", "blocker"):
-        only_respelled = as_current(step.op) != [step.op]
-        repair = step.topic == "repair" and not only_respelled
-        shown = repair_rulers(study.window, repair)
-        return stack(
-            flow(*(stack(words(text, size=12), ruler) for text, ruler in shown)), windows(study, focus), gap=12
-        )
-    return windows(study, focus)
+    return Focus(tuple(max(size - 1, 0) for size in example.out_shape))
 
 
 def picture_of(step: Step, captioned: bool = False) -> Scene | None:
     """A step's still. Its caption lets it stand alone."""
-    if not (study := study_of(step.op)):
+    if not (example := study_of(step.op)):
         return None
-    title = words(f"{step.rule} in {step.place}", size=15, bold=True)
-    caption = (title, words(step.explanation)) if captioned else ()
-    return stack(*caption, step_picture(step, study, last_output(study)))
+    caption = stack(headline(f"{step.rule} in {step.place}"), words(step.explanation)) if captioned else Scene()
+    adds_2d_pools = example.is_pool and any(row_of(op).window == WindowForm(example.kind, 2) for op in step.added)
+    view = planes if example.rank == 3 and adds_2d_pools else windows
+    rulers = []
+    if step.topic in ("repair", "blocker"):
+        is_repaired = step.topic == "repair" and as_current(step.op) == [step.op]  # and not only respelled
+        rulers = [stack(words(text, size=12), ruler) for text, ruler in repair_rulers(example.window, is_repaired)]
+    return stack(caption, flow(*rulers), fitted_to_screen(view, example, last_output(example)), gap=10)

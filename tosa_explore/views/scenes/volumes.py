@@ -1,186 +1,237 @@
 """A 3-D window as a box inside its volume, and a 3-D pool turning into two 2-D pools."""
 
 import itertools
-import statistics
-from collections.abc import Iterator, Sequence
-from functools import cache, partial
-from typing import NamedTuple
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from statistics import fmean
 
 import numpy as np
 
 from ...geometry import Axis, axis_names
-from ...windows import Study
-from .fitting import Plan
+from ...ir import Array
+from ...windows.sentences import by
+from ...windows.study import Study
 from .grids import Cell, legend
-from .scene import WIDTH, Box, Part, Scene, Shape, Spot, Text, flow, stack, words
-from .sides import Focus, Side, by
-from .solids import Camera, Extent
-from .windows import Fitted, heading, input_planes, sentence_for, sentence_scene
+from .scene import (
+    WIDTH,
+    Line,
+    Part,
+    Polygon,
+    Scene,
+    Shape,
+    Spot,
+    Text,
+    clickable,
+    flow,
+    in_a_row,
+    note,
+    stack,
+    titled,
+    words,
+)
+from .sides import Angle, Focus, Side, Zoom, both_sides
+from .windows import caption, heading, input_planes, sentence_for, without_output
 
-_LARGE, _SMALL, _MARGIN = 290, 130, 26
+_LARGE, _SMALL, _MARGIN = 290, 130, 26  # pixels
+_MOST_LINES = 16  # across a face
 _MOST_BLOCKS = 125  # cells of a dilated window that are drawn one by one
-_MOST_PLANES = 8
-PHASES = 40
-"""The frames of the motion."""
+_MOST_SEARCHED = 64  # cells of an axis that is searched for gaps between its windows
+_MOST_PLANES = 8  # in the motion
+_WALL_SHADES = (1, 0.7, 0.85)
+
+Block = Sequence[Sequence[float]]
+"""For the depth, the height and the width: two ends, or one position. So it is a box, a face, a line or a point."""
 
 
-class Angle(NamedTuple):
-    """In degrees."""
-
-    turn: int = 30
-    tilt: int = 20
+def _with_axis(block: Block, axis: int, *ends: float) -> Block:
+    return [*block[:axis], ends, *block[axis + 1 :]]
 
 
-def _of_cells(cells: Sequence[Sequence[int]]) -> Extent:
-    return Extent([min(each) for each in cells], [max(each) + 1 for each in cells])
+def _enclosing(cells: Iterable[Sequence[int]]) -> Block:
+    """The box round the positions on each axis, which are in order."""
+    return [(each[0], each[-1] + 1) for each in cells]
+
+
+class Camera:
+    """It fits `room` into a square of `side` pixels, at one scale from any angle. From the front, depth runs away."""
+
+    def __init__(self, room: Block, side: float, angle: Angle) -> None:
+        (sin_turn, sin_tilt), (cos_turn, cos_tilt) = np.sin(np.radians(angle)), np.cos(np.radians(angle))
+        across = (sin_turn, 0, cos_turn)
+        down = (-sin_tilt * cos_turn, cos_tilt, sin_tilt * sin_turn)
+        self.ahead = np.cross(down, across)
+        self._middle, self._half = np.mean(room, 1), side / 2
+        self._onto_page = np.transpose([across, down]) * side / np.linalg.norm(np.diff(room))
+
+    def _corners(self, block: Block) -> Array:
+        return np.asarray((list(itertools.product(*block)) - self._middle) @ self._onto_page + self._half)
+
+    def line(self, block: Block, style: str = "rule") -> Line:
+        (x, y), (to_x, to_y) = self._corners(block).round(1).tolist()
+        return Line(x, y, to_x - x, to_y - y, style)
+
+    def face(self, block: Block, style: str, opacity: float = 1) -> Polygon:
+        corners = self._corners(block)[[0, 1, 3, 2]]
+        x, y = corners[0]
+        return Polygon(x, y, (corners - corners[0]).tolist(), style, opacity)
+
+    def walls(self, box: Block, far: bool) -> Iterator[tuple[int, float]]:
+        """On each axis, the end of a box that is nearer to the eye, or else further."""
+        for axis, (low, high) in enumerate(box):
+            yield axis, high if (self.ahead[axis] > 0) == far else low
+
+    def solid(self, box: Block, style: str, opacity: float) -> Iterator[Shape]:
+        for axis, at in self.walls(box, far=False):
+            yield self.face(_with_axis(box, axis, at), style, round(opacity * _WALL_SHADES[axis], 2))
+
+    def edges(self, box: Block, style: str) -> Iterator[Shape]:
+        for axis, ends in enumerate(box):
+            for corner in itertools.product(*_with_axis(box, axis, 0)):
+                yield self.line(_with_axis([[at] for at in corner], axis, *ends), style)
+
+    def ruled_face(self, face: Block, cells: Sequence[int], style: str, opacity: float = 1) -> Iterator[Shape]:
+        """With lines between its cells, or between every few if there are many."""
+        yield self.face(face, style, opacity)
+        for axis, (ends, count) in enumerate(zip(face, cells)):
+            if len(ends) == 2:
+                for at in np.linspace(ends[0], ends[1], count, endpoint=False)[:: math.ceil(count / _MOST_LINES)]:
+                    yield self.line(_with_axis(face, axis, at))
+
+    def label(self, box: Block, axis: int, text: str) -> Text:
+        """Beside the edge along an axis that is furthest out, to the left of height and under the others."""
+        middles = self._corners(_with_axis(box, axis, fmean(box[axis])))
+        if axis == 1:
+            x, y = middles[middles[:, 0].argmin()]
+            return Text(x - 4, y, text, 11, "muted", "end")
+        x, y = middles[middles[:, 1].argmax()]
+        shift, anchor = (6, "start") if x > self._half else (-6, "end")
+        return Text(x + shift, y + 12, text, 11, "muted", anchor)
 
 
 def _unread(axis: Axis) -> Iterator[tuple[int, int]]:
-    """The stretches of an axis that no window reads: the last, and those between windows if they are few."""
-    cells = range(axis.size) if axis.size <= 64 else range(min(axis.cells(axis.out - 1)[-1] + 1, axis.size), axis.size)
-    for is_read, run in itertools.groupby(cells, lambda cell: bool(axis.readers(cell))):
+    """The stretches of an axis that no window reads: the last, and on a short axis those between windows."""
+    first = 0 if axis.size <= _MOST_SEARCHED else axis.cells(axis.out - 1).stop
+    for is_read, run in itertools.groupby(range(first, axis.size), lambda cell: bool(axis.readers(cell))):
         if not is_read:
-            first, *_, last = list(run) * 2
-            yield first, last + 1
+            cells = list(run)
+            yield cells[0], cells[-1] + 1
 
 
-def _window(
-    camera: Camera, room: Extent, lit: Sequence[Sequence[int]], winner: Sequence[int] | None
-) -> Iterator[Shape]:
+def _window(camera: Camera, volume: Block, side: Side) -> Iterator[Shape]:
     """With its shadow on each far wall, which shows where it is."""
-    box = _of_cells(lit)
-    for axis, wall in camera.walls(room, far=True):
-        yield camera.face(box.with_axis(axis, wall.low[axis], wall.low[axis]), axis, "shadow", 0.25)
-        middle = Extent(*[np.add(*box) / 2] * 2)
-        yield camera.line(middle.low, middle.with_axis(axis, wall.low[axis], 0).low, "read-pad")
-    if winner:
-        yield from camera.solid(_of_cells([[at] for at in winner]), "winner", 1)
-    has_gaps = any(len(cells) <= max(cells) - min(cells) for cells in lit)
-    if has_gaps and np.prod([len(cells) for cells in lit]) <= _MOST_BLOCKS:
-        for cell in sorted(itertools.product(*lit), key=camera.distance, reverse=True):
-            yield from camera.solid(_of_cells([[at] for at in cell]), "block", 0.4)
+    lit = side.lit[:3]
+    box = _enclosing(lit)
+    middle = [[fmean(ends)] for ends in box]
+    for axis, wall in camera.walls(volume, far=True):
+        yield camera.face(_with_axis(box, axis, wall), "shadow", 0.25)
+        yield camera.line(_with_axis(middle, axis, *middle[axis], wall), "read-pad")
+    if side.winner and not side.focus.input:
+        yield from camera.solid(_enclosing([at] for at in side.winner[:3]), "winner", 1)
+    has_gaps = any(len(cells) < high - low for cells, (low, high) in zip(lit, box))
+    if has_gaps and math.prod(map(len, lit)) <= _MOST_BLOCKS:
+        for cell in sorted(itertools.product(*lit), key=camera.ahead.dot, reverse=True):
+            yield from camera.solid(_enclosing([at] for at in cell), "block", 0.4)
     else:
         yield from camera.solid(box, "block", 0.35)
 
 
-def _volume(side: Side, pixels: float, angle: Angle) -> Scene:
-    axes, real = side.study.axes, Extent((0, 0, 0), side.shape)
-    room = _of_cells([side.positions(axis)[:: max(len(side.positions(axis)) - 1, 1)] for axis in axes])
-    camera, shapes = Camera(room, pixels, *angle), list[Shape]()
+def _volume(side: Side, pixels: float) -> Scene:
+    real, padded = _enclosing(map(range, side.shape)), _enclosing(side.positions)
+    camera, shapes = Camera(padded, pixels, side.focus.angle), list[Shape]()
     for axis, wall in camera.walls(real, far=True):
-        shapes += [camera.face(wall, axis, "wall"), *camera.grid(wall, axis, side.shape)]
+        shapes += camera.ruled_face(_with_axis(real, axis, wall), side.shape, "wall")
     if side.padded:
-        for dimension, stretches in enumerate(map(_unread, axes)):
+        for axis, stretches in enumerate(map(_unread, side.example.axes)):
             for stretch in stretches:
-                shapes += camera.solid(real.with_axis(dimension, *stretch), "slab", 0.18)
-    if all(side.lit[:-1]):
-        shapes += _window(
-            camera, real, side.lit[:-1], side.winner[:-1] if side.winner and not side.focus.input else None
-        )
+                shapes += camera.solid(_with_axis(real, axis, *stretch), "slab", 0.18)
+    if all(side.lit[:3]):
+        shapes += _window(camera, real, side)
     shapes += camera.edges(real, "link")
-    if tuple(room.high) != side.shape or any(room.low):
-        shapes += camera.edges(room, "pad")
-    if pixels == _LARGE:
-        shapes += [camera.label(room, axis, name) for axis, name in enumerate(axis_names(3))]
-    scene = Scene(pixels + 2 * _MARGIN, pixels + 18, [Text(0, 8, f"{side.name} {by(side.shape)}", 13, "muted")])
-    scene.shapes.append(Box(0, 18, scene.width, pixels, "hit", Spot(Part.SOLID)))
-    scene.parts.append((_MARGIN + 12, 12, Scene(pixels, pixels, shapes)))
-    return scene
+    if padded != real:
+        shapes += camera.edges(padded, "pad")
+    if not side.is_output:
+        shapes += [camera.label(padded, axis, name) for axis, name in enumerate(axis_names(3))]
+    scene = Scene(pixels + 2 * _MARGIN, pixels, parts=[(_MARGIN + 12, -6, Scene(shapes=shapes))])
+    return titled(f"{side.name} {by(side.shape)}", clickable(scene, Spot(Part.SOLID)))
 
 
-def _solid(angle: Angle, study: Study, plan: Plan, focus: Focus) -> Scene:
-    source, target = Side(study, focus, False), Side(study, focus, True)
-    large = _volume(source, _LARGE, angle)
-    output = flow(_volume(target, _SMALL, angle), target.plane(*target.planes(1)[0], min(plan.outputs, 3), 0), gap=8)
-    numbers = flow(*input_planes(source, plan._replace(side=min(plan.side, 30))), gap=10, width=WIDTH - large.width - 8)
+def solid(example: Study, focus: Focus, zoom: Zoom) -> Scene:
+    if example.rank != 3:
+        return words("The solid view is for 3-D windows. Give three sizes.")
+    source, target = both_sides(example, focus, zoom._replace(outputs=min(zoom.outputs, 3), side=min(zoom.side, 30)))
+    large = _volume(source, _LARGE)
+    numbers = flow(*input_planes(source), gap=10, width=WIDTH - large.width - 8)
+    output = flow(_volume(target, _SMALL), target.plane(*target.planes(1)[0]), gap=8)
     entries = [(Cell("read"), "the window"), (Cell("pad"), "padding"), (Cell("unread"), "no window reads it")]
-    key = legend(*entries, *([(Cell("winner"), "the maximum")] if source.winner else []))
-    body = flow(large, stack(numbers, output), gap=8, width=np.inf)
-    return stack(heading(study), body, sentence_scene(sentence_for(source)), key)
+    if source.winner:
+        entries.append((Cell("winner"), "the maximum"))
+    body = in_a_row(large, stack(numbers, output), gap=8)
+    return stack(heading(example), body, caption(sentence_for(source)), legend(*entries))
 
 
-_ONLY_IN_3D = "The {} view is for {}. Give three sizes."
-_fitted_solid = Fitted(partial(_solid, Angle()))
-
-
-def solid(study: Study, focus: Focus, angle: Angle) -> Scene:
-    if len(study.axes) != 3:
-        return words(_ONLY_IN_3D.format("solid", "3-D windows"))
-    return _fitted_solid(study, focus, partial(_solid, angle))
-
-
-def _eased(phase: float, start: float, stop: float) -> float:
+def _progress(phase: float, start: float, stop: float) -> float:
+    """From 0 to 1, slowly at both ends."""
     share = min(max((phase - start) / (stop - start), 0), 1)
     return share * share * (3 - 2 * share)
 
 
-def _stack_of_planes(study: Study, focus: Focus, phase: float, pixels: float, angle: Angle) -> Scene:
+def _between(old: float, new: float, share: float) -> float:
+    return old + (new - old) * share
+
+
+def _shrinking(axis: Axis, output: int, shrunk: float) -> tuple[Sequence[float], Sequence[float]]:
+    """The ends of a plane on its way from the input's size to the output's, and those of one window on it."""
+    margin = max(axis.size - axis.out, 0) * shrunk / 2
+    low, high = margin, axis.size - margin
+    cells = [cell for _, cell in axis.taps(output)] or [0]
+    ends = ((cells[0], output), (cells[-1] + 1, output + 1))
+    return (low, high), [_between(low, high, _between(old / axis.size, new / axis.out, shrunk)) for old, new in ends]
+
+
+def _stack_of_planes(example: Study, focus: Focus, phase: float, pixels: float) -> Scene:
     """The planes part, each shrinks to its own pool's size, and then those of one window close up into one."""
-    depth, rows, columns = study.axes
-    count = min(depth.size, _MOST_PLANES)
-    parted, shrunk, merged = _eased(phase, 0, 0.25), _eased(phase, 0.3, 0.6), _eased(phase, 0.65, 0.95)
-    longest = max(rows.size, columns.size)
-    gap = longest * (min(1 / longest, 1 / count) * (1 - parted) + 1.9 / count * parted)
-    camera = Camera(Extent((-longest, 0, 0), (longest, rows.size, columns.size)), pixels, *angle)
-    sizes = [axis.size + (min(axis.out, axis.size) - axis.size) * shrunk for axis in (rows, columns)]
-    cells = (1, *(axis.out if shrunk == 1 else axis.size for axis in (rows, columns)))
+    depth, rows, columns = example.axes
+    count, longest = min(depth.size, _MOST_PLANES), max(rows.size, columns.size)
+    parted, shrunk, merged = _progress(phase, 0, 0.25), _progress(phase, 0.3, 0.6), _progress(phase, 0.65, 0.95)
+    spacing = _between(min(longest / count, 1), 1.9 * longest / count, parted)
+    camera = Camera([(-longest, longest), (0, rows.size), (0, columns.size)], pixels, focus.angle)
+    plane, window = zip(_shrinking(rows, focus.output[1], shrunk), _shrinking(columns, focus.output[2], shrunk))
+    cells = example.window.each("out" if shrunk == 1 else "size")
     chosen = min(focus.output[0], max(depth.readers(count - 1) or [(count - 1) // depth.stride - 1, 0]))
-    planes = []
-    for plane in range(count):
-        readers: list[int | None] = [*depth.readers(plane)] or [None]
-        for output in readers:
-            goal = plane if output is None else statistics.mean(cell for _, cell in depth.taps(output))
-            at = gap * (plane + (goal - plane) * merged - (count - 1) / 2)
-            corner = [(axis.size - size) / 2 for axis, size in zip((rows, columns), sizes)]
-            planes.append((Extent((at, *corner), (at, *np.add(corner, sizes))), output))
+    copies: list[tuple[float, int | None]] = []
+    """Where each plane is, once for each output that reads it. One that none reads stays, and at last vanishes."""
+    for index in range(count):
+        for reader in depth.readers(index):
+            copies.append((_between(index, fmean(cell for _, cell in depth.taps(reader)), merged), reader))
+        if not depth.readers(index) and merged < 1:
+            copies.append((index, None))
     shapes: list[Shape] = []
-    for flat, output in sorted(planes, key=lambda each: (-camera.distance(each[0].low), each[1] == chosen)):
-        if output is None and merged == 1:
-            continue
-        shapes += [camera.face(flat, 0, "wall" if output is not None else "unread", 0.9), *camera.grid(flat, 0, cells)]
+    for place, output in sorted(copies, key=lambda copy: (-camera.ahead[0] * copy[0], copy[1] == chosen)):
+        at = [spacing * (place - (count - 1) / 2)]
+        shapes += camera.ruled_face([at, *plane], cells, "unread" if output is None else "wall", 0.9)
         if output == chosen:
-            for dimension, axis, size in ((1, rows, sizes[0]), (2, columns, sizes[1])):
-                at, real = focus.output[dimension], [cell for _, cell in axis.taps(focus.output[dimension])] or [0]
-                ends = zip((min(real) / axis.size, (max(real) + 1) / axis.size), (at / axis.out, (at + 1) / axis.out))
-                flat = flat.with_axis(
-                    dimension, *(flat.low[dimension] + size * (old + (new - old) * shrunk) for old, new in ends)
-                )
-            shapes.append(camera.face(flat, 0, "block", 0.6))
-    return Scene(pixels, pixels * 0.8, [], [(0, -pixels * 0.1, Scene(pixels, pixels, shapes))])
+            shapes.append(camera.face([at, *window], "block", 0.6))
+    return Scene(pixels, pixels * 0.8, parts=[(0, -pixels * 0.1, Scene(shapes=shapes))])
 
 
-@cache
-def _captions(axes: tuple[Axis, ...], kind: str) -> dict[float, str]:
-    """By the phase at which each is complete."""
-    (depth, *plane), op = axes, f"{kind}_pool2d"
-    before, after = by([axis.size for axis in plane]), by([axis.out for axis in plane])
-    return {
-        0: f"A volume of {depth.size}×{before}. TOSA has no 3-D pool.",
-        0.3: f"A reshape makes it a batch of {depth.size} planes.",
-        0.65: f"One {op} takes each plane from {before} to {after}.",
-        1: f"A second {op} runs across the planes, and leaves {depth.out}.",
-    }
-
-
-def motion(study: Study, focus: Focus, phase: float | None, angle: Angle) -> Scene:
+def motion(example: Study, focus: Focus, phase: float | None) -> Scene:
     """One moment, from 0 to 1, or else the four that matter side by side."""
-    if len(study.axes) != 3 or not study.is_pool:
-        return words(_ONLY_IN_3D.format("motion", "3-D pools"))
-    if study.problem:
-        return stack(heading(study), words(f"{study.problem} There is no output.", colour="bad"))
-    captions = _captions(study.axes, study.kind)
-    more = f"The first {_MOST_PLANES} planes are drawn." if study.axes[0].size > _MOST_PLANES else ""
+    if example.rank != 3 or not example.is_pool:
+        return words("The motion view is for 3-D pools. Give three sizes.")
+    if example.problem:
+        return without_output(example)
+    (depth, *before), (depth_after, *after) = example.window.each("size"), example.window.out
+    steps = {  # by the phase at which each is complete
+        0: f"1. A volume of {depth}×{by(before)}. TOSA has no 3-D pool.",
+        0.3: f"2. A reshape makes it a batch of {depth} planes.",
+        0.65: f"3. One {example.kind}_pool2d takes each plane from {by(before)} to {by(after)}.",
+        1: f"4. A second {example.kind}_pool2d runs across the planes, and leaves {depth_after}.",
+    }
+    more = note(f"The first {_MOST_PLANES} planes are drawn." if depth > _MOST_PLANES else "")
     if phase is None:
-        moments = (
-            stack(_stack_of_planes(study, focus, at, 196, angle), words(f"{number}. {text}", 190, 13))
-            for number, (at, text) in enumerate(captions.items(), 1)
-        )
-        return stack(heading(study), flow(*moments, gap=8), words(more, size=12, colour="muted"))
-    drawn = _stack_of_planes(study, focus, phase, 480, angle)
-    drawn.shapes.append(Box(0, 0, drawn.width, drawn.height, "hit", Spot(Part.SOLID)))
-    now = min(at for at in captions if at >= phase)
-    steps = (
-        words(f"{number}. {text}", 320, 14, "ink" if at == now else "muted", at == now, lines=2)
-        for number, (at, text) in enumerate(captions.items(), 1)
-    )
-    return stack(heading(study), flow(drawn, stack(Scene(1, 60), *steps, words(more, 320, 12, "muted")), gap=12))
+        moments = (stack(_stack_of_planes(example, focus, at, 196), words(text, 190, 13)) for at, text in steps.items())
+        return stack(heading(example), flow(*moments, gap=8), more)
+    drawn = clickable(_stack_of_planes(example, focus, phase, 480), Spot(Part.SOLID))
+    now = min(at for at in steps if at >= phase)
+    lines = (words(text, 320, 14, "ink" if at == now else "muted", at == now, lines=2) for at, text in steps.items())
+    return stack(heading(example), flow(drawn, stack(Scene(1, 60), *lines, more), gap=12))

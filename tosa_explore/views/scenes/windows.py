@@ -1,16 +1,15 @@
 """The window picture: an input, an output, and what the selected cell has to do with the other side."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from functools import lru_cache
 
-from ...windows import Study, sentences
-from .fitting import Plan, plan_for
+from ...windows import sentences
+from ...windows.sentences import by
+from ...windows.study import Study
 from .grids import Cell, Slots, cell_text, grid, legend
-from .scene import WIDTH, Scene, flow, stack, words
-from .sides import Focus, Side, by, cell_side
+from .scene import WIDTH, Scene, flow, headline, in_a_row, note, stack, words
+from .sides import Focus, Side, Zoom, both_sides, cell_side
 
-_OVERVIEW = 128  # pixels
 TITLES = {
     "max": "Max pool",
     "avg": "Average pool",
@@ -18,211 +17,201 @@ TITLES = {
     "depthwise": "Depthwise convolution",
     "transposed": "Transposed convolution",
 }
+_OVERVIEW = 128  # pixels
+_MOST_PLANES = 4
+_MOST_CELLS = 32  # along an axis
+
+View = Callable[[Study, Focus, Zoom], Scene]
 
 
-def title(study: Study, with_pads: bool = True) -> str:
-    window = study.window
-    parts = [f"kernel {by(window.each('kernel'))}", f"stride {by(window.each('stride'))}"]
-    if max(window.each("dilation")) > 1:
-        parts.append(f"dilation {by(window.each('dilation'))}")
-    pads = ", ".join(f"{axis.before}+{axis.after}" for axis in study.axes)
-    if with_pads and not study.origin:  # a part of a tensor has only the pads that it touches
-        pads = f"{'crops' if study.kind == 'transposed' else 'pads'} {pads}" if any(window.pads) else "no padding"
-        parts.append(f"SAME ({pads})" if study.same else pads)
-    return f"{TITLES[study.kind]}: {', '.join(parts)}"
+def title(example: Study, with_pads: bool = True) -> str:
+    window = example.window
+    fields = ("kernel", "stride", "dilation") if example.is_dilated else ("kernel", "stride")
+    parts = [f"{field} {by(window.each(field))}" for field in fields]
+    if with_pads and not example.origin:  # a part of a tensor has only the pads that it touches
+        pads = ", ".join(f"{axis.before}+{axis.after}" for axis in example.axes)
+        pads = f"{'crops' if example.kind == 'transposed' else 'pads'} {pads}" if any(window.pads) else "no padding"
+        parts.append(f"SAME ({pads})" if example.same else pads)
+    return f"{TITLES[example.kind]}: {', '.join(parts)}"
 
 
-def heading(study: Study) -> Scene:
-    sums = (words(line, size=12, colour="muted") for line in sentences.of_same(study))
-    return stack(words(title(study), size=15, bold=True), *sums, gap=0)
+def heading(example: Study) -> Scene:
+    return stack(headline(title(example)), *map(note, sentences.of_same(example)), gap=0)
 
 
-def _weights(source: Side, depth: int, channel: int, most: int, side: float) -> Iterator[Scene]:
-    """The whole kernel, or else the weights of the cells that are drawn."""
-    study, focus, rank = source.study, source.focus, len(source.study.axes)
-    if study.weight is None:
-        return
-    reads = study.reads(focus.output)
-    own = channel in study.channels_read(focus.output[-1])
-    kernel = study.weights(channel, focus.output[-1])
-    if rank == 3:
-        kernel = kernel[reads[0].get(depth, 0)]
-    kernel = kernel.reshape(-1, kernel.shape[-1])
-    used = [{0}, *(set(each.values()) for each in reads)][-2:]
-
-    def cell(row: int, column: int) -> Cell:
-        lit = own and not focus.input and row in used[0] and column in used[1]
-        return Cell("read" if lit else "real", cell_text(kernel[row, column]))
-
-    def taps(dimension: int, size: int) -> Slots:
-        return range(size) if size <= most else [reads[dimension].get(at) for at in source.slots(dimension, most)]  # type: ignore[arg-type]
-
-    rows, columns = taps(rank - 2, kernel.shape[0]), taps(rank - 1, kernel.shape[1])
-    yield grid("Weights", rows, columns, cell, max(side, cell_side(study, "weight")), labels=(False, True))
+def caption(text: str) -> Scene:
+    """Room is kept for the longest, so that nothing under it jumps."""
+    return words(text, lines=3)
 
 
-def key_of(study: Study, width: float = WIDTH) -> Scene:
-    backwards = study.kind == "transposed"
+def key_of(example: Study, width: float = WIDTH) -> Scene:
+    backwards = example.kind == "transposed"
     entries = [
         (Cell("real"), "real cell"),
         (Cell("pad"), "cropped" if backwards else "padding"),
         (Cell("unread", crossed=True), "no input reaches it" if backwards else "no window reads it"),
         (Cell("read"), "selected"),
     ]
-    if study.kind == "max" and study.values is not None:
+    if example.kind == "max" and example.has_values:
         entries.append((Cell("winner"), "the maximum"))
     return legend(*entries, width=width)
 
 
-def sentence_scene(text: str) -> Scene:
-    """Room is kept for the longest, so that nothing under it jumps."""
-    return words(text, size=14, lines=3)
+def sentence_for(source: Side) -> str:
+    """It names only the cells that have been drawn, so ask for it after the planes."""
+    if source.focus.input:
+        return sentences.of_input(source.example, source.focus.input)
+    return sentences.of_output(source.example, source.focus.output, source.drawn)
 
 
-def without_output(study: Study) -> Scene:
-    parts = [heading(study), words(f"{study.problem} There is no output.", colour="bad")]
-    if study.kind != "transposed":
-        source = Side(study, Focus((0,) * (len(study.axes) + 1)), False)
-        source.interactive = False
-        parts.append(source.plane(0, 0, 9, 30))
-    return stack(*parts)
+def without_output(example: Study) -> Scene:
+    source = Side(example, Focus((0,) * (example.rank + 1)), Zoom(1, 9, 9, 30))
+    source.interactive = False
+    plane = Scene() if example.kind == "transposed" else source.plane(0, 0)
+    return stack(heading(example), words(f"{example.problem} There is no output.", colour="bad"), plane)
 
 
-def input_planes(source: Side, plan: Plan) -> list[Scene]:
+def _zooms(example: Study) -> Iterator[Zoom]:
+    """From the most generous. Every plane of the window comes first, then all of the input, then all of the window."""
+    axes = example.axes[-2:]
+    whole = max(max(axis.padded, axis.size) for axis in axes)
+    span, taps = max(axis.span for axis in axes), max(axis.kernel for axis in axes)
+    wanted = max(example.channels * _depth_taps(example), example.out_shape[-1])
+    for planes in range(min(wanted, _MOST_PLANES), 0, -1):
+        if whole <= _MOST_CELLS:
+            yield from (Zoom(planes, whole, whole, side) for side in (40, 30, 0))
+        for cells in dict.fromkeys((span + 4, span + 2, span, taps)):
+            if cells <= _MOST_CELLS:
+                yield from (Zoom(planes, max(cells, 3), outputs, side) for outputs, side in ((5, 30), (5, 0), (3, 0)))
+    yield from (Zoom(1, cells, 3) for cells in range(min(taps, 20), 2, -1))
+
+
+def _depth_taps(example: Study) -> int:
+    return example.axes[0].kernel if example.rank == 3 else 1
+
+
+@lru_cache(8)
+def _best_zoom(view: View, example: Study) -> Zoom:
+    middle = Focus(tuple(size // 2 for size in example.out_shape))
+    return next((zoom for zoom in _zooms(example) if view(example, middle, zoom).fits_screen), Zoom(1, 3, 1))
+
+
+def fitted_to_screen(view: View, example: Study, focus: Focus) -> Scene:
+    """The zoom depends on the example alone, so nothing moves or changes size when the selection does."""
+    return without_output(example) if example.problem else view(example, focus, _best_zoom(view, example))
+
+
+def _weights(source: Side, depth: int, channel: int) -> Scene:
+    """The whole kernel, or else the weights of the cells that are drawn."""
+    example, output = source.example, source.focus.output
+    reads, kernel = example.reads(output), example.weights(channel, output[-1])
+    if example.rank == 3:
+        kernel = kernel[reads[0].get(depth, 0)]
+    kernel = kernel.reshape(-1, kernel.shape[-1])
+    is_used = channel in example.channels_read(output[-1]) and not source.focus.input
+    *_, rows_used, columns_used = [0], *(taps.values() for taps in reads)
+
+    def cell(row: int, column: int) -> Cell:
+        is_lit = is_used and row in rows_used and column in columns_used
+        return Cell("read" if is_lit else "real", cell_text(kernel[row, column]))
+
+    def taps(dimension: int, size: int) -> Slots:
+        if size <= source.most:
+            return range(size)
+        return [None if at is None else reads[dimension].get(at) for at in source.slots(dimension, source.most)]
+
+    rows, columns = map(taps, (example.rank - 2, example.rank - 1), kernel.shape)
+    return grid("Weights", rows, columns, cell, max(source.zoom.side, cell_side(example, "weight")))
+
+
+def _with_weights(source: Side, depth: int, channel: int) -> Iterator[Scene]:
+    yield source.plane(depth, channel)
+    if source.example.weight is not None:
+        yield _weights(source, depth, channel)
+
+
+def input_planes(source: Side) -> list[Scene]:
     """Each with its weights. There are always as many, so that what stands after them does not move."""
-    found = [
-        flow(
-            source.plane(depth, channel, plan.cells, plan.side),
-            *_weights(source, depth, channel, plan.cells, plan.side),
-            gap=8,
-            width=math.inf,
-        )
-        for depth, channel in source.planes(plan.planes)
-    ]
-    if source.study.kind == "transposed" and len(source.shape) == 3:
-        found += [Scene(found[0].width, found[0].height)] * (plan.planes - len(found))
+    found = [in_a_row(*_with_weights(source, *plane), gap=8) for plane in source.planes(source.zoom.planes)]
+    if source.example.kind == "transposed" and source.example.rank == 3:
+        found += [Scene(found[0].width, found[0].height)] * (source.zoom.planes - len(found))
     return found
 
 
-def left_out(source: Side, plan: Plan) -> Scene:
-    study = source.study
-    needed = len(study.channels_read(0)) * (study.axes[0].kernel if len(study.axes) == 3 else 1)
-    text = f"{plan.planes} of {needed:,} planes drawn" if needed > plan.planes and study.kind != "transposed" else ""
-    return stack(Scene(1, 2), words(text, size=12, colour="muted"), gap=0)
-
-
-def framed(study: Study, sources: Sequence[Side], target: Side, plan: Plan, sentence: Callable[[], str]) -> Scene:
-    """The `sentence` is written once the cells are drawn, so that it can keep to those."""
-    source, is_volume = sources[0], len(study.axes) == 3
-    planes = [plane for each in sources for plane in input_planes(each, plan)]
-    planes += [target.plane(*plane, plan.outputs, plan.side) for plane in target.planes(plan.planes)]
-    body = flow(*planes, gap=12)
-    if source.is_magnified(plan.cells) or target.is_magnified(plan.outputs):
-        overviews = stack(source.overview(_OVERVIEW), target.overview(_OVERVIEW))
-        body = flow(overviews, flow(*planes, gap=12, width=WIDTH - overviews.width - 16), gap=16, width=math.inf)
-    strips = flow(source.depth_strip(), target.depth_strip()) if is_volume else Scene()
-    return stack(
-        heading(study), strips, body, sentence_scene(sentence()), flow(key_of(study), left_out(source, plan), gap=12)
-    )
-
-
-def sentence_for(source: Side) -> str:
-    study, focus = source.study, source.focus
-    return (
-        sentences.of_input(study, focus.input)
-        if focus.input
-        else sentences.of_output(study, focus.output, source.drawn)
-    )
-
-
-Draw = Callable[[Study, Plan, Focus], Scene]
-
-
-class Fitted:
-    """A picture by the most generous plan with which it fits."""
-
-    def __init__(self, draw: Draw) -> None:
-        self._draw = draw
-
-    def _anywhere(self, study: Study, plan: Plan) -> Scene:
-        return self._draw(study, plan, Focus(tuple(size // 2 for size in study.out_shape)))
-
-    def __call__(self, study: Study, focus: Focus, variant: Draw | None = None) -> Scene:
-        """A `variant` draws it in another way, at the same size."""
-        if study.problem:
-            return without_output(study)
-        return (variant or self._draw)(study, plan_for(study, self._anywhere), focus)
-
-
-@Fitted
-def windows(study: Study, plan: Plan, focus: Focus) -> Scene:
-    source = Side(study, focus, False)
-    return framed(study, [source], Side(study, focus, True), plan, lambda: sentence_for(source))
-
-
-def window_grids(study: Study, focus: Focus, channel: int) -> Iterator[Scene]:
+def window_grids(example: Study, focus: Focus, channel: int) -> Iterator[Scene]:
     """One input channel with its weights, the output and the key, each on its own, for a narrow page to arrange."""
-    source, target = Side(study, focus, False), Side(study, focus, True)
-    most, side = 11, 24 if study.values is None else 40
-    depths = (list(study.reads(focus.output)[0]) or [0]) if len(study.axes) == 3 else [0]
+    source, target = both_sides(example, focus, Zoom(1, 11, 11, 40 if example.has_values else 24))
     source.interactive = False
-    for depth in depths[:3]:
-        yield source.plane(depth, channel, most, side)
-        yield from _weights(source, depth, channel, most, side)
-    yield target.plane(focus.output[0] if len(study.axes) == 3 else 0, 0, most, side)
-    yield key_of(study, width=480)
+    for depth in source.depths[:3]:
+        yield from _with_weights(source, depth, channel)
+    yield target.plane(target.depths[0], 0)
+    yield key_of(example, width=480)
 
 
-@Fitted
-def gradient(study: Study, plan: Plan, focus: Focus) -> Scene:
+def _body(sources: Sequence[Side], target: Side) -> Scene:
+    """The planes, with overviews if they are drawn in part, and under the depth axes if there are any."""
+    source = sources[0]
+    planes = [plane for each in sources for plane in input_planes(each)]
+    planes += [target.plane(*plane) for plane in target.planes(target.zoom.planes)]
+    body = flow(*planes, gap=12)
+    if source.is_magnified or target.is_magnified:
+        overviews = stack(source.overview(_OVERVIEW), target.overview(_OVERVIEW))
+        body = in_a_row(overviews, flow(*planes, gap=12, width=WIDTH - overviews.width - 16), gap=16)
+    return stack(flow(source.depth_strip(), target.depth_strip()), body) if source.example.rank == 3 else body
+
+
+def _page(example: Study, zoom: Zoom, body: Scene, sentence: str) -> Scene:
+    needed = len(example.channels_read(0)) * _depth_taps(example)
+    are_left_out = needed > zoom.planes and example.kind != "transposed"
+    left_out = note(f"{zoom.planes} of {needed:,} planes drawn" if are_left_out else "")
+    return stack(heading(example), body, caption(sentence), flow(key_of(example), left_out, gap=12))
+
+
+def windows(example: Study, focus: Focus, zoom: Zoom) -> Scene:
+    source, target = both_sides(example, focus, zoom)
+    body = _body([source], target)
+    return _page(example, zoom, body, sentence_for(source))
+
+
+def gradient(example: Study, focus: Focus, zoom: Zoom) -> Scene:
     """How a pool's gradient spreads back over its windows."""
-    if not study.is_pool:
+    if not example.is_pool:
         return words("The gradient view is for pools.")
-    values, spread, target = (
-        Side(study, focus, False),
-        Side(study, focus, False, "gradient"),
-        Side(study, focus, True, "ones"),
-    )
-    spread.name, target.name = "Input gradient", "Output gradient"
-    ties = set(study.ties(focus.output)[1:]) if study.kind == "max" else set()
-    values.mark = lambda index: "=" if index in ties else ""
-    sentence = sentences.of_gradient(study, focus.output)
-    if focus.input and study.is_real(focus.input):
-        sentence = (
-            f"{sentences.of_input(study, focus.input)} Its gradient is {sentences.number(study.gradient[focus.input])}."
-        )
-    return framed(study, [values, spread] if study.kind == "max" else [spread], target, plan, lambda: sentence)
+    values, (spread, target) = Side(example, focus, zoom), both_sides(example, focus, zoom)
+    spread.name, spread.array = "Input gradient", "gradient"
+    target.name, target.array = "Output gradient", "output_gradient"
+    losing_ties = set(example.ties(focus.output)[1:])
+    values.mark = lambda index: "=" if index in losing_ties else ""
+    if focus.input and example.is_real(focus.input):
+        sentence = f"{sentence_for(values)} Its gradient is {sentences.number(example.gradient[focus.input])}."
+    else:
+        sentence = sentences.of_gradient(example, focus.output)
+    return _page(example, zoom, _body([values, spread] if example.kind == "max" else [spread], target), sentence)
 
 
-@Fitted
-def planes(study: Study, plan: Plan, focus: Focus) -> Scene:
+def planes(example: Study, focus: Focus, zoom: Zoom) -> Scene:
     """A 3-D pool as TOSA does it: each plane alone, then across the planes."""
-    if len(study.axes) != 3 or not study.is_pool:
+    if example.rank != 3 or not example.is_pool:
         return words("The planes view is for 3-D pools. It shows how TOSA builds one from two 2-D pools.")
-    focus = replace(focus, hovered=None if focus.input else focus.hovered)
-    first, second = study.stages
-    middle, target = Side(second, focus, False), Side(second, focus, True)
+    first, second = example.stages
+    middle, target = both_sides(
+        second, Focus(focus.selected) if focus.input else focus, zoom._replace(inputs=zoom.outputs)
+    )
     middle.interactive, middle.name, target.name = False, "1. Pooled", "2. Output"
-    if study.values is not None and study.is_int8:
-        target.mark = lambda index: "≠" if second.output[index] != study.output[index] else ""
-    columns, (depth, *within) = [], focus.output
-    for plane, channel in middle.planes(plan.planes):
-        source = Side(first, Focus((min(max(plane, 0), study.axes[0].size - 1), *within)), False)
+    if example.is_int8:
+        target.mark = lambda index: "≠" if second.output[index] != example.output[index] else ""
+    columns, depth = [], example.axes[0].size
+    for plane, channel in middle.planes(zoom.planes):
+        source = Side(first, Focus((min(max(plane, 0), depth - 1), *focus.output[1:])), zoom)
         source.interactive = False
-        grids = (
-            source.plane(plane, channel, plan.cells, plan.side),
-            middle.plane(plane, channel, plan.outputs, plan.side),
-        )
-        columns.append(
-            stack(*grids)
-            if study.axes[0].size > plane >= 0
-            else stack(Scene(grids[0].width, grids[0].height), grids[1])
-        )
-    result = stack(Scene(1, columns[0].parts[-1][1] - 6), target.plane(depth, within[-1], plan.outputs, plan.side))
+        above = source.plane(plane, channel)
+        blank = Scene(above.width, above.height)
+        columns.append(stack(above if 0 <= plane < depth else blank, middle.plane(plane, channel)))
+    result = stack(Scene(1, blank.height), target.plane(focus.output[0], focus.output[-1]))
     return stack(
-        heading(study),
+        heading(example),
         flow(middle.depth_strip(), target.depth_strip()),
-        flow(*columns, result, gap=12, width=math.inf),
-        sentence_scene(sentences.of_stages(study, focus.output, middle.drawn)),
-        key_of(study),
+        in_a_row(*columns, result, gap=12),
+        caption(sentences.of_stages(example, focus.output, middle.drawn)),
+        key_of(example),
     )

@@ -1,250 +1,298 @@
-"""The window explorer: controls for every setting, around a picture."""
+"""The window explorer: controls for every setting, around a picture that answers keys and the pointer."""
 
+import itertools
+import math
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-import ipywidgets
+import anywidget
+import numpy as np
+import traitlets
+from ipywidgets import HTML, BoundedIntText, Button, Checkbox, Dropdown, HBox, Label, Play, ToggleButtons, VBox
 
-from ...display import code_html
+from ...display import code_html, error_html, text_html
 from ...errors import InputError
 from ...geometry import axis_names
 from ...mlir import Names, brief
-from ...windows.arguments import MAX_EXTENT, MAX_SIZE
-from ...windows.conventions import as_stablehlo, as_tosa, conventions
-from ..drawing import Animation
-from ..picture import VIEWS, Picture
-from ..scenes.scene import Part, Scene, Spot
-from ..scenes.sides import Focus
-from ..scenes.volumes import PHASES
+from ...windows.conventions import conventions
+from ...windows.settings import MAX_EXTENT, MAX_SIZE, NAN_MODES
+from ...windows.study import Index
+from ..drawing import FORMATS
+from ..picture import PHASES, VIEWS, Picture
+from ..scenes.scene import Part, Spot
 from ..scenes.windows import TITLES
-from ..svg_painter import svg
-from .canvas import Panel, show
+from ..svg_painter import svg, themed_stylesheet
 
 _PER_AXIS = ("size", "kernel", "stride", "dilation")
-_MOST = {"size": MAX_SIZE}
-_COLUMNS = (*_PER_AXIS, "pad before", "pad after")
+_PADS = ("pad before", "pad after")
+_OF_SOME_OPS = ("ceil_mode", "count_include_pad", "nan", "int8", "zero_point")
+_MOTION_REST = 10  # frames at its end, before it starts again
 
 
-def _number(least: int, most: int = MAX_EXTENT, label: str = "") -> Any:
-    layout = {"width": "auto" if label else "76px"}
-    return ipywidgets.BoundedIntText(max(least, 0), min=least, max=most, description=label, layout=layout)
+class Canvas(anywidget.AnyWidget):
+    """It shows HTML that was built in Python, and reports keys and the pointer."""
+
+    _esm = Path(__file__).with_name("canvas.js").read_text(encoding="utf-8")
+    _css = Path(__file__).with_name("canvas.css").read_text(encoding="utf-8") + themed_stylesheet()
+    html = traitlets.Unicode().tag(sync=True)
+
+
+def _number(least: int, most: int, label: str = "") -> Any:
+    return BoundedIntText(min=least, max=most, description=label, layout={"width": "auto" if label else "76px"})
 
 
 def _menu(label: str, options: Any) -> Any:
-    return ipywidgets.Dropdown(description=label, options=options, layout={"width": "max-content"})
+    return Dropdown(description=label, options=options, layout={"width": "max-content"})
 
 
 def _check(label: str) -> Any:
-    return ipywidgets.Checkbox(description=label, indent=False, layout={"width": "auto"})
+    return Checkbox(description=label, indent=False, layout={"width": "auto"})
 
 
-class Explorer(Panel):
-    """`picture` is what is on show."""
+def _axis_row(label: str, cells: Any) -> Any:
+    return HBox([Label(label, layout={"width": "50px"}), *cells])
+
+
+def _axis_controls(name: str) -> dict[str, Any]:
+    return {
+        column: _number(0 if column in _PADS else 1, MAX_SIZE if column == "size" else MAX_EXTENT).add_class(
+            f"tx-{name}-{column.replace(' ', '-')}"
+        )
+        for column in (*_PER_AXIS, *_PADS)
+    }
+
+
+def _muted(text: str) -> str:
+    return f'<p class="tx-muted">{text}</p>'
+
+
+def _after_key(key: str, selected: Index, out_shape: Index) -> Index:
+    """Left and right go through the outputs in order; up and down change the row; paging changes the plane."""
+    shape = np.roll(out_shape, 1).tolist()  # one channel after another
+    count, at = math.prod(shape), int(np.ravel_multi_index(np.roll(selected, 1).tolist(), shape))
+    row, plane = shape[-1], math.prod(shape[1:][-2:])
+    target = {
+        "ArrowLeft": (at - 1) % count,
+        "ArrowRight": (at + 1) % count,
+        "ArrowUp": at - row,
+        "ArrowDown": at + row,
+        "PageUp": at - plane,
+        "PageDown": at + plane,
+        "Home": 0,
+        "End": count - 1,
+    }[key]
+    return tuple(np.roll(np.unravel_index(target, shape), -1).tolist()) if 0 <= target < count else selected
+
+
+class Explorer(VBox):  # type: ignore[misc]
+    """`picture` is what is on show. An error in any callback shows in the `status` line."""
 
     def __init__(self, picture: Picture) -> None:
         super().__init__()
+        self.add_class("tx-root")
         self.picture = picture
         self._hovered: Spot | None = None
-        self._setting = False
-        """True while the controls are being set to match the picture, when their changes are not the user's."""
+        self._is_busy = False
+        """True within a callback, when changes to the controls are not the user's."""
+        self.canvas, self.status = Canvas(), HTML().add_class("tx-canvas")
+        self.numbers = [_axis_controls(name) for name in axis_names(3)]
         self.options = {
             "kind": _menu("", [(title, kind) for kind, title in TITLES.items()]),
             "rank": _menu("", [(f"{rank}-D", rank) for rank in (1, 2, 3)]),
             "padding": _menu("Padding", ["VALID", "SAME", "explicit"]),
-            "channels": _number(1, MAX_SIZE, label="Channels"),
+            "channels": _number(1, MAX_SIZE, "Channels"),
             "ceil_mode": _check("ceil_mode"),
             "count_include_pad": _check("count_include_pad"),
-            "nan": _menu("NaN", ["ignore", "propagate", "tensorflow"]),
-            "int8": _menu("Numbers", [("exact", ""), ("int8, TOSA", "tosa"), ("int8, TFLite", "tflite")]),
+            "nan": _menu("NaN", NAN_MODES),
+            "int8": _menu("Numbers", {"exact": "", "int8, TOSA": "tosa", "int8, TFLite": "tflite"}),
             "zero_point": _number(-128, 127, "Zero point"),
         }
-        self.numbers = [
-            {column: _number(1 if column in _PER_AXIS else 0, _MOST.get(column, MAX_EXTENT)) for column in _COLUMNS}
-            for _ in range(3)
-        ]
-        self._rows = []
-        for name, row in zip(axis_names(3), self.numbers):
-            self._rows.append(ipywidgets.HBox([ipywidgets.Label(name, layout={"width": "50px"}), *row.values()]))
-            for column, control in row.items():
-                control.add_class(f"tx-{name}-{column.replace(' ', '-')}")
-        header = [ipywidgets.Label(text, layout={"width": "76px" if text else "50px"}) for text in ("", *_COLUMNS)]
-        self.view = ipywidgets.ToggleButtons(
-            options=[(view.capitalize(), view) for view in VIEWS], style={"button_width": "auto"}
-        )
+        self.view = ToggleButtons(options=[(view.capitalize(), view) for view in VIEWS], style={"button_width": "auto"})
+        self.play = Play(max=1 << 30, show_repeat=False)
         self.versus = _menu(
-            "Beside", [("nothing", ""), ("the other pool", "pool"), ("a shift", "shift"), ("other padding", "padding")]
+            "Beside", {"nothing": "", "the other pool": "pool", "a shift": "shift", "other padding": "padding"}
         )
         self.repair, self.map_axis = _check("Repair"), _menu("Map of", [])
-        self.play = ipywidgets.Play(interval=600, max=1 << 30, show_repeat=False)
-        self._lower = self.button("Show StableHLO", self._show_stablehlo)
+        self._format = _menu("", FORMATS).add_class("tx-format")
+        self._stablehlo = self._button("Show StableHLO", self._show_stablehlo)
+        self._rows = [_axis_row(name, row.values()) for name, row in zip(axis_names(3), self.numbers)]
+        header = _axis_row("", (Label(column, layout={"width": "76px"}) for column in self.numbers[0]))
+        options = HBox([*self.options.values()], layout={"flex": "1 1 380px", "align_content": "center"})
+        view_controls = [self.view, self.play, self.versus, self.repair, self.map_axis]
         self.children = [
-            ipywidgets.HBox(
-                [
-                    ipywidgets.VBox([ipywidgets.HBox(header), *self._rows]),
-                    ipywidgets.HBox(
-                        list(self.options.values()), layout={"flex": "1 1 380px", "align_content": "center"}
-                    ),
-                ]
-            ),
-            ipywidgets.HBox(
-                [
-                    self.view,
-                    self.play,
-                    self.versus,
-                    self.repair,
-                    self.map_axis,
-                    self._lower,
-                    *self.export_controls("window"),
-                ]
-            ),
+            HBox([VBox([header, *self._rows]), options]),
+            HBox([*view_controls, self._stablehlo, self._format, self._button("Save", self._save, "download")]),
             self.status,
             self.canvas,
         ]
         self._show(picture)
-        self.watch(
-            self._read_settings, *self.options.values(), *(row[key] for row in self.numbers for key in _PER_AXIS)
-        )
-        self.watch(
-            lambda: self._read_settings(pads_edited=True), *(row[key] for row in self.numbers for key in _COLUMNS[4:])
-        )
-        self.watch(self._read_view, self.view, self.versus, self.repair, self.map_axis)
-        self.watch(self._play, self.play)
+        for control in (*self.options.values(), *(each for row in self.numbers for each in row.values())):
+            control.observe(self._guarded(self._read_settings), "value")
+        for control in view_controls:
+            control.observe(self._guarded(self._play if control is self.play else self._read_view), "value")
+        self.canvas.on_msg(lambda _, event, buffers: self._guarded(self._dispatch)(event))
+
+    def _guarded(self, callback: Callable[[Any], None]) -> Callable[[Any], None]:
+        def call(event: Any) -> None:
+            if self._is_busy:
+                return
+            self._is_busy = True
+            try:
+                callback(event)
+            except KeyboardInterrupt:
+                self.status.value = _muted("Interrupted.")
+            except Exception as error:  # JupyterLab would hide it in the log console
+                self.status.value = error_html(error)
+            finally:
+                self._is_busy = False
+
+        return call
+
+    def _button(self, label: str, callback: Callable[[Any], None], icon: str = "") -> Any:
+        button = Button(description=label, icon=icon, layout={"width": "auto"})
+        button.on_click(self._guarded(callback))
+        return button
 
     def _show(self, picture: Picture) -> None:
         """Make the controls say what the picture says, and paint it."""
-        self.picture, self._hovered, settings = picture, None, picture.settings
-        rank, kind = len(settings.size), settings.kind
-        special: dict[str, object] = {"rank": rank, "channels": settings.channels or 1, "int8": settings.int8 or ""}
-        special |= {} if isinstance(settings.padding, str) else {"padding": "explicit"}
-        self._setting = True
-        try:
-            for name, control in self.options.items():
-                control.value = special[name] if name in special else getattr(settings, name)
-            for index, row in enumerate(self.numbers[-rank:]):
-                axis = settings.axis(index)
-                for column, value in zip(
-                    _COLUMNS, (*(getattr(settings, key)[index] for key in _PER_AXIS), axis.before, axis.after)
-                ):
-                    row[column].value = value
-            self.map_axis.options = [(name, index - rank) for index, name in enumerate(axis_names(rank))]
-            self.view.value, self.repair.value = picture.view, picture.repair
-            self.versus.value = picture.versus or ""
-            self.map_axis.value = picture.map_axis % rank - rank
-        finally:
-            self._setting = False
-        applies = {"ceil_mode": settings.is_pool, "count_include_pad": kind == "avg", "nan": kind == "max"}
-        applies |= {"int8": kind == "avg", "zero_point": kind == "avg" and bool(settings.int8)}
-        for name, visible in applies.items():
-            show(visible, self.options[name])
-        for index, box in enumerate(self._rows):
-            show(index >= 3 - rank, box)
-        show(picture.view == "divisibility", self.repair, self.map_axis)
-        show(picture.view == "conventions" and settings.is_pool, self._lower)
-        show(picture.view == "image", self.versus)
-        show(picture.has_selection, self.play)
-        self.play.interval = 100 if picture.view == "motion" else 600
-        self.status.html = ""
-        self._paint()
+        self.picture, settings, view = picture, picture.settings, picture.view
+        translated = {
+            "channels": settings.channels or 1,
+            "int8": settings.int8 or "",
+            "padding": settings.padding if isinstance(settings.padding, str) else "explicit",
+        }
+        for name, control in self.options.items():
+            control.value = translated.get(name, getattr(settings, name))
+        for row, size, axis in zip(self.numbers[-settings.rank :], settings.size, settings.asked_axes):
+            for control, value in zip(
+                row.values(), (size, axis.kernel, axis.stride, axis.dilation, axis.before, axis.after)
+            ):
+                control.value = value
+        self.map_axis.options = list(zip(axis_names(settings.rank), range(-settings.rank, 0)))
+        self.view.value, self.repair.value, self.map_axis.value = view, picture.repair, picture.map_axis
+        self.versus.value, self.status.value = picture.versus or "", ""
+        self.play.interval = 100 if view == "motion" else 600
+        visible = {
+            **{self.options[name]: name in settings.options for name in _OF_SOME_OPS},
+            **{row: row in self._rows[-settings.rank :] for row in self._rows},
+            self.repair: view == "divisibility",
+            self.map_axis: view == "divisibility",
+            self._stablehlo: view == "conventions" and settings.is_pool,
+            self.versus: view == "image",
+            self.play: picture.has_selection,
+        }
+        for control, is_visible in visible.items():
+            control.layout.display = None if is_visible else "none"
+        self._paint(position=picture.selected)
 
-    def _read_settings(self, pads_edited: bool = False) -> None:
-        if self._setting:
-            return
-        old, chosen = self.picture.settings, {name: control.value for name, control in self.options.items()}
-        rank = chosen.pop("rank")
-        known = self.numbers[-min(rank, len(old.size)) :]
-        rows = [known[0]] * (rank - len(known)) + known  # a new axis starts as a copy of its neighbour
-        if pads_edited or chosen["padding"] == "explicit":
-            chosen["padding"] = tuple((row["pad before"].value, row["pad after"].value) for row in rows)
-        if chosen["kind"] == "depthwise" != old.kind and chosen["channels"] == 1 and old.own_values is None:
-            chosen["channels"] = 2  # with one channel it is an ordinary convolution
-        if chosen["channels"] == 1 and old.channels != 1:
-            chosen["channels"] = None
-        chosen["int8"] = chosen["int8"] or None
-        if chosen["kind"] != "avg" or not chosen["int8"]:
-            chosen["zero_point"] = 0
-        chosen |= {key: tuple(row[key].value for row in rows) for key in _PER_AXIS}
-        settings = replace(old, **chosen)
-        self._show(
-            replace(self.picture, settings=settings, position=self.picture.position if rank == len(old.size) else ())
-        )
-
-    def _read_view(self) -> None:
-        if not self._setting:
-            chosen = {"repair": self.repair.value, "map_axis": self.map_axis.value, "versus": self.versus.value or None}
-            picture = replace(self.picture, **chosen)
-            if self.view.value != picture.view:
-                picture = {"motion": picture.motion, "solid": picture.solid}.get(self.view.value, lambda: picture)()
-            self._show(replace(picture, view=self.view.value, phase=None))
-
-    def _play(self) -> None:
-        if self.picture.view != "motion":
-            self.on_key("ArrowRight" if self.play.value else "Home")
-            return
-        rest = PHASES // 4  # at the end, before it starts again
-        self.picture = replace(self.picture, phase=min(self.play.value % (PHASES + rest) / PHASES, 1))
-        self._paint()
-
-    def _paint(self) -> None:
-        picture = self.picture = replace(self.picture, position=self.picture.selected)
-        settings = picture.settings
-        html = svg(picture.scene(self._hovered))
+    def _paint(self, hovered: Spot | None = None, **changes: Any) -> None:
+        """Paint the picture, after changes to it that no control shows."""
+        picture = self.picture = replace(self.picture, **changes)
+        settings, self._hovered = picture.settings, hovered
+        html = svg(picture.scene(hovered))
         if settings.values is not None and settings.own_values is None:
-            html += '<p class="tx-muted">These values are made up. Yours return at their own size.</p>'
-        elif settings.code_loses_arrays:
-            html += '<p class="tx-muted">The call below makes up values, because no variable holds yours.</p>'
-        self.canvas.html = html + code_html([picture.code], copyable=True) + self._tosa()
+            html += _muted("These values are made up. Yours return at their own size.")
+        elif None in settings.literals.values():
+            html += _muted("The call below makes up values, because no variable holds yours.")
+        html += code_html([picture.code], copyable=True)
+        self.canvas.html = html + self._tosa() if picture.view == "conventions" else html
 
     def _tosa(self) -> str:
-        if self.picture.view != "conventions":
-            return ""
         try:
-            graph = as_tosa(self.picture.settings.study).graph
+            graph = self.picture.tosa().graph
         except InputError:
             return ""
         names = Names(graph)
         title = "TOSA for the settings in the controls. Click a convention to take its settings."
         return f"<h4>{title}</h4>{code_html(brief(op, names) for op in graph.ops)}"
 
-    def _show_stablehlo(self) -> None:
-        self.status.html = '<p class="tx-muted">Asking TensorFlow…</p>'
-        self.status.html = code_html(as_stablehlo(self.picture.settings).splitlines())
+    def _read_settings(self, change: Any) -> None:
+        picture, old = self.picture, self.picture.settings
+        chosen = {name: control.value for name, control in self.options.items()}
+        rank = chosen.pop("rank")
+        known = self.numbers[-min(rank, old.rank) :]
+        rows = known[:1] * (rank - len(known)) + known  # a new axis starts as a copy of its neighbour
+        chosen |= {column: tuple(row[column].value for row in rows) for column in _PER_AXIS}
+        if chosen["padding"] == "explicit" or any(change.owner is row[pad] for row in rows for pad in _PADS):
+            chosen["padding"] = tuple(tuple(row[pad].value for pad in _PADS) for row in rows)
+        if chosen["channels"] == 1 and chosen["kind"] == "depthwise" != old.kind and old.own_values is None:
+            chosen["channels"] = 2  # with one channel it is an ordinary convolution
+        elif chosen["channels"] == 1 and old.channels != 1:
+            chosen["channels"] = None
+        chosen["int8"] = chosen["int8"] or None
+        if rank != old.rank:
+            picture = replace(picture, position=(), map_axis=max(picture.map_axis, -rank))
+        self._show(replace(picture, settings=replace(old, **chosen)))
 
-    def scene(self) -> Scene:
-        return self.picture.scene()
+    def _read_view(self, change: Any) -> None:
+        picture, view = self.picture, self.view.value
+        if change.owner is self.view and view in ("solid", "motion"):  # each has an angle to start from
+            picture = picture.solid() if view == "solid" else picture.motion()
+        chosen = {"repair": self.repair.value, "map_axis": self.map_axis.value, "versus": self.versus.value or None}
+        self._show(replace(picture, view=view, phase=None, **chosen))
 
-    def frames(self) -> Animation:
-        return self.picture.frames()
+    def _play(self, change: Any) -> None:
+        if self.picture.view == "motion":
+            self._paint(phase=min(change.new % (PHASES + _MOTION_REST) / PHASES, 1))
+        else:
+            self._on_key("ArrowRight" if change.new else "Home")
 
-    def on_key(self, key: str) -> None:
-        if self.picture.view == "motion" and key in ("ArrowLeft", "ArrowRight"):
-            tenths = round((self.picture.phase or 0) * 10) + (1 if key == "ArrowRight" else -1)
-            self.picture = replace(self.picture, phase=tenths % 11 / 10)
-            self._paint()
-        elif self.picture.has_selection:
-            self.picture, self._hovered = self.picture.moved(key), None
-            self._paint()
+    def _show_stablehlo(self, button: Any) -> None:
+        self.status.value = _muted("Asking TensorFlow…")
+        self.status.value = code_html(self.picture.stablehlo().splitlines())
 
-    def on_hover(self, at: Spot | None) -> None:
-        hovered = Focus(self.picture.position).hovering(at).hovered
+    def _save(self, button: Any) -> None:
+        """Beside the notebook, and never over another file."""
+        stems = itertools.chain(["window"], (f"window-{number}" for number in itertools.count(2)))
+        paths = (Path(stem + self._format.value) for stem in stems)
+        self.status.value = _muted("Saving…")
+        path = self.picture.save(next(path for path in paths if not path.exists()))
+        self.status.value = f"<p>Saved {text_html(str(path))} in the notebook's folder.</p>"
+
+    def _dispatch(self, event: dict[str, Any]) -> None:
+        """Answer a message from canvas.js."""
+        match event:
+            case {"key": key}:
+                self._on_key(key)
+            case {"click": spot}:
+                self._on_click(Spot.parse(spot))
+            case {"hover": spot}:
+                self._on_hover(spot and Spot.parse(spot))
+            case {"point": shares}:
+                self._on_point(shares)
+            case {"turn": [across, down]}:
+                turn, tilt = self.picture.angle
+                self._paint(angle=self.picture.solid(turn - across / 2, tilt + down / 2).angle)
+
+    def _on_key(self, key: str) -> None:
+        picture = self.picture
+        if picture.view == "motion" and key in ("ArrowLeft", "ArrowRight"):
+            tenths = round((picture.phase or 0) * 10) + (1 if key == "ArrowRight" else -1)
+            self._paint(phase=tenths % 11 / 10)
+        elif picture.has_selection:
+            self._paint(position=_after_key(key, picture.selected, picture.settings.out_shape))
+
+    def _on_hover(self, at: Spot | None) -> None:
+        """The spot may be of a picture that has since changed."""
+        is_cell = at and at.part in (Part.INPUT, Part.OUTPUT) and len(at.place) == len(self.picture.selected)
+        hovered = at if is_cell else None
         if hovered != self._hovered:
-            self._hovered = hovered
-            self._paint()
+            self._paint(hovered)
 
-    def on_turn(self, across: float, down: float) -> None:
-        turn, tilt = self.picture.angle
-        self.picture = replace(self.picture.solid(turn - across / 2, tilt + down / 2), view=self.picture.view)
-        self._paint()
+    def _on_point(self, shares: list[float]) -> None:
+        """Select the output that is as far down and across as the pointer is on an overview, or beyond it."""
+        position, shape = list(self.picture.selected), self.picture.settings.out_shape
+        for dimension, share in zip(reversed(range(len(shape) - 1)), reversed(shares)):
+            position[dimension] = min(max(int(share * shape[dimension]), 0), shape[dimension] - 1)
+        self._paint(position=tuple(position))
 
-    def on_click(self, at: Spot) -> None:
-        picture, settings = self.picture, self.picture.settings
+    def _on_click(self, at: Spot) -> None:
+        picture = self.picture
         if at.part is Part.OUTPUT:
-            self.picture, self._hovered = replace(picture, position=at.place), None
-            self._paint()
-        elif at.part is Part.OVERVIEW:
-            is_output, *cell = at.place
-            self.picture, self._hovered = picture.nearest(cell, bool(is_output)), None
-            self._paint()
+            self._paint(position=at.place)
         elif at.part is Part.CONVENTION:
-            self._show(replace(picture, settings=conventions(settings)[at.place[0]].settings))
+            self._show(replace(picture, settings=conventions(picture.settings)[at.place[0]].settings))
         elif at.part is Part.SIZE_AND_STRIDE:
-            self._show(replace(picture, settings=settings.resized(picture.map_axis, *at.place)))
+            self._show(replace(picture, settings=picture.settings.resized(picture.map_axis, *at.place)))
