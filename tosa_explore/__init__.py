@@ -14,10 +14,10 @@ if TYPE_CHECKING:  # for editors; each name is loaded when it is first used
     from .ir import Diagnostic
     from .legalizer import Result
     from .legalizer.rule import Decline
+    from .teaching.settings import sample
     from .verifier import Target
     from .views.picture import Picture
     from .views.reports.report import Report
-    from .windows.samples import sample
 
 # Or TensorFlow reserves the whole GPU, which CuPy needs. It reads this when it first touches the GPU, and the user's
 # code can make it do so before any call of ours.
@@ -36,7 +36,7 @@ _NAMES_BY_MODULE = {
     "verifier": "Target",
     "views.picture": "Picture",
     "views.reports.report": "Report",
-    "windows.samples": "sample",
+    "teaching.settings": "sample",
 }
 _MODULES = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names.split()}
 __all__ = sorted(_MODULES)

@@ -34,7 +34,6 @@ EXCEPTIONS = {
     "legalizer/narrowing.py": "It does not ask the rows yet.",
     "legalizer/precision.py": "It does not ask the rows yet.",
     "runtime/executor.py": "It looks up the kernel of each op.",
-    "views/scenes/conventions.py": "It does not ask the rows yet.",
 }
 """The files that may compare op names, each with its reason."""
 

@@ -6,7 +6,7 @@ As a script it also asks PyTorch, which the tests do not install.
 import numpy as np
 
 import tosa_explore as tx
-from tosa_explore.windows.conventions import conventions
+from tosa_explore.teaching.conventions import conventions
 
 
 def by_tensorflow(settings, x):

@@ -14,7 +14,7 @@ import tosa_explore as tx
 from tosa_explore.views.picture import VIEWS
 from tosa_explore.views.scenes.grids import both_ends
 from tosa_explore.views.scenes.scene import Box, Part, Polygon, Raster, Spot, Text
-from tosa_explore.views.scenes.windows import TITLES
+from tosa_explore.views.scenes.window_views import TITLES
 from tosa_explore.views.svg_painter import svg
 
 

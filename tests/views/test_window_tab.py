@@ -12,8 +12,8 @@ from helpers import normal
 from needs import outside
 
 import tosa_explore as tx
+from tosa_explore.teaching.excerpts import output_shape
 from tosa_explore.views.workbench.values import layer_window, step_window
-from tosa_explore.windows.excerpts import output_shape
 
 layers = keras.layers
 ENDING = re.compile(r"The result of (\S+?)(?:, into which it was merged,)? at (\[.*?\]) is (?:.*code )?(\S+)\.$")

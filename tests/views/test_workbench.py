@@ -18,12 +18,12 @@ import tosa_explore as tx
 from tosa_explore.comparison.probing import is_runnable
 from tosa_explore.dialects import as_current
 from tosa_explore.legalizer.rules import weights
+from tosa_explore.teaching.excerpts import excerpt, output_shape
 from tosa_explore.views.network.grouping import block_names, grouped
 from tosa_explore.views.network.layers import Status
 from tosa_explore.views.network.shading import COSTS
 from tosa_explore.views.scenes.layout import laid_out
 from tosa_explore.views.workbench.values import layer_window
-from tosa_explore.windows.excerpts import excerpt, output_shape
 
 
 def bench_of(subject):
@@ -154,8 +154,8 @@ def assert_windows_hold_real_values(bench, tolerance=1e-5):
             tuple(size - 1 for size in output.shape),
             *map(tuple, random.integers(output.shape, size=(5, output.ndim))),
         ]:
-            study, selected = excerpt(op, operands, index)
-            assert study.output[selected] == pytest.approx(output[index], abs=tolerance), (op.name, index)
+            example, selected = excerpt(op, operands, index)
+            assert example.output[selected] == pytest.approx(output[index], abs=tolerance), (op.name, index)
 
 
 @pytest.mark.parametrize("name", WINDOWS)

@@ -10,10 +10,10 @@ import numpy as np
 from ..dialects.windows import Kind
 from ..errors import InputError
 from ..ir import Array
+from ..teaching.conventions import AdaptivePool
+from ..teaching.example import Pads
+from ..teaching.settings import MAX_EXTENT, MAX_SIZE, NAN_MODES, Settings, choice
 from ..views.picture import AdaptivePicture, Picture
-from ..windows.conventions import AdaptivePool
-from ..windows.settings import MAX_EXTENT, MAX_SIZE, NAN_MODES, Settings, choice
-from ..windows.study import Pads
 
 _CONV_KINDS: dict[str, Kind] = {"ordinary": "conv", "depthwise": "depthwise", "transposed": "transposed"}
 

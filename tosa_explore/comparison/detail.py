@@ -8,7 +8,7 @@ import numpy as np
 
 from ..ir import Array
 from ..runtime.threads import Block, block_count, blocks, in_parallel
-from ..windows import Index
+from ..teaching import Index
 from .measure import gaps, scale
 
 _TILES = 32

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..ir import Array
-from ..windows.network.reach import Stage
-from ..windows.network.remainders import Advice, Remainders, WindowLayer
+from ..teaching.reach import CellsRead
+from ..teaching.remainders import Advice, Remainders, WindowLayer
 from .drawing import Drawing
 from .scenes.network_remainders import network_remainders
 from .scenes.receptive_field import receptive_field
@@ -16,7 +16,7 @@ from .scenes.scene import Scene
 class Reach(Drawing):
     """The receptive field of one output. `.mask` marks the cells of the input that it reads."""
 
-    stages: Sequence[Stage]
+    stages: Sequence[CellsRead]
 
     @property
     def masks(self) -> dict[str, Array]:

@@ -10,12 +10,12 @@ import numpy as np
 from ..errors import InputError
 from ..ir import Array
 from ..legalizer import Result
-from ..windows.conventions import AdaptivePool, as_stablehlo
-from ..windows.legality import as_tosa
-from ..windows.settings import Settings, choice
-from ..windows.study import Index, Pads
+from ..teaching.conventions import AdaptivePool, as_stablehlo
+from ..teaching.example import Index, Pads
+from ..teaching.legality import as_tosa
+from ..teaching.settings import Settings, choice
 from .drawing import Animation, Drawing
-from .scenes import conventions, divisibility, images, volumes, windows
+from .scenes import convention_panels, divisibility, images, volumes, window_views
 from .scenes.scene import Scene, Spot, words
 from .scenes.sides import Angle, Focus
 
@@ -23,9 +23,9 @@ VIEWS = ("windows", "divisibility", "conventions", "gradient", "image", "solid",
 PHASES = 40
 """The frames of the motion."""
 _FITTED_VIEWS = {
-    "windows": windows.windows,
-    "gradient": windows.gradient,
-    "planes": windows.planes,
+    "windows": window_views.windows,
+    "gradient": window_views.gradient,
+    "planes": window_views.planes,
     "solid": volumes.solid,
 }
 _FRAMES_AT_EACH_END = 24
@@ -135,13 +135,13 @@ class Picture(Drawing):
             if self.view == "divisibility":
                 return divisibility.divisibility(settings, self.repair, self.map_axis)
             if self.view == "conventions":
-                return conventions.side_by_side(settings)
+                return convention_panels.side_by_side(settings)
             focus = Focus(self.selected, hovered, self.angle)
             if self.view == "image":
                 return images.image(settings, focus, self.versus)
             if self.view == "motion":
                 return volumes.motion(settings.example, focus, self.phase)
-            return windows.fitted_to_screen(_FITTED_VIEWS[self.view], settings.example, focus)
+            return window_views.fitted_to_screen(_FITTED_VIEWS[self.view], settings.example, focus)
         except InputError as error:
             return words(str(error), colour="bad")
 
@@ -203,4 +203,4 @@ class AdaptivePicture(Drawing):
         return self.ordinary().tosa()
 
     def scene(self) -> Scene:
-        return conventions.adaptive(self.pool, _nearest_output(self.position, self.pool.output.shape))
+        return convention_panels.adaptive(self.pool, _nearest_output(self.position, self.pool.output.shape))

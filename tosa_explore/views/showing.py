@@ -8,8 +8,8 @@ from ..errors import InputError
 from ..frontends import by_input
 from ..legalizer import Result, Step
 from ..runtime.feeds import as_arrays
-from ..windows.network.reach import reach
-from ..windows.network.remainders import Remainders
+from ..teaching.reach import reach
+from ..teaching.remainders import Remainders
 from .drawing import Still
 from .network.layers import Network
 from .network.shading import COLOURS

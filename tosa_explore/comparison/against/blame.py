@@ -12,7 +12,7 @@ from ...frontends import Model, load
 from ...ir import Array, Graph, Op, Value
 from ...legalizer import Rule, legalize
 from ...runtime import Device, execute
-from ...windows.excerpts import Excerpt, excerpt
+from ...teaching.excerpts import Excerpt, excerpt
 from .agreement import Standard, difference
 from .forms import holds_codes, with_grid
 from .ledger import Match

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from ...dialects.windows import POOLS, Kind, Window
 from ...display import count
 from ...geometry import Axis, axis_names
-from ...windows.legality import Repair, legality, tosa_name
-from ...windows.sentences import distinct_axes, of_same
-from ...windows.settings import Settings
-from ...windows.study import Study
+from ...teaching.example import WindowExample
+from ...teaching.legality import Repair, legality, tosa_name
+from ...teaching.sentences import distinct_axes, of_same
+from ...teaching.settings import Settings
 from .grids import RULER_LANES, RULER_SLOTS, Cell, both_ends, grid, legend, ruler
 from .scene import HALF_WIDTH, WIDTH, Part, Scene, Spot, Text, flow, note, stack, words
 from .sides import padded_positions
-from .windows import title
+from .window_views import title
 
 _MAPPED_SIZES = 30
 KEY: dict[Repair | None, tuple[Cell, str]] = {
@@ -135,7 +135,7 @@ def _size_map(settings: Settings, dimension: int) -> Scene:
 
 def divisibility(settings: Settings, repair: bool, dimension: int) -> Scene:
     """The map comes first, so that nothing above it changes size between two clicks."""
-    geometry = Study(settings.kind, settings.axes, same=settings.padding == "SAME")
+    geometry = WindowExample(settings.kind, settings.axes, same=settings.padding == "SAME")
     head = words(title(geometry), bold=True), _size_map(settings, dimension)
     scene = stack(*head, _rulers(geometry.window, repair), *map(note, of_same(geometry)), gap=4)
     return (

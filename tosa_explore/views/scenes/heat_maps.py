@@ -7,7 +7,7 @@ import numpy as np
 
 from ...comparison.measure import gaps
 from ...ir import Array
-from ...windows.sentences import number
+from ...teaching.sentences import number
 from .scene import Box, Part, Raster, Scene, Shape, Spot, Text, text_width
 
 _MOST_PIXELS = 64  # along an axis

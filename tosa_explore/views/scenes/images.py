@@ -7,13 +7,13 @@ import numpy as np
 
 from ...errors import InputError
 from ...ir import Array
-from ...windows import sentences
-from ...windows.settings import Settings
-from ...windows.study import Study
+from ...teaching import sentences
+from ...teaching.example import WindowExample
+from ...teaching.settings import Settings
 from .grids import neighbourhood
 from .scene import Scene, flow, headline, in_a_row, stack, titled, words
 from .sides import Focus, Side, Zoom, as_pixels, both_sides, input_shades, overview, plane_pixels, visible_channels
-from .windows import caption, fitted_to_screen, heading, input_planes, sentence_for, title
+from .window_views import caption, fitted_to_screen, heading, input_planes, sentence_for, title
 
 _SIDE, _LESSON_SIDE = 240, 256  # pixels
 
@@ -32,7 +32,7 @@ def _close_up(source: Side) -> Scene:
     return titled("Magnified", overview((len(rows), len(columns)), pixels, _SIDE, marked))
 
 
-def _with_magnifier(example: Study, focus: Focus, zoom: Zoom) -> Scene:
+def _with_magnifier(example: WindowExample, focus: Focus, zoom: Zoom) -> Scene:
     one_window = Zoom(1, min(zoom.inputs, max(example.window.each("span"))), 1, min(zoom.side, 30))
     source, target = both_sides(example, focus, one_window)
     pictures = flow(source.overview(_SIDE), target.overview(_SIDE), _close_up(source), gap=14)
@@ -52,7 +52,7 @@ def _two_pools(settings: Settings) -> Lesson:
     return pictures, sentences.of_two_pools(largest, mean)
 
 
-def _two_outputs(examples: dict[str, Study]) -> tuple[dict[str, Array], Array]:
+def _two_outputs(examples: dict[str, WindowExample]) -> tuple[dict[str, Array], Array]:
     """Their pictures, and the gaps between them in the channels that are drawn, where both are finite."""
     rows, columns = np.min([each.window.out for each in examples.values()], 0)
     old, new = (visible_channels(each.output)[:rows, :columns].astype(float) for each in examples.values())

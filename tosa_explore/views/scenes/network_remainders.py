@@ -6,10 +6,10 @@ import numpy as np
 
 from ...dialects import is_window
 from ...display import count
-from ...windows.legality import Repair
-from ...windows.network.reach import Stage
-from ...windows.network.remainders import Advice, Remainders, WindowLayer
-from ...windows.sentences import by
+from ...teaching.legality import Repair
+from ...teaching.reach import CellsRead
+from ...teaching.remainders import Advice, Remainders, WindowLayer
+from ...teaching.sentences import by
 from .divisibility import KEY
 from .grids import Cell, legend, strip
 from .network_map import fitted
@@ -57,7 +57,7 @@ def _stretches(cells: Sequence[int]) -> str:
     return ", ".join(named) + (f" and others, {len(cells)} in all" if len(runs) > 4 else "")
 
 
-def _lost_cells(stage: Stage, width: float) -> Scene:
+def _lost_cells(stage: CellsRead, width: float) -> Scene:
     mask, names = stage.mask, ("planes", "rows", "columns")[-stage.mask.ndim :]
     lost = (np.flatnonzero(~mask.any(tuple(set(range(mask.ndim)) - {axis}))).tolist() for axis in range(mask.ndim))
     parts = [f"{name} {_stretches(cells)}" for name, cells in zip(names, lost) if cells]

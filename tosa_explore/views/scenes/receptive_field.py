@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...display import count
-from ...windows.network.reach import Stage
-from ...windows.sentences import by
+from ...teaching.reach import CellsRead
+from ...teaching.sentences import by
 from .grids import Cell, legend
 from .network_map import fitted
 from .scene import WIDTH, Box, Raster, Scene, Shape, flow, note, stack, words
@@ -16,7 +16,7 @@ _MOST_BOXES = 24  # cells along an axis that are drawn one by one
 _READ, _UNREAD = (11, 99, 197), (214, 220, 228)
 
 
-def _picture(stage: Stage) -> Scene:
+def _picture(stage: CellsRead) -> Scene:
     """The part around the cells that are read. A volume is seen through its depth."""
     mask = stage.mask.any(0) if stage.mask.ndim == 3 else stage.mask.reshape(-1, stage.mask.shape[-1])
     bounds = [range(1), *stage.bounds][-2:]
@@ -46,11 +46,11 @@ def _picture(stage: Stage) -> Scene:
     return Scene(_SIDE + 6, (_SIDE if stage.mask.ndim > 1 else 24) + 6, parts=[(3, 3, Scene(width, height, shapes))])
 
 
-def extent(stage: Stage) -> str:
+def extent(stage: CellsRead) -> str:
     return f"{by([len(cells) for cells in stage.bounds])} of {by(stage.mask.shape)}"
 
 
-def _panel(stage: Stage) -> Scene:
+def _panel(stage: CellsRead) -> Scene:
     facts = [count(stage.holes, "hole")] if stage.holes else []
     facts += [f"reads {stage.padding:.0%} padding"] if stage.padding else []
     name = words(fitted(stage.name, _SIDE + 20, 12), _SIDE + 40, 12, bold=True)
@@ -65,7 +65,7 @@ def _panel(stage: Stage) -> Scene:
     return panel
 
 
-def _worth_drawing(stages: Sequence[Stage]) -> list[Stage]:
+def _worth_drawing(stages: Sequence[CellsRead]) -> list[CellsRead]:
     """Those after which the field changes, thinned out evenly if there are too many."""
     changing = [
         stage
@@ -76,7 +76,7 @@ def _worth_drawing(stages: Sequence[Stage]) -> list[Stage]:
     return [stages[0], *(changing[index] for index in chosen if index >= 0)]
 
 
-def receptive_field(stages: Sequence[Stage], width: float = WIDTH) -> Scene:
+def receptive_field(stages: Sequence[CellsRead], width: float = WIDTH) -> Scene:
     last, drawn = stages[0], _worth_drawing(stages)
     sentences = []
     for stage in (each for each in stages if each.is_input):

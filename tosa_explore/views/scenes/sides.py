@@ -10,8 +10,8 @@ import numpy as np
 
 from ...geometry import Axis
 from ...ir import Array
-from ...windows.sentences import by
-from ...windows.study import Index, Study
+from ...teaching.example import Index, WindowExample
+from ...teaching.sentences import by
 from .grids import Cell, Slots, around, cell_text, grid, side_for, strip
 from .scene import Box, Part, Raster, Scene, Spot, clickable, text_width, titled
 
@@ -58,7 +58,7 @@ class Zoom(NamedTuple):
 
 
 @lru_cache(16)
-def cell_side(example: Study, array: str) -> float:
+def cell_side(example: WindowExample, array: str) -> float:
     """For the example's array of this name."""
     return side_for(getattr(example, array)) if example.has_values else 24
 
@@ -71,7 +71,7 @@ def black_and_white(values: Array) -> tuple[float, float]:
 
 
 @lru_cache(8)
-def input_shades(example: Study) -> tuple[float, float]:
+def input_shades(example: WindowExample) -> tuple[float, float]:
     return black_and_white(example.values)
 
 
@@ -89,7 +89,7 @@ def as_pixels(values: Array, shades: tuple[float, float] | None = None) -> Array
 
 
 @lru_cache(8)
-def plane_pixels(example: Study, array: str, depth: int = 0, channel: int = 0) -> Array:
+def plane_pixels(example: WindowExample, array: str, depth: int = 0, channel: int = 0) -> Array:
     """A pool's output has the shades of its input, so that a brighter picture means larger numbers."""
     values = visible_channels(getattr(example, array), channel)
     plane = values[depth] if example.rank == 3 else values.reshape(-1, *values.shape[-2:])
@@ -116,7 +116,7 @@ def overview(shape: Sequence[int], pixels: Array | None, side: float, marked: Se
 class Side:
     """The input or the output of an example. One of the two is padded, and has cells that no window touches."""
 
-    def __init__(self, example: Study, focus: Focus, zoom: Zoom, is_output: bool = False) -> None:
+    def __init__(self, example: WindowExample, focus: Focus, zoom: Zoom, is_output: bool = False) -> None:
         self.example, self.focus, self.zoom, self.is_output = example, focus, zoom, is_output
         if is_output:
             self.name, self.array, self.part = "Output", "output", Part.OUTPUT
@@ -242,5 +242,5 @@ def padded_positions(axis: Axis) -> range:
     return range(min(-axis.before, 0), axis.size + max(axis.after, 0))
 
 
-def both_sides(example: Study, focus: Focus, zoom: Zoom) -> tuple[Side, Side]:
+def both_sides(example: WindowExample, focus: Focus, zoom: Zoom) -> tuple[Side, Side]:
     return Side(example, focus, zoom), Side(example, focus, zoom, is_output=True)

@@ -4,16 +4,16 @@ from ...dialects import as_current, row_of, window_kind, window_of
 from ...dialects.windows import MalformedWindow, WindowForm
 from ...ir import Op
 from ...legalizer import Step
-from ...windows.study import Study
+from ...teaching.example import WindowExample
 from .divisibility import repair_rulers
 from .scene import Scene, flow, headline, stack, words
 from .sides import Focus
-from .windows import fitted_to_screen, planes, windows
+from .window_views import fitted_to_screen, planes, windows
 
 _LONGEST_WINDOW, _LONGEST_AXIS = 8192, 1 << 40
 
 
-def study_of(op: Op) -> Study | None:
+def geometry_of(op: Op) -> WindowExample | None:
     """An op's geometry, if it is a window op that has one small enough to draw."""
     op = as_current(op)[-1]
     if not window_kind(op):
@@ -26,17 +26,17 @@ def study_of(op: Op) -> Study | None:
         return None
     if min(window.pads) < 0 and window.kind != "transposed":
         return None
-    return Study(window.kind, window.axes, same=op.attrs.get("padding") == "SAME")
+    return WindowExample(window.kind, window.axes, same=op.attrs.get("padding") == "SAME")
 
 
-def last_output(example: Study) -> Focus:
+def last_output(example: WindowExample) -> Focus:
     """The last window, since remainders and odd pads are at the end."""
     return Focus(tuple(max(size - 1, 0) for size in example.out_shape))
 
 
 def picture_of(step: Step, captioned: bool = False) -> Scene | None:
     """A step's still. Its caption lets it stand alone."""
-    if not (example := study_of(step.op)):
+    if not (example := geometry_of(step.op)):
         return None
     caption = stack(headline(f"{step.rule} in {step.place}"), words(step.explanation)) if captioned else Scene()
     adds_2d_pools = example.is_pool and any(row_of(op).window == WindowForm(example.kind, 2) for op in step.added)

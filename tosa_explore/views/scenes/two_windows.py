@@ -7,14 +7,14 @@ import numpy as np
 from ...comparison.against import Fault
 from .scene import Scene, flow, stack, words
 from .sides import Focus
-from .windows import window_grids
+from .window_views import window_grids
 
 _COLUMN = 300  # pixels
 
 
 def _most_telling_channel(fault: Fault) -> int:
     """The input channel with most in it, since many are all zero after a ReLU."""
-    source, theirs = (each.study for each in fault.windows)
+    source, theirs = (each.example for each in fault.windows)
     if source.channels != theirs.channels:
         return 0
     assert source.values is not None
@@ -25,8 +25,8 @@ def _most_telling_channel(fault: Fault) -> int:
 def two_windows(fault: Fault) -> Iterator[Scene]:
     """Each side in a column of its own, and then the key."""
     channel, key = _most_telling_channel(fault) if fault.windows else 0, None
-    for title, (study, selected) in zip(("As the source has it", "As they have it"), fault.windows):
-        *grids, key = window_grids(study, Focus(selected), channel)
+    for title, (example, selected) in zip(("As the source has it", "As they have it"), fault.windows):
+        *grids, key = window_grids(example, Focus(selected), channel)
         yield stack(words(title, _COLUMN, 13, bold=True), flow(*grids, width=_COLUMN), gap=2)
     if key:
         yield key

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...geometry import Axis, axis_names
 from ...ir import Array
-from ...windows.sentences import by
-from ...windows.study import Study
+from ...teaching.example import WindowExample
+from ...teaching.sentences import by
 from .grids import Cell, legend
 from .scene import (
     WIDTH,
@@ -30,7 +30,7 @@ from .scene import (
     words,
 )
 from .sides import Angle, Focus, Side, Zoom, both_sides
-from .windows import caption, heading, input_planes, sentence_for, without_output
+from .window_views import caption, heading, input_planes, sentence_for, without_output
 
 _LARGE, _SMALL, _MARGIN = 290, 130, 26  # pixels
 _MOST_LINES = 16  # across a face
@@ -155,7 +155,7 @@ def _volume(side: Side, pixels: float) -> Scene:
     return titled(f"{side.name} {by(side.shape)}", clickable(scene, Spot(Part.SOLID)))
 
 
-def solid(example: Study, focus: Focus, zoom: Zoom) -> Scene:
+def solid(example: WindowExample, focus: Focus, zoom: Zoom) -> Scene:
     if example.rank != 3:
         return words("The solid view is for 3-D windows. Give three sizes.")
     source, target = both_sides(example, focus, zoom._replace(outputs=min(zoom.outputs, 3), side=min(zoom.side, 30)))
@@ -188,7 +188,7 @@ def _shrinking(axis: Axis, output: int, shrunk: float) -> tuple[Sequence[float],
     return (low, high), [_between(low, high, _between(old / axis.size, new / axis.out, shrunk)) for old, new in ends]
 
 
-def _stack_of_planes(example: Study, focus: Focus, phase: float, pixels: float) -> Scene:
+def _stack_of_planes(example: WindowExample, focus: Focus, phase: float, pixels: float) -> Scene:
     """The planes part, each shrinks to its own pool's size, and then those of one window close up into one."""
     depth, rows, columns = example.axes
     count, longest = min(depth.size, _MOST_PLANES), max(rows.size, columns.size)
@@ -214,7 +214,7 @@ def _stack_of_planes(example: Study, focus: Focus, phase: float, pixels: float) 
     return Scene(pixels, pixels * 0.8, parts=[(0, -pixels * 0.1, Scene(shapes=shapes))])
 
 
-def motion(example: Study, focus: Focus, phase: float | None) -> Scene:
+def motion(example: WindowExample, focus: Focus, phase: float | None) -> Scene:
     """One moment, from 0 to 1, or else the four that matter side by side."""
     if example.rank != 3 or not example.is_pool:
         return words("The motion view is for 3-D pools. Give three sizes.")

@@ -16,13 +16,13 @@ from ...display import code_html, error_html, text_html
 from ...errors import InputError
 from ...geometry import axis_names
 from ...mlir import Names, brief
-from ...windows.conventions import conventions
-from ...windows.settings import MAX_EXTENT, MAX_SIZE, NAN_MODES
-from ...windows.study import Index
+from ...teaching.conventions import conventions
+from ...teaching.example import Index
+from ...teaching.settings import MAX_EXTENT, MAX_SIZE, NAN_MODES
 from ..drawing import FORMATS
 from ..picture import PHASES, VIEWS, Picture
 from ..scenes.scene import Part, Spot
-from ..scenes.windows import TITLES
+from ..scenes.window_views import TITLES
 from ..svg_painter import svg, themed_stylesheet
 
 _PER_AXIS = ("size", "kernel", "stride", "dilation")

@@ -8,7 +8,7 @@ from ...display import error_html, text_html
 from ...errors import ExploreError
 from ...ir import Op
 from ...runtime import Device
-from ...windows.network.remainders import Remainders
+from ...teaching.remainders import Remainders
 from ..network.layers import MapLayer, Network, Status
 from ..network.shading import COLOURS, shading
 from ..reports.report import Report

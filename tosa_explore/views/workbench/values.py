@@ -18,17 +18,16 @@ from ...ir import Array, Op, Value
 from ...legalizer import Step
 from ...reference.lite_routes import departure
 from ...runtime import Device, can_run
-from ...windows import Index, sentences
-from ...windows.excerpts import excerpt, output_shape
-from ...windows.following import way_to_result
-from ...windows.network.reach import reach, spatial_shape
+from ...teaching import Index, sentences
+from ...teaching.excerpts import excerpt, output_shape, way_to_result
+from ...teaching.reach import reach, spatial_shape
 from ..network.layers import MapLayer, Network, Status
 from ..scenes.divisibility import repair_rulers
 from ..scenes.heat_maps import Plane, heat_maps
 from ..scenes.receptive_field import receptive_field
 from ..scenes.sides import Focus
-from ..scenes.steps import last_output, study_of
-from ..scenes.windows import title, window_grids
+from ..scenes.steps import geometry_of, last_output
+from ..scenes.window_views import title, window_grids
 from ..svg_painter import svg
 from .panels import PANEL_WIDTH, figures, is_minor
 
@@ -130,19 +129,19 @@ class Values:
     def window(self, op: Op, chosen: Sequence[int] = ()) -> str:
         """`chosen` is a place in the output, and then an input channel."""
         [*_, op] = as_current(op)
-        if not (study := study_of(op)):
+        if not (example := geometry_of(op)):
             return "<p>This window is too large or too malformed to draw.</p>"
-        head = f"<p><b>{title(study)}.</b> {' '.join(sentences.of_same(study))}</p>"
-        rulers = repair_rulers(study.window) if op.dialect == "tosa" or study.problem else ()
+        head = f"<p><b>{title(example)}.</b> {' '.join(sentences.of_same(example))}</p>"
+        rulers = repair_rulers(example.window) if op.dialect == "tosa" or example.problem else ()
         head += "".join(f'<p class="tx-muted">{words}</p>{svg(ruler)}' for words, ruler in rulers)
-        if study.problem:
-            return f'{head}<p class="tx-bad">✗ {study.problem} There is no output.</p>'
+        if example.problem:
+            return f'{head}<p class="tx-bad">✗ {example.problem} There is no output.</p>'
         try:
             return head + self._real_window(op, chosen)
         except ExploreError as error:
-            focus = last_output(study)
+            focus = last_output(example)
             why_not = f"There are no values to show. {text_html(str(error))}"
-            return f'{head}{figures(window_grids(study, focus, 0))}<p class="tx-muted">{why_not}</p>'
+            return f'{head}{figures(window_grids(example, focus, 0))}<p class="tx-muted">{why_not}</p>'
 
     def _real_window(self, op: Op, chosen: Sequence[int]) -> str:
         if not can_run(op):
@@ -151,15 +150,15 @@ class Values:
         liveliest = _liveliest_channel(op, arrays)
         last = (0, *(size - 1 for size in shape[1:-1]), liveliest if window_of(op).kind in ("max", "avg") else 0)
         index = _within(chosen[:-1], last, shape)
-        study, selected = excerpt(op, arrays, index)
-        [channel] = _within(chosen[-1:], [liveliest], [study.channels])
-        names = ["batch", *axis_names(len(study.axes)), "channel", "input channel"]
-        fields = _fields(names, (*index, channel), (*shape, study.channels), study.output_origin[:-1])
+        example, selected = excerpt(op, arrays, index)
+        [channel] = _within(chosen[-1:], [liveliest], [example.channels])
+        names = ["batch", *axis_names(len(example.axes)), "channel", "input channel"]
+        fields = _fields(names, (*index, channel), (*shape, example.channels), example.output_origin[:-1])
         quantized = " They are the numbers that the codes stand for." if op.output.type.quantization else ""
         return (
-            f"{fields}{figures(window_grids(study, Focus(selected), channel))}"
-            f"<p>{sentences.of_one_channel(study, selected, channel)}</p>"
-            f"{self._way_to_result(op, index, float(study.output[selected]))}"
+            f"{fields}{figures(window_grids(example, Focus(selected), channel))}"
+            f"<p>{sentences.of_one_channel(example, selected, channel)}</p>"
+            f"{self._way_to_result(op, index, float(example.output[selected]))}"
             f'<p class="tx-muted">The grids show what the window reads and gives, on {self._origin(op.inputs)}.'
             f"{quantized}</p>"
         )

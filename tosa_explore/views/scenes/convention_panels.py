@@ -9,14 +9,14 @@ from ...dialects import Trait, has, is_window
 from ...errors import InputError
 from ...geometry import axis_names
 from ...ir import Array, Op
-from ...windows.conventions import AdaptivePool, Convention, conventions, ordinary_axis
-from ...windows.legality import as_tosa
-from ...windows.sentences import by, number
-from ...windows.settings import Settings
-from ...windows.study import Index, Study
+from ...teaching.conventions import AdaptivePool, Convention, conventions, ordinary_axis
+from ...teaching.example import Index, WindowExample
+from ...teaching.legality import as_tosa
+from ...teaching.sentences import by, number
+from ...teaching.settings import Settings
 from .grids import RULER_LANES, RULER_SLOTS, Cell, around, both_ends, cell_text, grid, ruler, side_for
 from .scene import HALF_WIDTH, Part, Scene, Spot, clickable, flow, headline, note, stack, words
-from .windows import TITLES
+from .window_views import TITLES
 
 _PANEL = 156  # pixels across
 _ONE_ROW = 0
@@ -24,7 +24,7 @@ _GRID_HEIGHTS = (130, 80, _ONE_ROW)
 _MOST_CHARACTERS = 66  # of TOSA under a panel
 
 
-def _op_text(op: Op, example: Study) -> str:
+def _op_text(op: Op, example: WindowExample) -> str:
     if not is_window(op):
         return f"{op.kind} to {by(op.output.shape[1:-1])}" if has(op, Trait.MOVES) else op.kind
     parts = [op.kind]
@@ -37,7 +37,7 @@ def _op_text(op: Op, example: Study) -> str:
     return " ".join(parts)
 
 
-def _tosa_text(example: Study) -> str:
+def _tosa_text(example: WindowExample) -> str:
     if not example.is_pool:
         return f"pad {list(example.window.pads)}"
     ops = [op for op in as_tosa(example).graph.ops if not has(op, Trait.RESHAPES)]

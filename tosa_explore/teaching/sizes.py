@@ -12,10 +12,10 @@ from fractions import Fraction
 from functools import cached_property
 from typing import NamedTuple
 
-from ...dialects import known_window, window_of
-from ...frontends import Model, load
-from ...geometry import Axis
-from ...ir import Graph, Op, Value
+from ..dialects import known_window, window_of
+from ..frontends import Model, load
+from ..geometry import Axis
+from ..ir import Graph, Op, Value
 from .reach import layer_results
 
 _LONGEST_PERIOD = 512

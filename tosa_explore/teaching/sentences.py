@@ -12,7 +12,7 @@ from ..dialects import Window
 from ..display import count
 from ..geometry import Axis
 from ..ir import Array
-from .study import Index, Study
+from .example import Index, WindowExample
 
 _MOST_TERMS = 32
 _MOST_CHARACTERS = 96  # in a list of terms
@@ -37,17 +37,17 @@ def distinct_axes(window: Window) -> dict[Axis, list[str]]:
     return {axis: [name for name, each in window.named if each == axis] for axis in window.axes}
 
 
-def _coordinates(example: Study, index: Index, origin: Index, channels: int) -> list[int]:
+def _coordinates(example: WindowExample, index: Index, origin: Index, channels: int) -> list[int]:
     """In the whole tensor. A lone channel is left out."""
     shifted = [at + start for at, start in zip(index, origin)]
     return shifted if example.origin or channels > 1 else shifted[: example.rank]
 
 
-def _input(example: Study, cell: Index, name: str = "in") -> str:
+def _input(example: WindowExample, cell: Index, name: str = "in") -> str:
     return f"{name}{_coordinates(example, cell, example.input_origin, example.channels)}"
 
 
-def _output(example: Study, output: Index) -> str:
+def _output(example: WindowExample, output: Index) -> str:
     return f"out{_coordinates(example, output, example.output_origin, example.out_shape[-1])}"
 
 
@@ -65,7 +65,7 @@ def _signed(value: Any) -> str:
     return f"({number(value)})" if value < 0 else number(value)
 
 
-def _pool(example: Study, output: Index, drawn: Drawn, input_name: str = "in") -> str:
+def _pool(example: WindowExample, output: Index, drawn: Drawn, input_name: str = "in") -> str:
     cells = example.cells(output) if drawn is None else drawn
     terms = (float(example.values[cell]) for cell in cells if example.is_real(cell))
     real, divisor = example.real_values(output), int(example.divisors[output[:-1]])
@@ -99,7 +99,7 @@ def _pool(example: Study, output: Index, drawn: Drawn, input_name: str = "in") -
     return f"{text} Padding ({padding} of {padding + real.size} cells) does not count." if padding else text
 
 
-def _convolution(example: Study, output: Index, drawn: Drawn = None) -> str:
+def _convolution(example: WindowExample, output: Index, drawn: Drawn = None) -> str:
     total, result, reads = example.term_count(output), number(example.output[output]), example.reads(output)
     if not total:
         return f"{result}: no input reaches this cell, so it holds only the bias."
@@ -113,7 +113,7 @@ def _convolution(example: Study, output: Index, drawn: Drawn = None) -> str:
     return f"{_listed(products, ' + ', total)}{bias} = {result}."
 
 
-def of_same(example: Study) -> Iterator[str]:
+def of_same(example: WindowExample) -> Iterator[str]:
     """How SAME arrives at its pads, once for each different axis."""
     if not example.same or example.kind == "transposed":
         return
@@ -129,7 +129,7 @@ def of_same(example: Study) -> Iterator[str]:
         )
 
 
-def of_output(example: Study, output: Index, drawn: Drawn = None) -> str:
+def of_output(example: WindowExample, output: Index, drawn: Drawn = None) -> str:
     """How an output comes about."""
     name, reads = _output(example, output), example.reads(output)
     if example.has_values:
@@ -140,7 +140,7 @@ def of_output(example: Study, output: Index, drawn: Drawn = None) -> str:
     return f"{name} reads {', '.join(spans)}."
 
 
-def of_one_channel(example: Study, output: Index, channel: int) -> str:
+def of_one_channel(example: WindowExample, output: Index, channel: int) -> str:
     """How an output comes about, with the terms of just one input channel written out."""
     if example.channels == 1 or example.weight is None:
         return of_output(example, output)
@@ -155,7 +155,7 @@ def of_one_channel(example: Study, output: Index, channel: int) -> str:
     )
 
 
-def of_input(example: Study, cell: Index) -> str:
+def of_input(example: WindowExample, cell: Index) -> str:
     """Which outputs read an input position."""
     name = _input(example, cell)
     name += f" = {number(example.values[cell])}" if example.is_real(cell) else ", which is padding,"
@@ -166,7 +166,7 @@ def of_input(example: Study, cell: Index) -> str:
     return f"{name} is read by {_listed(outputs, ', ', math.prod(map(len, readers)))}."
 
 
-def of_stages(example: Study, output: Index, drawn: Drawn) -> str:
+def of_stages(example: WindowExample, output: Index, drawn: Drawn) -> str:
     """The same output by two 2-D pools, and whether that is exact."""
     if example.kind == "max":
         lesson = "A maximum of maxima is the maximum, so two pools are exact."
@@ -185,7 +185,7 @@ def of_stages(example: Study, output: Index, drawn: Drawn) -> str:
     return f"Across the planes: {_output(example, output)} = {_pool(second, output, drawn, 'pooled')} {lesson}"
 
 
-def of_gradient(example: Study, output: Index) -> str:
+def of_gradient(example: WindowExample, output: Index) -> str:
     name, real, ties = _output(example, output), example.real_values(output), example.ties(output)
     if not real.size:
         return f"{name} has no real cell, so its gradient goes nowhere."
@@ -211,7 +211,7 @@ def of_gradient(example: Study, output: Index) -> str:
     )
 
 
-def of_two_pools(largest: Study, mean: Study) -> str:
+def of_two_pools(largest: WindowExample, mean: WindowExample) -> str:
     lesson = (
         "A maximum keeps the brightest cell of each window, so light details grow and thin dark ones vanish. "
         "An average keeps the brightness, and blurs."
@@ -222,7 +222,7 @@ def of_two_pools(largest: Study, mean: Study) -> str:
     return f"{lesson} The mean of the input is {inputs}, of the maxima {maxima}, and of the averages {averages}."
 
 
-def of_shift(example: Study, gaps: Array) -> str:
+def of_shift(example: WindowExample, gaps: Array) -> str:
     """`gaps` says how much each output changes when the input moves by one pixel."""
     changes, stride = gaps[gaps > 0], example.axes[1].stride
     if not changes.size:
@@ -238,7 +238,7 @@ def of_shift(example: Study, gaps: Array) -> str:
     return f"One pixel to the right changes {part} of the outputs, by {number(changes.mean())} on average. {reason}"
 
 
-def of_two_paddings(same: Study, symmetric: Study) -> str:
+def of_two_paddings(same: WindowExample, symmetric: WindowExample) -> str:
     """On the width, unless only the height drifts."""
     down, right = (second.before - first.before for first, second in zip(same.axes, symmetric.axes))
     dimension, name, direction, drift = (

@@ -10,7 +10,7 @@ import tensorflow as tf
 from framework_panels import by_onnx, by_tensorflow, check_panels, run_onnx
 
 import tosa_explore as tx
-from tosa_explore.windows.conventions import conventions
+from tosa_explore.teaching.conventions import conventions
 
 SQUARE = np.arange(16).reshape(4, 4)
 

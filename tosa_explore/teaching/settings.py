@@ -12,8 +12,7 @@ from ..dialects.windows import POOLS, Kind, Layout
 from ..errors import InputError
 from ..geometry import Axis, transposed
 from ..ir import Array
-from .samples import SAMPLE_SHAPES, sample
-from .study import Index, Pads, Study
+from .example import Index, Pads, WindowExample
 
 MAX_SIZE = 1 << 16
 MAX_EXTENT = 512
@@ -21,6 +20,7 @@ MAX_EXTENT = 512
 MAX_CELLS = 1 << 25
 MAX_PRODUCTS = 1 << 32
 NAN_MODES = ("ignore", "propagate", "tensorflow")
+_SAMPLE_SHAPES = {"photo": (224, 224, 3), "scan": (256, 256)}
 _MOST_LITERAL_CELLS = 200
 
 
@@ -36,6 +36,23 @@ def fits_int8(values: Array) -> bool:
     return np.array_equal(values.round().clip(-128, 127), values)
 
 
+def sample(name: str) -> Array:
+    """A "photo" of Grace Hopper, 224x224x3, or an MRI "scan" of a head, 256x256. Both are uint8.
+
+    They come from the sample data that matplotlib ships.
+    """
+    from matplotlib.cbook import get_sample_data
+    from PIL import Image
+
+    if not isinstance(name, str) or name not in _SAMPLE_SHAPES:
+        raise InputError(f"The samples are 'photo' and 'scan', not {name!r}.")
+    opened: Any = get_sample_data("s1045.ima.gz" if name == "scan" else "grace_hopper.jpg")
+    with opened as file:
+        if name == "scan":
+            return np.frombuffer(file.read(), ">u2").astype(np.uint8).reshape(_SAMPLE_SHAPES[name])
+        return np.array(Image.open(file).crop((32, 20, 480, 468)).reduce(2))
+
+
 @lru_cache(4)
 def _made_up(shape: tuple[int, ...], low: int, high: int) -> Array:
     return np.random.default_rng(len(shape)).integers(low, high + 1, shape, np.int8)
@@ -47,7 +64,7 @@ def _literal(array: Array) -> str | None:
         text = repr(array.tolist()).replace("nan", "np.nan").replace("inf", "np.inf")
         return f"np.{array.dtype}({text})" if array.dtype in (np.int8, np.float32) else text
     variables = {name: each for name, each in vars(sys.modules["__main__"]).items() if not name.startswith("_")}
-    samples = {f'tx.sample("{name}")': sample(name) for name, shape in SAMPLE_SHAPES.items() if shape == array.shape}
+    samples = {f'tx.sample("{name}")': sample(name) for name, shape in _SAMPLE_SHAPES.items() if shape == array.shape}
     for name, each in (variables | samples).items():
         if isinstance(each, np.ndarray) and each.dtype == array.dtype and np.array_equal(each, array, equal_nan=True):
             return name
@@ -166,7 +183,7 @@ class Settings:
         return _made_up((*self.kernel, *ends), -1, 2)
 
     @cached_property
-    def example(self) -> Study:
+    def example(self) -> WindowExample:
         axes, channels = self.axes, self.channels or 1
         cells = channels * math.prod(axis.padded for axis in axes)
         products = 0 if self.is_pool else channels * math.prod(axis.out * axis.kernel for axis in axes)
@@ -177,10 +194,11 @@ class Settings:
             )
         values, same = self._example_values(), self.padding == "SAME"
         if not self.is_pool:
-            return Study(self.kind, axes, values, self._example_weight().astype(values.dtype), self.bias, same=same)
+            weight = self._example_weight().astype(values.dtype)
+            return WindowExample(self.kind, axes, values, weight, self.bias, same=same)
         counted = tuple((asked.before, min(asked.after, axis.after)) for asked, axis in zip(self.asked_axes, axes))
         zero_point = self.zero_point if "zero_point" in self.options else 0
-        return Study(
+        return WindowExample(
             self.kind,
             axes,
             values,

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ...dialects import Window, is_channels_first, known_window
-from ...errors import InputError
-from ...geometry import axis_names
-from ...legalizer import Result, legalize
-from ..legality import Repair, legality
-from .reach import Stage, faulty_op, spatial_shape, stages
+from ..dialects import Window, is_channels_first, known_window
+from ..errors import InputError
+from ..geometry import axis_names
+from ..legalizer import Result, legalize
+from .legality import Repair, legality
+from .reach import CellsRead, faulty_op, spatial_shape, stages
 from .sizes import FreeAxis, at_sizes, free_axes
 
 
@@ -68,7 +68,7 @@ class Remainders:
         self.layers = [WindowLayer(op.layer, window) for op in graph.ops if (window := known_window(op))]
 
     @cached_property
-    def inputs(self) -> list[Stage]:
+    def inputs(self) -> list[CellsRead]:
         """For each input, the cells that reach some output. There are none if the model does not fit together."""
         if faulty_op(self.result, self.graph.ops):
             return []

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...dialects import Error, Reads, Trait, has, is_window, reads, row_of, window_of
-from ...dialects.sums import einsum_labels
-from ...dialects.windows import POOLS
-from ...errors import ConversionError
-from ...geometry import Axis
-from ...ir import Array, Op, Shape, Type, Value, constant
-from ...runtime import execute_op
+from ..dialects import Error, Reads, Trait, has, is_window, reads, row_of, window_of
+from ..dialects.sums import einsum_labels
+from ..dialects.windows import POOLS
+from ..errors import ConversionError
+from ..geometry import Axis
+from ..ir import Array, Op, Shape, Type, Value, constant
+from ..runtime import execute_op
 
 _SHARES_OF_A_ROW = (Error.SOFTMAX, Error.LOG_SOFTMAX)
 _TAPS = 4  # the most cells along an axis that a resize blends

@@ -20,7 +20,7 @@ from ..legalizer.rules.pools import plane_by_plane
 from ..legalizer.rules.repairs import lowest
 from ..legalizer.workspace import Workspace
 from ..runtime.pools import divisors
-from .study import LOWEST_F32, Study
+from .example import LOWEST_F32, WindowExample
 
 _OP_NAMES = {row.window: name for name, row in ROWS.items() if row.window and name.startswith("tosa.")}
 _IDLE = Axis(1, 1)
@@ -43,12 +43,12 @@ def _window_op(window: Window, x: Value, ignore_nan: bool = True, zero_point: in
     return Op(_OP_NAMES[form], tuple(operands), (result,), attrs)
 
 
-def _pool_2d(b: Builder, example: Study, x: Value, rows: Axis, columns: Axis) -> Value:
+def _pool_2d(b: Builder, example: WindowExample, x: Value, rows: Axis, columns: Axis) -> Value:
     b.ops.append(_window_op(Window(example.kind, (rows, columns)), x, example.ignore_nan, example.zero_point))
     return b.ops[-1].output
 
 
-def _dilated_pool(b: Builder, example: Study, x: Value, dimension: int, axis: Axis) -> Value:
+def _dilated_pool(b: Builder, example: WindowExample, x: Value, dimension: int, axis: Axis) -> Value:
     """Fold the axis into rows of `dilation` cells. Cells that are a dilation apart then stand in one column."""
     earlier, later = x.shape[:dimension], x.shape[dimension + 1 :]
     batch, channels, rows = math.prod(earlier), math.prod(later), math.ceil(axis.padded / axis.dilation)
@@ -63,7 +63,7 @@ def _dilated_pool(b: Builder, example: Study, x: Value, dimension: int, axis: Ax
     return b.reshape(x, (*earlier, axis.out, *later))
 
 
-def _pool(b: Builder, example: Study, x: Value) -> Value:
+def _pool(b: Builder, example: WindowExample, x: Value) -> Value:
     """A pool in any convention. Its remainders and pads are left for the legalizer to repair."""
     axes = example.counting_axes
     if example.counted:
@@ -80,7 +80,7 @@ def _pool(b: Builder, example: Study, x: Value) -> Value:
     return b.reshape(pooled, (1, *example.out_shape))
 
 
-def as_tosa(example: Study) -> Result:
+def as_tosa(example: WindowExample) -> Result:
     """Legal TOSA that gives a pool's output, for an input with a batch and a channel axis."""
     if not example.is_pool:
         raise InputError("Only pools are written as TOSA here. For a convolution, pass a Keras layer to tx.legalize.")

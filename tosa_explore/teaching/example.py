@@ -25,7 +25,7 @@ _MOST_TIES = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class WindowExample:
     kind: Kind
     axes: tuple[Axis, ...]
     """For a transposed convolution they run from the output to the input."""
@@ -183,7 +183,7 @@ class Study:
         return places
 
     @cached_property
-    def stages(self) -> tuple["Study", "Study"]:
+    def stages(self) -> tuple["WindowExample", "WindowExample"]:
         """A 3-D pool as two: each plane alone, and then across the planes."""
         depth, *plane = self.axes
         unpadded = ((0, 0),) if self.counted else ()
@@ -230,7 +230,7 @@ class Study:
         """The kernel that takes one input channel to one output channel."""
         assert self.weight is not None
         by_output = self.weight.take(channel, self.layout.index("I"))
-        return by_output[..., out_channel % by_output.shape[-1]]
+        return np.asarray(by_output[..., out_channel % by_output.shape[-1]])
 
     def real_cells(self, output: Index) -> list[list[int]]:
         """On each spatial axis, the positions under a pool's window that are not padding."""

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...dialects import is_channels_first, is_window
-from ...errors import InputError
-from ...frontends.layers import first_results, results_by_name
-from ...frontends.model import suggestion
-from ...ir import Array, Graph, Op, Value
-from ...legalizer import Result
+from ..dialects import is_channels_first, is_window
+from ..errors import InputError
+from ..frontends.layers import first_results, results_by_name
+from ..frontends.model import suggestion
+from ..ir import Array, Graph, Op, Value
+from ..legalizer import Result
 from .reading import read_by
 
 _ONLY_UNCONVERTED = ("no-rule", "declined", "profile", "type")
 
 
 @dataclass(frozen=True, eq=False)
-class Stage:
+class CellsRead:
     """The cells of one layer's result, or of an input, that are read."""
 
     name: str
@@ -65,7 +65,7 @@ def faulty_op(result: Result, ops: Sequence[Op]) -> Op | None:
     )
 
 
-def stages(graph: Graph, wanted: Mapping[Value, Array]) -> list[Stage]:
+def stages(graph: Graph, wanted: Mapping[Value, Array]) -> list[CellsRead]:
     """From the last layer to the inputs. `graph` has no op on constants alone."""
     masks, first = dict(wanted), is_channels_first(graph.ops)
     results = results_by_name(graph)
@@ -90,16 +90,16 @@ def stages(graph: Graph, wanted: Mapping[Value, Array]) -> list[Stage]:
         for value in op.outputs:
             masks.pop(value, None)
         masks |= {value: masks[value] | mask if value in masks else mask for value, mask in read.masks.items()}
-    layers = [Stage(name, mask, padding.get(name, 0)) for name, mask in found.items()]
+    layers = [CellsRead(name, mask, padding.get(name, 0)) for name, mask in found.items()]
     found = {}
     weights = {op.inputs[1] for op in graph.ops if is_window(op) and len(op.inputs) > 1}
     for value in graph.inputs:
         if value in masks and value not in weights:
             keep(value.name, value)
-    return layers + [Stage(name, mask, is_input=True, bounded_by=bounded_by) for name, mask in found.items()]
+    return layers + [CellsRead(name, mask, is_input=True, bounded_by=bounded_by) for name, mask in found.items()]
 
 
-def reach(result: Result, layer: str, at: Sequence[int] | int | None) -> list[Stage]:
+def reach(result: Result, layer: str, at: Sequence[int] | int | None) -> list[CellsRead]:
     """`at` is a place in the layer's result, or else its middle. All of its channels count."""
     graph = result.folded_source
     results, first = first_results(graph), is_channels_first(graph.ops)

@@ -1,25 +1,39 @@
-"""Cuts the part around one output out of a model's window op, in any dialect, with its real values."""
+"""One output of a model's window op, on real values: the cells around it, and its way to its layer's result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ..dialects import Layout, Window, bias_of, weight_layout, window_of
+from ..dialects import (
+    Layout,
+    Reads,
+    Trait,
+    Window,
+    bias_of,
+    data_operands,
+    has,
+    is_channels_first,
+    reads,
+    weight_layout,
+    window_of,
+)
 from ..dialects.tfl.quantized import operand_numbers
 from ..dialects.tfl.table import with_float_weights
 from ..geometry import Axis
-from ..ir import Array, Op
-from .study import Index, Study
+from ..ir import Array, Op, Value
+from .example import Index, WindowExample
+from .reading import place_in_result
+from .sentences import number
 
 _MOST_CELLS = 9
 """The outputs on each side are shown too, if they and the chosen one read no more than this along an axis."""
 
 
 class Excerpt(NamedTuple):
-    study: Study
+    example: WindowExample
     selected: Index
-    """Where the chosen output is in the study."""
+    """Where the chosen output is in the example."""
 
 
 def output_shape(op: Op) -> Index:
@@ -81,7 +95,7 @@ def excerpt(op: Op, arrays: Sequence[Array], index: Index) -> Excerpt:
     elif weight is not None:
         weight = weight[..., channels if window.kind == "depthwise" else slice(None), within : within + 1]
     values = data[(batch, *cuts, channels)]
-    study = Study(
+    example = WindowExample(
         window.kind,
         tuple(axes),
         values if weight is None and values.dtype == np.int8 else values.astype(np.float64),
@@ -91,4 +105,66 @@ def excerpt(op: Op, arrays: Sequence[Array], index: Index) -> Excerpt:
         ignore_nan=op.attrs.get("nan_mode", "PROPAGATE" if op.dialect == "tosa" else "IGNORE") == "IGNORE",
         origin=((*(cut.start for cut in cuts), channels.start), (*starts, channel)),
     )
-    return Excerpt(study, (*(at - start for at, start in zip(spatial, starts)), 0))
+    return Excerpt(example, (*(at - start for at, start in zip(spatial, starts)), 0))
+
+
+def _held(value: Value, element: float) -> str:
+    if grid := value.type.quantization:
+        return f"{number(grid.numbers(np.asarray(element)))}, as the code {element}"
+    return number(element) if isinstance(element, float) else str(element)
+
+
+def _within_tflite_op(op: Op, window_gives: float, result: float) -> Iterator[str]:
+    """Sentences on the rescale and the activation that are fused into a `tfl` op."""
+    activation = op.attrs.get("fused_activation_function", "NONE")
+    grid = op.output.type.quantization
+    if grid:
+        scale, zero_point = grid.scales[0], grid.zero_points[0]
+        offset = f"- {-zero_point}" if zero_point < 0 else f"+ {zero_point}"
+        steps = f"{number(window_gives)} / {number(scale)} {offset} = {number(window_gives / scale + zero_point)}"
+        limits = f"the fused {activation}" if activation != "NONE" else f"the range of {op.output.dtype}"
+        yield f"The rescale divides by the result's scale and adds its zero point: {steps}."
+        yield f"Rounded, and held to {limits}, that gives {_held(op.output, result)}."
+    elif activation != "NONE":
+        yield f"The fused {activation} gives {_held(op.output, result)}."
+
+
+def _done_by(op: Op, place: Index, arrays: Mapping[Value, Array]) -> str:
+    """A sentence on how the op gives the element at this place in its result."""
+    operands = data_operands(op)
+    result = _held(op.output, arrays[op.output][place].item())
+    if reads(op) is Reads.SAME_PLACE:
+        elements = [np.broadcast_to(arrays[value], op.output.shape)[place].item() for value in operands]
+        return f"{op.kind}({', '.join(map(_held, operands, elements))}) = {result}."
+    if bias := bias_of(op):
+        added = arrays[bias][place[1 if is_channels_first([op]) else -1]].item()
+        return f"Adding the bias {_held(bias, added)} gives {result}."
+    return f"{op.kind} gives {result}."
+
+
+def way_to_result(
+    window: Op, place: Index, window_gives: float, later: Sequence[Op], result: Value, arrays: Mapping[Value, Array]
+) -> tuple[list[str], str | None]:
+    """A sentence for each thing that happens to the number, and one for the layer's result if it gets that far.
+
+    `place` is in the window op's result, `later` are the ops that follow it, and `arrays` has the values of them all.
+    """
+    followed, layer = {window.output: place}, window.layer
+    sentences: list[str] = []
+    if window.dialect == "tfl":
+        sentences += _within_tflite_op(window, window_gives, arrays[window.output][place].item())
+    for op in later:
+        value = next((each for each in op.inputs if each in followed), None)
+        if not value:  # it reads another result of an op that has several
+            continue
+        if (new_place := place_in_result(op, value, followed[value])) is None:
+            return [*sentences, f"That is not yet the layer's result, since its {op.kind} comes next."], None
+        followed[op.output] = new_place
+        if not has(op, Trait.MOVES):
+            if op.layer != layer:
+                sentences.append(f"Then comes {op.layer}.")
+            sentences.append(_done_by(op, followed[op.output], arrays))
+            layer = op.layer
+    if result not in followed:
+        return [*sentences, "That is not the layer's result, which other ops make."], None
+    return sentences, f"at {list(followed[result])} is {_held(result, arrays[result][followed[result]].item())}."

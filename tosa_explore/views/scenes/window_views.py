@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
-from ...windows import sentences
-from ...windows.sentences import by
-from ...windows.study import Study
+from ...teaching import sentences
+from ...teaching.example import WindowExample
+from ...teaching.sentences import by
 from .grids import Cell, Slots, cell_text, grid, legend
 from .scene import WIDTH, Scene, flow, headline, in_a_row, note, stack, words
 from .sides import Focus, Side, Zoom, both_sides, cell_side
@@ -21,10 +21,10 @@ _OVERVIEW = 128  # pixels
 _MOST_PLANES = 4
 _MOST_CELLS = 32  # along an axis
 
-View = Callable[[Study, Focus, Zoom], Scene]
+View = Callable[[WindowExample, Focus, Zoom], Scene]
 
 
-def title(example: Study, with_pads: bool = True) -> str:
+def title(example: WindowExample, with_pads: bool = True) -> str:
     window = example.window
     fields = ("kernel", "stride", "dilation") if example.is_dilated else ("kernel", "stride")
     parts = [f"{field} {by(window.each(field))}" for field in fields]
@@ -35,7 +35,7 @@ def title(example: Study, with_pads: bool = True) -> str:
     return f"{TITLES[example.kind]}: {', '.join(parts)}"
 
 
-def heading(example: Study) -> Scene:
+def heading(example: WindowExample) -> Scene:
     return stack(headline(title(example)), *map(note, sentences.of_same(example)), gap=0)
 
 
@@ -44,7 +44,7 @@ def caption(text: str) -> Scene:
     return words(text, lines=3)
 
 
-def key_of(example: Study, width: float = WIDTH) -> Scene:
+def key_of(example: WindowExample, width: float = WIDTH) -> Scene:
     backwards = example.kind == "transposed"
     entries = [
         (Cell("real"), "real cell"),
@@ -64,14 +64,14 @@ def sentence_for(source: Side) -> str:
     return sentences.of_output(source.example, source.focus.output, source.drawn)
 
 
-def without_output(example: Study) -> Scene:
+def without_output(example: WindowExample) -> Scene:
     source = Side(example, Focus((0,) * (example.rank + 1)), Zoom(1, 9, 9, 30))
     source.interactive = False
     plane = Scene() if example.kind == "transposed" else source.plane(0, 0)
     return stack(heading(example), words(f"{example.problem} There is no output.", colour="bad"), plane)
 
 
-def _zooms(example: Study) -> Iterator[Zoom]:
+def _zooms(example: WindowExample) -> Iterator[Zoom]:
     """From the most generous. Every plane of the window comes first, then all of the input, then all of the window."""
     axes = example.axes[-2:]
     whole = max(max(axis.padded, axis.size) for axis in axes)
@@ -86,17 +86,17 @@ def _zooms(example: Study) -> Iterator[Zoom]:
     yield from (Zoom(1, cells, 3) for cells in range(min(taps, 20), 2, -1))
 
 
-def _depth_taps(example: Study) -> int:
+def _depth_taps(example: WindowExample) -> int:
     return example.axes[0].kernel if example.rank == 3 else 1
 
 
 @lru_cache(8)
-def _best_zoom(view: View, example: Study) -> Zoom:
+def _best_zoom(view: View, example: WindowExample) -> Zoom:
     middle = Focus(tuple(size // 2 for size in example.out_shape))
     return next((zoom for zoom in _zooms(example) if view(example, middle, zoom).fits_screen), Zoom(1, 3, 1))
 
 
-def fitted_to_screen(view: View, example: Study, focus: Focus) -> Scene:
+def fitted_to_screen(view: View, example: WindowExample, focus: Focus) -> Scene:
     """The zoom depends on the example alone, so nothing moves or changes size when the selection does."""
     return without_output(example) if example.problem else view(example, focus, _best_zoom(view, example))
 
@@ -138,7 +138,7 @@ def input_planes(source: Side) -> list[Scene]:
     return found
 
 
-def window_grids(example: Study, focus: Focus, channel: int) -> Iterator[Scene]:
+def window_grids(example: WindowExample, focus: Focus, channel: int) -> Iterator[Scene]:
     """One input channel with its weights, the output and the key, each on its own, for a narrow page to arrange."""
     source, target = both_sides(example, focus, Zoom(1, 11, 11, 40 if example.has_values else 24))
     source.interactive = False
@@ -160,20 +160,20 @@ def _body(sources: Sequence[Side], target: Side) -> Scene:
     return stack(flow(source.depth_strip(), target.depth_strip()), body) if source.example.rank == 3 else body
 
 
-def _page(example: Study, zoom: Zoom, body: Scene, sentence: str) -> Scene:
+def _page(example: WindowExample, zoom: Zoom, body: Scene, sentence: str) -> Scene:
     needed = len(example.channels_read(0)) * _depth_taps(example)
     are_left_out = needed > zoom.planes and example.kind != "transposed"
     left_out = note(f"{zoom.planes} of {needed:,} planes drawn" if are_left_out else "")
     return stack(heading(example), body, caption(sentence), flow(key_of(example), left_out, gap=12))
 
 
-def windows(example: Study, focus: Focus, zoom: Zoom) -> Scene:
+def windows(example: WindowExample, focus: Focus, zoom: Zoom) -> Scene:
     source, target = both_sides(example, focus, zoom)
     body = _body([source], target)
     return _page(example, zoom, body, sentence_for(source))
 
 
-def gradient(example: Study, focus: Focus, zoom: Zoom) -> Scene:
+def gradient(example: WindowExample, focus: Focus, zoom: Zoom) -> Scene:
     """How a pool's gradient spreads back over its windows."""
     if not example.is_pool:
         return words("The gradient view is for pools.")
@@ -189,7 +189,7 @@ def gradient(example: Study, focus: Focus, zoom: Zoom) -> Scene:
     return _page(example, zoom, _body([values, spread] if example.kind == "max" else [spread], target), sentence)
 
 
-def planes(example: Study, focus: Focus, zoom: Zoom) -> Scene:
+def planes(example: WindowExample, focus: Focus, zoom: Zoom) -> Scene:
     """A 3-D pool as TOSA does it: each plane alone, then across the planes."""
     if example.rank != 3 or not example.is_pool:
         return words("The planes view is for 3-D pools. It shows how TOSA builds one from two 2-D pools.")
