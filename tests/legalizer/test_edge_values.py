@@ -13,7 +13,6 @@ from tosa_explore.legalizer.formulas import terms, where
 from tosa_explore.legalizer.narrowing import Narrowings
 from tosa_explore.legalizer.rule import rule
 from tosa_explore.legalizer.rules import gathers, resizing
-from tosa_explore.legalizer.rules.reductions import reduce_over
 from tosa_explore.runtime.kernels import KERNELS
 
 f32, i32, i64 = np.float32, np.int32, np.int64
@@ -44,7 +43,7 @@ def signed_power(x, y):
 @rule("Mean")
 def short_mean(op, b):
     x = op.inputs[0]
-    total = b.reshape(reduce_over(b, "sum", x, range(x.rank)), op.output.shape)
+    total = b.reshape(b.reduce("sum", x, *range(x.rank)), op.output.shape)
     return b.apply("mul", total, 1 / x.size) if x.dtype == "f32" else b.apply("intdiv", total, x.size)
 
 

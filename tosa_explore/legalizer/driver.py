@@ -1,6 +1,6 @@
 """Applies the rules until none applies, then accounts for every op that is left."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from .. import verifier
@@ -8,15 +8,15 @@ from ..dialects import Trait, has, is_tosa_control_flow
 from ..frontends import Model
 from ..frontends.cutting import without_dead_ops
 from ..ir import Diagnostic, Graph, Op, Value, constant
-from ..verifier import Target
-from .blockers import Attempts, blockers, violations
-from .builder import Builder, broken_codes
-from .constants import redeclared_constants
+from .blockers import Attempts, blocked_steps
+from .builder import Builder, Decline, broken_codes, listed_types
 from .control_flow import on_outer_ops, unrolled, with_regions
-from .interface import carried_inputs, carried_outputs, fixed_batch
+from .formulas import Term
+from .interface import carried_inputs, carried_outputs, fixed_batches, redeclared_constants
 from .own_rules import loaded_for, unused_rules
+from .ranges import is_static
 from .result import Result
-from .rule import Decline, Rule
+from .rule import Rule
 from .rules import RULES
 from .trace import Step, replay
 from .workspace import Workspace
@@ -24,136 +24,136 @@ from .workspace import Workspace
 _LONGEST_CHAIN = 32
 """Rewrites of one op's descendants. Real chains are under ten; past this, what is left is reported as it stands."""
 _MALFORMED = (ValueError, TypeError, IndexError, KeyError, ZeroDivisionError, OverflowError)
-"""What a rule raises on an op whose form no tool has checked. From any other source, these are our bugs."""
+"""What a rule raises on an op whose operands or attributes are not what it takes on trust."""
 
 
 class _Driver:
+    """Rewrites one graph, and keeps the steps, the notes and the reasons why ops were left."""
+
     workspace: Workspace
 
-    def __init__(self, rules: Sequence[Rule]) -> None:
+    def __init__(self, rules: Sequence[Rule], graph: Graph) -> None:
         self.notes: list[Diagnostic] = []
         self.steps: list[Step] = []
         self.reasons: dict[object, str] = {}
         self.allowances: dict[Value, float] = {}
         self._made_by: dict[object, Rule] = {}
         """A user's rule is not tried on the ops that it made itself, so that it can wrap an op."""
-        self._from_tflite: set[object] = set()
         self._rules = rules
         self._by_name: dict[str, list[Rule]] = {}
+        self._start = graph
+        self._may_be_malformed = any(op.from_text or op.dialect == "tfl" for op in graph.ops)
+        """TensorFlow checks the form of the ops in its own graphs, so there a rule that fails has a bug."""
 
-    def rules_for(self, op: Op) -> list[Rule]:
-        if op.name not in self._by_name:
-            self._by_name[op.name] = [rule for rule in self._rules if op.name in rule.ops or not rule.ops]
-        return self._by_name[op.name]
+    def rewritten(self) -> Graph:
+        self._sweep(self._start, early=True)
+        self._sweep(replay(self._start, self.steps), early=False)
+        return replay(self._start, self.steps)
 
-    def rewritten(self, graph: Graph) -> Graph:
-        self.sweep(graph, early=True)
-        self.sweep(replay(graph, self.steps), early=False)
-        return replay(graph, self.steps)
-
-    def _rewrite_regions(self, op: Op) -> Op:
-        """Each region is a graph of its own. All that changes in them is one step on the op."""
-        regions, steps = [], []
-        for region in op.regions:
-            inner = _Driver(self._rules)
-            regions.append(inner.rewritten(without_dead_ops(region)))
-            steps += inner.steps
-            self.notes += inner.notes
-            self.reasons |= inner.reasons
-        if steps or any(len(new.ops) != len(old.ops) for new, old in zip(regions, op.regions)):
-            self.steps.append(with_regions(op, regions, steps))
-            self.workspace.rewrite(op, self.steps[-1].added, {})
-            return self.steps[-1].added[0]
-        return op
-
-    def sweep(self, graph: Graph, early: bool) -> None:
-        """Visit the ops in order. The ops that a step adds come next, so each op's story is told in one piece."""
+    def _sweep(self, graph: Graph, early: bool) -> None:
+        """Visit the ops in order. The ops that a step adds come next, so the steps on one op stand together."""
         self.workspace = Workspace(graph)
         pending = [(op.identity, 0) for op in reversed(graph.ops)]
         while pending:
             identity, rewrites = pending.pop()
             op = self.workspace.ops.get(identity)
-            if op is None or not _static(op):
+            if op is None or (op.outputs and not is_static((*op.inputs, *op.outputs))):
                 continue
             if not early and not rewrites and is_tosa_control_flow(op):
                 op = self._rewrite_regions(op)
+            huge = [value for value in (*op.inputs, *op.outputs) if value.too_large]
             if rewrites > _LONGEST_CHAIN:
                 self.reasons[op.identity] = f"Rules went on rewriting it, the last being {self.steps[-1].rule}."
-                continue
-            huge = [value for value in (*op.inputs, *op.outputs) if value.too_large]
-            if huge and not has(op, Trait.READS_SHAPE):
+            elif huge and not has(op, Trait.READS_SHAPE):
                 self.reasons[op.identity] = f"Its {huge[0].type} tensor exceeds the limit of 2 GiB."
-                continue
-            broken = broken_codes(op)
-            for rule in self.rules_for(op):
-                if self._made_by.get(identity) is rule:
+            elif step := self._first_step(op, early):
+                self.steps.append(step)
+                pending += [(each.identity, rewrites + 1) for each in reversed(step.added)]
+
+    def _rewrite_regions(self, op: Op) -> Op:
+        """Each region is a graph of its own. All that changes in them is one step on the op."""
+        regions, steps = [], []
+        for region in op.regions:
+            inner = _Driver(self._rules, without_dead_ops(region))
+            regions.append(inner.rewritten())
+            steps += inner.steps
+            self.notes += inner.notes
+            self.reasons |= inner.reasons
+        if not steps and all(len(new.ops) == len(old.ops) for new, old in zip(regions, op.regions)):
+            return op
+        step = with_regions(op, regions, steps)
+        self.steps.append(step)
+        self.workspace.rewrite(op, step.added, {})
+        return step.added[0]
+
+    def _first_step(self, op: Op, early: bool) -> Step | None:
+        """Apply the first rule that takes the op. The first one that declines it gives the reason, if it stays."""
+        if op.name not in self._by_name:
+            self._by_name[op.name] = [rule for rule in self._rules if op.name in rule.ops or not rule.ops]
+        broken = broken_codes(op)
+        for rule in self._by_name[op.name]:
+            if (rule.early or not early) and broken <= rule.repairs and self._made_by.get(op.identity) is not rule:
+                b = Builder(op, self.workspace)
+                try:
+                    results = self._ask(rule, op, b)
+                except Decline as refusal:
+                    self.reasons.setdefault(op.identity, str(refusal))
                     continue
-                if (rule.early or not early) and broken <= rule.repairs and (step := self._try(rule, op)):
-                    self.steps.append(step)
-                    pending += [(each.identity, rewrites + 1) for each in reversed(step.added)]
-                    break
+                if results is not None:
+                    return self._commit(rule, op, b, results)
+        return None
 
-    def _keeping_quantization(self, old: Value, new: Value, builder: Builder) -> Value:
-        """The `tfl` ops that are still to come read their scales from their operands, so those must not change."""
-        if new.type.quantization == old.type.quantization or any(new in op.outputs for op in builder.ops):
-            return new
-        if not any(user.dialect == "tfl" for user in self.workspace.users(old)):
-            return new
-        if new.data is not None:
-            return constant(new.data, new.dtype, new.name, old.type.quantization)
-        return builder.add("tosa.identity", [new], old.type)
-
-    def _is_unchecked(self, op: Op) -> bool:
-        """Whether no tool has checked its form, or that of the op that it was made from."""
-        return op.from_text or op.dialect == "tfl" or op.identity in self._from_tflite
-
-    def _try(self, rule: Rule, op: Op) -> Step | None:
-        builder = Builder(op, self.workspace)
+    def _ask(self, rule: Rule, op: Op, b: Builder) -> Sequence[Value] | None:
+        """The values with which a rule replaces the op's results. The graph is not changed yet."""
+        if not rule.takes_empty and any(not value.size for value in op.inputs if value.data is None):
+            raise Decline("Its input is empty, and every dimension of a TOSA tensor must be at least 1.")
         try:
-            if not rule.takes_empty and any(not value.size for value in op.inputs if value.data is None):
-                raise Decline("Its input is empty, and every dimension of a TOSA tensor must be at least 1.")
-            answer = rule.rewrite(op, builder)
-        except (Decline, *_MALFORMED) as refusal:
-            if (rule.is_users or not self._is_unchecked(op)) and not isinstance(refusal, Decline):
+            answer = rule.rewrite(op, b)
+        except _MALFORMED as error:
+            if rule.is_users or not self._may_be_malformed:
                 raise
-            malformed = "Its operands or attributes are missing, or of the wrong kind."
-            self.reasons.setdefault(op.identity, str(refusal) if isinstance(refusal, Decline) else malformed)
-            return None
-        if answer is None:
-            return None
-        results = [answer] if isinstance(answer, Value) else list(answer)
-        if [value.type for value in results] != [value.type for value in op.outputs]:
-            declared, made = (", ".join(str(value.type) for value in side) for side in (op.outputs, results))
-            self.reasons.setdefault(op.identity, f"It is declared to give {declared}, but its operands give {made}.")
-            return None
-        results = [self._keeping_quantization(old, new, builder) for old, new in zip(op.outputs, results)]
-        if op.name == "tosa.identity" and [each.name for each in builder.ops] == [op.name]:
-            return None  # it is there to hold a quantization
-        added, replaced = _take_over(op, results, builder.ops)
-        gone = dict.fromkeys(self.workspace.rewrite(op, added, replaced))
-        own = set(added)
+            raise Decline("Its operands or attributes are missing, or of the wrong kind.") from error
+        if isinstance(answer, Term):
+            answer = answer.to(op.output.dtype)
+        results = [answer] if isinstance(answer, Value) else answer
+        if results is not None and [value.type for value in results] != [value.type for value in op.outputs]:
+            raise Decline(
+                f"It is declared to give {listed_types(op.outputs)}, but its operands give {listed_types(results)}."
+            )
+        return results
+
+    def _commit(self, rule: Rule, op: Op, b: Builder, results: Sequence[Value]) -> Step:
+        """Put the builder's ops into the graph in the op's place."""
+        results = [_keeping_quantization(b, old, new) for old, new in zip(op.outputs, results)]
+        built, replaced = _take_over(op, results, b.ops)
+        gone = dict.fromkeys(self.workspace.rewrite(op, built, replaced))
+        added = tuple(each for each in built if each not in gone)
+        own = set(built)
         removed = tuple(each for each in gone if each not in own)
-        kept = tuple(each for each in dict.fromkeys(builder.looked_at) if each not in removed)
-        added = [each for each in added if each not in gone]
-        explanation = " ".join(builder.sentences) or _summary(op, added)
-        self.notes += builder.notes
-        if self._is_unchecked(op):
-            self._from_tflite.update(each.identity for each in added)
+        kept = tuple(each for each in dict.fromkeys(b.looked_at) if each not in gone)
+        self.notes += b.notes
         if rule.is_users:
             self.allowances |= dict.fromkeys(op.outputs, rule.tolerance)
             self._made_by |= {each.identity: rule for each in added}
+        explanation = " ".join(b.sentences) or _summary(op, added)
         unrunnable = "" if op.outputs else "It has no result to compare."
-        return Step(
-            rule.name, rule.topic, op, explanation, rule.lesson, removed, tuple(added), kept, replaced, unrunnable
-        )
+        return Step(rule.name, rule.topic, op, explanation, rule.lesson, removed, added, kept, replaced, unrunnable)
 
 
-def _static(op: Op) -> bool:
-    return not op.outputs or all(value.type.static for value in (*op.inputs, *op.outputs))
+def _keeping_quantization(b: Builder, old: Value, new: Value) -> Value:
+    """`new`, or a copy of it with the scales of `old` if a `tfl` op that is still to come would misread it."""
+    if not b.graph.would_misread(old, new) or any(new in op.outputs for op in b.ops):
+        return new
+    if new.data is not None:
+        return constant(new.data, new.dtype, new.name, old.type.quantization)
+    return b.add("tosa.identity", [new], old.type)
 
 
 def _take_over(root: Op, results: Sequence[Value], ops: Sequence[Op]) -> tuple[list[Op], dict[Value, Value]]:
-    """Let the new ops define the root's own results where they can, so that its users need no change."""
+    """Let the new ops define the root's own results where they can, so that its users need no change.
+
+    Also returns what replaces each of the other results.
+    """
     made = {value for op in ops for value in op.outputs}
     renamed: dict[Value, Value] = {}
     replaced: dict[Value, Value] = {}
@@ -170,60 +170,42 @@ def _take_over(root: Op, results: Sequence[Value], ops: Sequence[Op]) -> tuple[l
 
 
 def _summary(op: Op, added: Sequence[Op]) -> str:
-    types = ", ".join(str(value.type) for value in op.outputs)
+    """The explanation of a step whose rule gave none."""
     if not added:
-        return f"This {op.kind} leaves its {types} input as it is, so its users read that input."
-    return f"This {op.kind} becomes {', '.join(dict.fromkeys(each.name for each in added))}, giving {types}."
+        return f"This {op.kind} leaves its {listed_types(op.outputs)} input as it is, so its users read that input."
+    names = ", ".join(dict.fromkeys(each.name for each in added))
+    return f"This {op.kind} becomes {names}, giving {listed_types(op.outputs)}."
 
 
-def _notes(model: Model) -> list[Diagnostic]:
-    notes: list[Diagnostic] = [replace(each, severity="note") for each in model.hints]
+def _notes_on_the_source(model: Model) -> Iterator[Diagnostic]:
+    yield from (replace(each, severity="note") for each in model.hints)
     if model.others:
         names = ", ".join(other.function for other in model.others[:5])
         if len(model.others) > 5:
             names += ", ..."
         text = f"Only {model.function} was converted. The text also holds {names}."
-        notes.append(Diagnostic("other-functions", text, repair="Choose one with `function`.", severity="note"))
-    return notes
+        yield Diagnostic("other-functions", text, repair="Choose one with `function`.", severity="note")
 
 
-def load_and_legalize(as_read: Model, rules: Sequence[Rule], target: Target) -> Result:
+def load_and_legalize(as_read: Model, rules: Sequence[Rule], target: verifier.Target) -> Result:
     return legalize(loaded_for(as_read, rules), rules, target)
 
 
-def legalize(model: Model, rules: Sequence[Rule] = RULES, target: Target = verifier.DEFAULT) -> Result:
-    opening = [*(fixed_batch(model.graph, *pair) for pair in model.batches), *carried_inputs(model.graph)]
+def legalize(model: Model, rules: Sequence[Rule] = RULES, target: verifier.Target = verifier.DEFAULT) -> Result:
+    batches, retyped = list(fixed_batches(model)), list(carried_inputs(model.graph))
     redeclared = redeclared_constants(model)
-    first_steps = [*(step for step, _ in opening), *redeclared.values(), *map(unrolled, model.unrollings)]
-    start = replay(model.graph, first_steps)
-    driver = _Driver(rules)
-    graph = driver.rewritten(start)
-    closing = list(carried_outputs(graph))
-    graph = replay(graph, (step for step, _ in closing)) if closing else graph
+    steps = [*batches, *retyped, *redeclared.values(), *map(unrolled, model.unrollings)]
+    driver = _Driver(rules, replay(model.graph, steps))
+    graph = driver.rewritten()
+    if closing := list(carried_outputs(graph)):
+        graph = replay(graph, closing)
 
-    attempts = Attempts(model.graph, rules, driver.reasons)
-    findings = [
-        *(each for each in model.diagnostics if each.code != "old-spelling" and each not in redeclared),
-        *blockers(graph, attempts, model.diagnostics),
-        *violations(graph, attempts, target, model.diagnostics),
-    ]
-    findings = on_outer_ops(findings, graph)
-    in_a_graph = {op.identity for op in (*model.graph.ops, *graph.ops)}
-    stuck = [
-        Step(
-            "blocked",
-            "blocker",
-            each.op,
-            each.message,
-            each.repair or "",
-            kept=(each.op,),
-            unrunnable="It has no other side.",
-        )
-        for each in findings
-        if each.op and each.blocks and each.op.identity in in_a_graph
-    ]
-    steps = (*first_steps, *driver.steps, *(step for step, _ in closing), *stuck)
-    notes = (*(note for _, note in opening + closing), *driver.notes, *_notes(model))
-    notes += tuple(unused_rules(rules, model.graph, steps))
+    findings = [each for each in model.diagnostics if each.code != "old-spelling" and each not in redeclared]
+    attempts = Attempts(model, rules, driver.reasons)
+    findings = on_outer_ops([*findings, *attempts.blockers(graph), *attempts.violations(graph, target)], graph)
+    steps += [*driver.steps, *closing, *blocked_steps(findings, (*model.graph.ops, *graph.ops))]
+    findings += [Diagnostic("batch-fixed", step.explanation, severity="note") for step in batches]
+    findings += [Diagnostic("retyped", step.explanation, severity="note") for step in retyped + closing]
+    findings += [*driver.notes, *_notes_on_the_source(model), *unused_rules(rules, model.graph, steps)]
     precision = replace(driver.workspace.precision, allowances=driver.allowances)
-    return Result(model, steps, graph, model.claiming((*findings, *notes)), tuple(rules), target, precision)
+    return Result(model, tuple(steps), graph, model.claiming(findings), tuple(rules), target, precision)

@@ -1,20 +1,27 @@
-"""Lets a rule write elementwise TOSA as ordinary arithmetic."""
+"""Lets a rule write TOSA as ordinary arithmetic."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
-from ..ir import Value, constant
+from ..ir import Shape, Value, constant
 from .builder import Builder
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A value in a formula. Each operator adds one op to the step, in the order in which Python evaluates them."""
+    """A value in a formula. Each operator adds one op to the step, in the order in which Python evaluates them.
+
+    A rule may return a term. It is then cast to the type of the op's result.
+    """
 
     b: Builder
     value: Value
+
+    @property
+    def shape(self) -> Shape:
+        return self.value.shape
 
     def apply(self, kind: str, *others: "Operand", **attrs: object) -> "Term":
         return Term(self.b, self.b.apply(kind, self.value, *map(_plain, others), **attrs))
@@ -50,24 +57,35 @@ class Term:
     def __lt__(self, other: "Operand") -> "Term":
         return Term(self.b, self.b.apply("greater", _plain(other), self.value))
 
-    def __and__(self, other: "Term") -> "Term":
-        return self.apply("logical_and", other)
+    def __and__(self, other: "Operand") -> "Term":
+        return self.apply("logical_and" if self.value.dtype == "i1" else "bitwise_and", other)
 
     def __or__(self, other: "Term") -> "Term":
-        return self.apply("logical_or", other)
+        return self.apply("logical_or" if self.value.dtype == "i1" else "bitwise_or", other)
 
     def __invert__(self) -> "Term":
         return self.apply("logical_not")
 
+    def __lshift__(self, places: "Operand") -> "Term":
+        return self.apply("logical_left_shift", places)
+
+    def __rshift__(self, places: "Operand") -> "Term":
+        return self.apply("arithmetic_right_shift", places, round=False)
+
     def equals(self, other: "Operand") -> "Term":
         return self.apply("equal", other)
 
-    def has_minus_sign(self) -> "Term":
-        """Whether it is negative or -0. The reciprocal shows the sign of a zero."""
-        return (self < 0) | (self.apply("reciprocal") < 0)
-
     def floor(self) -> "Term":
         return self.apply("floor")
+
+    def clip(self, low: "Operand", high: "Operand") -> "Term":
+        return self.apply("maximum", low).apply("minimum", high)
+
+    def reduce(self, kind: str, *axes: int) -> "Term":
+        return Term(self.b, self.b.reduce(kind, self.value, *axes))
+
+    def reshape(self, *shape: int) -> "Term":
+        return Term(self.b, self.b.reshape(self.value, shape))
 
     def to(self, dtype: str) -> Value:
         return self.b.cast(self.value, dtype)
@@ -85,16 +103,13 @@ def terms(b: Builder, values: Sequence[Value]) -> list[Term]:
     return [Term(b, b.widened(value)) for value in values]
 
 
-def where(condition: Term, chosen: Term | float, other: Term | float) -> Term:
+def where(condition: Term, chosen: Operand, other: Operand) -> Term:
     """A select. Between two plain numbers it gives f32."""
-    if isinstance(chosen, Term) or isinstance(other, Term):
-        return condition.apply("select", chosen, other)
-    return condition.apply("select", constant(chosen, "f32"), other)
+    if isinstance(chosen, int | float) and isinstance(other, int | float):
+        chosen = constant(chosen, "f32")
+    return Term(condition.b, condition.b.where(condition.value, _plain(chosen), _plain(other)))
 
 
-def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
-    """By Horner's scheme. The coefficients start with the constant one."""
-    total = x * coefficients[-1] + coefficients[-2]
-    for coefficient in reversed(coefficients[:-2]):
-        total = total * x + coefficient
-    return total
+def truncated(x: Term) -> Term:
+    """A float without its fraction."""
+    return where(x < 0, x.apply("ceil"), x.floor())

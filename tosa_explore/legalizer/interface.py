@@ -1,63 +1,91 @@
-"""The steps that change a graph's inputs and outputs: an unknown batch, and integer types that TOSA does not have."""
+"""The steps that change only declarations: an unknown batch, integer types that TOSA lacks, and mistyped constants."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any
 
-from ..dialects import WIDEN
+from ..dialects import WIDEN, is_elided_constant, with_inner_ops
+from ..frontends import Model
 from ..ir import Diagnostic, Graph, Op, Type, Value
 from ..ir.dtypes import CARRIERS
-from .rules.carriers import carried_constant, widen
+from .rules.carriers import carried_constant
 from .trace import End, Step
 
-_LESSON = "TOSA 1.0 has no 64-bit or unsigned integers, so the function's own signature changes."
-_SIGNATURE = "It changes only the signature."
+
+def _boundary(side: str, value: Value) -> Op:
+    """Stands for an input or an output in a step, so that the step has an op to show."""
+    return Op(f"func.{side}", (), (value,), location=value.name)
 
 
-def boundary(name: str, value: Value) -> Op:
-    return Op(f"func.{name}", (), (value,), location=value.name)
+def fixed_batches(model: Model) -> Iterator[Step]:
+    for declared, fixed in model.batches:
+        before = _boundary("input", declared)
+        yield Step(
+            "fix_batch",
+            "repair",
+            before,
+            f"Input {fixed.name!r} is {declared.type}. Its unknown batch becomes 1, giving {fixed.type}.",
+            "TOSA 1.0 at level 8K needs static shapes. Pass `shapes` to choose another batch.",
+            (before,),
+            (_boundary("input", fixed),),
+            unrunnable="A graph with an unknown batch cannot be run.",
+            end=("input", model.graph.inputs.index(fixed)),
+        )
 
 
-def fixed_batch(graph: Graph, declared: Value, fixed: Value) -> tuple[Step, Diagnostic]:
-    before, after = boundary("input", declared), boundary("input", fixed)
-    text = f"Input {fixed.name!r} is {declared.type}. Its unknown batch becomes 1, giving {fixed.type}."
-    lesson = "TOSA 1.0 at level 8K needs static shapes. Pass `shapes` to choose another batch."
-    why_not = "A graph with an unknown batch cannot be run."
-    step = Step("fix_batch", "repair", before, text, lesson, (before,), (after,), unrunnable=why_not)
-    return replace(step, end=("input", graph.inputs.index(fixed))), Diagnostic("batch-fixed", text, severity="note")
+def _carrying(rule: str, op: Op, subject: str, end: End, **changes: Any) -> Step:
+    """The step that retypes one end of the function. `op` defines the value that has the type which TOSA lacks."""
+    dtype = op.output.dtype
+    how = "so its values must fit 32 bits" if dtype == "i64" else "with the same bits"
+    text = f"{subject} is {dtype}. In TOSA it is {CARRIERS[dtype]}, {how}."
+    lesson = "TOSA 1.0 has no 64-bit or unsigned integers, so the function's own signature changes."
+    return Step(rule, "repair", op, text, lesson, unrunnable="It changes only the signature.", end=end, **changes)
 
 
-def _retyped(side: str, name: str, wide: Value) -> tuple[str, Diagnostic]:
-    how = "so its values must fit 32 bits" if wide.dtype == "i64" else "with the same bits"
-    text = f"{side} {name!r} is {wide.dtype}. In TOSA it is {CARRIERS[wide.dtype]}, {how}."
-    return text, Diagnostic("retyped", text, severity="note")
-
-
-def carried_inputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
+def carried_inputs(graph: Graph) -> Iterator[Step]:
     for index, wide in enumerate(graph.inputs):
         if wide.dtype in CARRIERS and wide.type.static:
-            carrier = Value(Type(wide.shape, CARRIERS[wide.dtype]), wide.name)
-            text, note = _retyped("Input", wide.name, wide)
-            added = (boundary("input", carrier), widen(carrier, wide))
-            before = boundary("input", wide)
-            step = Step("carry_input", "repair", before, text, _LESSON, (before,), added, unrunnable=_SIGNATURE)
-            yield replace(step, inputs={wide: carrier}, end=("input", index)), note
+            op, carrier = _boundary("input", wide), Value(Type(wide.shape, CARRIERS[wide.dtype]), wide.name)
+            added = (_boundary("input", carrier), op.derived(WIDEN, [carrier], [wide]))
+            changes = {"removed": (op,), "added": added, "inputs": {wide: carrier}}
+            yield _carrying("carry_input", op, f"Input {wide.name!r}", ("input", index), **changes)
 
 
-def carried_outputs(graph: Graph) -> Iterator[tuple[Step, Diagnostic]]:
-    for wide, name in dict(zip(graph.outputs, graph.output_names)).items():
-        if wide.dtype in CARRIERS and (carrier := carried_constant(wide)):
-            text, note = _retyped("Output", name, wide)
-            step = Step("carry_output", "repair", boundary("output", wide), text, _LESSON, unrunnable=_SIGNATURE)
-            yield replace(step, replaced={wide: carrier}, end=("output", graph.outputs.index(wide))), note
+def carried_outputs(graph: Graph) -> Iterator[Step]:
+    """Return the carriers themselves, and drop each widening that no op reads."""
     read = {value for op in graph.ops for value in op.inputs}
-    for op in graph.ops:
-        if op.name == WIDEN and op.output not in read:
-            names = [name for name, value in zip(graph.output_names, graph.outputs) if value is op.output]
-            text, note = _retyped(
-                "Output" if names else "The unused input", names[0] if names else op.output.name, op.output
+    unread = {op.output: op for op in graph.ops if op.name == WIDEN and op.output not in read}
+    for wide in dict.fromkeys((*graph.outputs, *unread)):
+        op = unread.get(wide)
+        if wide.dtype not in CARRIERS or not (carrier := op.inputs[0] if op else carried_constant(wide)):
+            continue
+        if wide in graph.outputs:
+            end: End = ("output", graph.outputs.index(wide))
+            subject = f"Output {graph.output_names[end[1]]!r}"
+        else:
+            subject, end = f"The unused input {wide.name!r}", ("input", graph.inputs.index(carrier))
+        root, removed = (op, (op,)) if op else (_boundary("output", wide), ())
+        yield _carrying("carry_output", root, subject, end, removed=removed, replaced={wide: carrier})
+
+
+def redeclared_constants(model: Model) -> dict[Diagnostic, Step]:
+    """A step for each constant that the reader found to be declared as one type, and to hold and be read as another."""
+    conflicts = [each for each in model.diagnostics if each.code == "type-conflict"]
+    constants = {each: each.op for each in conflicts if each.op and is_elided_constant(each.op)}
+    if not constants or len(constants) < len(conflicts):  # a user reads some value as another type
+        return {}
+    returned = () if model.fragment else model.graph.outputs  # a fragment does not say what type it returns
+    users = {value: op for op in model.graph.ops for inner in with_inner_ops([op]) for value in inner.inputs}
+    steps = {}
+    for finding, op in constants.items():
+        [held] = op.inputs
+        if held in users or held in returned:
+            steps[finding] = Step(
+                "redeclare_constant",
+                "repair",
+                users.get(held) or _boundary("output", held),
+                f"The constant on line {op.line} holds {held.type} and is read as that, so it is declared as that.",
+                "A constant states its type twice. If its contents and its users agree, the declaration is a slip.",
+                unrunnable="It changes only a declaration.",
+                end=None if held in users else ("output", returned.index(held)),
             )
-            step = Step("carry_output", "repair", op, text, _LESSON, (op,), unrunnable=_SIGNATURE)
-            end: End = (
-                ("output", graph.outputs.index(op.output)) if names else ("input", graph.inputs.index(op.inputs[0]))
-            )
-            yield replace(step, replaced={op.output: op.inputs[0]}, end=end), note
+    return steps

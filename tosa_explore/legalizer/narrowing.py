@@ -28,9 +28,11 @@ _PRESERVING = {Narrowing.SATURATED: Trait.SATURATES, Narrowing.WRAPPED: Trait.WR
 
 
 class Narrowings:
+    """For each 64-bit value of a graph, whether it fits 32 bits, and else which narrowings go unnoticed."""
+
     def __init__(self, graph: Graph) -> None:
         wide = [op for op in graph.ops if any(value.dtype == "i64" for value in (*op.inputs, *op.outputs))]
-        means = [op for op in graph.ops if op.name == "tf.Mean" and op.inputs and op.inputs[0].dtype == "i32"]
+        means = [op for op in graph.ops if has(op, Trait.AVERAGES) and op.inputs and op.inputs[0].dtype == "i32"]
         self.ranges = Ranges(graph, [value for op in (*wide, *means) for value in (*op.inputs, *op.outputs)])
         self._noticed: defaultdict[Value, set[Narrowing]] = defaultdict(set)
         """For each value, the narrowings that would change an output."""
@@ -44,6 +46,7 @@ class Narrowings:
         return value.dtype != "i64" or self.ranges.of(value).within(_I32)
 
     def allows(self, value: Value, narrowing: Narrowing) -> bool:
+        """Whether every output of the graph stays the same if the value is narrowed in this way."""
         return self.fits(value) or narrowing not in self._noticed.get(value, ())
 
     def is_safe(self, op: Op) -> bool:
@@ -54,20 +57,21 @@ class Narrowings:
         )
 
     def _overlooks(self, op: Op, index: int, narrowing: Narrowing) -> bool:
-        """Whether an op is as good with this operand narrowed."""
+        """Whether narrowing this operand changes nothing that the readers of the op's results would notice."""
         saturated = narrowing is Narrowing.SATURATED
         if index == row_of(op).index_operand:
-            if saturated or (op.name != "tf.OneHot" and op.attrs.get("bad_indices_policy") != "IGNORE"):
+            if saturated or (has(op, Trait.CHECKS_INDICES) and op.attrs.get("bad_indices_policy") != "IGNORE"):
                 return True  # a valid index fits, and TensorFlow gives nothing for any other
             positions = max((value.size for value in (*op.inputs, *op.outputs) if value.type.static), default=2**31)
             return self.ranges.of(op.inputs[index]).within(Range(positions - 2**32, 2**32 - 1))  # none wraps into them
         others = [self.ranges.of(value) for place, value in enumerate(op.inputs) if place != index]
         if has(op, Trait.COMPARES):
             return saturated and all(other.within(_INSIDE_I32) for other in others)
-        if saturated and op.name in ("tf.AddV2", "tf.Sub"):  # a small offset leaves an index far out of range
+        if saturated and has(op, Trait.ADDS) and has(op, Trait.WRAPS) and len(others) == 1:
+            # An index that was saturated is still far out of range after a small offset.
             only_indexes = not any(self._noticed[value] for value in op.outputs)
             return only_indexes and all(other.within(_SMALL) for other in others)
-        if op.name == "tf.Cast" and op.outputs:
+        if has(op, Trait.CASTS) and op.outputs:
             if op.output.dtype == "i1":
                 return saturated
             return not saturated and not dtypes.is_float(op.output.dtype) and self.allows(op.output, narrowing)

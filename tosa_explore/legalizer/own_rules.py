@@ -12,15 +12,18 @@ from ..frontends.model import suggestion
 from ..ir import Diagnostic, Graph, Op, Value
 from ..reference.lite_schema import members
 from .builder import Builder
-from .rule import Rewrite, Rule
+from .rule import Answer, Rewrite, Rule
 from .trace import Step
 
 
 def checked(rewrite: Rewrite) -> Rewrite:
-    """The rule gets a copy of the op, so that it cannot change the source that it is then compared with."""
+    """Wrap a user's function so that what it returns is checked.
+
+    It gets a copy of the op, so that it cannot change the source that it is then compared with.
+    """
 
     @functools.wraps(rewrite)
-    def on_a_copy(op: Op, b: Builder) -> Value | Sequence[Value] | None:
+    def on_a_copy(op: Op, b: Builder) -> Answer:
         b.root = replace(op, attrs=dict(op.attrs))
         answer = rewrite(b.root, b)
         if answer is None:
@@ -41,23 +44,19 @@ def checked(rewrite: Rewrite) -> Rewrite:
     return on_a_copy
 
 
-def _all_ops(graph: Graph) -> Iterator[Op]:
-    for op in graph.ops:
-        yield op
-        for region in op.regions:
-            yield from _all_ops(region)
+def _names_in(ops: Sequence[Op]) -> set[str]:
+    """The names of these ops and of all in their regions, the bodies of the source's own loops included."""
+    return {op.name for op in ops}.union(*(_names_in(region.ops) for op in ops for region in op.regions))
 
 
 def _exists(name: str) -> bool:
     """Whether some model could have an op of this name, even if this one has none."""
     dialect, _, kind = name.partition(".")
-    if name in ROWS or (dialect == "tfl" and (kind.startswith("custom.") or kind in _builtin_kinds())):
+    if name in ROWS:
         return True
+    if dialect == "tfl":
+        return kind.startswith("custom.") or kind in map(str.lower, members("BuiltinOperator").values())
     return dialect == "tf" and reference.op_def(kind) is not None
-
-
-def _builtin_kinds() -> list[str]:
-    return [name.lower() for name in members("BuiltinOperator").values()]
 
 
 def _has_no_state(name: str) -> bool:
@@ -74,11 +73,11 @@ def _declaring_pure(graph: Graph, names: set[str]) -> Graph:
 
 
 def loaded_for(model: Model, rules: Sequence[Rule]) -> Model:
-    """A model as it was read, loaded. The ops that the user's rules name may then be run, unless they have state."""
+    """Load a model that has been read. The ops that the user's rules name may then be run, unless they have state."""
     named = {name: rule for rule in rules if rule.is_users for name in rule.ops}
     if not named:
         return frontends.load(model)
-    present = {op.name for op in _all_ops(model.graph)}
+    present = _names_in(model.graph.ops)
     for name, rule in named.items():
         if name not in present and not _exists(name):
             hint = suggestion(name, present) or suggestion(name, ROWS)
@@ -89,8 +88,9 @@ def loaded_for(model: Model, rules: Sequence[Rule]) -> Model:
 
 def unused_rules(rules: Sequence[Rule], source: Graph, steps: Sequence[Step]) -> Iterator[Diagnostic]:
     """A note for each of the user's rules that met no op of its names."""
-    if own := [rule for rule in rules if rule.is_users]:
-        met = {op.name for op in (*_all_ops(source), *(op for step in steps for op in step.added))}
-        for rule in (rule for rule in own if met.isdisjoint(rule.ops)):
+    for rule in rules:
+        if rule.is_users and _names_in(source.ops + tuple(op for step in steps for op in step.added)).isdisjoint(
+            rule.ops
+        ):
             text = f"The rule {rule.name} was not used, because the model has no {' or '.join(rule.ops)}."
             yield Diagnostic("unused-rule", text, severity="note")

@@ -9,14 +9,17 @@ from ..ir import Graph, Op, Value, dtypes, unbroadcast
 _ROUNDING = 2.0**-7  # more than one rounding adds in any float type that has arithmetic
 
 
+def is_static(values: Sequence[Value]) -> bool:
+    return all(value.type.static for value in values)
+
+
 class Ranges:
-    """Covers the `wanted` values of a graph, and all that they depend on."""
+    """The ranges of the `wanted` values and of all that they depend on. Any other value has that of its type."""
 
     def __init__(self, graph: Graph, wanted: Sequence[Value]) -> None:
         self._known: dict[Value, Range] = {}
         for op in graph.needed_for(wanted):
-            well_formed = all(value.type.static for value in (*op.inputs, *op.outputs))
-            if row_of(op).values is not anything and well_formed:
+            if row_of(op).values is not anything and is_static((*op.inputs, *op.outputs)):
                 found = self._result(op)
                 self._known.update((value, found) for value in op.outputs if value.dtype == op.output.dtype)
 

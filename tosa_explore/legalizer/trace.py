@@ -1,4 +1,4 @@
-"""The trace of a legalization is a list of small rewrites. This is one of them, and how a list is replayed."""
+"""The trace of a legalization is a list of steps. This file defines a step, and replays a list of them."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -49,16 +49,12 @@ class Step:
 
     @property
     def notable(self) -> bool:
-        """All are but plain lowerings and housekeeping."""
+        """Whether it is more than a plain lowering or housekeeping."""
         return self.topic not in ("lowering", "housekeeping")
 
     @property
     def changes_signature(self) -> bool:
         return self.op.dialect == "func"
-
-    @property
-    def fixes_batch(self) -> bool:
-        return self.changes_signature and not self.op.output.type.static
 
     @property
     def before(self) -> tuple[Op, ...]:
@@ -73,11 +69,8 @@ class Step:
         if self.op.dialect in ("func", "tx"):
             return [], []
         if self.topic == "spirv":
-            return [], [
-                each
-                for each in verifier.constraints(self.added[0])
-                if not each.holds or each.code in ("type", "remainder")
-            ]
+            found = verifier.constraints(self.added[0])
+            return [], [each for each in found if not each.holds or each.code in ("type", "remainder")]
         before = [each for op in self.removed or self.kept for each in verifier.constraints(op) if not each.holds]
         watched = {(each.code, each.subject) for each in before}
         after = [each for op in self.added if op.dialect != "tx" for each in verifier.constraints(op)]
@@ -105,12 +98,14 @@ def _ordered(ops: Iterable[Op]) -> tuple[Op, ...]:
 
 
 def latest(value: Value, replaced: Mapping[Value, Value]) -> Value:
+    """Follow a chain of replacements to its end."""
     while value in replaced:
         value = replaced[value]
     return value
 
 
 def replay(source: Graph, steps: Iterable[Step]) -> Graph:
+    """The graph after these steps."""
     ops = {op.identity: op for op in source.ops}
     replaced: dict[Value, Value] = {}
     inputs = source.inputs

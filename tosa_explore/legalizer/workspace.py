@@ -29,6 +29,10 @@ class Workspace:
     def users(self, value: Value) -> list[Op]:
         return [self.ops[identity] for identity in self._users[value]]
 
+    def would_misread(self, old: Value, new: Value) -> bool:
+        """Whether a `tfl` op that reads `old` would find other scales if it read `new`."""
+        return new.type.quantization != old.type.quantization and any(op.dialect == "tfl" for op in self.users(old))
+
     def _insert(self, op: Op) -> None:
         self.ops[op.identity] = op
         self._makers.update(dict.fromkeys(op.outputs, op.identity))

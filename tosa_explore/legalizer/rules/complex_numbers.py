@@ -1,22 +1,27 @@
-"""TOSA has no complex numbers, so each travels as its real and its imaginary part.
+"""Complex numbers, and the Fourier transforms that make them.
 
-A `tf.Complex` op stands between the parts and the value that they make. Each rule here moves it past one op, until
-one that gives real numbers takes it apart.
+TOSA has none, so each travels as its real and its imaginary part. A `tf.Complex` op stands between the parts and the
+value that they make. Each rule here moves it past one op, until one that gives real numbers takes it apart.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ...dialects import Trait, has, is_pure_tf
-from ...ir import Op, Type, Value, constant
+from ...dialects.tosa.checks import MAX_WINDOW
+from ...ir import Op, Value, constant
 from ...ir.dtypes import PARTS
-from ..builder import Builder
+from ..builder import Builder, by, filled, ints
 from ..formulas import Term, terms
 from ..rule import Decline, rule
-from .polar import angle, length
+from .functions import angle, length
+
+_LARGEST_MATRIX = 1 << 24  # elements
 
 
-def joined(b: Builder, real: Value, imaginary: Value) -> Value:
+def _joined(b: Builder, real: Value, imaginary: Value) -> Value:
     return b.tf("Complex", real, imaginary, dtype=f"complex<{real.dtype}>")
 
 
@@ -24,14 +29,10 @@ def _parts(b: Builder, z: Value) -> list[Value]:
     if z.data is not None:
         return [constant(z.data.real), constant(z.data.imag)]
     if source := b.source(z, "tf.Complex"):
-        return [_broadcast(b, part, z) for part in source.inputs]
+        return [b.broadcast(part, z.shape) for part in source.inputs]
     if b.graph.producer(z):
         raise Decline("TOSA has no complex numbers, and the op that makes its input did not convert.")
     raise Decline("TOSA has no complex inputs. Pass the two parts as floats, and join them with tf.complex.")
-
-
-def _broadcast(b: Builder, part: Value, z: Value) -> Value:
-    return part if part.shape == z.shape else b.tf("BroadcastTo", part, constant(z.shape, "i32"), shape=z.shape)
 
 
 @rule("Complex")
@@ -52,16 +53,17 @@ _TO_REAL: dict[str, tuple[str, Callable[[Term, Term], Term]]] = {
 
 
 @rule(_TO_REAL)
-def take_complex_apart(op: Op, b: Builder) -> Value:
-    """TOSA has no complex numbers. Each travels as two real tensors, and a real result is a formula of those."""
+def take_complex_apart(op: Op, b: Builder) -> Term:
+    """A real function of x + yi is a formula of x and y. TOSA has no complex numbers, so each travels as those two."""
     words, formula = _TO_REAL[op.kind]
     b.say(f"{op.kind} of {op.inputs[0].type} is {words}.")
-    return formula(*terms(b, _parts(b, op.inputs[0]))).value
+    return formula(*terms(b, _parts(b, op.inputs[0])))
 
 
+_SUM = ("(x + u) + (y + v)i", lambda x, y, u, v: (x + u, y + v))
 _ARITHMETIC: dict[str, tuple[str, Callable[..., tuple[Term, Term]]]] = {
-    "Add": ("(x + u) + (y + v)i", lambda x, y, u, v: (x + u, y + v)),
-    "AddV2": ("(x + u) + (y + v)i", lambda x, y, u, v: (x + u, y + v)),
+    "Add": _SUM,
+    "AddV2": _SUM,
     "Sub": ("(x - u) + (y - v)i", lambda x, y, u, v: (x - u, y - v)),
     "Mul": ("(xu - yv) + (xv + yu)i", lambda x, y, u, v: (x * u - y * v, x * v + y * u)),
     "Neg": ("-x - yi", lambda x, y: (-x, -y)),
@@ -71,35 +73,78 @@ _ARITHMETIC: dict[str, tuple[str, Callable[..., tuple[Term, Term]]]] = {
 
 @rule(_ARITHMETIC)
 def spell_out_complex_arithmetic(op: Op, b: Builder) -> Value | None:
-    """TOSA has no complex numbers, so arithmetic on x + yi and u + vi is written out on their parts."""
+    """Arithmetic on x + yi and u + vi is written out on their parts, because TOSA has no complex numbers."""
     if op.output.dtype not in PARTS:
         return None
     words, formula = _ARITHMETIC[op.kind]
     b.say(f"This {op.kind} gives {op.output.type} as {words}.")
     real, imaginary = formula(*terms(b, [part for z in op.inputs for part in _parts(b, z)]))
-    return joined(b, real.value, imaginary.value)
+    return _joined(b, real.value, imaginary.value)
 
 
 @rule("Cast")
 def cast_complex(op: Op, b: Builder) -> Value | None:
-    """A float becomes complex by gaining an imaginary part of zero, and a cast back drops that part."""
-    x, result = op.inputs[0], op.output
-    if PARTS.get(result.dtype) == x.dtype:
-        return joined(b, x, b.zeros(x.shape, x.dtype))
-    return _parts(b, x)[0] if PARTS.get(x.dtype) == result.dtype else None
+    """A float x becomes x + 0i, and a cast back drops the imaginary part."""
+    x = op.inputs[0]
+    if PARTS.get(op.output.dtype) == x.dtype:
+        return _joined(b, x, filled(x))
+    return _parts(b, x)[0] if PARTS.get(x.dtype) == op.output.dtype else None
 
 
 @rule("")
 def move_both_parts(op: Op, b: Builder) -> list[Value] | None:
-    """TOSA has no complex numbers. An op that only moves them does the same to the real and the imaginary parts."""
+    """move(x + yi) = move(x) + move(y)i, for an op that only moves elements. TOSA has no complex numbers."""
     if not any(value.dtype in PARTS for value in op.inputs) or not is_pure_tf(op):
         return None
     if not has(op, Trait.MOVES):
         raise Decline(f"TOSA has no complex numbers, and no rule writes this {op.kind} in terms of their parts.")
     operands = [_parts(b, value) if value.dtype in PARTS else [value, value] for value in op.inputs]
-    moved = []
-    for inputs in zip(*operands):
-        moved.append(tuple(Value(Type(value.shape, PARTS[value.dtype])) for value in op.outputs))
-        b.ops.append(replace(op, inputs=inputs, outputs=moved[-1], identity=object()))
+    moved = [b.copy(replace(op, inputs=inputs), PARTS) for inputs in zip(*operands)]
     b.say(f"This {op.kind} of {op.output.type} is done twice, once on each part.")
-    return [joined(b, real, imaginary) for real, imaginary in zip(*moved)]
+    return [_joined(b, *parts) for parts in zip(*moved)]
+
+
+def _transformed_rows(b: Builder, x: Value, bins: int) -> list[Value]:
+    """The real and the imaginary part of the transform of the last axis, as two matrix products."""
+    size = x.shape[-1]
+    if size * bins > _LARGEST_MATRIX:
+        raise Decline(
+            f"TOSA's transform takes powers of two up to {MAX_WINDOW}, and a length of {size} would need matrices "
+            f"of {size:,} by {bins:,}, which is too large."
+        )
+    turns = np.outer(np.arange(size), np.arange(bins)) % size / size
+    waves = np.exp(-2j * np.pi * turns).round(15)  # so that the sine of half a turn is 0
+    shape = (*x.shape[:-1], bins)
+    return [b.tf("BatchMatMulV2", x, constant(part, "f32"), shape=shape) for part in (waves.real, waves.imag)]
+
+
+def _transformed_planes(b: Builder, planes: Value) -> Sequence[Value]:
+    _, height, width = planes.shape
+    across = _transformed_rows(b, planes, width // 2 + 1)
+    if height == 1:
+        return across
+    (x, y), (u, v) = (terms(b, _transformed_rows(b, b.transpose(part, (0, 2, 1)), height)) for part in across)
+    return [b.transpose(part.value, (0, 2, 1)) for part in (x - v, y + u)]  # (x + yi) + (u + vi)i
+
+
+@rule("RFFT RFFT2D")
+def lower_real_transform(op: Op, b: Builder) -> Value:
+    """A Fourier transform is TOSA's rfft2d, which gives the real and the imaginary part as two tensors. It needs the
+    fft extension, and lengths that are powers of two. Any other length is a product with constant matrices of cosines
+    and sines."""
+    x, lengths = op.inputs[0], ints(op.inputs[1], "length")
+    if x.dtype != "f32":
+        raise Decline(f"TOSA has no Fourier transform of {x.dtype}.")
+    given = x.shape[-len(lengths) :]
+    if not all(1 <= wanted <= size for wanted, size in zip(lengths, given)):
+        raise Decline(f"A transform of {by(lengths)} cannot be taken of {by(given)} samples.")
+    height, width = (1, *lengths)[-2:]
+    planes = b.reshape(x, (-1, *(1, *given)[-2:]))
+    planes = b.slice(planes, (0, 0, 0), (planes.shape[0], height, width))
+    if all(size.bit_count() == 1 and size <= MAX_WINDOW for size in lengths):
+        b.say(f"{planes.shape[0]} transforms of {by(lengths)} samples are one rfft2d of {planes.type}.")
+        parts: Sequence[Value] = b.tosa_results("rfft2d", planes)
+    else:
+        b.say(f"rfft2d does not take {by(lengths)} samples, so each row meets matrices of {width}x{width // 2 + 1}.")
+        parts = _transformed_planes(b, planes)
+    return _joined(b, *(b.reshape(part, op.output.shape) for part in parts))

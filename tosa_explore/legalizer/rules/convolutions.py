@@ -1,29 +1,32 @@
 """Ordinary, depthwise and transposed convolutions."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ...dialects import Window, window_names
-from ...ir import Op, Value, constant, dtypes
-from ..builder import Builder, ints, zero
+from ...dialects.windows import Layout
+from ...geometry import Axis
+from ...ir import Op, Value, constant
+from ..builder import Builder, by, ints
 from ..rule import Decline, rule
-from .layout import by, check_source, padding_sentence, window
+from .sliding import check_source, convolution, padding_sentence, spread_out, window
 
 
-def convolution(b: Builder, kind: str, x: Value, weight: Value, found: Window) -> Value:
-    if not dtypes.is_float(x.dtype):
-        raise Decline(f"TOSA's integer convolutions widen their result, so none maps {x.dtype} to {x.dtype}.")
-    operands = (x, weight, zero(x.dtype), zero(x.dtype), zero(x.dtype))
-    return b.tosa(kind, *operands, dtype=x.dtype, **found.tosa_attrs(), acc_type="f32")
+def relaid(b: Builder, weight: Value, dialect: str) -> Value:
+    """The weight of the rule's ordinary or transposed convolution, in the layout of another dialect."""
+    found = window(b.root)
+    old, new = (Layout.of(each, found.kind, len(found.axes)) for each in (b.root.dialect, dialect))
+    return b.transpose(weight, old.axes(new))
 
 
 @rule("BatchToSpaceND", "window", early=True)
 def recover_dilation(op: Op, b: Builder) -> Value | None:
-    """TensorFlow writes a dilated convolution as a plain one between SpaceToBatchND and BatchToSpaceND, which deal
-    the cells out into sub-grids and collect them again. TOSA has dilation, so the three become one."""
+    """SpaceToBatchND, a plain convolution and BatchToSpaceND are one dilated convolution. TensorFlow writes it so: the
+    outer two deal the cells out into sub-grids and collect them again. TOSA has dilation, so the three become one."""
     squeeze = b.source(op.inputs[0], "tf.Squeeze")
-    conv = b.source(squeeze.inputs[0] if squeeze else op.inputs[0], *window_names("tf", "conv", "depthwise"))
+    conv = b.source((squeeze or op).inputs[0], *window_names("tf", "conv", "depthwise"))
     expand = conv and squeeze and b.source(conv.inputs[0], "tf.ExpandDims")
     deal = conv and b.source((expand or conv).inputs[0], "tf.SpaceToBatchND")
     if not conv or not deal or bool(squeeze) != bool(expand):
@@ -35,107 +38,112 @@ def recover_dilation(op: Op, b: Builder) -> Value | None:
         return None
     x = deal.inputs[0]
     if expand:  # a 1-D convolution is a 2-D one with a height of 1
-        if expand.output.shape[1] != 1 or expand.output.shape[2:] != deal.output.shape[1:] or found.axes[0].kernel != 1:
+        if expand.output.shape[1:] != (1, *deal.output.shape[1:]) or found.axes[0].kernel != 1:
             return None
-        x, blocks, pads = b.reshape(x, (x.shape[0], 1, *x.shape[1:])), [1, *blocks], [0, 0, *pads]
+        x, blocks, pads = b.with_unit_axis(x, 1), [1, *blocks], [0, 0, *pads]
     if len(blocks) != len(found.axes):
         return None
     axes = [
         replace(axis, size=size, dilation=block, before=before, after=after)
         for axis, size, block, before, after in zip(found.axes, x.shape[1:], blocks, pads[::2], pads[1::2])
     ]
-    attrs: dict[str, object] = {"dilations": (1, *blocks, 1)}
+    attrs: dict[str, Any] = {"dilations": (1, *blocks, 1)}
     if any(pads) and all(axis == axis.same() for axis in axes):
         attrs["padding"] = "SAME"
-    elif any(pads):
-        x = b.pad(x, [0, 0, *pads, 0, 0])
-    b.say(f"Blocks of {by(tuple(blocks))} around this {conv.kind} are a dilation of {by(tuple(blocks))}.")
+    else:
+        x = b.pad(x, pads, axis=1)
+    b.say(f"Blocks of {by(blocks)} around this {conv.kind} are a dilation of {by(blocks)}.")
     shape = (x.shape[0], *(axis.out for axis in axes), op.output.shape[-1])
-    return b.reshape(b.like(conv, [x, conv.inputs[1]], shape, "", **attrs), op.output.shape)
+    return b.as_result(b.like(conv, [x, conv.inputs[1]], shape, **attrs))
 
 
 @rule("Conv2D Conv3D", "window")
 def split_groups(op: Op, b: Builder) -> Value | None:
-    """TOSA has no grouped convolution. Each group is a convolution of its own slice of the channels."""
+    """A grouped convolution is one convolution for each group's slice of the channels, joined again. TOSA has no
+    groups."""
     window(op)
     x, weight = op.inputs
-    groups, extra = divmod(x.shape[-1], weight.shape[-2])
+    inputs = weight.shape[-2]
+    groups, extra = divmod(x.shape[-1], inputs)
     if groups <= 1 or extra or weight.shape[-1] % groups:
         return None
-    inputs, outputs = weight.shape[-2], weight.shape[-1] // groups
+    outputs = weight.shape[-1] // groups
     b.say(f"{groups} groups each take {inputs} channels to {outputs}.")
     if inputs == 1 and op.kind == "Conv2D":
         b.say("With one channel in each, it is a depthwise convolution.")
-        per_channel = b.reshape(weight, (*weight.shape[:2], groups, outputs))
-        return b.like(op, [x, per_channel], op.output.shape, "tf.DepthwiseConv2dNative")
-    parts = [
-        b.like(
-            op,
-            [b.slice_axis(x, -1, group * inputs, inputs), b.slice_axis(weight, -1, group * outputs, outputs)],
-            (*op.output.shape[:-1], outputs),
-        )
-        for group in range(groups)
-    ]
-    return b.concat(parts, x.rank - 1)
+        return b.like(op, [x, b.reshape(weight, (*weight.shape[:2], groups, outputs))], name="tf.DepthwiseConv2dNative")
+    pairs = zip(b.split(x, -1, groups), b.split(weight, -1, groups))
+    return b.concat([b.like(op, pair, (*op.output.shape[:-1], outputs)) for pair in pairs], x.rank - 1)
 
 
 @rule("Conv2D Conv3D", "window")
 def lower_conv(op: Op, b: Builder) -> Value:
-    """TOSA wants each side's pad as a number, the weight with its output channels first, and a bias, which starts as
-    zero."""
-    found = window(op)
-    x, weight = op.inputs
-    moved = b.transpose(weight, (weight.rank - 1, *range(weight.rank - 1)))
-    b.say(f"{padding_sentence(op, found)} The weight goes from {by(weight.shape)} to {by(moved.shape)}.")
-    return convolution(b, f"conv{len(found.axes)}d", x, moved, found)
+    """A convolution becomes TOSA's. That wants each side's pad as a number, the weight with its output channels first,
+    and a bias, which starts as zero."""
+    found, weight = window(op), relaid(b, op.inputs[1], "tosa")
+    b.say(f"{padding_sentence(op, found)} The weight goes from {by(op.inputs[1].shape)} to {by(weight.shape)}.")
+    return convolution(b, found, op.inputs[0], weight)
 
 
 @rule("DepthwiseConv2dNative", "window")
 def lower_depthwise_conv(op: Op, b: Builder) -> Value:
-    """TOSA lays out a depthwise weight as TensorFlow does, so only the padding needs to be spelled out."""
-    found = window(op)
-    x, weight = op.inputs
+    """A depthwise convolution becomes TOSA's. That lays out the weight as TensorFlow does, so only the padding needs to
+    be spelled out."""
+    found, (x, weight) = window(op), op.inputs
     b.say(f"{padding_sentence(op, found)} Each of {weight.shape[2]} channels gives {weight.shape[3]}.")
-    return convolution(b, "depthwise_conv2d", x, weight, found)
+    return convolution(b, found, x, weight)
+
+
+def _is_depthwise_transposed(op: Op) -> bool:
+    """Whether a 2-D transposed convolution has several groups, and each takes one channel to one."""
+    channels = op.output.shape[-1]
+    return channels > 1 and op.inputs[1].shape[2:] == (1, channels)
 
 
 @rule("Conv2DBackpropInput Conv3DBackpropInputV2", "window")
 def split_transposed_groups(op: Op, b: Builder) -> Value | None:
-    """TOSA's transposed convolution has no groups. Each group is one of its own, on its slice of the channels."""
+    """A grouped transposed convolution is one for each group's slice of the channels, joined again. TOSA has no
+    groups."""
     window(op)
     _, weight, x = op.inputs
     outputs, channels = weight.shape[-2], op.output.shape[-1]
-    if outputs == channels or is_depthwise_transposed(op):
+    if outputs == channels or _is_depthwise_transposed(op):
         return None
     groups, extra = divmod(channels, outputs)
     if extra or x.shape[-1] % groups:
         raise Decline(f"Groups that each give {outputs} channels cannot take {x.shape[-1]} channels to {channels}.")
-    inputs, shape = x.shape[-1] // groups, (*op.output.shape[:-1], outputs)
-    b.say(f"{groups} groups each take {inputs} channels to {outputs}.")
-    parts = [
-        b.like(op, [constant(shape, "i32"), *(b.slice_axis(each, -1, start, inputs) for each in (weight, x))], shape)
-        for start in range(0, x.shape[-1], inputs)
-    ]
-    return b.concat(parts, x.rank - 1)
-
-
-def is_depthwise_transposed(op: Op) -> bool:
-    """Whether a 2-D transposed convolution has several groups, and each takes one channel to one."""
-    channels = op.output.shape[-1]
-    return channels > 1 and op.inputs[1].shape[2:] == (1, channels)
+    b.say(f"{groups} groups each take {x.shape[-1] // groups} channels to {outputs}.")
+    shape = (*op.output.shape[:-1], outputs)
+    pairs = zip(b.split(weight, -1, groups), b.split(x, -1, groups))
+    return b.concat([b.like(op, [constant(shape, "i32"), *pair], shape) for pair in pairs], x.rank - 1)
 
 
 @rule("Conv2DBackpropInput", "window")
 def lower_transposed_conv(op: Op, b: Builder) -> Value | None:
     """A transposed convolution spreads each input cell over a window of the output. What TensorFlow calls padding is
     cut off that output, so TOSA writes it as a negative `out_pad`. Cells that no window reaches make it positive."""
-    found = window(op)
-    _, weight, x = op.inputs
-    check_source(found.axes, x)
+    found, (_, weight, x) = window(op), op.inputs
+    check_source(found, x)
     if max(found.each("dilation")) > 1 or weight.shape[2] != op.output.shape[3]:
         return None
     b.say(
         f"{by(x.shape[1:3])} cells at stride {by(found.each('stride'))} must give {by(found.out)}, "
         f"which takes out_pad {list(found.tosa_attrs()['out_pad'])}."
     )
-    return convolution(b, "transpose_conv2d", x, b.transpose(weight, (2, 0, 1, 3)), found)
+    return convolution(b, found, x, relaid(b, weight, "tosa"))
+
+
+@rule("Conv2DBackpropInput Conv3DBackpropInputV2", "window")
+def transposed_as_plain_conv(op: Op, b: Builder) -> Value:
+    """A transposed convolution equals an ordinary one with the kernel flipped, on the input with zeros between its
+    cells. That form is needed because TOSA's own is 2-D, with no dilation or groups."""
+    found, (_, weight, x) = window(op), op.inputs
+    spread = spread_out(b, found, x)
+    for axis in range(len(found.axes)):
+        weight = b.reverse(weight, axis)
+    plain = tuple(Axis(size, axis.kernel, dilation=axis.dilation) for size, axis in zip(spread.shape[1:], found.axes))
+    b.say(f"{by(x.shape[1:-1])} cells are spread over {by(spread.shape[1:-1])}, and convolved to {by(found.out)}.")
+    if not _is_depthwise_transposed(op):
+        return convolution(b, Window("conv", plain), spread, relaid(b, weight, "tosa"))
+    b.say(f"Each of the {x.shape[-1]} channels is a group of its own, so that convolution is depthwise.")
+    return convolution(b, Window("depthwise", plain), spread, b.transpose(weight, (0, 1, 3, 2)))

@@ -5,99 +5,81 @@ from functools import reduce
 
 from ...ir import Op, Value, dtypes
 from ..builder import Builder
+from ..formulas import Term, terms, truncated, where
 from ..rule import Decline, rule
 
-DIRECT = {
-    "Abs": "abs",
-    "Add": "add",
+_SAME_NAME = (
+    "Abs Add Ceil Cos Equal Erf Exp Floor Greater Log Maximum Minimum Mul Reciprocal Rsqrt Sigmoid Sin Sub Tanh"
+)
+_DIRECT = {kind: kind.lower() for kind in _SAME_NAME.split()} | {
     "AddV2": "add",
     "BitwiseAnd": "bitwise_and",
     "BitwiseOr": "bitwise_or",
     "BitwiseXor": "bitwise_xor",
-    "Ceil": "ceil",
-    "Cos": "cos",
-    "Equal": "equal",
-    "Erf": "erf",
-    "Exp": "exp",
-    "Floor": "floor",
-    "Greater": "greater",
     "GreaterEqual": "greater_equal",
     "Inv": "reciprocal",
     "Invert": "bitwise_not",
-    "Log": "log",
     "LogicalAnd": "logical_and",
     "LogicalNot": "logical_not",
     "LogicalOr": "logical_or",
-    "Maximum": "maximum",
-    "Minimum": "minimum",
-    "Mul": "mul",
-    "Reciprocal": "reciprocal",
-    "Rsqrt": "rsqrt",
-    "SelectV2": "select",
-    "Sigmoid": "sigmoid",
-    "Sin": "sin",
-    "Sub": "sub",
-    "Tanh": "tanh",
 }
 
 
-@rule(DIRECT)
+@rule([*_DIRECT, "SelectV2"])
 def lower_elementwise(op: Op, b: Builder) -> Value:
     """TOSA has the same op. It broadcasts only between equal ranks, so a smaller operand gains leading 1s."""
-    return b.apply(DIRECT[op.kind], *op.inputs)
+    return b.apply(_DIRECT[op.kind], *op.inputs) if op.kind in _DIRECT else b.where(*op.inputs)
 
 
 @rule("Less LessEqual")
 def swap_comparison(op: Op, b: Builder) -> Value:
-    """TOSA compares only with greater and greater_equal, so the operands change places."""
+    """x < y is y > x. TOSA compares only with greater and greater_equal, so the operands change places."""
     return b.apply("greater" if op.kind == "Less" else "greater_equal", *op.inputs[::-1])
 
 
 @rule("NotEqual")
 def lower_not_equal(op: Op, b: Builder) -> Value:
-    """TOSA has no not_equal, so equal is negated."""
+    """x != y is not (x == y). TOSA has no not_equal."""
     return b.apply("logical_not", b.apply("equal", *op.inputs))
 
 
 @rule("Select")
 def lower_select(op: Op, b: Builder) -> Value:
-    """The old Select lets a vector choose whole rows, so it broadcasts from the front and not from the back."""
+    """The old Select is a select whose condition gains trailing 1s, because a vector there chooses whole rows."""
     condition, x, y = op.inputs
     return b.where(b.reshape(condition, condition.shape + (1,) * (x.rank - condition.rank)), x, y)
 
 
 @rule("AddN")
-def lower_add_n(op: Op, b: Builder) -> Value:
-    """TOSA adds two tensors at a time."""
-    return b.in_f32(lambda *terms: reduce(lambda x, y: b.apply("add", x, y), terms), *op.inputs)
+def lower_add_n(op: Op, b: Builder) -> Term:
+    """x + y + z is (x + y) + z. TOSA adds two tensors at a time."""
+    return reduce(Term.__add__, terms(b, op.inputs))
 
 
 @rule("Square")
 def lower_square(op: Op, b: Builder) -> Value:
-    """A square is a product."""
+    """x^2 = x * x. TOSA has no square."""
     return b.apply("mul", op.inputs[0], op.inputs[0])
 
 
 @rule("SquaredDifference")
 def lower_squared_difference(op: Op, b: Builder) -> Value:
-    """The difference is multiplied by itself."""
+    """(x - y)^2 is the difference, multiplied by itself."""
     difference = b.apply("sub", *op.inputs)
     return b.apply("mul", difference, difference)
 
 
 @rule("Neg")
-def lower_negation(op: Op, b: Builder) -> Value:
-    """TensorFlow leaves the lowest integer as it is, because its negative wraps. TOSA's negate would clamp it, so an
-    integer is multiplied by -1."""
+def lower_negation(op: Op, b: Builder) -> Term:
+    """-x is TOSA's negate for a float, and x * -1 for an integer. TensorFlow leaves the lowest integer as it is,
+    because its negative wraps, and TOSA's negate would clamp it."""
     x = op.inputs[0]
-    if dtypes.is_float(x.dtype):
-        return b.apply("negate", x)
-    return b.cast(b.apply("mul", b.cast(x, "i32"), -1), x.dtype)
+    return -Term(b, x) if dtypes.is_float(x.dtype) else Term(b, b.cast(x, "i32")) * -1
 
 
 @rule("BiasAdd")
 def lower_bias_add(op: Op, b: Builder) -> Value:
-    """A bias is an ordinary addition, broadcast along the channels."""
+    """Adding a bias is an ordinary addition, broadcast along the channels."""
     x, bias = op.inputs
     trailing = x.rank - 2 if op.attrs.get("data_format") == "NCHW" else 0
     return b.apply("add", x, b.reshape(bias, (-1, *[1] * trailing)))
@@ -108,45 +90,46 @@ def lower_relu(op: Op, b: Builder) -> Value:
     """A ReLU is a clamp from zero. NaN passes through, as in TensorFlow."""
     x, capped = op.inputs[0], op.kind == "Relu6"
     if dtypes.is_float(x.dtype):
-        return b.tosa("clamp", x, min_val=0.0, max_val=6.0 if capped else math.inf, nan_mode="PROPAGATE")
+        return b.clamp(x, 0, 6 if capped else math.inf)
     raised = b.apply("maximum", x, 0)
     return b.apply("minimum", raised, 6) if capped else raised
 
 
 @rule("LeakyRelu")
-def lower_leaky_relu(op: Op, b: Builder) -> Value:
-    """Both branches are computed, and a select takes one for each element."""
-    x = op.inputs[0]
-    return b.apply("select", b.apply("greater", x, 0), x, b.apply("mul", x, op.attrs.get("alpha", 0.2)))
+def lower_leaky_relu(op: Op, b: Builder) -> Term:
+    """A leaky ReLU is x above 0, and alpha * x below. Both are computed, and a select takes one for each element."""
+    x = Term(b, op.inputs[0])
+    return where(x > 0, x, x * op.attrs.get("alpha", 0.2))
 
 
 @rule("ClipByValue")
 def lower_clip(op: Op, b: Builder) -> Value:
-    """The limits are tensors, so a minimum and a maximum stand in for a clamp."""
+    """A clip is max(min(x, high), low). Its limits are tensors, and those of TOSA's clamp are single numbers."""
     x, low, high = op.inputs
     return b.apply("maximum", b.apply("minimum", x, high), low)
 
 
-def truncated(b: Builder, x: Value) -> Value:
-    """A float without its fraction."""
-    return b.where(b.apply("greater", 0, x), b.apply("ceil", x), b.apply("floor", x))
+@rule("LeftShift RightShift")
+def lower_shift(op: Op, b: Builder) -> Term:
+    """A shift by n is a shift by n clipped to the type's width. TensorFlow clips it, and TOSA does not."""
+    x, shift = op.inputs
+    places = Term(b, b.cast(shift, "i32")).clip(0, int(x.dtype[1:]) - 1).to(x.dtype)
+    return Term(b, x) << places if op.kind == "LeftShift" else Term(b, x) >> places
 
 
 @rule("Cast")
-def lower_cast(op: Op, b: Builder) -> Value:
-    """TensorFlow truncates a float towards zero, but TOSA rounds it to the nearest integer, so the fraction is removed
-    first. Pairs of types that TOSA does not connect go through a third."""
+def lower_cast(op: Op, b: Builder) -> Value | Term:
+    """int(x) is TOSA's cast of trunc(x), because TensorFlow truncates a float towards zero and TOSA rounds it to the
+    nearest integer. Other casts are TOSA's own, and pairs of types that it does not connect go through a third."""
     x, target = op.inputs[0], op.output.dtype
     from_float, to_float = dtypes.is_float(x.dtype), dtypes.is_float(target)
-    if x.dtype == target:
-        return x
-    if op.attrs.get("Truncate") and from_float and to_float:
+    if op.attrs.get("Truncate") and from_float and to_float and x.dtype != target:
         raise Decline("It cuts off low bits, and TOSA's float casts can only round.")
     if from_float and target == "i1":
-        return b.apply("logical_not", b.apply("equal", x, 0))
+        return ~Term(b, x).equals(0)
     if from_float and not to_float:
         b.say(f"TensorFlow takes 2.7 to 2 and -2.7 to -2, so this {x.type} goes through floor or ceil, by its sign.")
-        x = b.cast(truncated(b, x), "i32")  # TOSA saturates a float, but TensorFlow wraps it into a narrow type
+        x = truncated(Term(b, x)).to("i32")  # TOSA saturates a float, but TensorFlow wraps it into a narrow type
     elif x.dtype == "i1" and to_float:
         x = b.cast(x, "i8")
     elif {x.dtype, target} == set(dtypes.HALVES):

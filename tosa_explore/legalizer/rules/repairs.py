@@ -1,14 +1,18 @@
 """Rules that make an illegal TOSA op legal without changing a single output."""
 
+import itertools
+import math
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from ... import verifier
-from ...dialects import Trait, data_operands, names_with, window_names, window_of
-from ...dialects.tosa.checks import MAX_WINDOW, ONLY_FORMAL, Mistyped
+from ...dialects import Trait, data_operands, has, names_with, window_names, window_of
+from ...dialects.tosa.checks import MAX_RANK, MAX_WINDOW, ONLY_FORMAL, Mistyped
 from ...ir import Op, Shape, Type, Value, constant, dtypes
-from ..builder import Builder
+from ..builder import Builder, by, ints, shape_operand
 from ..rule import Decline, rule
 
 
@@ -19,8 +23,8 @@ def lowest(dtype: str) -> Value:
 
 @rule(window_names("tosa", "max", "avg"), "repair", repairs="remainder pad-too-large")
 def move_pad_out(op: Op, b: Builder) -> Value | None:
-    """A pool's pad must be smaller than its kernel, or a window could hold no real cell. For a maximum, a pad op that
-    fills with the lowest value means the same and has no such limit."""
+    """A max pool with a large pad is a pad op that fills with the lowest value, and then a pool. A pool's own pad must
+    be smaller than its kernel, or a window could hold no real cell."""
     found, x = window_of(op), op.inputs[0]
     moved = [
         (axis.before if axis.before >= axis.kernel else 0, axis.after if axis.trimmed().after >= axis.kernel else 0)
@@ -33,36 +37,37 @@ def move_pad_out(op: Op, b: Builder) -> Value | None:
             "A window that lies wholly in the padding has no cells to average. If the padding is meant to count as "
             "zeros, write a pad op and then a pool with no pads."
         )
-    x = b.pad(x, (0, 0, *moved[0], *moved[1], 0, 0), lowest(x.dtype))
+    x = b.pad(x, moved[0] + moved[1], lowest(x.dtype), axis=1)
     after = replace(found, axes=tuple(axis.absorbed(*pads) for axis, pads in zip(found.axes, moved)))
     b.say(f"The pads {list(found.pads)} become {list(after.pads)}, and a pad op takes the input to {x.type}.")
-    return b.like(op, [x], op.output.shape, pad=after.pads)
+    return b.like(op, [x], pad=after.pads)
 
 
 @rule(window_names("tosa", "conv", "depthwise"), "repair", repairs="remainder")
 def move_huge_pad_out(op: Op, b: Builder) -> Value | None:
-    """Level 8K limits a convolution's pads, but not those of a pad op. Padding with the zero point means the same."""
+    """A convolution with huge pads is a pad op that fills with the zero point, and then a convolution with none. Level
+    8K limits a convolution's pads, but not those of a pad op."""
     found = window_of(op)
     if max(found.pads) <= MAX_WINDOW:
         return None
-    x = b.pad(op.inputs[0], (0, 0, *found.pads, 0, 0), fill=op.inputs[3])
+    x = b.pad(op.inputs[0], found.pads, op.inputs[3], axis=1)
     b.say(f"The pads {list(found.pads)} exceed {MAX_WINDOW}, so a pad op takes the input to {x.type}.")
-    return b.like(op, (x, *op.inputs[1:]), op.output.shape, pad=(0,) * len(found.pads))
+    return b.like(op, (x, *op.inputs[1:]), pad=(0,) * len(found.pads))
 
 
 @rule(window_names("tosa", "max", "avg", "conv", "depthwise"), "repair", repairs="remainder pad-too-large")
 def trim_remainder(op: Op, b: Builder) -> Value | None:
-    """TensorFlow ignores the cells after the last window. TOSA forbids them: the stride must divide exactly. No window
-    reads those cells, so removing them changes nothing. The trailing pad goes first, as that is free; real cells are
-    then sliced off."""
+    """The cells after the last window are removed. TensorFlow ignores them, and TOSA forbids them: the stride must
+    divide exactly. No window reads those cells, so nothing changes. The trailing pad goes first, as that is free; real
+    cells are then sliced off."""
     found, x = window_of(op), op.inputs[0]
     if not any(found.each("remainder")) or not all(found.each("fits")):
         return None
-    if found.kind == "avg" and min(axis.trimmed().size for axis in found.axes) < 1:
-        return None
     if min(axis.trimmed().size for axis in found.axes) < 1:
+        if found.kind == "avg":
+            return None
         b.say("The windows on one axis read only padding, so the padding is made real first.")
-        x = b.pad(x, (0, 0, *found.pads, 0, 0), fill=op.inputs[3])
+        x = b.pad(x, found.pads, op.inputs[3], axis=1)
         found = replace(found, axes=tuple(axis.absorbed(axis.before, axis.after) for axis in found.axes))
     for name, axis in found.named:
         trimmed = axis.trimmed()
@@ -75,12 +80,12 @@ def trim_remainder(op: Op, b: Builder) -> Value | None:
             b.say(f"On {name}, {axis.division} leaves {axis.remainder}, so {' and '.join(changes)}.")
     found = replace(found, axes=tuple(axis.trimmed() for axis in found.axes))
     x = b.slice(x, (0,) * x.rank, (x.shape[0], *found.each("size"), x.shape[-1]))
-    return b.like(op, (x, *op.inputs[1:]), op.output.shape, pad=found.pads)
+    return b.like(op, (x, *op.inputs[1:]), pad=found.pads)
 
 
 @rule("tosa.transpose_conv2d", "repair", repairs="crop-too-deep")
 def crop_with_slice(op: Op, b: Builder) -> Value | None:
-    """A negative `out_pad` crops the output, but by less than one kernel. A deeper crop needs a slice of its own."""
+    """A deep crop is a slice of its own. A negative `out_pad` may crop the output only by less than one kernel."""
     found = window_of(op)
     crops = [pad if pad >= axis.kernel else 0 for axis in found.axes for pad in (axis.before, axis.after)]
     if not any(crops):
@@ -97,14 +102,13 @@ def crop_with_slice(op: Op, b: Builder) -> Value | None:
 
 @rule(names_with(Trait.ELEMENTWISE, "tosa"), "repair", repairs="rank")
 def equalize_ranks(op: Op, b: Builder) -> Value | None:
-    """TOSA once broadcast between ranks, as NumPy does. Now ranks must be equal, so the smaller gains leading 1s."""
+    """The operand of smaller rank gains leading 1s. TOSA once broadcast as NumPy does, but now ranks must be equal."""
     data = data_operands(op)
-    rank = max(x.rank for x in data)
-    if all(x.rank == rank for x in data):
+    if len({x.rank for x in data}) == 1:
         return None
-    raised = [b.reshape(x, (1,) * (rank - x.rank) + x.shape) for x in data]
+    raised = b.with_equal_ranks(data)
     b.say(" ".join(f"{old.type} becomes {new.type}." for old, new in zip(data, raised) if old is not new))
-    return b.like(op, (*raised, *op.inputs[len(data) :]), op.output.shape)
+    return b.like(op, (*raised, *op.inputs[len(data) :]))
 
 
 def _fits_as(op: Op, data: Shape, result: Shape) -> bool:
@@ -116,8 +120,8 @@ def _fits_as(op: Op, data: Shape, result: Shape) -> bool:
 
 @rule(window_names("tosa"), "repair", repairs="rank")
 def add_batch(op: Op, b: Builder) -> Value | None:
-    """PyTorch lets a pool or a convolution go without a batch, and TOSA does not. A batch of 1 holds the same numbers,
-    so a reshape on each side is enough."""
+    """A reshape adds a batch of 1, and another removes it again. PyTorch lets a pool or a convolution go without a
+    batch, and TOSA does not."""
     x, result = op.inputs[0], op.output
     if not op.from_text or not _fits_as(op, (1, *x.shape), (1, *result.shape)):
         return None
@@ -126,15 +130,15 @@ def add_batch(op: Op, b: Builder) -> Value | None:
             f"Its shapes do not show whether the channels of {x.type} come last or first. If last, reshape it to "
             f"{[1, *x.shape]}, and if first, to {[*x.shape, 1]}. Reshape the result back."
         )
-    batched = b.like(op, (b.reshape(x, (1, *x.shape)), *op.inputs[1:]), (1, *result.shape))
+    batched = b.like(op, (b.with_unit_axis(x, 0), *op.inputs[1:]), (1, *result.shape))
     b.say(f"{x.type} gains a batch of 1, and {batched.type} loses it again.")
-    return b.reshape(batched, result.shape)
+    return b.as_result(batched)
 
 
 @rule("tosa.clamp", "repair", repairs="attribute")
 def retype_limits(op: Op, b: Builder) -> Value | None:
-    """A clamp's limits must have the type of its data. A result at a limit is rounded to that type in any case, so
-    rounding the limit first changes nothing."""
+    """A clamp's limits are rounded to the type of its data, which TOSA wants them to have. A result at a limit is
+    rounded to that type in any case, so nothing changes."""
     dtype, limits = op.output.dtype, {key: op.attrs.get(key) for key in ("min_val", "max_val")}
     if not any(isinstance(each, Mistyped) for each in limits.values()):
         return None
@@ -143,13 +147,60 @@ def retype_limits(op: Op, b: Builder) -> Value | None:
     with np.errstate(over="ignore"):
         retyped = {key: np.asarray(limit).astype(dtypes.to_numpy(dtype)).item() for key, limit in limits.items()}
     b.say(f"As {dtype}, the limits are {retyped['min_val']} and {retyped['max_val']}.")
-    return b.like(op, op.inputs, op.output.shape, **retyped)
+    return b.like(op, op.inputs, **retyped)
 
 
 @rule("tosa.concat", "repair", repairs="type")
 def concatenate_as_i32(op: Op, b: Builder) -> Value | None:
-    """Today's tosa-opt takes a concat of i16 only as TOSA 1.1. Every i16 is an i32 too, so casts lose nothing."""
+    """A concat of i16 is done in i32, which loses nothing. Today's tosa-opt takes one of i16 only as TOSA 1.1."""
     if {value.dtype for value in (*op.inputs, *op.outputs)} != {"i16"}:
         return None
     b.say(f"Its {len(op.inputs)} operands are cast to i32, and its result back to i16.")
     return b.concat(op.inputs, op.attrs["axis"])
+
+
+def _joined(x: Value, groups: Sequence[Sequence[int]]) -> list[int]:
+    """The shape of x once each group of axes has become one."""
+    return [math.prod(x.shape[axis] for axis in group) for group in groups]
+
+
+@rule("tosa.transpose", "repair")
+def transpose_in_stages(op: Op, b: Builder) -> Value | None:
+    """Any permutation is a series of moves of one axis, and each of those needs only rank 4. Level 8K allows rank 6."""
+    x = op.inputs[0]
+    if x.rank <= MAX_RANK:
+        return None
+    sizes, order = x.shape, [axis for axis in range(x.rank) if x.shape[axis] > 1]
+    for place, axis in enumerate([axis for axis in op.attrs["perms"] if sizes[axis] > 1]):
+        if (at := order.index(axis)) != place:
+            groups = (order[:place], order[place:at], [axis], order[at + 1 :])
+            x = b.transpose(b.reshape(x, _joined(op.inputs[0], groups)), (0, 2, 1, 3))
+            order.insert(place, order.pop(at))
+    return b.as_result(x)
+
+
+@rule([*names_with(Trait.ELEMENTWISE | Trait.ALONG_AN_AXIS, "tosa"), "tosa.slice", "tosa.pad", "tosa.tile"], "repair")
+def join_axes(op: Op, b: Builder) -> Value | None:
+    """Neighbouring axes that an op leaves alone, or broadcasts alike, become one, because level 8K allows rank 6."""
+    rank = op.output.rank
+    if rank <= MAX_RANK:
+        return None
+    data = data_operands(op)
+
+    def treatment(axis: int) -> Hashable:
+        if has(op, Trait.ELEMENTWISE):
+            return tuple(x.shape[axis] == op.output.shape[axis] for x in data)
+        return axis if axis == op.attrs.get("axis") or data[0].shape[axis] != op.output.shape[axis] else None
+
+    groups = [list(group) for _, group in itertools.groupby(range(rank), treatment)]
+    if len(groups) == rank:
+        return None
+    shape, rest = _joined(op.output, groups), list(op.inputs[len(data) :])
+    if not has(op, Trait.ELEMENTWISE | Trait.ALONG_AN_AXIS):  # a joined axis is untouched, so its first speaks for it
+        numbers, width = ints(rest[0], "shape"), 2 if op.kind == "pad" else 1
+        rest[0] = shape_operand([numbers[group[0] * width + side] for group in groups for side in range(width)])
+        rest[1:] = [shape_operand(shape)] if op.kind == "slice" else rest[1:]
+    attrs: dict[str, Any] = {"axis": groups.index([op.attrs["axis"]])} if "axis" in op.attrs else {}
+    b.say(f"{op.output.type} is handled as {by(shape)}.")
+    inputs = [*(b.reshape(x, _joined(x, groups)) for x in data), *rest]
+    return b.as_result(b.like(op, inputs, tuple(shape), **attrs))

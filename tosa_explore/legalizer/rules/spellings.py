@@ -11,15 +11,10 @@ from ..builder import Builder
 from ..rule import Decline, rule
 
 
-def _adopt(ops: list[Op], b: Builder) -> tuple[Value, ...]:
-    results = tuple(Value(value.type) for value in ops[-1].outputs)
-    b.ops += [*ops[:-1], replace(ops[-1], outputs=results)]
-    return results
-
-
 @rule("", "repair", early=True, repairs="outdated")
 def upgrade_syntax(op: Op, b: Builder) -> tuple[Value, ...] | None:
-    """TOSA 1.0 turned many attributes into operands, and made others compulsory. The op's meaning is the same."""
+    """An op in an older spelling is written as TOSA 1.0, with the same meaning. That version turned many attributes
+    into operands, and made others compulsory."""
     try:
         found = upgraded(op)
     except Ambiguous as error:
@@ -27,20 +22,21 @@ def upgrade_syntax(op: Op, b: Builder) -> tuple[Value, ...] | None:
     if not found:
         return None
     b.say(f"In TOSA 1.0, {found.changes}.")
-    return _adopt(found.ops, b)
+    b.ops += found.ops[:-1]
+    return b.copy(found.ops[-1])
 
 
 @rule("", "housekeeping")
 def drop_ignored_attributes(op: Op, b: Builder) -> tuple[Value, ...] | None:
-    """MLIR lets an op carry attributes that are not its own. They have no effect, and TOSA has no place for them."""
+    """Attributes that are not an op's own are dropped. MLIR lets an op carry them, but they have no effect, and TOSA
+    has no place for them."""
     if not op.from_text or not (keys := ignored_attributes(op)):
         return None
     b.say(f"{op.name} has no {' or '.join(keys)}.")
-    attrs = {key: value for key, value in op.attrs.items() if key not in keys}
-    return _adopt([replace(op, attrs=attrs, identity=object())], b)
+    return b.copy(replace(op, attrs={key: value for key, value in op.attrs.items() if key not in keys}))
 
 
 @rule("", "lowering", early=True)
 def leave_spirv(op: Op, b: Builder) -> tuple[Value, ...] | None:
-    """SPIR-V TOSA has TOSA's ops under other names, and the repairs are written once, for TOSA."""
-    return _adopt([from_spirv(op)], b) if is_spirv(op) and op.outputs else None
+    """A SPIR-V TOSA op becomes the TOSA op that it is under another name, so that TOSA's repairs apply to it."""
+    return b.copy(from_spirv(op)) if is_spirv(op) and op.outputs else None

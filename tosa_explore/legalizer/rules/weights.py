@@ -4,13 +4,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...dialects import window_names
+from ...dialects import weight_layout, window_names
 from ...ir import Array, Op, Value, constant, dtypes
-from ..builder import Builder, ints
+from ..builder import Builder, filled, ints
 from ..rule import rule
+from .reductions import BATCH_NORMS, channel_axis
 
 _CONVOLUTIONS = window_names("tosa", "conv", "depthwise", "transposed")
+_LAYERS = ("tosa.matmul", *_CONVOLUTIONS)
 _DWARFS = 1024
+"""An offset this many times larger than a number takes 10 of its bits when the two are added."""
 _LARGEST_SCALE = 2.0**20
 """A larger one could make the terms of a sum overflow in both directions, where the source's sum does not."""
 _MOST_BETWEEN = 6  # ops between a layer and its scale
@@ -24,10 +27,10 @@ class _Affine:
     scale: Array
     offset: Array
     largest_term: Array | float = 0
-    """Of the offsets that have been added together."""
+    """The size of the largest of the offsets that have been added together."""
 
     def after(self, bias: Array) -> "_Affine":
-        """With the addition of a bias that came before it."""
+        """The change that first adds a bias, and then does this."""
         term = bias * self.scale
         return replace(self, offset=self.offset + term, largest_term=np.maximum(self.largest_term, np.abs(term)))
 
@@ -51,7 +54,7 @@ def _along(x: Value, axis: int, numbers: Value) -> Array | None:
 
 
 def _scaled(weight: Value, scale: Array) -> Value | None:
-    """None if some weight would leave the range of normal numbers, and so lose its digits."""
+    """A constant weight times a scale. None if a number would leave the normal range, and so lose its digits."""
     if weight.data is None:
         return None
     if (scale == 1).all():
@@ -63,33 +66,29 @@ def _scaled(weight: Value, scale: Array) -> Value | None:
             return None
 
 
-def _in_convolution(b: Builder, conv: Op, change: _Affine) -> Value | None:
-    weight, bias = conv.inputs[1:3]
-    is_depthwise = conv.kind == "depthwise_conv2d"
-    per_weight = change.scale.reshape(weight.shape[2:] if is_depthwise else (-1, *[1] * (weight.rank - 1)))
-    if bias.data is None or not (scaled := _scaled(weight, per_weight)):
+def _in_layer(b: Builder, layer: Op, change: _Affine) -> Value | None:
+    """A convolution or a matmul with the change inside it. A matmul has no bias, so its offset is still an op."""
+    x, weight, *others = layer.inputs
+    layout = weight_layout(layer)
+    if layout:
+        if others[0].data is None:
+            return None
+        change = change.after(others[0].data)
+        others[0] = constant(change.offset, "f32")
+    axes = layout.output_axes if layout else (2,)
+    scaled = _scaled(weight, change.scale.reshape([size if at in axes else 1 for at, size in enumerate(weight.shape)]))
+    if not scaled or change.drops_a_rounding(np.asarray(scaled.data), axes):
         return None
-    change = change.after(bias.data)
-    if change.drops_a_rounding(np.asarray(scaled.data), (2, 3) if is_depthwise else (0,)):
-        return None
-    moved = constant(change.offset, "f32")
-    return b.like(conv, (conv.inputs[0], scaled, moved, *conv.inputs[3:]), conv.output.shape)
-
-
-def _in_product(b: Builder, product: Op, change: _Affine) -> Value | None:
-    scaled = _scaled(product.inputs[1], change.scale)
-    if not scaled or change.drops_a_rounding(np.asarray(scaled.data), (2,)):
-        return None
-    result = b.like(product, (product.inputs[0], scaled, *product.inputs[2:]), product.output.shape)
-    return b.apply("add", result, change.offset) if change.offset.any() else result
+    result = b.like(layer, (x, scaled, *others))
+    return b.apply("add", result, change.offset) if not layout and change.offset.any() else result
 
 
 def _absorbed(b: Builder, x: Value, change: _Affine) -> Value | None:
     """The ops that lead to x, made again with the change inside them. None unless they start with constant weights."""
-    names = ("tosa.add", "tosa.matmul", "tosa.reshape", "tosa.slice", "tosa.transpose", *_CONVOLUTIONS)
+    names = ("tosa.add", "tosa.reshape", "tosa.slice", "tosa.transpose", *_LAYERS)
     if len(b.looked_at) > _MOST_BETWEEN or not (op := b.source(x, *names, sole_user=True)):
         return None
-    inner, is_last = op.inputs[0], change.axis == x.rank - 1
+    inner = op.inputs[0]
     if op.kind == "add":
         bias = _along(x, change.axis, op.inputs[1])
         if bias is None or inner.type != x.type:
@@ -98,12 +97,10 @@ def _absorbed(b: Builder, x: Value, change: _Affine) -> Value | None:
     if op.kind == "transpose":
         earlier = _absorbed(b, inner, replace(change, axis=op.attrs["perms"][change.axis]))
         return earlier and b.transpose(earlier, op.attrs["perms"])
-    if not is_last:
+    if change.axis != x.rank - 1:
         return None
-    if op.kind == "matmul":
-        return _in_product(b, op, change)
-    if op.name in _CONVOLUTIONS:
-        return _in_convolution(b, op, change)
+    if op.name in _LAYERS:
+        return _in_layer(b, op, change)
     if inner.shape[-1:] != x.shape[-1:] or not (earlier := _absorbed(b, inner, replace(change, axis=inner.rank - 1))):
         return None
     return (
@@ -112,12 +109,12 @@ def _absorbed(b: Builder, x: Value, change: _Affine) -> Value | None:
 
 
 def _folded(b: Builder, x: Value, change: _Affine) -> Value | None:
-    """Only in f32, where rounding each weight once more is lost in the rounding of the sum."""
+    """The layer that makes x, with the change inside it. Only in f32 is one more rounding of each weight harmless."""
     is_tame = np.abs([change.scale, change.offset]).max() < np.finfo(np.float32).max / 2
     is_tame &= np.abs(change.scale).max() <= _LARGEST_SCALE
     if x.dtype != "f32" or b.must_be_exact or not is_tame or not (result := _absorbed(b, x, change)):
         return None
-    layer, changes = next(op for op in b.ops if op.kind == "matmul" or op.name in _CONVOLUTIONS), []
+    layer, changes = next(op for op in b.ops if op.name in _LAYERS), []
     if (change.scale != 1).any():
         changes.append(f"multiplied by {_span(change.scale)}")
     elif len(b.ops) > len(b.looked_at):
@@ -137,8 +134,8 @@ def _span(numbers: Array) -> str:
 
 @rule("Mul RealDiv Add AddV2 Sub")
 def fold_into_weights(op: Op, b: Builder) -> Value | None:
-    """Scaling a layer's result is the same as scaling its weights and its bias, and an offset joins the bias. So a
-    batch norm, which is a scale and an offset for each channel, costs nothing at run time."""
+    """(x * w + bias) * scale + offset = x * (w * scale) + (bias * scale + offset). So a batch norm, which is a scale
+    and an offset for each channel, moves into the layer before it and costs nothing at run time."""
     x, numbers = op.inputs if op.inputs[0].data is None else op.inputs[::-1]
     is_first = x is op.inputs[0]
     if x.type != op.output.type or not dtypes.is_float(x.dtype) or (op.kind == "RealDiv" and not is_first):
@@ -154,24 +151,23 @@ def fold_into_weights(op: Op, b: Builder) -> Value | None:
     return None
 
 
-@rule("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3")
+@rule(BATCH_NORMS)
 def fold_batch_norm(op: Op, b: Builder) -> list[Value] | None:
     """At inference a batch norm multiplies each channel by gain / sqrt(variance + epsilon), and then adds an offset.
     The layer before it can do both, with other weights and another bias."""
     x, arrays = op.inputs[0], [value.data.astype(np.float64) for value in op.inputs[1:] if value.data is not None]
-    if op.attrs.get("is_training", True) or len(arrays) < 4 or any(map(b.is_read, op.outputs[1:])):
+    if op.attrs.get("is_training", True) or len(arrays) < 4 or any(map(b.graph.use_count, op.outputs[1:])):
         return None
     gain, offset, mean, variance = arrays
     with np.errstate(all="ignore"):
         scale = gain / np.sqrt(variance + op.attrs.get("epsilon", 1e-4))
-        axis = 1 if op.attrs.get("data_format", "NHWC").startswith("NC") else x.rank - 1
-        result = _folded(b, x, _Affine(axis, scale, offset - mean * scale))
-    return [result, *(b.zeros(value.shape, value.dtype) for value in op.outputs[1:])] if result else None
+        result = _folded(b, x, _Affine(channel_axis(op), scale, offset - mean * scale))
+    return [result, *map(filled, op.outputs[1:])] if result else None
 
 
 @rule("tosa.add", "housekeeping")
 def fuse_bias(op: Op, b: Builder) -> Value | None:
-    """A TOSA convolution adds a bias itself, so adding one number to each channel afterwards needs no op."""
+    """One number that is added to each channel of a convolution's result becomes its bias, and needs no op."""
     for x, bias in (op.inputs, op.inputs[::-1]):
         if bias.data is None or x.type != op.output.type or not x.rank or bias.size != bias.shape[-1]:
             continue
@@ -181,5 +177,5 @@ def fuse_bias(op: Op, b: Builder) -> Value | None:
             continue
         b.say(f"The {bias.size} numbers added after this {conv.kind} become its bias.")
         inputs = (*conv.inputs[:2], constant(bias.data.ravel(), bias.dtype), *conv.inputs[3:])
-        return b.reshape(b.like(conv, inputs, conv.output.shape), x.shape)
+        return b.as_result(b.like(conv, inputs))
     return None

@@ -1,6 +1,8 @@
-"""The integer codes of a quantized tensor, as TOSA's signed types hold them."""
+"""What the quantized rules share: a tensor's codes in TOSA's signed types, and integer arithmetic for real factors."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,55 +10,111 @@ from numpy.typing import ArrayLike
 from ....dialects import UNSIGNED
 from ....ir import Array, Op, Quantization, Type, Value, constant, dtypes
 from ...builder import Builder
-from ...rule import Decline
-from .fixed_point import ONE, Factor, Rounding, rescale, rounded
-from .floats import activation_range
+from ...formulas import Operand, Term
+from ...rule import Declaration, Decline, Topic
+from ..gathers import gather
+from .floats import activation_range, lite_rule
 
 UINT8_OFFSET = 128
 """A uint8 code stands in TOSA as the int8 that is this much less, and so does its zero point."""
+Rounding = Literal["SINGLE_ROUND", "DOUBLE_ROUND"]
+_SHORTEST_SHIFT, _LONGEST_SHIFT = 2, 62
 
 
-@dataclass(frozen=True)
-class Grid:
-    """The quantization of an activation or a weight, for codes of a signed type."""
+def quantized_rule(kinds: str | Iterable[str], topic: Topic = "quantization") -> Declaration:
+    return lite_rule(kinds, topic, quantized=True)
 
-    dtype: str
-    scales: Array
-    """In f32, as TFLite holds them."""
-    zero_point: int
+
+def rounded(x: ArrayLike) -> Array:
+    """Round halves away from zero, as TFLite does."""
+    return np.asarray(np.copysign(np.floor(np.abs(np.asarray(x, np.float64)) + 0.5), x))
+
+
+def rounded_shift(x: Term, places: Operand) -> Term:
+    """x / 2^places, with halves rounded up."""
+    return x.apply("arithmetic_right_shift", places, round=True)
+
+
+def shifted_product(x: Term, y: Term | Array | int, shift: int = 31) -> Term:
+    """x * y / 2^shift, with halves rounded up. With no shift it is the low 32 bits of the product."""
+    b = x.b
+    factor = y.value if isinstance(y, Term) else constant(np.asarray(y, np.int64).astype(np.int32))
+    return Term(b, b.tosa("mul", *b.with_equal_ranks([x.value, factor]), constant([shift], "i8")))
+
+
+def saturated(high: Term, low: Term, bits: int) -> Term:
+    """high * 2^bits + low, or about the nearest i32 if that has more than 32 bits."""
+    most = 2 ** (31 - bits)
+    upper = (high + (low >> bits)).clip(-most, most - 1)
+    return (upper << bits) + (low & ((1 << bits) - 1))
+
+
+class Factor(NamedTuple):
+    """The real number multiplier / 2^shift, for the whole tensor or for each channel."""
+
+    multipliers: Array
+    shifts: Array
 
     @classmethod
-    def of(cls, value: Value) -> "Grid":
-        found = quantization_of(value)
-        if value.dtype not in ("i8", "ui8", "i16"):
-            raise Decline(f"TFLite has no kernel for codes of {value.dtype} here.")
-        if len(set(found.zero_points)) > 1:
-            raise Decline("Its channels have different zero points, and a TOSA op takes only one.")
-        dtype, zero_point = value.dtype, found.zero_points[0]
-        if dtype == "ui8":
-            dtype, zero_point = "i8", zero_point - UINT8_OFFSET
-        grid = cls(dtype, np.array(found.scales, np.float32), zero_point)
-        if not grid.lowest <= zero_point <= grid.highest:
-            raise Decline(f"Its zero point {found.zero_points[0]} is not a number that {value.dtype} can hold.")
-        return grid
+    def of(cls, real: ArrayLike, longest_shift: int = _LONGEST_SHIFT) -> "Factor":
+        """With a multiplier of 31 bits. TFLite's convolutions take a factor below 2^-32 as zero."""
+        fractions, exponents = np.frexp(np.asarray(real, np.float64).reshape(-1))
+        multipliers, shifts = np.floor(fractions * 2**31 + 0.5).astype(np.int64), 31 - exponents.astype(np.int64)
+        carried = multipliers == 2**31
+        multipliers, shifts = np.where(carried, 2**30, multipliers), np.where(carried, shifts - 1, shifts)
+        vanishes = shifts > longest_shift
+        return cls(np.where(vanishes, 0, multipliers), np.where(vanishes, _LONGEST_SHIFT, shifts))
 
-    @property
-    def scale(self) -> np.float32:
-        if len(self.scales) > 1:
-            raise Decline("It has a scale for each channel, which TFLite allows only for weights.")
-        return np.float32(self.scales[0])
+    def in_16_bits(self) -> "Factor":
+        """For sums of 48 bits, whose products with a 31-bit multiplier would not fit 64."""
+        return Factor(np.minimum((self.multipliers + 2**15) >> 16, 2**15 - 1), self.shifts - 16)
 
-    @property
-    def lowest(self) -> int:
-        return int(np.iinfo(dtypes.to_numpy(self.dtype)).min)
+    def raised(self) -> "Factor":
+        """The next larger factor. If this is a power of two, one rounding then takes halves away from zero, not up."""
+        return Factor(self.multipliers + 1, self.shifts)
 
-    @property
-    def highest(self) -> int:
-        return int(np.iinfo(dtypes.to_numpy(self.dtype)).max)
+    def __str__(self) -> str:
+        return f"{self.multipliers[0]} / 2^{self.shifts[0]}"
 
-    def code_for(self, real: float) -> int:
-        nearest = self.zero_point + rounded(np.float32(real) / self.scale)
-        return int(np.clip(nearest, self.lowest, self.highest))
+
+ONE = Factor.of(1)
+
+
+def rescale(
+    x: Term, factor: Factor, dtype: str, input_zp: int = 0, output_zp: int = 0, rounding: Rounding = "DOUBLE_ROUND"
+) -> Term:
+    """(x - input_zp) * factor + output_zp, saturated to `dtype`. Sums of 48 bits take the factor in 16."""
+    source, wide = x.value.dtype, x.value.dtype == "i48"
+    factor = factor.in_16_bits() if wide else factor
+    if not _SHORTEST_SHIFT <= factor.shifts.min() <= _LONGEST_SHIFT or factor.multipliers.min() < 0:
+        raise Decline(f"Its scales give the factor {factor}, which TOSA's rescale cannot apply.")
+    if wide or factor.shifts.max() <= 31:  # then there is no second rounding
+        rounding = "SINGLE_ROUND"
+    result = x.b.tosa(
+        "rescale",
+        x.value,
+        constant(factor.multipliers, "i16" if wide else "i32"),
+        constant(factor.shifts, "i8"),
+        _zero_point(input_zp, source),
+        _zero_point(output_zp, dtype),
+        dtype=dtype,
+        scale32=not wide,
+        rounding_mode=rounding,
+        per_channel=len(factor.shifts) > 1,
+        input_unsigned=source.startswith("u"),
+        output_unsigned=dtype.startswith("u"),
+    )
+    return Term(x.b, result)
+
+
+def _zero_point(number: int, dtype: str) -> Value:
+    """An unsigned one is written as the signed number with the same bits."""
+    return constant(np.array([number], np.uint8).view(np.int8)) if dtype == "ui8" else constant([number], dtype)
+
+
+def code_range(dtype: str) -> tuple[int, int]:
+    limits = np.iinfo(dtypes.to_numpy(dtype))
+    return limits.min, limits.max
 
 
 def quantization_of(value: Value) -> Quantization:
@@ -68,15 +126,75 @@ def quantization_of(value: Value) -> Quantization:
     return found
 
 
-def signed(b: Builder, x: Value) -> Value:
+@dataclass(frozen=True)
+class Grid:
+    """The quantization of an activation or a weight, for codes of a signed type."""
+
+    dtype: str
+    scales: Array
+    """In f32, as TFLite holds them."""
+    zero_point: int
+    lowest: int
+    highest: int
+
+    @classmethod
+    def of(cls, value: Value) -> "Grid":
+        found = quantization_of(value)
+        if value.dtype not in ("i8", "ui8", "i16"):
+            raise Decline(f"TFLite has no kernel for codes of {value.dtype} here.")
+        if len(set(found.zero_points)) > 1:
+            raise Decline("Its channels have different zero points, and a TOSA op takes only one.")
+        dtype, zero_point = value.dtype, found.zero_points[0]
+        if dtype == "ui8":
+            dtype, zero_point = "i8", zero_point - UINT8_OFFSET
+        lowest, highest = code_range(dtype)
+        if not lowest <= zero_point <= highest:
+            raise Decline(f"Its zero point {found.zero_points[0]} is not a number that {value.dtype} can hold.")
+        return cls(dtype, np.array(found.scales, np.float32), zero_point, lowest, highest)
+
+    @property
+    def scale(self) -> float:
+        if len(self.scales) > 1:
+            raise Decline("It has a scale for each channel, which TFLite allows only for weights.")
+        return float(self.scales[0])
+
+    @property
+    def fits_a_rescale(self) -> bool:
+        """Whether TOSA's rescale takes this zero point. On i16 it takes only 0."""
+        return self.dtype == "i8" or not self.zero_point
+
+    def code_for(self, real: float) -> int:
+        nearest = self.zero_point + rounded(np.float32(real) / np.float32(self.scale))
+        return int(np.clip(nearest, self.lowest, self.highest))
+
+
+def scales_of(op: Op) -> list[float]:
+    """The scale of each operand, and then that of the result."""
+    return [Grid.of(value).scale for value in (*op.inputs, op.output)]
+
+
+def signed(b: Builder, x: Value) -> Term:
     """The codes of an operand. Between two quantized ops, uint8 codes never come about."""
     if x.dtype != "ui8":
-        return x
+        return Term(b, x)
     if x.data is not None:
-        return constant(x.data.astype(np.int16) - UINT8_OFFSET, "i8")
+        return Term(b, constant(x.data.astype(np.int16) - UINT8_OFFSET, "i8"))
     if source := b.source(x, UNSIGNED):
-        return source.inputs[0]
-    return rescale(b, x, ONE, "i8", input_zp=UINT8_OFFSET)
+        return Term(b, source.inputs[0])
+    return rescale(Term(b, x), ONE, "i8", input_zp=UINT8_OFFSET)
+
+
+def centred(b: Builder, x: Value, factor: Factor = ONE) -> Term:
+    """An operand's distance from its zero point, as i32, times a factor."""
+    grid = Grid.of(x)
+    if grid.fits_a_rescale:
+        return rescale(signed(b, x), factor, "i32", input_zp=grid.zero_point)
+    return rescale(Term(b, b.cast(x, "i32")) - grid.zero_point, factor, "i32")
+
+
+def gather_by_code(b: Builder, table: Value, x: Value) -> Value:
+    """Look an operand up in a table that has one entry for each code, from the lowest."""
+    return gather(b, table, b.apply("sub", signed(b, x).to("i32"), Grid.of(x).lowest), 0)
 
 
 def stored_as(b: Builder, codes: Value, result: Value) -> Value:
@@ -87,49 +205,34 @@ def stored_as(b: Builder, codes: Value, result: Value) -> Value:
     return b.add(UNSIGNED, [codes], Type(codes.shape, "ui8"))
 
 
-def centred(b: Builder, x: Value, factor: Factor = ONE) -> Value:
-    """An operand's distance from its zero point, as i32, times a factor."""
-    grid = Grid.of(x)
-    if grid.dtype == "i8" or not grid.zero_point:
-        return rescale(b, signed(b, x), factor, "i32", input_zp=grid.zero_point)
-    return rescale(b, b.apply("sub", b.cast(x, "i32"), grid.zero_point), factor, "i32")
-
-
-def clamped(b: Builder, codes: Value, low: int, high: int) -> Value:
-    limits = np.iinfo(dtypes.to_numpy(codes.dtype))
-    if (low, high) == (limits.min, limits.max):
-        return codes
-    return b.tosa("clamp", codes, min_val=low, max_val=high, nan_mode="PROPAGATE")
-
-
-def activated(b: Builder, op: Op, codes: Value) -> Value:
-    """The op's result, once its fused activation has been applied to these codes."""
+def activated(b: Builder, codes: Value) -> Value:
+    """The result of the rule's op, once its fused activation has been applied to these codes."""
+    op = b.root
     grid, name = Grid.of(op.output), op.attrs.get("fused_activation_function", "NONE")
     low, high = map(grid.code_for, activation_range(op))
-    limited = clamped(b, codes, low, high)
-    if limited is not codes:
+    if (low, high) != code_range(codes.dtype):
         b.say(f"The fused {name} is a clamp from the code {low} to {high}.")
+        codes = b.clamp(codes, low, high)
     elif name != "NONE":
         b.say(f"The fused {name} needs no op, because no code stands for a number outside its range.")
-    return stored_as(b, b.reshape(limited, op.output.shape), op.output)
+    return stored_as(b, b.reshape(codes, op.output.shape), op.output)
 
 
-def requantized(
-    b: Builder, op: Op, x: Value, factor: Factor, largest: ArrayLike, rounding: Rounding = "DOUBLE_ROUND"
-) -> Value:
-    """The op's result, from wide integers whose size is at most `largest`, and the factor that makes them its codes."""
-    grid = Grid.of(op.output)
-    if x.dtype == "i32" and np.any((np.asarray(largest) >= factor.limits) & (factor.shifts < 32)):
+def requantized(x: Term, factor: Factor, largest: ArrayLike, rounding: Rounding = "DOUBLE_ROUND") -> Value:
+    """The result of the rule's op: x * factor as codes. `largest` bounds the size of x."""
+    b, grid = x.b, Grid.of(x.b.root.output)
+    limits = 1 << (factor.shifts.clip(1, 32) - 1)  # TOSA defines a rescale of i32 only from minus this to just below it
+    if x.value.dtype == "i32" and np.any((np.asarray(largest) >= limits) & (factor.shifts < 32)):
         b.say("Its operand is first clamped to the range on which TOSA defines a rescale. Beyond it, codes saturate.")
-        x = b.apply("minimum", b.apply("maximum", x, -factor.limits), factor.limits - 1)
-    if grid.dtype == "i8" or not grid.zero_point:
-        return activated(b, op, rescale(b, x, factor, grid.dtype, output_zp=grid.zero_point, rounding=rounding))
-    return from_centred(b, op, rescale(b, x, factor, "i32", rounding=rounding))
+        x = x.clip(-limits, limits - 1)
+    if grid.fits_a_rescale:
+        return activated(b, rescale(x, factor, grid.dtype, output_zp=grid.zero_point, rounding=rounding).value)
+    return from_centred(rescale(x, factor, "i32", rounding=rounding))
 
 
-def from_centred(b: Builder, op: Op, steps: Value) -> Value:
-    """The op's result, from its distance to its zero point as i32, which must be below 2^29."""
-    grid = Grid.of(op.output)
-    if grid.dtype == "i8" or not grid.zero_point:
-        return requantized(b, op, steps, ONE, largest=0)
-    return activated(b, op, rescale(b, b.apply("add", steps, grid.zero_point), ONE, grid.dtype))
+def from_centred(steps: Term) -> Value:
+    """The result of the rule's op, from its distance to its zero point as i32, which must be below 2^29."""
+    grid = Grid.of(steps.b.root.output)
+    if grid.fits_a_rescale:
+        return requantized(steps, ONE, largest=0)
+    return activated(steps.b, rescale(steps + grid.zero_point, ONE, grid.dtype).value)

@@ -1,46 +1,85 @@
 """A `tfl` op that is not quantized becomes the TensorFlow ops that it was made from."""
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ....dialects import lite_row, window_names
+from ....dialects import bias_of, lite_row, window_names
+from ....dialects.tfl.faults import kernel_fault
+from ....dialects.tfl.quantized import is_quantized
 from ....dialects.tfl.row import is_absent
-from ....dialects.tfl.table import MEDIAPIPE_TRANSPOSED, ROWS, stored_weights
+from ....dialects.tfl.table import ROWS, stored_weights
 from ....ir import Op, Type, Value, constant, dtypes
-from ...builder import Builder
-from ...rule import Decline, rule
-from ..layout import window
-from .declaring import float_rule, note_kernel_fault
+from ....limits import MAX_UNROLLED_OPS
+from ...builder import Builder, filled
+from ...formulas import Term, terms, where
+from ...rule import Answer, Declaration, Decline, Rewrite, Rule, Topic, op_names, rule
+from ..convolutions import relaid
+from ..sliding import window
 
-ACTIVATIONS = {"NONE": (-math.inf, math.inf), "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
+_ACTIVATIONS = {"NONE": (-math.inf, math.inf), "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 _NOT_TENSORFLOWS = ("fused_activation_function", "pot_scale_int16", "asymmetric_quantize_inputs", "values_count")
+_WINDOW_OPS = {
+    ("max", 2): "MaxPool",
+    ("avg", 2): "AvgPool",
+    ("depthwise", 2): "DepthwiseConv2dNative",
+    ("conv", 2): "Conv2D",
+    ("conv", 3): "Conv3D",
+    ("transposed", 2): "Conv2DBackpropInput",
+    ("transposed", 3): "Conv3DBackpropInputV2",
+}
+_OPS_PER_LSTM_STEP = 25
+_LSTM_ACTIVATIONS = {"TANH": "Tanh", "RELU": "Relu", "RELU6": "Relu6", "NONE": "Identity"}
+# Where an LSTM has its operands. One with no input gate uses 1 less the forget gate in its place.
+_GATES = {"input": (1, 5, 12), "forget": (2, 6, 13), "cell": (3, 7, 14), "output": (4, 8, 15)}
+"""The weight, the recurrent weight and the bias."""
+_PEEPHOLES = {"input": 9, "forget": 10, "output": 11}
+_PROJECTION, _STATES, _LAYER_NORM = (16, 17), (18, 19), 20
+
+
+def note_kernel_fault(op: Op, b: Builder) -> None:
+    if fault := kernel_fault(op):
+        b.note("kernel-fault", f"{fault.sentence}. The TOSA does not.")
+
+
+def lite_rule(kinds: str | Iterable[str], topic: Topic = "housekeeping", quantized: bool = False) -> Declaration:
+    """Declare a rule for the float form of some `tfl` ops, or for their quantized form.
+
+    A float rule runs in the first pass, so that the second sees which of the TensorFlow ops must be exact.
+    """
+
+    def declare(rewrite: Rewrite) -> Rule:
+        @functools.wraps(rewrite)
+        def on_its_form(op: Op, b: Builder) -> Answer:
+            answer = rewrite(op, b) if is_quantized(op) == quantized else None
+            if answer is not None:
+                note_kernel_fault(op, b)
+            return answer
+
+        return rule(op_names(kinds, "tfl"), topic, early=not quantized)(on_its_form)
+
+    return declare
 
 
 def activation_range(op: Op) -> tuple[float, float]:
     name = op.attrs.get("fused_activation_function", "NONE")
-    if name not in ACTIVATIONS:
+    if name not in _ACTIVATIONS:
         raise Decline(f"TFLite's kernel does not apply a fused {name}, so the op has no one meaning.")
-    return ACTIVATIONS[name]
+    return _ACTIVATIONS[name]
 
 
 def _limited(b: Builder, x: Value, low: float, high: float) -> Value:
-    if (low, high) == ACTIVATIONS["NONE"]:
+    if low == -math.inf:
         return x
     if low == 0 and high in (6, math.inf):
         return b.tf("Relu6" if high == 6 else "Relu", x)
-    if not dtypes.is_float(x.dtype):
-        return b.tf("ClipByValue", x, low, high)
-    return b.tosa("clamp", x, min_val=float(low), max_val=float(high), nan_mode="PROPAGATE")
+    return b.clamp(x, low, high) if dtypes.is_float(x.dtype) else b.tf("ClipByValue", x, low, high)
 
 
-def bias_of(op: Op, index: int) -> Value | None:
-    return op.inputs[index] if index < len(op.inputs) and not is_absent(op.inputs[index]) else None
-
-
-def _finished(b: Builder, x: Value, bias: Value | None = None) -> Value:
-    """With the bias and the activation that TFLite fused into the op."""
-    if bias:
+def _finished(b: Builder, x: Value) -> Value:
+    """Add the bias and apply the activation that TFLite fused into the op."""
+    if bias := bias_of(b.root):
         x = b.tf("BiasAdd", x, bias)
     return _limited(b, x, *activation_range(b.root))
 
@@ -50,107 +89,91 @@ def _tensorflow_form(op: Op, operands: Sequence[Value]) -> tuple[str, Sequence[V
     attrs = {key: value for key, value in op.attrs.items() if key not in _NOT_TENSORFLOWS}
     if op.kind == "reshape":
         return "Reshape", [operands[0], constant(op.output.shape, "i32")], {}
-    if op.kind == "concatenation":
-        return "ConcatV2", [*operands, constant(attrs["axis"], "i32")], {}
-    if op.kind == "gather":
-        return "GatherV2", [*operands, constant(attrs["axis"], "i32")], {"batch_dims": attrs.get("batch_dims", 0)}
+    if op.kind in ("concatenation", "gather"):
+        return "GatherV2" if op.kind == "gather" else "ConcatV2", [*operands, constant(attrs.pop("axis"), "i32")], attrs
     if op.kind == "embedding_lookup":
         return "Gather", operands[::-1], {}
-    if op.kind == "densify":
-        return "Identity", operands, {}
     if attrs.pop("offset", False):
         raise Decline("Its ends are offsets from its starts, which is not supported.")
-    return lite_row(op).twin, operands, attrs
+    return "Identity" if op.kind == "densify" else lite_row(op).twin, operands, attrs
 
 
-def as_one_op(op: Op, operands: Sequence[Value], b: Builder, codes: bool = False) -> list[Value]:
-    """With `codes`, a uint8 result is held as int8."""
+def as_one_op(b: Builder, op: Op, operands: Sequence[Value], codes: bool = False) -> tuple[Value, ...]:
+    """The results of TensorFlow's op on these operands. With `codes`, a uint8 result is held as int8."""
     kind, inputs, attrs = _tensorflow_form(op, operands)
-    results = [Value(Type(each.shape, "i8" if codes and each.dtype == "ui8" else each.dtype)) for each in op.outputs]
-    b.ops.append(op.derived(f"tf.{kind}", inputs, results, attrs))
-    return results
+    return b.copy(op.derived(f"tf.{kind}", inputs, op.outputs, attrs), {"ui8": "i8"} if codes else {})
 
 
 @rule([f"tfl.{kind}" for kind, row in ROWS.items() if row.weights], "quantization", early=True)
 def dequantize_weights(op: Op, b: Builder) -> Value | None:
-    """Dynamic-range quantization stores a float layer's weights as int8, and TFLite quantizes the activations as it
-    runs. TOSA's scales are fixed beforehand, so the layer works in floats, on the weights that those stand for."""
+    """The layer works in floats, on the weights that its int8 codes stand for. With dynamic-range quantization TFLite
+    also quantizes the activations as it runs, but TOSA's scales are fixed beforehand."""
     if not (stored := stored_weights(op)):
         return None
     first = next(iter(stored.values()))
     b.say(f"The {first.type} weight has {first.type.quantization}.")
     note_kernel_fault(op, b)
     floats = {old: b.add("tfl.dequantize", [codes], Type(old.shape, op.output.dtype)) for old, codes in stored.items()}
-    return b.like(op, [floats.get(value, value) for value in op.inputs], op.output.shape)
+    return b.like(op, [floats.get(value, value) for value in op.inputs])
 
 
-@float_rule("real imag")
+@lite_rule("real imag")
 def take_part_of_real(op: Op, b: Builder) -> Value | None:
     """A real number is its own real part, and its imaginary part is zero."""
     x = op.inputs[0]
     if not dtypes.is_float(x.dtype):
         return None
-    return x if op.kind == "real" else b.zeros(x.shape, x.dtype)
+    return x if op.kind == "real" else filled(x)
 
 
-@float_rule("floor_div")
-def floor_the_true_quotient(op: Op, b: Builder) -> Value | None:
-    """TFLite divides in f64 before it takes the floor, so its 0.9 // 0.1 is 8 where TensorFlow's is 9. They differ when
-    the f32 quotient has been rounded up to a whole number, which shows as a remainder that is nearly the divisor."""
+@lite_rule("floor_div")
+def floor_the_true_quotient(op: Op, b: Builder) -> Term | None:
+    """x // y is floor(x / y), less 1 where the f32 quotient has been rounded up to a whole number. That shows as a
+    remainder that is nearly the divisor. TFLite divides in f64, so its 0.9 // 0.1 is 8 where TensorFlow's is 9."""
     if not dtypes.is_float(op.output.dtype):
         return None
-    x, y = op.inputs
-    quotient = b.tf("RealDiv", x, y)
-    floor, rest = b.apply("floor", quotient), b.apply("abs", b.tf("FloorMod", x, y))
-    nearly_divisor = b.apply("greater", rest, b.apply("mul", b.apply("abs", y), 0.5))
-    is_whole = b.apply(
-        "logical_and", b.apply("equal", quotient, floor), b.apply("greater", 2**24, b.apply("abs", floor))
-    )
-    return b.where(b.apply("logical_and", is_whole, nearly_divisor), b.apply("sub", floor, 1), floor)
+    quotient, rest = Term(b, b.tf("RealDiv", *op.inputs)), Term(b, b.tf("FloorMod", *op.inputs))
+    floor = quotient.floor()
+    is_whole = quotient.equals(floor) & (abs(floor) < 2**24)
+    return where(is_whole & (abs(rest) > abs(Term(b, op.inputs[1])) * 0.5), floor - 1, floor)
 
 
-@float_rule(
-    [
-        *(kind for kind, row in ROWS.items() if row.twin),
-        "concatenation",
-        "densify",
-        "embedding_lookup",
-        "gather",
-        "reshape",
-    ]
+@lite_rule(
+    [kind for kind, row in ROWS.items() if row.twin]
+    + ["concatenation", "densify", "embedding_lookup", "gather", "reshape"]
 )
 def as_tensorflow(op: Op, b: Builder) -> list[Value]:
     """TFLite's op is one of TensorFlow's under another name, perhaps with an activation fused into it."""
-    return [_finished(b, result) for result in as_one_op(op, op.inputs, b)]
+    return [_finished(b, result) for result in as_one_op(b, op, op.inputs)]
 
 
-@float_rule(window_names("tfl"))
+def depthwise_weight(b: Builder, weight: Value, data: Value) -> Value:
+    """TFLite's depthwise weight in the layout of TensorFlow and TOSA, which give the input channels an axis."""
+    return b.reshape(weight, (*weight.shape[1:3], data.shape[-1], -1))
+
+
+@lite_rule(window_names("tfl"))
 def as_tensorflow_window(op: Op, b: Builder) -> Value:
-    """TFLite has TensorFlow's windows. It puts the output channels of a 2-D weight first, and fuses the bias and the
-    activation into the op."""
+    """TFLite's pool or convolution is TensorFlow's, followed by the bias and the activation that are fused into it. It
+    puts the output channels of a 2-D weight first."""
     found, shape = window(op), op.output.shape
-    x, rank = op.inputs[found.operand], len(found.axes)
-    attrs: dict[str, Any] = {"padding": op.attrs["padding"], "strides": (1, *found.each("stride"), 1)}
+    x, per_axis = op.inputs[found.operand], {"strides": "stride", "dilations": "dilation"}
     if found.kind in ("max", "avg"):
-        kind = "MaxPool" if found.kind == "max" else "AvgPool"
-        return _finished(b, b.tf(kind, x, shape=shape, ksize=(1, *found.each("kernel"), 1), **attrs))
-    weight, attrs["dilations"] = op.inputs[1], (1, *found.each("dilation"), 1)
-    if found.kind == "depthwise":
-        weight = b.reshape(weight, (*weight.shape[1:3], x.shape[-1], -1))
-        return _finished(b, b.tf("DepthwiseConv2dNative", x, weight, shape=shape, **attrs), bias_of(op, 2))
-    if found.kind == "conv":
-        weight = b.transpose(weight, (1, 2, 3, 0)) if rank == 2 else weight
-        return _finished(b, b.tf(f"Conv{rank}D", x, weight, shape=shape, **attrs), bias_of(op, 2))
-    weight = b.transpose(weight, (1, 2, 0, 3)) if rank == 2 else weight
-    kind = "Conv2DBackpropInput" if rank == 2 else "Conv3DBackpropInputV2"
-    spread = b.tf(kind, constant(shape, "i32"), weight, x, shape=shape, dtype=x.dtype, **attrs)
-    return _finished(b, spread, bias_of(op, 2 if op.kind == MEDIAPIPE_TRANSPOSED else 3))
+        operands, per_axis = [x], {"strides": "stride", "ksize": "kernel"}
+    elif found.kind == "depthwise":
+        operands = [x, depthwise_weight(b, op.inputs[1], x)]
+    else:
+        weight = relaid(b, op.inputs[1], "tf")
+        operands = [x, weight] if found.kind == "conv" else [constant(shape, "i32"), weight, x]
+    attrs = {key: (1, *found.each(field), 1) for key, field in per_axis.items()}
+    kind = _WINDOW_OPS[found.kind, len(found.axes)]
+    return _finished(b, b.tf(kind, *operands, shape=shape, dtype=x.dtype, padding=op.attrs["padding"], **attrs))
 
 
-def dense(b: Builder, x: Value, weight: Value) -> Value:
+def _dense(b: Builder, x: Value, weight: Value) -> Term:
     """`weight` has a row for each output."""
     rows = b.reshape(x, (-1, weight.shape[1]))
-    return b.tf("MatMul", rows, weight, shape=(rows.shape[0], weight.shape[0]), transpose_b=True)
+    return Term(b, b.tf("MatMul", rows, weight, shape=(rows.shape[0], weight.shape[0]), transpose_b=True))
 
 
 def check_weights_format(op: Op) -> None:
@@ -158,11 +181,11 @@ def check_weights_format(op: Op) -> None:
         raise Decline(f"Its weights are stored as {op.attrs['weights_format']}, which is not supported.")
 
 
-@float_rule("fully_connected")
+@lite_rule("fully_connected")
 def as_matrix_product(op: Op, b: Builder) -> Value:
     """A fully connected layer cuts its input into rows, and multiplies them by the transposed weight."""
     check_weights_format(op)
-    return b.reshape(_finished(b, dense(b, *op.inputs[:2]), bias_of(op, 2)), op.output.shape)
+    return b.as_result(_finished(b, _dense(b, *op.inputs[:2]).value))
 
 
 def _gelu(b: Builder, x: Value) -> Value:
@@ -173,26 +196,25 @@ def _gelu(b: Builder, x: Value) -> Value:
     return b.tf("Mul", half, b.tf("AddV2", b.tf("Tanh", b.tf("Mul", cubic, math.sqrt(2 / math.pi))), 1))
 
 
+def _along_rows(b: Builder, kind: str, x: Value) -> Value:
+    return b.tf(kind, x, constant([-1], "i32"), shape=(*x.shape[:-1], 1), keep_dims=True)
+
+
 def _unit_length(b: Builder, x: Value) -> Value:
-    squares = b.tf("Sum", b.tf("Square", x), constant([-1], "i32"), shape=(*x.shape[:-1], 1), keep_dims=True)
-    return _finished(b, b.tf("RealDiv", x, b.tf("Maximum", b.tf("Sqrt", squares), 1e-6)))
+    length = b.tf("Sqrt", _along_rows(b, "Sum", b.tf("Square", x)))
+    return _finished(b, b.tf("RealDiv", x, b.tf("Maximum", length, 1e-6)))
 
 
 def _softmax(b: Builder, x: Value) -> Value:
     beta = b.root.attrs.get("beta", 1)
     if beta != 1:  # the maximum goes first, so that the product's rounding is that of a small number
-        largest = b.tf("Max", x, constant([-1], "i32"), shape=(*x.shape[:-1], 1), keep_dims=True)
-        x = b.tf("Mul", b.tf("Sub", x, largest), beta)
+        x = b.tf("Mul", b.tf("Sub", x, _along_rows(b, "Max", x)), beta)
     return b.tf("Softmax", x)
 
 
-def _fake_quant(b: Builder, x: Value) -> Value:
-    return b.tf("FakeQuantWithMinMaxArgs", x, **b.root.attrs)
-
-
 def _l2_pool(b: Builder, x: Value) -> Value:
-    plain = {**b.root.attrs, "fused_activation_function": "NONE"}
-    return _finished(b, b.tf("Sqrt", b.add("tfl.average_pool_2d", [b.tf("Square", x)], b.root.output.type, **plain)))
+    mean = b.like(b.root, [b.tf("Square", x)], name="tfl.average_pool_2d", fused_activation_function="NONE")
+    return _finished(b, b.tf("Sqrt", mean))
 
 
 def _local_response_norm(b: Builder, x: Value) -> Value:
@@ -201,7 +223,10 @@ def _local_response_norm(b: Builder, x: Value) -> Value:
 
 
 _FORMULAS: dict[str, tuple[str, Callable[..., Value]]] = {
-    "fake_quant": ("TensorFlow's FakeQuantWithMinMaxArgs", _fake_quant),
+    "fake_quant": (
+        "TensorFlow's FakeQuantWithMinMaxArgs",
+        lambda b, x: b.tf("FakeQuantWithMinMaxArgs", x, **b.root.attrs),
+    ),
     "gelu": ("x times the normal distribution up to x", _gelu),
     "hard_swish": (
         "x * relu6(x + 3) / 6",
@@ -220,9 +245,59 @@ _FORMULAS: dict[str, tuple[str, Callable[..., Value]]] = {
 }
 
 
-@float_rule(_FORMULAS, "lowering")
+@lite_rule(_FORMULAS, "lowering")
 def spell_out_function(op: Op, b: Builder) -> Value:
-    """TFLite has this function as one op, and TensorFlow writes it as a few."""
+    """A function that is one op in TFLite is written as a few of TensorFlow's."""
     words, formula = _FORMULAS[op.kind]
     b.say(f"{op.kind} of {op.inputs[0].type} is {words}.")
     return formula(b, *op.inputs)
+
+
+@lite_rule("unidirectional_sequence_lstm", "repair")
+def unroll_lstm(op: Op, b: Builder) -> Value:
+    """Each step in time gets ops of its own, because TOSA has no recurrent layer. The gates' weights are stacked, so
+    one product serves all gates, and the input's share of them is worked out for the whole sequence at once."""
+    given = {index: value for index, value in enumerate(op.inputs) if not is_absent(value)}
+    if max(given) >= _LAYER_NORM or op.attrs.get("diagonal_recurrent_tensors"):
+        raise Decline("An LSTM with layer normalization or with diagonal recurrent weights is not supported.")
+    x, time = op.inputs[0], 0 if op.attrs.get("time_major") else 1
+    steps, batch = x.shape[time], x.shape[1 - time]
+    if steps * _OPS_PER_LSTM_STEP > MAX_UNROLLED_OPS:
+        raise Decline(f"Its {steps:,} steps would take more than the limit of {MAX_UNROLLED_OPS:,} ops for one layer.")
+    gates = {name: places for name, places in _GATES.items() if places[0] in given}
+    weight, recurrent, bias = (b.concat([given[at] for at in places], 0) for places in zip(*gates.values()))
+    from_input = (_dense(b, x, weight) + bias).reshape(*x.shape[:2], -1)
+    output, cell = (Term(b, given[at]).reshape(batch, -1) for at in _STATES)
+    outputs = []
+    for now in b.split(from_input.value, time, steps):
+        sums = Term(b, now).reshape(batch, -1) + _dense(b, output.value, recurrent)
+        output, cell = _lstm_step(op, given, dict(zip(gates, terms(b, b.split(sums.value, 1, len(gates))))), cell)
+        outputs.append(b.with_unit_axis(output.value, time))
+    b.say(f"{steps} steps each update {cell.shape[-1]} cells through {len(gates)} gates.")
+    return b.concat(outputs, time)
+
+
+def _clipped(x: Term, limit: float) -> Term:
+    return x.apply("minimum", limit).apply("maximum", -limit) if limit > 0 else x
+
+
+def _lstm_step(op: Op, given: dict[int, Value], sums: dict[str, Term], cell: Term) -> tuple[Term, Term]:
+    """The next output and cell state. `sums` has what each gate gets from the input and from the last output."""
+    b = cell.b
+
+    def activated(x: Term) -> Term:
+        return Term(b, b.tf(_LSTM_ACTIVATIONS[op.attrs["fused_activation_function"]], x.value))
+
+    def opening(gate: str, state: Term) -> Term:
+        peephole = given.get(_PEEPHOLES[gate])
+        return (sums[gate] + state * peephole if peephole else sums[gate]).apply("sigmoid")
+
+    kept = opening("forget", cell)
+    taken = opening("input", cell) if "input" in sums else 1 - kept
+    cell = _clipped(kept * cell + taken * activated(sums["cell"]), op.attrs.get("cell_clip", 0))
+    output = opening("output", cell) * activated(cell)
+    projection, bias = map(given.get, _PROJECTION)
+    if projection:
+        output = _dense(b, output.value, projection)
+        output = _clipped(output + bias if bias else output, op.attrs.get("proj_clip", 0))
+    return output, cell

@@ -1,33 +1,53 @@
 """Quantized convolutions, dense layers, pools and resizes."""
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ....dialects import Window
-from ....dialects.tfl.quantized import WeightedLayer, is_approximated, largest_distance, weighted_layer
+from ....dialects.tfl.quantized import I32_LIMIT, WeightedLayer, is_approximated, largest_distance, weighted_layer
+from ....geometry import Axis
 from ....ir import Array, Op, Value, constant
-from ...builder import Builder, shape_operand
+from ....runtime.elements import scale32
+from ...builder import Builder
+from ...formulas import Term, where
 from ...rule import Decline
-from ..layout import by, check_source, padding_sentence, window
+from ..pools import pool_sentence
 from ..products import matmul_operands
-from ..resizing import check_one_placement
-from .codes import UINT8_OFFSET, Grid, activated, from_centred, requantized, signed
-from .declaring import quantized_rule
-from .dense_rounding import matching_factor, scaled_with_62_bits
-from .fixed_point import Factor, rescale
-from .floats import check_weights_format
-from .sums import Convolve, layer_sums
+from ..resizing import Sampling, check_one_placement, resize
+from ..sliding import check_source, padding_sentence, slide, window
+from .codes import (
+    ONE,
+    UINT8_OFFSET,
+    Factor,
+    Grid,
+    activated,
+    from_centred,
+    quantized_rule,
+    requantized,
+    rescale,
+    rounded,
+    rounded_shift,
+    saturated,
+    shifted_product,
+    signed,
+)
+from .floats import check_weights_format, depthwise_weight
 
-_POINTWISE = {"pad": (0, 0, 0, 0), "stride": (1, 1), "dilation": (1, 1)}
-_UNIT = 1 << 10  # TFLite's bilinear resize places its samples in these parts of a cell
+_Convolve = Callable[[Value, int, Value], Term]
+"""Makes the layer's TOSA convolution from signed codes, their zero point and a bias. The sums have the bias's type."""
+_POINTWISE = Window("conv", (Axis(1, 1), Axis(1, 1)))
+_SATURATING = 2**17
+"""A result that is this many codes from zero saturates any type, whatever the zero point."""
+_UNIT = 1 << 10
+"""TFLite's bilinear resize places its samples in these parts of a cell."""
 
 
-def _say_factor(op: Op, x: Value, b: Builder, real: Array) -> None:
+def _say_factor(b: Builder, x: Value, real: Array) -> None:
     """`real` turns a sum of products of codes into the result's codes, for each channel or for all."""
-    data, weight, result = Grid.of(x), Grid.of(op.inputs[1]), Grid.of(op.output)
+    data, weight, result = map(Grid.of, (x, b.root.inputs[1], b.root.output))
     which = f"Each of the {len(real)} channels has a factor of its own. The first" if len(real) > 1 else "The factor"
     b.say(
         f"The zero points {data.zero_point} and {weight.zero_point} are taken from the input and the weight, and the "
@@ -39,53 +59,84 @@ def _say_factor(op: Op, x: Value, b: Builder, real: Array) -> None:
 def _layer(op: Op, b: Builder) -> WeightedLayer:
     if not (layer := weighted_layer(op)):
         raise Decline("Some of its tensors are not quantized, although others are.")
-    _say_factor(op, layer.data, b, layer.factors)
+    _say_factor(b, layer.data, layer.factors)
     if is_approximated(op):
         b.note("approximated", "Its sums need 48 bits, so the factor has 16, and an element can be 1 code away.")
     return layer
 
 
-def _convolution(b: Builder, kind: str, weight: Value, **attrs: object) -> Convolve:
-    """`weight` is already signed, and in TOSA's layout."""
-    weights = Grid.of(b.root.inputs[1])
+def _convolution(b: Builder, found: Window, weight: Value) -> _Convolve:
+    """`weight` is already signed, and in TOSA's layout. Each group of an ordinary convolution gets an op of its own."""
+    grid = Grid.of(b.root.inputs[1])
 
-    def convolve(x: Value, zero_point: int, bias: Value) -> Value:
-        zero_points = constant([zero_point], x.dtype), constant([weights.zero_point], weights.dtype)
-        return b.tosa(kind, x, weight, bias, *zero_points, dtype=bias.dtype, acc_type=bias.dtype, **attrs)
-
-    return convolve
-
-
-def _grouped(b: Builder, weight: Value, found: Window) -> Convolve:
-    def convolve(x: Value, zero_point: int, bias: Value) -> Value:
-        inputs, groups = weight.shape[-1], x.shape[-1] // weight.shape[-1]
-        if groups * inputs != x.shape[-1] or weight.shape[0] % groups:
+    def convolve(x: Value, zero_point: int, bias: Value) -> Term:
+        groups, extra = divmod(x.shape[-1], weight.shape[-1]) if found.kind == "conv" else (1, 0)
+        if extra or weight.shape[0] % groups:
             raise Decline(f"Its weight is {weight.type}, which does not cut {x.shape[-1]} channels into equal groups.")
-        outputs = weight.shape[0] // groups
         if groups > 1 and bias.dtype == "i48":
             raise Decline("It has groups and int16 codes, and TOSA cannot join sums of 48 bits.")
-        parts = [
-            _convolution(b, "conv2d", b.slice_axis(weight, 0, group * outputs, outputs), **found.tosa_attrs())(
-                b.slice_axis(x, 3, group * inputs, inputs) if groups > 1 else x,
-                zero_point,
-                b.slice_axis(bias, 0, group * outputs, outputs) if bias.size > 1 else bias,
-            )
-            for group in range(groups)
-        ]
-        return b.concat(parts, 3)
+        zero_points = constant([zero_point], x.dtype), constant([grid.zero_point], grid.dtype)
+        biases = b.split(bias, 0, groups) if bias.size > 1 else [bias] * groups
+        parts = zip(b.split(x, 3, groups), b.split(weight, 0, groups), biases)
+        sums = [slide(b, found, *part, *zero_points, dtype=bias.dtype, acc_type=bias.dtype) for part in parts]
+        return Term(b, b.concat(sums, 3))
 
     return convolve
 
 
-def _rescaled(b: Builder, op: Op, sums: Value, factor: Factor, largest: ArrayLike) -> Value:
-    if sums.dtype == "i48":
+def _useful_bias(layer: WeightedLayer) -> Array:
+    """The bias, where one that saturates its channel on every input is cut to a smaller one that still does."""
+    enough = layer.largest_products + np.ceil(_SATURATING / layer.factors)
+    bias = np.clip(layer.known_bias, -enough, enough)
+    if (np.abs(bias) + layer.largest_products >= 2**47).any():
+        raise Decline(f"It has a bias of {np.abs(bias).max():.3g}, and TOSA's widest sums have 48 bits.")
+    return np.asarray(bias, np.int64)
+
+
+def _sums_by_bytes(codes: Term, bias: Array, convolve: _Convolve) -> Term:
+    b = codes.b
+    b.say("A sum could pass 32 bits, so the two bytes of each code are summed apart, and joined without overflow.")
+    codes = Term(b, codes.to("i32"))
+    high = convolve((codes >> 8).to("i8"), 0, constant(bias >> 8, "i32"))
+    low = convolve(((codes & 255) - 128).to("i8"), -128, constant(bias & 255, "i32"))
+    return saturated(high, low, 8)
+
+
+def _layer_sums(layer: WeightedLayer, codes: Term, convolve: _Convolve, in_32_bits: bool) -> Term:
+    """A layer's sums with its bias, in a form that no input can make overflow.
+
+    They are i32 if the codes have 8 bits or if `in_32_bits` asks for that, and else i48.
+    """
+    b, zero_point = codes.b, Grid.of(layer.data).zero_point
+    total = "i48" if layer.data.dtype == "i16" else "i32"
+    computed = layer.bias if layer.bias and layer.bias.data is None else None
+    if computed and total == "i32" == computed.dtype:
+        return convolve(codes.value, zero_point, b.reshape(computed, [-1]))
+    if computed and not (in_32_bits and computed.dtype == "i32"):
+        raise Decline(f"Its bias is {computed.dtype} and is computed at run time, and TOSA needs one of {total}.")
+    bias, fits = layer.known_bias.astype(np.int64), (layer.largest_sums < I32_LIMIT).all()
+    if total == "i32" and not fits:
+        b.say("The bias is so large that a sum could pass 32 bits, so the products are clamped before it is added.")
+        low, high = (np.clip(limit - bias, -I32_LIMIT, I32_LIMIT - 1) for limit in (-I32_LIMIT, I32_LIMIT - 1))
+        return convolve(codes.value, zero_point, constant([0], total)).clip(low, high) + bias
+    if in_32_bits and not fits and not zero_point:
+        sums = _sums_by_bytes(codes, _useful_bias(layer), convolve)
+    else:
+        sums = convolve(codes.value, zero_point, constant(bias if fits else _useful_bias(layer), total))
+        sums = rescale(sums, ONE, "i32") if in_32_bits and total == "i48" else sums
+    return sums + computed if computed else sums
+
+
+def _rescaled(sums: Term, factor: Factor, largest: ArrayLike) -> Value:
+    b = sums.b
+    if sums.value.dtype == "i48":
         b.say(f"The sums have 48 bits, so a rescale applies that as {factor.in_16_bits()}, and rounds once.")
     else:
         b.say(
-            f"A rescale applies that as {factor}, and adds the zero point {Grid.of(op.output).zero_point}. Like "
+            f"A rescale applies that as {factor}, and adds the zero point {Grid.of(b.root.output).zero_point}. Like "
             "TFLite, it rounds twice: after the multiplication, and again after the shift."
         )
-    return requantized(b, op, sums, factor, largest)
+    return requantized(sums, factor, largest)
 
 
 @quantized_rule("conv_2d depthwise_conv_2d transpose_conv")
@@ -94,98 +145,115 @@ def lower_quantized_conv(op: Op, b: Builder) -> Value:
     three scales meet in one factor at the end. That factor becomes an integer multiplier and a shift to the right."""
     found = window(op)
     b.say(padding_sentence(op, found))
-    layer, weight = _layer(op, b), signed(b, op.inputs[1])
-    if found.kind == "conv":
-        convolve = _grouped(b, weight, found)
-    elif found.kind == "depthwise":
-        weight = b.reshape(weight, (*weight.shape[1:3], layer.data.shape[-1], -1))
-        convolve = _convolution(b, "depthwise_conv2d", weight, **found.tosa_attrs())
-    else:
-        check_source(found.axes, layer.data)
-        convolve = _convolution(b, "transpose_conv2d", weight, **found.tosa_attrs())
-    sums = layer_sums(b, layer, convolve, layer.sums_in_32_bits and not layer.needs_48_bits)
-    return _rescaled(b, op, sums, Factor.of(layer.factors), layer.largest_sums)
+    layer, weight = _layer(op, b), signed(b, op.inputs[1]).value
+    if found.kind == "depthwise":
+        weight = depthwise_weight(b, weight, layer.data)
+    elif found.kind == "transposed":
+        check_source(found, layer.data)
+    in_32_bits = layer.sums_in_32_bits and not layer.needs_48_bits
+    sums = _layer_sums(layer, signed(b, layer.data), _convolution(b, found, weight), in_32_bits)
+    return _rescaled(sums, Factor.of(layer.factors), layer.largest_sums)
+
+
+def _matching_factor(real: Array, grid: Grid) -> Factor | None:
+    """A factor for which one rounding gives the code of TFLite's dense layer for every sum, if 31 bits are enough.
+
+    Both only ever rise with the sum, so it is enough to try the sums on each side of every half.
+    """
+    halves = (np.arange(grid.lowest, grid.highest) - grid.zero_point + 0.5)[:, None] / real
+    sums = np.clip(np.concatenate([np.floor(halves) + step for step in (-1, 0, 1)]), -I32_LIMIT, I32_LIMIT - 1)
+    wanted, nearest = rounded(sums * real), Factor.of(real)
+    multipliers, unsettled = nearest.multipliers.copy(), np.arange(len(real))
+    for change in (0, 1, -1):
+        multipliers[unsettled] = np.clip(nearest.multipliers[unsettled] + change, 0, I32_LIMIT - 1)
+        found = scale32(sums[:, unsettled].astype(np.int64), multipliers[unsettled], nearest.shifts[unsettled])
+        unsettled = unsettled[(found != wanted[:, unsettled]).any(axis=0)]
+    return None if unsettled.size else Factor(multipliers, nearest.shifts)
+
+
+def _scaled_with_62_bits(sums: Term, real: Array, grid: Grid) -> Term:
+    """The i32 sums times the factor, with halves rounded away from zero. The multiplier is cut into two of 31 bits."""
+    fractions, exponents = np.frexp(real)
+    fractions = np.where(exponents < -31, 0, fractions)  # every sum then gives less than half a code
+    raised = np.maximum(exponents + 1, 0)  # so that the last shift is by 1 or more
+    high = np.floor(fractions * 2**31)
+    low = np.minimum((fractions * 2**31 - high) * 2**31 + 2**8, 2**31 - 1)  # so that what f64 rounds to a half is one
+    saturating = np.minimum(np.ceil((grid.highest - grid.lowest + 1) / real), (2**31 - 1) >> raised)
+    size = abs(sums.apply("maximum", 1 - 2**31)).apply("minimum", saturating)
+    size = size << raised if raised.any() else size
+    left_over = (shifted_product(size, 2 * high, 0) >> 2) + shifted_product(size, low, 32) + 2
+    whole = shifted_product(size, high, 31) + (left_over >> 30)
+    steps = rounded_shift(whole, np.minimum(raised - exponents, 31))
+    return where(sums < 0, -steps, steps)
 
 
 @quantized_rule("fully_connected")
 def lower_quantized_dense(op: Op, b: Builder) -> Value:
-    """TOSA has no dense layer, so it is a 1x1 convolution. TFLite's kernel scales the sums in f64 and rounds once,
-    where its convolutions round twice. So the multiplier is tried on the sums beside every half, and is kept only if it
-    gives TFLite's code for all of them."""
+    """A dense layer is a 1x1 convolution, because TOSA has no other. TFLite's kernel scales the sums in f64 and rounds
+    once, where its convolutions round twice. So the multiplier is tried on the sums beside every half, and is kept only
+    if it gives TFLite's code for all of them."""
     check_weights_format(op)
     layer, grid = _layer(op, b), Grid.of(op.output)
-    outputs, inputs = layer.weight.shape
-    pointwise = _convolution(b, "conv2d", b.reshape(signed(b, layer.weight), (outputs, 1, 1, inputs)), **_POINTWISE)
-
-    def convolve(x: Value, zero_point: int, bias: Value) -> Value:
-        return pointwise(b.reshape(x, (-1, 1, 1, inputs)), zero_point, bias)
-
-    sums = layer_sums(b, layer, convolve, not layer.needs_48_bits)
-    if sums.dtype == "i48":
-        return _rescaled(b, op, sums, Factor.of(layer.factors, longest_shift=62 + 16), layer.largest_sums)
-    if grid.dtype == "i8" and (factor := matching_factor(layer.factors, grid)):
+    _, inputs = layer.weight.shape
+    codes, weight = (signed(b, each).reshape(-1, 1, 1, inputs) for each in (layer.data, layer.weight))
+    sums = _layer_sums(layer, codes, _convolution(b, _POINTWISE, weight.value), not layer.needs_48_bits)
+    if sums.value.dtype == "i48":
+        return _rescaled(sums, Factor.of(layer.factors, longest_shift=62 + 16), layer.largest_sums)
+    if grid.dtype == "i8" and (factor := _matching_factor(layer.factors, grid)):
         b.say(f"A rescale applies that as {factor}, rounds once, and adds the zero point {grid.zero_point}.")
-        return requantized(b, op, sums, factor, layer.largest_sums, "SINGLE_ROUND")
+        return requantized(sums, factor, layer.largest_sums, "SINGLE_ROUND")
     b.say("No multiplier of 31 bits gives every code, so the sums are multiplied by one of 62 bits, in two halves.")
-    return from_centred(b, op, scaled_with_62_bits(b, sums, layer.factors, grid))
+    return from_centred(_scaled_with_62_bits(sums, layer.factors, grid))
 
 
 @quantized_rule("batch_matmul")
 def lower_quantized_matmul(op: Op, b: Builder) -> Value:
-    """TOSA's matmul takes the zero points from both operands and gives wide sums. A rescale turns those into codes."""
-    grids = [Grid.of(value) for value in op.inputs]
-    real = (grids[0].scale * grids[1].scales).astype(np.float64) / Grid.of(op.output).scale  # in f32 first, as TFLite
-    _say_factor(op, op.inputs[0], b, real)
-    left, right = (b.cast(signed(b, value), grids[0].dtype) for value in op.inputs)
-    left, right = matmul_operands(b, op, left, right)
-    zero_points = (constant([grid.zero_point], left.dtype) for grid in grids)
-    sums = b.tosa("matmul", left, right, *zero_points, dtype="i48" if left.dtype == "i16" else "i32")
-    return _rescaled(b, op, sums, Factor.of(real), left.shape[-1] * math.prod(map(largest_distance, op.inputs)))
+    """A quantized product is TOSA's matmul, which takes the zero points from both operands and gives wide sums, and a
+    rescale that turns those into codes."""
+    first, second = map(Grid.of, op.inputs)
+    real = (first.scale * second.scales).astype(np.float64) / Grid.of(op.output).scale  # in f32 first, as TFLite
+    _say_factor(b, op.inputs[0], real)
+    left, right = matmul_operands(b, op, *(signed(b, value).to(first.dtype) for value in op.inputs))
+    zero_points = (constant([grid.zero_point], first.dtype) for grid in (first, second))
+    sums = b.tosa("matmul", left, right, *zero_points, dtype="i48" if first.dtype == "i16" else "i32")
+    return _rescaled(Term(b, sums), Factor.of(real), left.shape[-1] * math.prod(map(largest_distance, op.inputs)))
 
 
 @quantized_rule("max_pool_2d average_pool_2d", "window")
 def lower_quantized_pool(op: Op, b: Builder) -> Value:
-    """A pool's input and output share their scale and zero point, so it works on the codes as they are. TFLite rounds
-    an average's halves away from the code 0, not from the zero point, so TOSA's pool is given no zero point."""
+    """A quantized pool works on the codes as they are, because its input and output share their scale and zero point.
+    TFLite rounds an average's halves away from the code 0, not from the zero point, so TOSA's pool is given none."""
     found, x = window(op), op.inputs[0]
-    codes = signed(b, x)
-    b.say(f"A {by(found.each('kernel'))} window with stride {by(found.each('stride'))}. {padding_sentence(op, found)}")
-    attrs: dict[str, Any] = found.tosa_attrs()
+    codes = signed(b, x).value
+    b.say(pool_sentence(op, found))
     if found.kind == "max":
-        return activated(b, op, b.tosa("max_pool2d", codes, **attrs, nan_mode="PROPAGATE"))
+        return activated(b, slide(b, found, codes))
     code_zero = constant([-UINT8_OFFSET if x.dtype == "ui8" else 0], codes.dtype)
-    return activated(b, op, b.tosa("avg_pool2d", codes, code_zero, code_zero, **attrs, acc_type="i32"))
+    return activated(b, slide(b, found, codes, code_zero, code_zero, acc_type="i32"))
 
 
-def _sampling(op: Op, axis: int) -> tuple[int, int, int]:
-    """TFLite's step and first place in 1024ths of a cell, and how far the last place lies past the last cell."""
+def _sampling(op: Op, axis: int) -> Sampling:
+    """Where TFLite samples an axis. It rounds the step and the first place to 1024ths of a cell."""
     size, out = op.inputs[0].shape[axis], op.output.shape[axis]
     cells, gaps = (size - 1, out - 1) if op.attrs.get("align_corners") and out > 1 else (size, out)
     step = (_UNIT * cells + gaps // 2) // gaps
     offset = step // 2 - _UNIT // 2 if op.attrs.get("half_pixel_centers") else 0
-    return step, offset, (out - 1) * step + offset - (size - 1) * _UNIT
+    return Sampling.reduced(size, out, _UNIT, step, offset)
 
 
 @quantized_rule("resize_bilinear")
-def lower_quantized_resize(op: Op, b: Builder) -> Value:
-    """TFLite places its samples in 1024ths of a cell, and TOSA's resize can be given the same fractions. It leaves the
-    blend multiplied by both denominators, and a rescale divides by them."""
-    x = op.inputs[0]
+def lower_quantized_resize(op: Op, b: Builder) -> Term:
+    """A quantized resize is TOSA's, which leaves the blend multiplied by both denominators, and a rescale that divides
+    by them. TFLite places its samples in 1024ths of a cell, and TOSA's op is given the same fractions."""
     check_one_placement(op)
-    scale, offsets, borders = [], [], []
-    for step, offset, border in (_sampling(op, 1), _sampling(op, 2)):
-        common = math.gcd(_UNIT, step, offset)
-        scale += [_UNIT // common, step // common]
-        offsets.append(offset // common)
-        borders.append(border // common)
-    wide = "i48" if x.dtype == "i16" else "i32"
-    blend = b.tosa("resize", x, *map(shape_operand, (scale, offsets, borders)), dtype=wide, mode="BILINEAR")
-    if wide == "i48":
+    x, rows, columns = op.inputs[0], _sampling(op, 1), _sampling(op, 2)
+    blend = Term(b, resize(b, x, (rows, columns), "BILINEAR", "i48" if x.dtype == "i16" else "i32"))
+    factor = Factor.of(1 / (rows.up * columns.up))
+    if x.dtype == "i16":
         b.note("approximated", "TFLite rounds a negative half down and this rescale up, which is 1 code away.")
-        return rescale(b, blend, Factor.of(1 / (scale[0] * scale[2])), "i16")
-    away = Factor.of(1 / (scale[0] * scale[2])).raised()
+        return rescale(blend, factor, "i16")
     b.say(
-        f"The blend is {scale[0] * scale[2]} times too large. {away} is a little more than the inverse of that, so "
-        "halves go away from 0."
+        f"The blend is {rows.up * columns.up} times too large. {factor.raised()} is a little more than the inverse of "
+        "that, so halves go away from 0."
     )
-    return rescale(b, blend, away, "i8", rounding="SINGLE_ROUND")
+    return rescale(blend, factor.raised(), "i8", rounding="SINGLE_ROUND")

@@ -10,10 +10,19 @@ from ....runtime.elements import scale32
 from ...builder import Builder
 from ...formulas import Term
 from ...rule import Decline
-from ..reductions import reduce_over
-from .codes import Grid, signed, stored_as
-from .declaring import quantized_rule
-from .fixed_point import ONE, Factor, rescale, rounded, saturated, shifted_right
+from .codes import (
+    ONE,
+    Factor,
+    Grid,
+    quantized_rule,
+    rescale,
+    rounded,
+    rounded_shift,
+    saturated,
+    shifted_product,
+    signed,
+    stored_as,
+)
 
 _UNITY = 2**31 - 1  # with 31 bits after the point
 _PIECE_BITS = 11
@@ -53,56 +62,41 @@ def _exponentials(scale: float) -> Array:
     return np.where(distances >= -farthest, _fixed_exp(scaled), 0)
 
 
-def _rounded_shift(x: Term, places: Term | int) -> Term:
-    return shifted_right(x, places, rounding=True)
+def _table(codes: Term, entries: Array) -> Term:
+    """TOSA's table of 513 entries. It interpolates between them, and gives 7 more bits than they have."""
+    return Term(codes.b, codes.b.tosa("table", codes.value, constant(entries, "i16"), dtype="i32"))
 
 
-def _product(x: Term, y: Term | int) -> Term:
-    """With 31 bits after the point."""
-    other = y.value if isinstance(y, Term) else constant(np.full((1,) * x.value.rank, y), "i32")
-    return Term(x.b, x.b.tosa("mul", x.value, other, constant([31], "i8")))
-
-
-def _table(codes: Value, entries: Array, b: Builder) -> Term:
-    """TOSA interpolates between the 513 entries, and gives 7 more bits than they have."""
-    return Term(b, b.tosa("table", codes, constant(entries, "i16"), dtype="i32"))
-
-
-def _wide_lookup(b: Builder, distances: Value, entries: Array) -> Term:
-    """A TOSA table has 16 bits, so the 31 of each entry are looked up in three pieces."""
-    places = rescale(b, distances, Factor.of(128), "i16")  # each falls on an entry, so nothing is interpolated
+def _wide_lookup(distances: Term, entries: Array) -> Term:
+    """Look up entries of 31 bits in three pieces, because a TOSA table has only 16."""
+    places = rescale(distances, Factor.of(128), "i16")  # each falls on an entry, so nothing is interpolated
     entries = np.pad(entries, (0, 513 - len(entries)), "edge")
-    low, middle, high = (_table(places, entries >> piece * _PIECE_BITS & 2**_PIECE_BITS - 1, b) for piece in range(3))
-    upper = high.apply("logical_left_shift", 2 * _PIECE_BITS - 7) + middle.apply("logical_left_shift", _PIECE_BITS - 7)
-    return upper + shifted_right(low, 7)
+    low, middle, high = (_table(places, (entries >> (piece * _PIECE_BITS)) % 2**_PIECE_BITS) for piece in range(3))
+    return (high << (2 * _PIECE_BITS - 7)) + (middle << (_PIECE_BITS - 7)) + (low >> 7)
 
 
 def _reciprocal(half: Term) -> Term:
     """1 / (2 * half), for a half from 1/2 to 1, by three of Newton's steps. Those have 29 bits after the point."""
-    guess = _product(half, _fraction(-32 / 17, 29)) + _fraction(48 / 17, 29)
+    guess = shifted_product(half, _fraction(-32 / 17, 29)) + _fraction(48 / 17, 29)
     for _ in range(3):
-        guess = guess + _product(guess, 2**29 - _product(half, guess)).apply("logical_left_shift", 2)
+        guess += shifted_product(guess, 2**29 - shifted_product(half, guess)) << 2
     return guess + guess.apply("minimum", _UNITY - guess)  # doubled, short of overflowing
 
 
-def _below_maximum(b: Builder, x: Value) -> Value:
+def _below_maximum(b: Builder, x: Value) -> Term:
     codes = signed(b, x)
-    largest = reduce_over(b, "max", codes, [x.rank - 1])
-    return b.apply("sub", rescale(b, codes, ONE, "i32"), rescale(b, largest, ONE, "i32"))
-
-
-def _row_sums(x: Term) -> Term:
-    return Term(x.b, reduce_over(x.b, "sum", x.value, [x.value.rank - 1]))
+    return rescale(codes, ONE, "i32") - rescale(codes.reduce("max", -1), ONE, "i32")
 
 
 def _scale_times_beta(op: Op) -> float:
-    return float(Grid.of(op.inputs[0]).scale) * float(np.float32(op.attrs.get("beta", 1)))
+    return Grid.of(op.inputs[0]).scale * float(np.float32(op.attrs.get("beta", 1)))
 
 
 @quantized_rule("softmax")
 def lower_8_bit_softmax(op: Op, b: Builder) -> Value | None:
-    """A code lies at most 255 below its row's maximum, so the exponentials are a table. Their sum is shifted until its
-    highest bit is set, Newton's method gives its reciprocal, and a shift undoes the first one. All is in integers."""
+    """softmax(x) = exp(x - max) / sum, all in integers. A code lies at most 255 below its row's maximum, so the
+    exponentials are a table. Their sum is shifted until its highest bit is set, Newton's method gives its reciprocal,
+    and a shift undoes the first one."""
     if op.inputs[0].dtype == "i16":
         return None
     grid, entries = Grid.of(op.output), _exponentials(_scale_times_beta(op))
@@ -111,16 +105,16 @@ def lower_8_bit_softmax(op: Op, b: Builder) -> Value | None:
         f"One code below the maximum stands for {-_scale_times_beta(op):.4g}, and its exponential is "
         f"{entries[-2]} / 2^31. The result counts in steps of 1 / {2**bits}."
     )
-    powers = _wide_lookup(b, _below_maximum(b, op.inputs[0]), entries)
-    terms = _rounded_shift(powers, 12)
-    if bits == 8 and terms.value.shape[-1] >= 2**12:  # the sum could pass 32 bits, long after every share has become 0
-        total = saturated(_row_sums(shifted_right(terms, 10)), _row_sums(terms.apply("bitwise_and", 2**10 - 1)), 10)
+    powers = _wide_lookup(_below_maximum(b, op.inputs[0]), entries)
+    terms = rounded_shift(powers, 12)
+    if bits == 8 and terms.shape[-1] >= 2**12:  # the sum could pass 32 bits, long after every share has become 0
+        total = saturated((terms >> 10).reduce("sum", -1), (terms & (2**10 - 1)).reduce("sum", -1), 10)
     else:
-        total = _row_sums(terms)
+        total = terms.reduce("sum", -1)
     headroom = total.apply("clz")
-    shares = _product(powers, _reciprocal(total.apply("logical_left_shift", headroom - 1)))
-    steps = _rounded_shift(shifted_right(shares, 4), (39 - bits) - headroom)
-    return stored_as(b, rescale(b, (steps + grid.lowest).value, ONE, grid.dtype), op.output)
+    shares = shifted_product(powers, _reciprocal(total << (headroom - 1)))
+    steps = rounded_shift(shares >> 4, (39 - bits) - headroom)
+    return stored_as(b, rescale(steps + grid.lowest, ONE, grid.dtype).value, op.output)
 
 
 def _sampled(function: Callable[[Array], Array], low: float, high: float) -> Array:
@@ -132,19 +126,19 @@ def _sampled(function: Callable[[Array], Array], low: float, high: float) -> Arr
 
 
 @quantized_rule("softmax")
-def lower_16_bit_softmax(op: Op, b: Builder) -> Value:
-    """TFLite's int16 softmax interpolates in two tables of 513 entries, as TOSA's table op does. One is exp from -10 to
-    0, and the other is 1 / x from 1 to 2, for the sum once it has been shifted into that range."""
+def lower_16_bit_softmax(op: Op, b: Builder) -> Term:
+    """softmax(x) = exp(x - max) / sum, from two tables of 513 entries. One is exp from -10 to 0, and the other is 1 / x
+    from 1 to 2, for the sum once it has been shifted into that range. TFLite interpolates in them as TOSA does."""
     factor = Factor.of(float(np.float32(_scale_times_beta(op))) / (10 / 65535))
     b.say(f"Each distance below the maximum is multiplied by {factor}, so that -65535 stands for -10.")
 
     def interpolated(x: Term, entries: Array) -> Term:
-        return _rounded_shift(_table(rescale(b, x.value, ONE, "i16"), entries, b), 7)
+        return rounded_shift(_table(rescale(x, ONE, "i16"), entries), 7)
 
-    distances = Term(b, rescale(b, _below_maximum(b, op.inputs[0]), factor, "i32"))
+    distances = rescale(_below_maximum(b, op.inputs[0]), factor, "i32")
     powers = interpolated(distances + 32767, _sampled(np.exp, -10, 0))
-    total = _row_sums(powers)
+    total = powers.reduce("sum", -1)
     headroom = total.apply("clz")
-    from_1_to_2 = _rounded_shift(total.apply("logical_left_shift", headroom - 1), 14)
+    from_1_to_2 = rounded_shift(total << (headroom - 1), 14)
     inverse = interpolated(from_1_to_2 - 3 * 2**15, _sampled(np.reciprocal, 1, 2))
-    return rescale(b, _rounded_shift(powers * inverse, 31 - headroom).value, ONE, "i16")
+    return rescale(rounded_shift(powers * inverse, 31 - headroom), ONE, "i16")
