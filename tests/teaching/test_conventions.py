@@ -204,15 +204,13 @@ def test_padding_that_counts_holds_the_zero_point(who):
 
 def test_two_pools_are_exact_for_a_maximum_and_round_twice_for_an_int8_average():
     values = np.int8([[[1, 0], [1, 0]], [[0, 0], [0, 0]]])
-    assert (tx.pool("avg", values).output.item(), tx.pool("avg", values).settings.example.stages[1].output.item()) == (
-        0,
-        1,
-    )
+    once = tx.pool("avg", values).settings.example
+    assert (once.output.item(), once.as_two_pools[1].output.item()) == (0, 1)
     assert "1 of 1 outputs differ" in repr(tx.pool("avg", values).planes())
     with pytest.raises(tx.InputError, match="round twice"):
         tx.pool("avg", values).tosa()
     example = tx.pool("max", size=(5, 6, 7), kernel=3, stride=2, padding="SAME").settings.example
-    np.testing.assert_array_equal(example.stages[1].output, example.output)
+    np.testing.assert_array_equal(example.as_two_pools[1].output, example.output)
 
 
 def test_a_pad_as_large_as_the_kernel_moves_out_of_a_max_pool():

@@ -10,7 +10,7 @@ from keras import layers
 from random_chains import REFUSALS, Chain, Draws
 
 import tosa_explore as tx
-from tosa_explore.teaching.reading import read_by
+from tosa_explore.teaching.reach import read_by
 from tosa_explore.views.scenes.scene import HEIGHT, WIDTH
 from tosa_explore.views.svg_painter import svg
 

@@ -8,7 +8,12 @@ import numpy as np
 import pytest
 
 import tosa_explore as tx
+from tosa_explore.geometry import Axis
+from tosa_explore.teaching.example import WindowExample
+from tosa_explore.views.scenes.grids import Cell, ruler
 from tosa_explore.views.scenes.scene import HEIGHT, WIDTH, Box, Part, Spot, Text
+from tosa_explore.views.scenes.steps import last_output
+from tosa_explore.views.scenes.window_views import fitted_to_screen, windows
 
 
 def random_picture(seed):
@@ -140,3 +145,15 @@ def test_every_other_view_fits_the_screen(first):
 def test_a_real_layers_whole_window_is_drawn(picture):
     lit = [style for style, *_ in cells_in(picture.scene(), Part.INPUT).values() if style == "read"]
     assert len(lit) == picture.settings.example.term_count(picture.selected)
+
+
+@pytest.mark.parametrize(("fits", "hangs_over"), [(True, False), (False, True)])
+def test_a_bar_that_runs_out_of_view_hangs_over_only_if_its_window_does_not_fit(fits, hangs_over):
+    scene = ruler(range(17), lambda at: Cell("real"), {0: range(86)}, 1, fits)
+    bar = scene.shapes[-1]
+    assert (bar.x + bar.width > scene.width) == hangs_over
+
+
+def test_a_window_with_no_values_is_drawn_whole_in_small_cells():
+    example = WindowExample("conv", (Axis(16, 3).same(),) * 2, same=True)
+    assert len(cells_in(fitted_to_screen(windows, example, last_output(example)), Part.INPUT)) == 18 * 18

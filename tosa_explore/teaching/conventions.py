@@ -17,7 +17,7 @@ from .settings import Settings, fits_int8
 @dataclass(frozen=True)
 class Convention:
     frameworks: tuple[str, ...]
-    """Those that take these settings, and give this output. There may be none."""
+    """The frameworks that accept these settings and give this output. There may be none."""
     detail: str
     settings: Settings
     rival: Settings | None = None
@@ -36,7 +36,7 @@ def _in_tensorflow(given: Settings, padding: str) -> Convention:
 
 
 def _pytorch_takes(given: Settings) -> bool:
-    """It pads both sides alike, and a pool by at most half its kernel."""
+    """PyTorch pads both sides alike, and a pool by at most half its kernel."""
     axes = given.asked_axes
     if any(axis.before != axis.after or (given.is_pool and axis.before > axis.kernel // 2) for axis in axes):
         return False
@@ -46,7 +46,7 @@ def _pytorch_takes(given: Settings) -> bool:
 
 
 def _onnx_takes(given: Settings) -> bool:
-    """It does not say what a NaN does to a maximum, and a pool's pads must be smaller than its kernel."""
+    """ONNX does not say what a NaN does to a maximum, and a pool's pads must be smaller than its kernel."""
     if given.kind == "max" and given.example.has_nan_or_minus_inf:
         return False
     return not given.is_pool or all(max(axis.before, axis.after) < axis.kernel for axis in given.asked_axes)
@@ -132,7 +132,7 @@ class AdaptivePool:
     """A pool that is given its number of outputs, from which its windows follow."""
 
     base: Settings
-    """It has the kind and the values."""
+    """Only its kind and its values count."""
     outputs: tuple[int, ...]
 
     @cached_property

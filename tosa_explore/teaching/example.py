@@ -26,6 +26,8 @@ _MOST_TIES = 1024
 
 @dataclass(frozen=True, eq=False)
 class WindowExample:
+    """One pool or convolution with its operands. Every picture of a window is drawn from one."""
+
     kind: Kind
     axes: tuple[Axis, ...]
     """For a transposed convolution they run from the output to the input."""
@@ -183,7 +185,7 @@ class WindowExample:
         return places
 
     @cached_property
-    def stages(self) -> tuple["WindowExample", "WindowExample"]:
+    def as_two_pools(self) -> tuple["WindowExample", "WindowExample"]:
         """A 3-D pool as two: each plane alone, and then across the planes."""
         depth, *plane = self.axes
         unpadded = ((0, 0),) if self.counted else ()
@@ -222,7 +224,7 @@ class WindowExample:
         return math.prod(map(len, self.reads(output))) * len(self.channels_read(output[-1]))
 
     def cells(self, output: Index) -> Iterator[Index]:
-        """All that an output reads, padding included."""
+        """Every cell that an output reads, padding included."""
         for channel in self.channels_read(output[-1]):
             yield from itertools.product(*self.reads(output), [channel])
 

@@ -23,11 +23,11 @@ from ..dialects.tfl.table import with_float_weights
 from ..geometry import Axis
 from ..ir import Array, Op, Value
 from .example import Index, WindowExample
-from .reading import place_in_result
+from .reach import place_in_result
 from .sentences import number
 
 _MOST_CELLS = 9
-"""The outputs on each side are shown too, if they and the chosen one read no more than this along an axis."""
+"""The neighbours of the chosen output are shown too, if all three read no more cells than this along an axis."""
 
 
 class Excerpt(NamedTuple):
@@ -78,7 +78,7 @@ def _channels_read(window: Window, weight: Array | None, channel: int, inputs: i
 
 
 def excerpt(op: Op, arrays: Sequence[Array], index: Index) -> Excerpt:
-    """`arrays` are the op's operands, and `index` is a place in its `output_shape`."""
+    """Cut out the cells around the output at `index`, which has its channel last. `arrays` are the op's operands."""
     window, (batch, *spatial, channel) = window_of(op), index
     data, weight, bias = _operands(op, window, arrays)
     backwards = window.kind == "transposed"

@@ -1,4 +1,4 @@
-"""A window as TOSA: the ops that give a pool's output, and the verifier's and the legalizer's word on one axis."""
+"""A window as TOSA: the ops that give a pool's output, and whether one axis is legal or how it is repaired."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,7 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from .. import verifier
-from ..dialects import ROWS, is_window, window_of
+from ..dialects import ROWS, is_window, window_names, window_of
 from ..dialects.windows import POOLS, Kind, Layout, Window, WindowForm
 from ..errors import InputError
 from ..frontends import Model
@@ -22,7 +22,7 @@ from ..legalizer.workspace import Workspace
 from ..runtime.pools import divisors
 from .example import LOWEST_F32, WindowExample
 
-_OP_NAMES = {row.window: name for name, row in ROWS.items() if row.window and name.startswith("tosa.")}
+_OP_NAMES = {ROWS[name].window: name for name in window_names("tosa")}
 _IDLE = Axis(1, 1)
 
 

@@ -32,13 +32,18 @@ def by(sizes: Iterable[int]) -> str:
     return "×".join(map(str, sizes))
 
 
+def of_axes(names: Iterable[str]) -> str:
+    """Such as "Height and width"."""
+    return " and ".join(names).capitalize()
+
+
 def distinct_axes(window: Window) -> dict[Axis, list[str]]:
     """Each different axis, with the names of all that are like it."""
     return {axis: [name for name, each in window.named if each == axis] for axis in window.axes}
 
 
 def _coordinates(example: WindowExample, index: Index, origin: Index, channels: int) -> list[int]:
-    """In the whole tensor. A lone channel is left out."""
+    """The index in the whole tensor. It leaves out the channel if there is only one."""
     shifted = [at + start for at, start in zip(index, origin)]
     return shifted if example.origin or channels > 1 else shifted[: example.rank]
 
@@ -52,7 +57,7 @@ def _output(example: WindowExample, output: Index) -> str:
 
 
 def _listed(items: Iterable[str], separator: str, total: int) -> str:
-    """As many as there is room for."""
+    """Join as many items as there is room for. If some are left out, it ends with their total."""
     listed: list[str] = []
     for item in itertools.islice(items, _MOST_TERMS):
         if len(separator.join([*listed, item])) > _MOST_CHARACTERS:
@@ -124,7 +129,7 @@ def of_same(example: WindowExample) -> Iterator[str]:
         pads = f"pad {axis.before} before and {axis.after} after" if axis.same_padding > 0 else "pad nothing"
         windows = "1 window needs" if axis.out == 1 else f"{axis.out} windows need"
         yield (
-            f"{' and '.join(names).capitalize()}: ceil({axis.size} / {axis.stride}) = {windows} "
+            f"{of_axes(names)}: ceil({axis.size} / {axis.stride}) = {windows} "
             f"{axis.out - 1} × {axis.stride} + {axis.span} = {axis.size + axis.same_padding} cells, so {pads}."
         )
 
@@ -166,7 +171,7 @@ def of_input(example: WindowExample, cell: Index) -> str:
     return f"{name} is read by {_listed(outputs, ', ', math.prod(map(len, readers)))}."
 
 
-def of_stages(example: WindowExample, output: Index, drawn: Drawn) -> str:
+def of_planes(example: WindowExample, output: Index, drawn: Drawn) -> str:
     """The same output by two 2-D pools, and whether that is exact."""
     if example.kind == "max":
         lesson = "A maximum of maxima is the maximum, so two pools are exact."
@@ -174,7 +179,7 @@ def of_stages(example: WindowExample, output: Index, drawn: Drawn) -> str:
         lesson = "Each plane has as many cells in the window, so the mean of the means is the mean."
     if not example.has_values:
         return lesson
-    second = example.stages[1]
+    second = example.as_two_pools[1]
     if winner := example.winner(output):
         lesson = f"That came from {_input(example, winner)}. {lesson}"
     if example.is_int8 and example.kind == "avg":
@@ -239,20 +244,18 @@ def of_shift(example: WindowExample, gaps: Array) -> str:
 
 
 def of_two_paddings(same: WindowExample, symmetric: WindowExample) -> str:
-    """On the width, unless only the height drifts."""
+    """How far the two paddings shift the output apart. It speaks of the width, unless only the height shifts."""
     down, right = (second.before - first.before for first, second in zip(same.axes, symmetric.axes))
-    dimension, name, direction, drift = (
-        (0, "height", "down", down) if down and not right else (1, "width", "right", right)
-    )
+    dimension, name, direction, drift = 1, "width", "right", right
+    if down and not right:
+        dimension, name, direction, drift = 0, "height", "down", down
     first, second = same.axes[dimension], symmetric.axes[dimension]
     if same.kind == "transposed":
         verb, effect = "crops", f"the output of SAME lies {count(drift, 'whole pixel')} further {direction}"
     else:
         share = "half" if 2 * drift == first.stride else f"{drift / first.stride:.2g}"
-        verb, effect = (
-            "pads",
-            f"each window of SAME lies {drift} further {direction}, which is {share} of an output pixel",
-        )
+        verb = "pads"
+        effect = f"each window of SAME lies {drift} further {direction}, which is {share} of an output pixel"
     pads = f"SAME {verb} {first.before}+{first.after}, and symmetric padding {second.before}+{second.after}"
     if not drift:
         return f"On the {name}, {pads}. At this size their windows are the same."

@@ -134,11 +134,11 @@ class Settings:
 
     @property
     def half_pads(self) -> Pads:
-        """Half a window on each side."""
+        """Pads of half a window on each side."""
         return tuple((axis.span // 2, axis.span // 2) for axis in self.axes)
 
     def resized(self, dimension: int, size: int, stride: int) -> "Settings":
-        """With another size and stride on one axis."""
+        """The same settings, with another size and stride on one axis."""
         sizes, strides = list(self.size), list(self.stride)
         sizes[dimension], strides[dimension] = size, stride
         return replace(self, size=tuple(sizes), stride=tuple(strides))
@@ -153,6 +153,7 @@ class Settings:
 
     @property
     def own_values(self) -> Array | None:
+        """The user's values, if they fit the other settings."""
         shape = (*self.size, self.channels) if self.channels else self.size
         return self.values if self.values is not None and self.values.shape == shape else None
 
@@ -179,7 +180,7 @@ class Settings:
     def _example_weight(self) -> Array:
         if (own := self.own_weight) is not None:
             return own if self.channels else own[..., None, None]
-        ends = [self.channels or 1 if letter == "I" else 1 for letter in Layout.of("tf", self.kind, self.rank)[-2:]]
+        ends = [(self.channels or 1) if letter == "I" else 1 for letter in Layout.of("tf", self.kind, self.rank)[-2:]]
         return _made_up((*self.kernel, *ends), -1, 2)
 
     @cached_property

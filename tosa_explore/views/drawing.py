@@ -15,7 +15,7 @@ FORMATS = (".svg", ".png", ".pdf", ".gif")
 class Animation(NamedTuple):
     scenes: Sequence[Scene] = ()
     milliseconds: int = 700
-    """For each scene."""
+    """How long each scene is shown."""
 
 
 class Drawing:
@@ -23,7 +23,7 @@ class Drawing:
         raise NotImplementedError
 
     def frames(self) -> Animation:
-        """With no scenes, a GIF shows the still."""
+        """The scenes of its GIF. If there are none, the GIF shows the still."""
         return Animation()
 
     def beside(self, *others: "Drawing") -> "Still":

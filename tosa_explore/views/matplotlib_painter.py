@@ -32,7 +32,7 @@ def _glyphs(text: str, bold: bool) -> tuple[Path, float]:
 
 
 def _outline(shape: Box | Line | Curve | Polygon | Text) -> Path:
-    """Relative to the shape's `x` and `y`."""
+    """The shape's path, relative to its `x` and `y`."""
     if isinstance(shape, Box):
         return Path(_SQUARE * (shape.width, shape.height), closed=True)
     if isinstance(shape, Line):

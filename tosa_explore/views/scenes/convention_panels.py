@@ -14,7 +14,7 @@ from ...teaching.example import Index, WindowExample
 from ...teaching.legality import as_tosa
 from ...teaching.sentences import by, number
 from ...teaching.settings import Settings
-from .grids import RULER_LANES, RULER_SLOTS, Cell, around, both_ends, cell_text, grid, ruler, side_for
+from .grids import RULER_LANES, RULER_SLOTS, Cell, around, both_ends, cell_text, grid, rows_and_columns, ruler, side_for
 from .scene import HALF_WIDTH, Part, Scene, Spot, clickable, flow, headline, note, stack, words
 from .window_views import TITLES
 
@@ -48,7 +48,7 @@ def _tosa_text(example: WindowExample) -> str:
 
 
 def _first_plane(title: str, height: int, values: Array, rival: Array) -> Scene:
-    """Cells that differ from those of `rival` are marked."""
+    """The first plane of the first channel. Cells that differ from those of `rival` are marked."""
     plane, other = (np.atleast_2d(each[0, ..., 0] if each.ndim == 4 else each[..., 0]) for each in (values, rival))
 
     def cell(row: int, column: int) -> Cell:
@@ -136,7 +136,7 @@ def _adaptive_axis(name: str, windows: list[range], selected: int) -> Scene:
 
 
 def _adaptive_plane(title: str, values: Array, lit: Sequence[Sequence[int]]) -> Scene:
-    plane, lit = np.atleast_2d(values), [[0], *lit][-2:]
+    plane, lit = np.atleast_2d(values), rows_and_columns(lit, [0])
     side = max(side_for(plane), 26)
     rows, columns = map(around, map(range, plane.shape), lit, (int(220 / side), int(370 / side)))
 

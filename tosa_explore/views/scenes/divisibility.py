@@ -8,7 +8,7 @@ from ...display import count
 from ...geometry import Axis, axis_names
 from ...teaching.example import WindowExample
 from ...teaching.legality import Repair, legality, tosa_name
-from ...teaching.sentences import distinct_axes, of_same
+from ...teaching.sentences import distinct_axes, of_axes, of_same
 from ...teaching.settings import Settings
 from .grids import RULER_LANES, RULER_SLOTS, Cell, both_ends, grid, legend, ruler
 from .scene import HALF_WIDTH, WIDTH, Part, Scene, Spot, Text, flow, note, stack, words
@@ -41,9 +41,7 @@ def _ruler(axis: Axis, kind: Kind) -> Scene:
     lanes = min(overlapping, RULER_LANES, len(outputs))
     at_each_end = RULER_SLOTS if overlapping <= lanes else lanes
     windows = {output: axis.cells(output) for output in (*outputs[:at_each_end], *outputs[-at_each_end:])}
-    scene = ruler(
-        both_ends(padded_positions(axis), RULER_SLOTS), cell, windows, lanes, "bar" if axis.fits else "bad-bar"
-    )
+    scene = ruler(both_ends(padded_positions(axis), RULER_SLOTS), cell, windows, lanes, axis.fits)
     if spare and kind != "transposed":
         scene.shapes.append(Text(scene.width, scene.height + 7, f"remainder {len(spare)} ↑", 12, "bad", "end", True))
         scene.height += 16
@@ -76,9 +74,9 @@ def _column(label: str, kind: Kind, axis: Axis, name: str, footnote: Scene) -> S
 
 
 def _rulers(window: Window, repair: bool, only: Axis | None = None) -> Scene:
-    """With `repair`, each illegal axis stands beside what the legalizer makes of it.
+    """A ruler for each different axis. With `repair`, an illegal one stands beside what the legalizer makes of it.
 
-    If there is room for `only` one axis, each of the others gets a line.
+    If `only` names one axis, each of the others gets a line of words in place of its ruler.
     """
     kind, columns, lines = window.kind, list[Scene](), list[Scene]()
     for axis, (*alike, name) in distinct_axes(window).items():
@@ -111,7 +109,7 @@ def repair_rulers(window: Window, repair: bool = True) -> Iterator[tuple[str, Sc
     for axis, names in distinct_axes(window).items():
         found = legality(window.kind, axis, names[-1])
         if found.faults:
-            yield f"{' and '.join(names).capitalize()}: {_formula(axis, window.kind)}", _ruler(axis, window.kind)
+            yield f"{of_axes(names)}: {_formula(axis, window.kind)}", _ruler(axis, window.kind)
         if repair and found.repaired:
             yield f"Repaired: {_formula(found.repaired, window.kind)}", _ruler(found.repaired, window.kind)
 
@@ -134,10 +132,10 @@ def _size_map(settings: Settings, dimension: int) -> Scene:
 
 
 def divisibility(settings: Settings, repair: bool, dimension: int) -> Scene:
-    """The map comes first, so that nothing above it changes size between two clicks."""
+    """The map of sizes, and then the rulers. The map is first, so that it stays in place between two clicks."""
     geometry = WindowExample(settings.kind, settings.axes, same=settings.padding == "SAME")
     head = words(title(geometry), bold=True), _size_map(settings, dimension)
     scene = stack(*head, _rulers(geometry.window, repair), *map(note, of_same(geometry)), gap=4)
-    return (
-        scene if scene.fits_screen else stack(*head, _rulers(geometry.window, repair, settings.axes[dimension]), gap=4)
-    )
+    if scene.fits_screen:
+        return scene
+    return stack(*head, _rulers(geometry.window, repair, only=settings.axes[dimension]), gap=4)

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ SMALLEST_SIDE = 20
 RULER_SLOTS, RULER_LANES = 17, 4
 _RULER_SIDE, _LANE_HEIGHT = 22, 7
 _MOST_MEASURED = 4096  # cells whose texts are measured one by one
+Item = TypeVar("Item")
 Slots = Sequence[int | None]
 """The positions shown along an axis. None is a gap."""
 
@@ -52,8 +53,13 @@ def around(positions: range, cells: Sequence[int], most: int, kept: int | None =
     return both_ends(cells, most, kept)
 
 
+def rows_and_columns(per_axis: Sequence[Item], only_row: Item) -> tuple[Item, Item]:
+    """The items for the last two spatial axes. A 1-D tensor has no axis of rows, so it gets `only_row`."""
+    return (per_axis[-2] if len(per_axis) > 1 else only_row), per_axis[-1]
+
+
 def cell_text(value: Any) -> str:
-    """At most five characters or so."""
+    """A number in about five characters."""
     value = float(value) + 0  # turns -0 into 0
     if not math.isfinite(value):
         return "NaN" if math.isnan(value) else "∞" if value > 0 else "-∞"
@@ -98,7 +104,7 @@ def grid(
     origin: Sequence[int] = (0, 0),
     numbers_columns: bool = True,
 ) -> Scene:
-    """The rows are numbered if they are given room for some `digits`. Numbers count from `origin`."""
+    """A grid of cells. `digits` is the room for the number of each row, or 0 for none. Numbers start at `origin`."""
     left = 4 + 7 * digits if digits else 0
     top = 18 if title else 0
     shapes: list[Shape] = [Text(left, 8, title, 13, "muted")] if title else []
@@ -125,16 +131,18 @@ def strip(title: str, shown: Slots, cell: Callable[[int], Cell], side: float, or
 
 
 def ruler(
-    shown: Slots, cell: Callable[[int], Cell], windows: Mapping[int, range], lanes: int, style: str = "bar"
+    shown: Slots, cell: Callable[[int], Cell], windows: Mapping[int, range], lanes: int, fits: bool = True
 ) -> Scene:
-    """A strip with a bar under it for each output's window, if an end of that is in view. They take lanes in turn."""
-    scene = strip("", shown, cell, _RULER_SIDE)
-    hidden = shown.index(None) + 0.5 if None in shown else 0  # where a bar's end goes if it is left out
+    """A strip with a bar under it for each window that has an end in view. The bars take turns in the lanes."""
+    scene, style = strip("", shown, cell, _RULER_SIDE), "bar" if fits else "bad-bar"
+    gap = shown.index(None) + 0.5 if None in shown else None  # a bar's hidden end goes here, or else to the edge
     for output, cells in windows.items():
         first, last = cells[0], cells[-1]
         if first in shown or last in shown:
-            start = shown.index(first) if first in shown else hidden
-            stop = shown.index(last) + 1 if last in shown else hidden if last < (shown[-1] or 0) else len(shown) + 1
+            start = shown.index(first) if first in shown else gap or 0
+            stop = shown.index(last) + 1 if last in shown else gap or len(shown)
+            if not fits:  # it hangs over the end
+                stop = len(shown) + 1
             top = scene.height + 3 + _LANE_HEIGHT * (output % lanes)
             scene.shapes.append(Box(start * _RULER_SIDE + 2, top, (stop - start) * _RULER_SIDE - 4, 4, style))
     scene.height += 5 + _LANE_HEIGHT * lanes

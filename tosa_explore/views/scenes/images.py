@@ -53,7 +53,7 @@ def _two_pools(settings: Settings) -> Lesson:
 
 
 def _two_outputs(examples: dict[str, WindowExample]) -> tuple[dict[str, Array], Array]:
-    """Their pictures, and the gaps between them in the channels that are drawn, where both are finite."""
+    """Pictures of two outputs and of their difference, and that difference. It is 0 where either is not finite."""
     rows, columns = np.min([each.window.out for each in examples.values()], 0)
     old, new = (visible_channels(each.output)[:rows, :columns].astype(float) for each in examples.values())
     is_finite = np.isfinite(old) & np.isfinite(new)

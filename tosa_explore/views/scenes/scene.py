@@ -96,7 +96,7 @@ STYLES = {
 
 
 class Part(StrEnum):
-    """What the pointer can be on."""
+    """The kinds of thing that the pointer can be on."""
 
     INPUT = "i"
     OUTPUT = "o"
@@ -109,7 +109,7 @@ class Part(StrEnum):
 
 
 class Spot(NamedTuple):
-    """One such thing. It is text only on its way to the browser and back."""
+    """One thing that the pointer can be on. It travels to the browser and back as text, such as "o1,2,0"."""
 
     part: Part
     place: tuple[int, ...] = ()
@@ -142,7 +142,7 @@ class Line(NamedTuple):
 
 
 class Curve(NamedTuple):
-    """It leaves and arrives along one direction: downwards, or else to the right."""
+    """An S-shaped link. It leaves and arrives heading downwards, or else heading right."""
 
     x: float
     y: float
@@ -165,7 +165,7 @@ class Polygon(NamedTuple):
     """Relative to `x` and `y`."""
     style: str
     opacity: float = 1
-    """Of its fill."""
+    """It applies to the fill only."""
 
 
 class Raster(NamedTuple):

@@ -12,7 +12,7 @@ from ...geometry import Axis
 from ...ir import Array
 from ...teaching.example import Index, WindowExample
 from ...teaching.sentences import by
-from .grids import Cell, Slots, around, cell_text, grid, side_for, strip
+from .grids import SMALLEST_SIDE, Cell, Slots, around, cell_text, grid, rows_and_columns, side_for, strip
 from .scene import Box, Part, Raster, Scene, Spot, clickable, text_width, titled
 
 _MOST_PIXELS = 256  # along an axis of an overview
@@ -54,17 +54,17 @@ class Zoom(NamedTuple):
     """The most input cells along an axis. If there are more, a magnifier follows the window."""
     outputs: int
     side: float = 0
-    """Of a cell, if its text does not need more."""
+    """The side of a cell in pixels. It grows if the text needs more."""
 
 
 @lru_cache(16)
 def cell_side(example: WindowExample, array: str) -> float:
-    """For the example's array of this name."""
-    return side_for(getattr(example, array)) if example.has_values else 24
+    """The side of a cell that holds any number of the example's array of this name."""
+    return side_for(getattr(example, array)) if example.has_values else SMALLEST_SIDE
 
 
 def black_and_white(values: Array) -> tuple[float, float]:
-    """The numbers that are drawn so. Those of an 8-bit picture keep their usual meaning."""
+    """The numbers that are drawn as black and as white. For an 8-bit picture they are 0 and 255."""
     finite = values[np.isfinite(values)]
     low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 1)
     return (0, 255) if low >= 0 and 128 <= high <= 255 else (low, high if high > low else low + 1)
@@ -90,7 +90,7 @@ def as_pixels(values: Array, shades: tuple[float, float] | None = None) -> Array
 
 @lru_cache(8)
 def plane_pixels(example: WindowExample, array: str, depth: int = 0, channel: int = 0) -> Array:
-    """A pool's output has the shades of its input, so that a brighter picture means larger numbers."""
+    """One plane as a picture. A pool's output has the shades of its input, so that brighter means larger."""
     values = visible_channels(getattr(example, array), channel)
     plane = values[depth] if example.rank == 3 else values.reshape(-1, *values.shape[-2:])
     like_input = array == "values" or (array == "output" and example.is_pool)
@@ -152,7 +152,7 @@ class Side:
         return [*self.reads, example.channels_read(output[-1])]
 
     def slots(self, dimension: int, most: int) -> Slots:
-        """The input follows the output under the pointer. The output stays where the selection is."""
+        """The positions in view on one axis. The input's follow the pointer, and the output's follow the selection."""
         axis, positions = self.example.axes[dimension], self.positions[dimension]
         if self.is_output:
             return around(positions, [self.focus.selected[dimension]], most)
@@ -189,9 +189,9 @@ class Side:
         return f"{self.name} {', '.join(details) or ('cells' if self.is_magnified else by(self.shape))}"
 
     def plane(self, depth: int, channel: int) -> Scene:
-        """It is as wide as any other plane of this side, so that nothing moves when the selection does."""
+        """One plane as a grid. All planes of a side are equally wide, so that nothing moves with the selection."""
         rank = len(self.shape)
-        *_, rows, columns = [0], *(self.slots(dimension, self.most) for dimension in range(rank))
+        rows, columns = rows_and_columns([self.slots(dimension, self.most) for dimension in range(rank)], [0])
 
         def cell(row: int, column: int) -> Cell:
             return self._cell((depth, row, column, channel)[-rank - 1 :])
@@ -229,16 +229,16 @@ class Side:
         return strip(f"{self.name} planes", self.slots(0, 16), cell, 24, self.origin[0])
 
     def overview(self, side: float) -> Scene:
-        """The first plane in view, whole."""
+        """A small picture of the whole of the first plane in view."""
         [(depth, channel)] = self.planes(1)
         depth = min(max(depth, 0), self.shape[0] - 1)
         pixels = plane_pixels(self.example, self.array, depth, channel) if self.example.has_values else None
-        picture = overview((1, *self.shape)[-2:], pixels, side, [[0], *self.lit][-3:-1])
+        picture = overview(rows_and_columns(self.shape, 1), pixels, side, rows_and_columns(self.lit[:-1], [0]))
         return titled(f"{self.name} {by(self.shape[-2:])}", clickable(picture, Spot(Part.OVERVIEW)))
 
 
 def padded_positions(axis: Axis) -> range:
-    """A negative pad, which a transposed convolution may have, takes no position away."""
+    """The real cells and the padding. A negative pad, which a transposed convolution may have, counts as 0."""
     return range(min(-axis.before, 0), axis.size + max(axis.after, 0))
 
 

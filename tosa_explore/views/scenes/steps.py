@@ -35,7 +35,7 @@ def last_output(example: WindowExample) -> Focus:
 
 
 def picture_of(step: Step, captioned: bool = False) -> Scene | None:
-    """A step's still. Its caption lets it stand alone."""
+    """The still of a step, if its op has a window. A caption names the step and gives its explanation."""
     if not (example := geometry_of(step.op)):
         return None
     caption = stack(headline(f"{step.rule} in {step.place}"), words(step.explanation)) if captioned else Scene()

@@ -11,7 +11,6 @@ from ...geometry import Axis, axis_names
 from ...ir import Array
 from ...teaching.example import WindowExample
 from ...teaching.sentences import by
-from .grids import Cell, legend
 from .scene import (
     WIDTH,
     Line,
@@ -30,7 +29,7 @@ from .scene import (
     words,
 )
 from .sides import Angle, Focus, Side, Zoom, both_sides
-from .window_views import caption, heading, input_planes, sentence_for, without_output
+from .window_views import caption, heading, input_planes, key_of, sentence_for, without_output
 
 _LARGE, _SMALL, _MARGIN = 290, 130, 26  # pixels
 _MOST_LINES = 16  # across a face
@@ -53,7 +52,7 @@ def _enclosing(cells: Iterable[Sequence[int]]) -> Block:
 
 
 class Camera:
-    """It fits `room` into a square of `side` pixels, at one scale from any angle. From the front, depth runs away."""
+    """Projects `room` into a square of `side` pixels, at the same scale from any angle. Depth points into the page."""
 
     def __init__(self, room: Block, side: float, angle: Angle) -> None:
         (sin_turn, sin_tilt), (cos_turn, cos_tilt) = np.sin(np.radians(angle)), np.cos(np.radians(angle))
@@ -90,7 +89,7 @@ class Camera:
                 yield self.line(_with_axis([[at] for at in corner], axis, *ends), style)
 
     def ruled_face(self, face: Block, cells: Sequence[int], style: str, opacity: float = 1) -> Iterator[Shape]:
-        """With lines between its cells, or between every few if there are many."""
+        """A face with lines between its cells, or between every few if there are many."""
         yield self.face(face, style, opacity)
         for axis, (ends, count) in enumerate(zip(face, cells)):
             if len(ends) == 2:
@@ -98,7 +97,7 @@ class Camera:
                     yield self.line(_with_axis(face, axis, at))
 
     def label(self, box: Block, axis: int, text: str) -> Text:
-        """Beside the edge along an axis that is furthest out, to the left of height and under the others."""
+        """The name of an axis, by the box's outermost edge along it: left of the height, and under the other two."""
         middles = self._corners(_with_axis(box, axis, fmean(box[axis])))
         if axis == 1:
             x, y = middles[middles[:, 0].argmin()]
@@ -118,7 +117,7 @@ def _unread(axis: Axis) -> Iterator[tuple[int, int]]:
 
 
 def _window(camera: Camera, volume: Block, side: Side) -> Iterator[Shape]:
-    """With its shadow on each far wall, which shows where it is."""
+    """The window's box, with its shadow on each far wall to show where it is."""
     lit = side.lit[:3]
     box = _enclosing(lit)
     middle = [[fmean(ends)] for ends in box]
@@ -162,15 +161,12 @@ def solid(example: WindowExample, focus: Focus, zoom: Zoom) -> Scene:
     large = _volume(source, _LARGE)
     numbers = flow(*input_planes(source), gap=10, width=WIDTH - large.width - 8)
     output = flow(_volume(target, _SMALL), target.plane(*target.planes(1)[0]), gap=8)
-    entries = [(Cell("read"), "the window"), (Cell("pad"), "padding"), (Cell("unread"), "no window reads it")]
-    if source.winner:
-        entries.append((Cell("winner"), "the maximum"))
     body = in_a_row(large, stack(numbers, output), gap=8)
-    return stack(heading(example), body, caption(sentence_for(source)), legend(*entries))
+    return stack(heading(example), body, caption(sentence_for(source)), key_of(example))
 
 
 def _progress(phase: float, start: float, stop: float) -> float:
-    """From 0 to 1, slowly at both ends."""
+    """How far the phase has come from `start` to `stop`, from 0 to 1. It eases in and out."""
     share = min(max((phase - start) / (stop - start), 0), 1)
     return share * share * (3 - 2 * share)
 
@@ -215,7 +211,7 @@ def _stack_of_planes(example: WindowExample, focus: Focus, phase: float, pixels:
 
 
 def motion(example: WindowExample, focus: Focus, phase: float | None) -> Scene:
-    """One moment, from 0 to 1, or else the four that matter side by side."""
+    """The motion at a phase from 0 to 1. With no phase, its four stages stand side by side."""
     if example.rank != 3 or not example.is_pool:
         return words("The motion view is for 3-D pools. Give three sizes.")
     if example.problem:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from ...teaching import sentences
 from ...teaching.example import WindowExample
 from ...teaching.sentences import by
-from .grids import Cell, Slots, cell_text, grid, legend
+from .grids import Cell, Slots, cell_text, grid, legend, rows_and_columns
 from .scene import WIDTH, Scene, flow, headline, in_a_row, note, stack, words
 from .sides import Focus, Side, Zoom, both_sides, cell_side
 
@@ -40,7 +40,7 @@ def heading(example: WindowExample) -> Scene:
 
 
 def caption(text: str) -> Scene:
-    """Room is kept for the longest, so that nothing under it jumps."""
+    """The sentence under a picture. It always takes three lines, so that nothing below it jumps."""
     return words(text, lines=3)
 
 
@@ -58,7 +58,7 @@ def key_of(example: WindowExample, width: float = WIDTH) -> Scene:
 
 
 def sentence_for(source: Side) -> str:
-    """It names only the cells that have been drawn, so ask for it after the planes."""
+    """The sentence on the cell in focus. It names only cells that have been drawn, so draw the planes first."""
     if source.focus.input:
         return sentences.of_input(source.example, source.focus.input)
     return sentences.of_output(source.example, source.focus.output, source.drawn)
@@ -72,7 +72,7 @@ def without_output(example: WindowExample) -> Scene:
 
 
 def _zooms(example: WindowExample) -> Iterator[Zoom]:
-    """From the most generous. Every plane of the window comes first, then all of the input, then all of the window."""
+    """The zooms to try, best first. Showing every plane matters most, then the whole input, then the whole window."""
     axes = example.axes[-2:]
     whole = max(max(axis.padded, axis.size) for axis in axes)
     span, taps = max(axis.span for axis in axes), max(axis.kernel for axis in axes)
@@ -97,7 +97,7 @@ def _best_zoom(view: View, example: WindowExample) -> Zoom:
 
 
 def fitted_to_screen(view: View, example: WindowExample, focus: Focus) -> Scene:
-    """The zoom depends on the example alone, so nothing moves or changes size when the selection does."""
+    """The view at the best zoom that fits. The zoom does not depend on the focus, so nothing jumps when that moves."""
     return without_output(example) if example.problem else view(example, focus, _best_zoom(view, example))
 
 
@@ -109,7 +109,7 @@ def _weights(source: Side, depth: int, channel: int) -> Scene:
         kernel = kernel[reads[0].get(depth, 0)]
     kernel = kernel.reshape(-1, kernel.shape[-1])
     is_used = channel in example.channels_read(output[-1]) and not source.focus.input
-    *_, rows_used, columns_used = [0], *(taps.values() for taps in reads)
+    rows_used, columns_used = rows_and_columns([list(taps.values()) for taps in reads], [0])
 
     def cell(row: int, column: int) -> Cell:
         is_lit = is_used and row in rows_used and column in columns_used
@@ -131,7 +131,7 @@ def _with_weights(source: Side, depth: int, channel: int) -> Iterator[Scene]:
 
 
 def input_planes(source: Side) -> list[Scene]:
-    """Each with its weights. There are always as many, so that what stands after them does not move."""
+    """The input planes in view, each with its weights. Blanks keep their number fixed, so that nothing jumps."""
     found = [in_a_row(*_with_weights(source, *plane), gap=8) for plane in source.planes(source.zoom.planes)]
     if source.example.kind == "transposed" and source.example.rank == 3:
         found += [Scene(found[0].width, found[0].height)] * (source.zoom.planes - len(found))
@@ -149,7 +149,7 @@ def window_grids(example: WindowExample, focus: Focus, channel: int) -> Iterator
 
 
 def _body(sources: Sequence[Side], target: Side) -> Scene:
-    """The planes, with overviews if they are drawn in part, and under the depth axes if there are any."""
+    """The planes of both sides. Overviews stand beside them if they are drawn in part, and depth axes above them."""
     source = sources[0]
     planes = [plane for each in sources for plane in input_planes(each)]
     planes += [target.plane(*plane) for plane in target.planes(target.zoom.planes)]
@@ -193,7 +193,7 @@ def planes(example: WindowExample, focus: Focus, zoom: Zoom) -> Scene:
     """A 3-D pool as TOSA does it: each plane alone, then across the planes."""
     if example.rank != 3 or not example.is_pool:
         return words("The planes view is for 3-D pools. It shows how TOSA builds one from two 2-D pools.")
-    first, second = example.stages
+    first, second = example.as_two_pools
     middle, target = both_sides(
         second, Focus(focus.selected) if focus.input else focus, zoom._replace(inputs=zoom.outputs)
     )
@@ -212,6 +212,6 @@ def planes(example: WindowExample, focus: Focus, zoom: Zoom) -> Scene:
         heading(example),
         flow(middle.depth_strip(), target.depth_strip()),
         in_a_row(*columns, result, gap=12),
-        caption(sentences.of_stages(example, focus.output, middle.drawn)),
+        caption(sentences.of_planes(example, focus.output, middle.drawn)),
         key_of(example),
     )

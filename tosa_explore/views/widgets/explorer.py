@@ -87,7 +87,7 @@ def _after_key(key: str, selected: Index, out_shape: Index) -> Index:
 
 
 class Explorer(VBox):  # type: ignore[misc]
-    """`picture` is what is on show. An error in any callback shows in the `status` line."""
+    """The live form of a picture. `picture` is what is on show, and errors appear in the `status` line."""
 
     def __init__(self, picture: Picture) -> None:
         super().__init__()
@@ -217,7 +217,8 @@ class Explorer(VBox):  # type: ignore[misc]
         chosen |= {column: tuple(row[column].value for row in rows) for column in _PER_AXIS}
         if chosen["padding"] == "explicit" or any(change.owner is row[pad] for row in rows for pad in _PADS):
             chosen["padding"] = tuple(tuple(row[pad].value for pad in _PADS) for row in rows)
-        if chosen["channels"] == 1 and chosen["kind"] == "depthwise" != old.kind and old.own_values is None:
+        turns_depthwise = chosen["kind"] == "depthwise" and old.kind != "depthwise"
+        if chosen["channels"] == 1 and turns_depthwise and old.own_values is None:
             chosen["channels"] = 2  # with one channel it is an ordinary convolution
         elif chosen["channels"] == 1 and old.channels != 1:
             chosen["channels"] = None
@@ -244,7 +245,7 @@ class Explorer(VBox):  # type: ignore[misc]
         self.status.value = code_html(self.picture.stablehlo().splitlines())
 
     def _save(self, button: Any) -> None:
-        """Beside the notebook, and never over another file."""
+        """Save the picture beside the notebook, and never over another file."""
         stems = itertools.chain(["window"], (f"window-{number}" for number in itertools.count(2)))
         paths = (Path(stem + self._format.value) for stem in stems)
         self.status.value = _muted("Saving…")
@@ -275,14 +276,14 @@ class Explorer(VBox):  # type: ignore[misc]
             self._paint(position=_after_key(key, picture.selected, picture.settings.out_shape))
 
     def _on_hover(self, at: Spot | None) -> None:
-        """The spot may be of a picture that has since changed."""
+        """Light the cell under the pointer. A spot of another rank is left over from an earlier picture."""
         is_cell = at and at.part in (Part.INPUT, Part.OUTPUT) and len(at.place) == len(self.picture.selected)
         hovered = at if is_cell else None
         if hovered != self._hovered:
             self._paint(hovered)
 
     def _on_point(self, shares: list[float]) -> None:
-        """Select the output that is as far down and across as the pointer is on an overview, or beyond it."""
+        """Select the output under the pointer. `shares` say how far down and across an overview it is, from 0 to 1."""
         position, shape = list(self.picture.selected), self.picture.settings.out_shape
         for dimension, share in zip(reversed(range(len(shape) - 1)), reversed(shares)):
             position[dimension] = min(max(int(share * shape[dimension]), 0), shape[dimension] - 1)
