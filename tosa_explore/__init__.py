@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # for editors; each name is loaded when it is first used
     from .api.models import compare, debug, legalize, pool_forms, report, run, shrink, verify
-    from .api.own_rules import rule
     from .api.pool_and_conv import adaptive_pool, conv, pool
     from .comparison import Check
     from .debugging import Case, Verdict
     from .errors import ConversionError, DeviceError, ExploreError, InputError
     from .ir import Diagnostic
     from .legalizer import Result
+    from .legalizer.own_rules import rule
     from .legalizer.rule import Decline
     from .teaching.settings import sample
     from .verifier import Target
@@ -25,7 +25,7 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 
 _NAMES_BY_MODULE = {
     "api.models": "compare debug legalize pool_forms report run shrink verify",
-    "api.own_rules": "rule",
+    "legalizer.own_rules": "rule",
     "api.pool_and_conv": "adaptive_pool conv pool",
     "comparison": "Check",
     "debugging": "Case Verdict",

@@ -26,13 +26,6 @@ EXCEPTIONS = {
     "comparison/control_flow.py": "It does not ask the rows yet.",
     "comparison/lite_reference.py": "It does not ask the rows yet.",
     "comparison/lockstep.py": "It does not ask the rows yet.",
-    "legalizer/blockers.py": "It does not ask the rows yet.",
-    "legalizer/builder.py": "It does not ask the rows yet.",
-    "legalizer/constants.py": "It does not ask the rows yet.",
-    "legalizer/driver.py": "It does not ask the rows yet.",
-    "legalizer/interface.py": "It does not ask the rows yet.",
-    "legalizer/narrowing.py": "It does not ask the rows yet.",
-    "legalizer/precision.py": "It does not ask the rows yet.",
     "runtime/executor.py": "It looks up the kernel of each op.",
 }
 """The files that may compare op names, each with its reason."""

@@ -16,7 +16,7 @@ from tosa_explore.dialects.tosa.row import ControlRow, UncheckedRow
 from tosa_explore.frontends import Model, load
 from tosa_explore.ir import Graph, Op, Type, Value
 from tosa_explore.legalizer import RULES, legalize
-from tosa_explore.legalizer.ranges import Ranges
+from tosa_explore.legalizer.precision import Ranges
 from tosa_explore.runtime import execute_op
 from tosa_explore.runtime.kernels import KERNELS
 

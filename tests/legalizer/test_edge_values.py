@@ -10,7 +10,7 @@ from needs import DEVICE
 import tosa_explore as tx
 from tosa_explore import frontends, legalizer
 from tosa_explore.legalizer.formulas import terms, where
-from tosa_explore.legalizer.narrowing import Narrowings
+from tosa_explore.legalizer.precision import Narrowings
 from tosa_explore.legalizer.rule import rule
 from tosa_explore.legalizer.rules import gathers, resizing
 from tosa_explore.runtime.kernels import KERNELS

@@ -9,7 +9,7 @@ from random_layers import APPROXIMATED, LAYERS, WEIGHTED, Draws, by_litert, draw
 
 import tosa_explore as tx
 from tosa_explore.ir import Quantization, Type, Value, constant
-from tosa_explore.legalizer.rules.tflite import layers
+from tosa_explore.legalizer.rules.tflite import weighted_sums
 
 
 def each_type(table):
@@ -87,8 +87,8 @@ def test_a_softmax_on_which_literts_reference_kernel_aborts_is_still_compared(tm
 
 
 def test_the_other_rounding_fails_the_comparison_and_shrinks_to_a_case_that_is_still_quantized(tmp_path, monkeypatch):
-    requantized = layers.requantized
-    monkeypatch.setattr(layers, "requantized", lambda *arguments: requantized(*arguments, "SINGLE_ROUND"))
+    requantized = weighted_sums.requantized
+    monkeypatch.setattr(weighted_sums, "requantized", lambda *arguments: requantized(*arguments, "SINGLE_ROUND"))
     d = Draws(0, "i8")
     weight = constant(d.numbers((4, 3, 3, 2), "i8") // 32, quantization=Quantization((1, 0.5, 2, 1), (0,) * 4))
     operands = [Value(Type((1, 9, 9, 2), "i8", grid(1))), weight, constant([1, 2, 3, 4], "i32")]

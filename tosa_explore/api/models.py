@@ -16,13 +16,13 @@ from ..files import REPORT_SUFFIXES, StrPath
 from ..frontends import Shapes, by_input
 from ..ir import Array, dtypes
 from ..legalizer import Result, Rule
+from ..legalizer.own_rules import with_library_rules
 from ..runtime.feeds import as_arrays
 from ..verifier import Target
 from ..views.reports.report import Report
 from ..views.reports.saving import save_report
 from ..views.showing import workbench
 from .by_source import Request, case_for, result_for, verdict_for
-from .own_rules import with_library_rules
 
 Inputs = Sequence[Any] | Mapping[str, Any] | Any
 

@@ -130,6 +130,10 @@ def constant(
     return Value(Type(array.shape, dtype or dtypes.from_name(array.dtype.name), quantization), name, array)
 
 
+def is_static(values: Iterable[Value]) -> bool:
+    return all(value.type.static for value in values)
+
+
 def on_host(given: Any) -> Array:
     """A user's array, list or tensor as a NumPy array, even if it lies on a GPU."""
     if hasattr(given, "__cuda_array_interface__"):

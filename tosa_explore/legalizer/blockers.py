@@ -7,9 +7,8 @@ from .. import dialects, reference, verifier
 from ..dialects import Trait, has
 from ..dialects.tfl.row import UNREAD
 from ..frontends import Model
-from ..ir import Diagnostic, Graph, Op
+from ..ir import Diagnostic, Graph, Op, is_static
 from ..ir.diagnostics import without_cascade
-from .ranges import is_static
 from .rule import Rule
 from .trace import Step
 
@@ -104,6 +103,12 @@ class Attempts:
         if not names or not all(names) or not is_static(op.inputs):
             return None
         return f"To convert all that comes before it, and run the rest on the host, pass outputs={names!a}."
+
+
+def on_outer_ops(findings: Sequence[Diagnostic], graph: Graph) -> list[Diagnostic]:
+    """A finding inside a region keeps its line, and blocks the op of the graph that holds the region."""
+    holders = {inner.identity: op for op in graph.ops if op.regions for inner in dialects.with_inner_ops([op])}
+    return [replace(each, op=holders.get(each.op.identity, each.op)) if each.op else each for each in findings]
 
 
 def blocked_steps(findings: Sequence[Diagnostic], ops: Sequence[Op]) -> Iterator[Step]:

@@ -80,8 +80,8 @@ def _row(kind: str) -> TosaRow:
     return row
 
 
-def _folded(op: Op) -> tuple[Value, ...]:
-    """The op's results, as constants if they are known now. Nothing then reads the op, so it is dropped."""
+def _results_or_constants(op: Op) -> tuple[Value, ...]:
+    """The op's results, as constants if they can be worked out now. The op is then dropped, as nothing reads it."""
     is_small = op.output.size <= max(FOLDED_FREELY, *(value.size for value in op.inputs))
     if not is_small or any(value.data is None for value in op.inputs):
         return op.outputs
@@ -172,7 +172,7 @@ class Builder:
                 raise Decline(constraint.text)
         op = replace(op, outputs=tuple(map(Value, types)))
         self.ops.append(op)
-        return op.outputs if broken else _folded(op)
+        return op.outputs if broken else _results_or_constants(op)
 
     def tosa(self, kind: str, *inputs: Value, **attrs: Any) -> Value:
         """The same for an op with one result."""
@@ -211,9 +211,6 @@ class Builder:
 
     def constant(self, data: ArrayLike, dtype: str) -> Value:
         return constant(data, dtype)
-
-    def zeros(self, shape: Shape, dtype: str) -> Value:
-        return filled(Value(Type(shape, dtype)))
 
     def cast(self, x: Value, dtype: str) -> Value:
         """TOSA's cast, which rounds floats to the nearest integer."""
@@ -279,7 +276,7 @@ class Builder:
         parts = [part for part in parts if part.size]
         if len(parts) == 1:
             return parts[0]
-        if parts and len(arrays := [part.data for part in parts if part.data is not None]) == len(parts):
+        if len(arrays := [part.data for part in parts if part.data is not None]) == len(parts):
             return constant(np.concatenate(arrays, axis), parts[0].dtype)
         if parts[0].dtype == "i16":  # which TOSA 1.0's concat does not take
             return self.cast(self.concat([self.cast(part, "i32") for part in parts], axis), "i16")

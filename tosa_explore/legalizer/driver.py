@@ -7,14 +7,12 @@ from .. import verifier
 from ..dialects import Trait, has, is_tosa_control_flow
 from ..frontends import Model
 from ..frontends.cutting import without_dead_ops
-from ..ir import Diagnostic, Graph, Op, Value, constant
-from .blockers import Attempts, blocked_steps
+from ..ir import Diagnostic, Graph, Op, Value, constant, is_static
+from .blockers import Attempts, blocked_steps, on_outer_ops
 from .builder import Builder, Decline, broken_codes, listed_types
-from .control_flow import on_outer_ops, unrolled, with_regions
+from .builtin_steps import carried_inputs, carried_outputs, fixed_batches, redeclared_constants, unrolled, with_regions
 from .formulas import Term
-from .interface import carried_inputs, carried_outputs, fixed_batches, redeclared_constants
 from .own_rules import loaded_for, unused_rules
-from .ranges import is_static
 from .result import Result
 from .rule import Rule
 from .rules import RULES

@@ -23,19 +23,19 @@ class Term:
     def shape(self) -> Shape:
         return self.value.shape
 
-    def apply(self, kind: str, *others: "Operand", **attrs: object) -> "Term":
+    def apply(self, kind: str, *others: "TermLike", **attrs: object) -> "Term":
         return Term(self.b, self.b.apply(kind, self.value, *map(_plain, others), **attrs))
 
-    def __add__(self, other: "Operand") -> "Term":
+    def __add__(self, other: "TermLike") -> "Term":
         return self.apply("add", other)
 
-    def __sub__(self, other: "Operand") -> "Term":
+    def __sub__(self, other: "TermLike") -> "Term":
         return self.apply("sub", other)
 
     def __rsub__(self, other: float) -> "Term":
         return Term(self.b, self.b.apply("sub", other, self.value))
 
-    def __mul__(self, other: "Operand") -> "Term":
+    def __mul__(self, other: "TermLike") -> "Term":
         return self.apply("mul", other)
 
     def __truediv__(self, other: "Term") -> "Term":
@@ -48,16 +48,16 @@ class Term:
     def __abs__(self) -> "Term":
         return self.apply("abs")
 
-    def __gt__(self, other: "Operand") -> "Term":
+    def __gt__(self, other: "TermLike") -> "Term":
         return self.apply("greater", other)
 
-    def __ge__(self, other: "Operand") -> "Term":
+    def __ge__(self, other: "TermLike") -> "Term":
         return self.apply("greater_equal", other)
 
-    def __lt__(self, other: "Operand") -> "Term":
+    def __lt__(self, other: "TermLike") -> "Term":
         return Term(self.b, self.b.apply("greater", _plain(other), self.value))
 
-    def __and__(self, other: "Operand") -> "Term":
+    def __and__(self, other: "TermLike") -> "Term":
         return self.apply("logical_and" if self.value.dtype == "i1" else "bitwise_and", other)
 
     def __or__(self, other: "Term") -> "Term":
@@ -66,19 +66,19 @@ class Term:
     def __invert__(self) -> "Term":
         return self.apply("logical_not")
 
-    def __lshift__(self, places: "Operand") -> "Term":
+    def __lshift__(self, places: "TermLike") -> "Term":
         return self.apply("logical_left_shift", places)
 
-    def __rshift__(self, places: "Operand") -> "Term":
+    def __rshift__(self, places: "TermLike") -> "Term":
         return self.apply("arithmetic_right_shift", places, round=False)
 
-    def equals(self, other: "Operand") -> "Term":
+    def equals(self, other: "TermLike") -> "Term":
         return self.apply("equal", other)
 
     def floor(self) -> "Term":
         return self.apply("floor")
 
-    def clip(self, low: "Operand", high: "Operand") -> "Term":
+    def clip(self, low: "TermLike", high: "TermLike") -> "Term":
         return self.apply("maximum", low).apply("minimum", high)
 
     def reduce(self, kind: str, *axes: int) -> "Term":
@@ -91,10 +91,10 @@ class Term:
         return self.b.cast(self.value, dtype)
 
 
-Operand = Term | Value | ArrayLike
+TermLike = Term | Value | ArrayLike
 
 
-def _plain(operand: Operand) -> Value | ArrayLike:
+def _plain(operand: TermLike) -> Value | ArrayLike:
     return operand.value if isinstance(operand, Term) else operand
 
 
@@ -103,7 +103,7 @@ def terms(b: Builder, values: Sequence[Value]) -> list[Term]:
     return [Term(b, b.widened(value)) for value in values]
 
 
-def where(condition: Term, chosen: Operand, other: Operand) -> Term:
+def where(condition: Term, chosen: TermLike, other: TermLike) -> Term:
     """A select. Between two plain numbers it gives f32."""
     if isinstance(chosen, int | float) and isinstance(other, int | float):
         chosen = constant(chosen, "f32")

@@ -1,15 +1,20 @@
-"""Works out which values must have TensorFlow's very bits, and which need not.
+"""Works out how many bits each value of a graph needs.
 
-A floor, a cast or a comparison turns an error in the last bit into an error of a whole unit. So whatever leads to one
-must be exact, back to the nearest op that no two implementations round alike in any case.
+Floats: a floor, a cast or a comparison turns an error in the last bit into an error of a whole unit. So whatever leads
+to one must be exact, back to the nearest op that no two implementations round alike in any case.
+
+64-bit integers: one can be held in 32 bits if it is known to fit. It also can if nothing that reads it could tell: a
+sum needs only the low 32 bits of its operands, and a clip to small limits gives the same for any larger number.
 """
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 
 from ..dialects import Error, LastBit, Trait, has, last_bit, row_of
-from ..ir import Graph, Op, Value, dtypes
-from .narrowing import Narrowings
+from ..dialects.ranges import ANYTHING, Range, anything, of_type, spanning
+from ..ir import Graph, Op, Value, dtypes, is_static, unbroadcast
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,107 @@ def _gelu_tails(graph: Graph) -> set[Value]:
             if not multiplies or factors != [_unscaled(tails[tail], producers)]:
                 read_otherwise.add(tail)
     return tails.keys() - read_otherwise
+
+
+class Narrowing(Enum):
+    """What stands in for a number that does not fit 32 bits."""
+
+    SATURATED = "the nearest number that does"
+    WRAPPED = "its low 32 bits"
+
+
+_ROUNDING = 2.0**-7  # more than one rounding adds in any float type that has arithmetic
+_I32 = of_type("i32")
+_INSIDE_I32 = Range(_I32.low + 1, _I32.high - 1)
+_SMALL = Range(-(2**24), 2**24)
+_PRESERVING = {Narrowing.SATURATED: Trait.SATURATES, Narrowing.WRAPPED: Trait.WRAPS}
+"""The trait of the ops that give the same whether their operands are narrowed, or their result is."""
+
+
+class Ranges:
+    """The least and the greatest number that each value can hold.
+
+    They are worked out for the `wanted` values and all that those depend on. Any other value has the range of its type.
+    """
+
+    def __init__(self, graph: Graph, wanted: Sequence[Value]) -> None:
+        self._known: dict[Value, Range] = {}
+        for op in graph.needed_for(wanted):
+            if row_of(op).values is not anything and is_static((*op.inputs, *op.outputs)):
+                found = self._result(op)
+                self._known.update((value, found) for value in op.outputs if value.dtype == op.output.dtype)
+
+    def _result(self, op: Op) -> Range:
+        row = row_of(op)
+        operands = [
+            Range(0, 0) if index == row.index_operand else self.of(value)  # an index never reaches the result
+            for index, value in enumerate(op.inputs)
+        ]
+        try:
+            found = row.values(op, *operands)
+        except (TypeError, ValueError, IndexError, OverflowError):  # text can give an op any operands
+            found = ANYTHING
+        if dtypes.is_float(op.output.dtype):
+            return spanning([found.low - _ROUNDING * abs(found.low), found.high + _ROUNDING * abs(found.high)])
+        whole = of_type(op.output.dtype)
+        return found if found.within(whole) else whole  # an integer that overflows can become any other
+
+    def of(self, value: Value) -> Range:
+        if value.data is not None and value.size and not value.dtype.startswith("complex"):
+            stored = unbroadcast(value.data)
+            return spanning([float(stored.min()), float(stored.max())])
+        return self._known.get(value) or of_type(value.dtype)
+
+
+class Narrowings:
+    """For each 64-bit value of a graph, whether it fits 32 bits, and else which narrowings go unnoticed."""
+
+    def __init__(self, graph: Graph) -> None:
+        wide = [op for op in graph.ops if any(value.dtype == "i64" for value in (*op.inputs, *op.outputs))]
+        means = [op for op in graph.ops if has(op, Trait.AVERAGES) and op.inputs and op.inputs[0].dtype == "i32"]
+        self.ranges = Ranges(graph, [value for op in (*wide, *means) for value in (*op.inputs, *op.outputs)])
+        self._noticed: defaultdict[Value, set[Narrowing]] = defaultdict(set)
+        """For each value, the narrowings that would change an output."""
+        for value in graph.outputs:
+            self._noticed[value].update(Narrowing)
+        for op in reversed(wide):
+            for index, value in enumerate(op.inputs):
+                self._noticed[value].update(each for each in Narrowing if not self._overlooks(op, index, each))
+
+    def fits(self, value: Value) -> bool:
+        return value.dtype != "i64" or self.ranges.of(value).within(_I32)
+
+    def allows(self, value: Value, narrowing: Narrowing) -> bool:
+        """Whether every output of the graph stays the same if the value is narrowed in this way."""
+        return self.fits(value) or narrowing not in self._noticed.get(value, ())
+
+    def is_safe(self, op: Op) -> bool:
+        """Whether an op can work in 32 bits, given that its operands can."""
+        return all(
+            self.fits(value) or any(has(op, _PRESERVING[each]) and self.allows(value, each) for each in Narrowing)
+            for value in op.outputs
+        )
+
+    def _overlooks(self, op: Op, index: int, narrowing: Narrowing) -> bool:
+        """Whether narrowing this operand changes nothing that the readers of the op's results would notice."""
+        saturated = narrowing is Narrowing.SATURATED
+        if index == row_of(op).index_operand:
+            if saturated or (has(op, Trait.CHECKS_INDICES) and op.attrs.get("bad_indices_policy") != "IGNORE"):
+                return True  # a valid index fits, and TensorFlow gives nothing for any other
+            positions = max((value.size for value in (*op.inputs, *op.outputs) if value.type.static), default=2**31)
+            return self.ranges.of(op.inputs[index]).within(Range(positions - 2**32, 2**32 - 1))  # none wraps into them
+        others = [self.ranges.of(value) for place, value in enumerate(op.inputs) if place != index]
+        if has(op, Trait.COMPARES):
+            return saturated and all(other.within(_INSIDE_I32) for other in others)
+        if saturated and has(op, Trait.ADDS) and has(op, Trait.WRAPS) and len(others) == 1:
+            # An index that was saturated is still far out of range after a small offset.
+            only_indexes = not any(self._noticed[value] for value in op.outputs)
+            return only_indexes and all(other.within(_SMALL) for other in others)
+        if has(op, Trait.CASTS) and op.outputs:
+            if op.output.dtype == "i1":
+                return saturated
+            return not saturated and not dtypes.is_float(op.output.dtype) and self.allows(op.output, narrowing)
+        return has(op, _PRESERVING[narrowing]) and all(self.allows(value, narrowing) for value in op.outputs)
 
 
 def precision_of(graph: Graph, narrowings: Narrowings) -> Precision:

@@ -12,18 +12,17 @@ import numpy as np
 
 from .. import files, mlir, verifier
 from ..dialects import is_window
-from ..dialects.spirv import to_spirv
 from ..display import Findings, Summary, Table, count
 from ..errors import ConversionError, InputError
 from ..files import FLATBUFFER_SUFFIX, MLIR_SUFFIXES, StrPath
 from ..frontends import Model
 from ..frontends.layers import Layers, layers_of
 from ..frontends.model import Choices
-from ..ir import Array, Diagnostic, Graph, Op, dtypes
+from ..ir import Array, Diagnostic, Graph, dtypes
 from ..mlir import binary
 from ..mlir.saving import mlir_output
 from ..runtime.folding import folded
-from .control_flow import unrolled
+from .builtin_steps import spirv_step, unrolled
 from .precision import Precision
 from .rule import Rule
 from .trace import Step, latest, replay
@@ -31,21 +30,6 @@ from .trace import Step, latest, replay
 if TYPE_CHECKING:
     from ..views.drawing import Still
     from ..views.network_pictures import Divisibility, Reach
-
-
-def _spirv_step(op: Op) -> Step:
-    twin = to_spirv(op)
-    verdict = "accepts" if all(each.holds for each in verifier.constraints(twin)) else "rejects"
-    return Step(
-        "to_spirv",
-        "spirv",
-        op,
-        f"On the way to a Vulkan device this is {twin.name}, and SPIR-V TOSA {verdict} it.",
-        "SPIR-V TOSA has the same windows and the same divisibility rule. It has no i4 weights, and holds i48 as i64.",
-        (op,),
-        (twin,),
-        unrunnable="Its two sides are one op in two spellings.",
-    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +71,7 @@ class Result(Findings):
         """Each legal window op as SPIR-V TOSA. These come after the steps, and leave the graph as it is."""
         blocked = {each.op for each in self.blockers}
         return tuple(
-            _spirv_step(op) for op in self.graph.ops if op.dialect == "tosa" and is_window(op) and op not in blocked
+            spirv_step(op) for op in self.graph.ops if op.dialect == "tosa" and is_window(op) and op not in blocked
         )
 
     @cached_property

@@ -41,10 +41,12 @@ class Step:
 
     @property
     def layer(self) -> str:
+        """The name of the op's layer, or "" for an op in a text that gives none."""
         return self.op.location
 
     @property
     def place(self) -> str:
+        """Its layer, or else its line."""
         return self.op.layer
 
     @property

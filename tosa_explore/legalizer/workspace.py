@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ..frontends.cutting import is_harmless
 from ..ir import Graph, Op, Value
-from .narrowing import Narrowings
-from .precision import precision_of
+from .precision import Narrowings, precision_of
 
 
 class Workspace:

@@ -17,13 +17,11 @@ from . import (
     repairs,
     resizing,
     sliding,
-    spellings,
     tflite,
     weights,
 )
 
 _MODULES = (
-    spellings,
     cleanup,
     *tflite.MODULES,
     carriers,

@@ -14,7 +14,7 @@ from ...ir import Op, Type, Value, constant
 from ...ir.dtypes import CARRIERS, is_float
 from ..builder import Builder
 from ..formulas import Term, terms, truncated, where
-from ..narrowing import Narrowing
+from ..precision import Narrowing
 from ..rule import Decline, rule
 
 _TOO_WIDE = (

@@ -21,7 +21,7 @@ from .functions import angle, length
 _LARGEST_MATRIX = 1 << 24  # elements
 
 
-def _joined(b: Builder, real: Value, imaginary: Value) -> Value:
+def _complex(b: Builder, real: Value, imaginary: Value) -> Value:
     return b.tf("Complex", real, imaginary, dtype=f"complex<{real.dtype}>")
 
 
@@ -37,7 +37,8 @@ def _parts(b: Builder, z: Value) -> list[Value]:
 
 @rule("Complex")
 def refuse_complex_result(op: Op, b: Builder) -> None:
-    """This op goes when all of its readers have taken it apart. It stays if it is an output."""
+    """A complex result is declined, because TOSA has no complex numbers. This op is dropped once each of its readers
+    uses its two parts instead."""
     raise Decline(
         "TOSA has no complex numbers, so this one cannot be an output, or be read by an op that did not convert. "
         "Return its tf.math.real and tf.math.imag, or its tf.abs."
@@ -79,7 +80,7 @@ def spell_out_complex_arithmetic(op: Op, b: Builder) -> Value | None:
     words, formula = _ARITHMETIC[op.kind]
     b.say(f"This {op.kind} gives {op.output.type} as {words}.")
     real, imaginary = formula(*terms(b, [part for z in op.inputs for part in _parts(b, z)]))
-    return _joined(b, real.value, imaginary.value)
+    return _complex(b, real.value, imaginary.value)
 
 
 @rule("Cast")
@@ -87,7 +88,7 @@ def cast_complex(op: Op, b: Builder) -> Value | None:
     """A float x becomes x + 0i, and a cast back drops the imaginary part."""
     x = op.inputs[0]
     if PARTS.get(op.output.dtype) == x.dtype:
-        return _joined(b, x, filled(x))
+        return _complex(b, x, filled(x))
     return _parts(b, x)[0] if PARTS.get(x.dtype) == op.output.dtype else None
 
 
@@ -101,7 +102,7 @@ def move_both_parts(op: Op, b: Builder) -> list[Value] | None:
     operands = [_parts(b, value) if value.dtype in PARTS else [value, value] for value in op.inputs]
     moved = [b.copy(replace(op, inputs=inputs), PARTS) for inputs in zip(*operands)]
     b.say(f"This {op.kind} of {op.output.type} is done twice, once on each part.")
-    return [_joined(b, *parts) for parts in zip(*moved)]
+    return [_complex(b, *parts) for parts in zip(*moved)]
 
 
 def _transformed_rows(b: Builder, x: Value, bins: int) -> list[Value]:
@@ -147,4 +148,4 @@ def lower_real_transform(op: Op, b: Builder) -> Value:
     else:
         b.say(f"rfft2d does not take {by(lengths)} samples, so each row meets matrices of {width}x{width // 2 + 1}.")
         parts = _transformed_planes(b, planes)
-    return _joined(b, *(b.reshape(part, op.output.shape) for part in parts))
+    return _complex(b, *(b.reshape(part, op.output.shape) for part in parts))

@@ -14,7 +14,7 @@ from ..rule import Decline, rule
 from .sliding import check_source, convolution, padding_sentence, spread_out, window
 
 
-def relaid(b: Builder, weight: Value, dialect: str) -> Value:
+def in_layout_of(b: Builder, weight: Value, dialect: str) -> Value:
     """The weight of the rule's ordinary or transposed convolution, in the layout of another dialect."""
     found = window(b.root)
     old, new = (Layout.of(each, found.kind, len(found.axes)) for each in (b.root.dialect, dialect))
@@ -23,22 +23,22 @@ def relaid(b: Builder, weight: Value, dialect: str) -> Value:
 
 @rule("BatchToSpaceND", "window", early=True)
 def recover_dilation(op: Op, b: Builder) -> Value | None:
-    """SpaceToBatchND, a plain convolution and BatchToSpaceND are one dilated convolution. TensorFlow writes it so: the
-    outer two deal the cells out into sub-grids and collect them again. TOSA has dilation, so the three become one."""
+    """BatchToSpaceND(conv(SpaceToBatchND(x))) = conv(x), dilated by the block size. TensorFlow writes a dilated
+    convolution as those three ops. TOSA has dilation, so they become one again."""
     squeeze = b.source(op.inputs[0], "tf.Squeeze")
     conv = b.source((squeeze or op).inputs[0], *window_names("tf", "conv", "depthwise"))
     expand = conv and squeeze and b.source(conv.inputs[0], "tf.ExpandDims")
-    deal = conv and b.source((expand or conv).inputs[0], "tf.SpaceToBatchND")
-    if not conv or not deal or bool(squeeze) != bool(expand):
+    to_batch = conv and b.source((expand or conv).inputs[0], "tf.SpaceToBatchND")
+    if not conv or not to_batch or bool(squeeze) != bool(expand):
         return None
     found, blocks = window(conv), ints(op.inputs[1], "block shape")
-    pads = np.subtract(ints(deal.inputs[2], "padding"), ints(op.inputs[2], "crop")).tolist()
+    pads = np.subtract(ints(to_batch.inputs[2], "padding"), ints(op.inputs[2], "crop")).tolist()
     plain = {*found.each("stride"), *found.each("dilation")} == {1} and not any(found.pads) and not found.channels_first
-    if not plain or blocks != ints(deal.inputs[1], "block shape") or min(pads) < 0:
+    if not plain or blocks != ints(to_batch.inputs[1], "block shape") or min(pads) < 0:
         return None
-    x = deal.inputs[0]
+    x = to_batch.inputs[0]
     if expand:  # a 1-D convolution is a 2-D one with a height of 1
-        if expand.output.shape[1:] != (1, *deal.output.shape[1:]) or found.axes[0].kernel != 1:
+        if expand.output.shape[1:] != (1, *to_batch.output.shape[1:]) or found.axes[0].kernel != 1:
             return None
         x, blocks, pads = b.with_unit_axis(x, 1), [1, *blocks], [0, 0, *pads]
     if len(blocks) != len(found.axes):
@@ -80,7 +80,7 @@ def split_groups(op: Op, b: Builder) -> Value | None:
 def lower_conv(op: Op, b: Builder) -> Value:
     """A convolution becomes TOSA's. That wants each side's pad as a number, the weight with its output channels first,
     and a bias, which starts as zero."""
-    found, weight = window(op), relaid(b, op.inputs[1], "tosa")
+    found, weight = window(op), in_layout_of(b, op.inputs[1], "tosa")
     b.say(f"{padding_sentence(op, found)} The weight goes from {by(op.inputs[1].shape)} to {by(weight.shape)}.")
     return convolution(b, found, op.inputs[0], weight)
 
@@ -120,8 +120,8 @@ def split_transposed_groups(op: Op, b: Builder) -> Value | None:
 
 @rule("Conv2DBackpropInput", "window")
 def lower_transposed_conv(op: Op, b: Builder) -> Value | None:
-    """A transposed convolution spreads each input cell over a window of the output. What TensorFlow calls padding is
-    cut off that output, so TOSA writes it as a negative `out_pad`. Cells that no window reaches make it positive."""
+    """A transposed convolution becomes TOSA's, with out_pad = -padding. It spreads each input cell over a window of the
+    output, and TensorFlow's padding is cut off that output. Cells that no window reaches make `out_pad` positive."""
     found, (_, weight, x) = window(op), op.inputs
     check_source(found, x)
     if max(found.each("dilation")) > 1 or weight.shape[2] != op.output.shape[3]:
@@ -130,7 +130,7 @@ def lower_transposed_conv(op: Op, b: Builder) -> Value | None:
         f"{by(x.shape[1:3])} cells at stride {by(found.each('stride'))} must give {by(found.out)}, "
         f"which takes out_pad {list(found.tosa_attrs()['out_pad'])}."
     )
-    return convolution(b, found, x, relaid(b, weight, "tosa"))
+    return convolution(b, found, x, in_layout_of(b, weight, "tosa"))
 
 
 @rule("Conv2DBackpropInput Conv3DBackpropInputV2", "window")
@@ -144,6 +144,6 @@ def transposed_as_plain_conv(op: Op, b: Builder) -> Value:
     plain = tuple(Axis(size, axis.kernel, dilation=axis.dilation) for size, axis in zip(spread.shape[1:], found.axes))
     b.say(f"{by(x.shape[1:-1])} cells are spread over {by(spread.shape[1:-1])}, and convolved to {by(found.out)}.")
     if not _is_depthwise_transposed(op):
-        return convolution(b, Window("conv", plain), spread, relaid(b, weight, "tosa"))
+        return convolution(b, Window("conv", plain), spread, in_layout_of(b, weight, "tosa"))
     b.say(f"Each of the {x.shape[-1]} channels is a group of its own, so that convolution is depthwise.")
     return convolution(b, Window("depthwise", plain), spread, b.transpose(weight, (0, 1, 3, 2)))

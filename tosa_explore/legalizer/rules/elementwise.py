@@ -27,7 +27,8 @@ _DIRECT = {kind: kind.lower() for kind in _SAME_NAME.split()} | {
 
 @rule([*_DIRECT, "SelectV2"])
 def lower_elementwise(op: Op, b: Builder) -> Value:
-    """TOSA has the same op. It broadcasts only between equal ranks, so a smaller operand gains leading 1s."""
+    """f(x, y) is the TOSA op of the same meaning. That broadcasts only between equal ranks, so the operand of smaller
+    rank gains leading 1s."""
     return b.apply(_DIRECT[op.kind], *op.inputs) if op.kind in _DIRECT else b.where(*op.inputs)
 
 

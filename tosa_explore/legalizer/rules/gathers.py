@@ -88,7 +88,8 @@ def _rows(b: Builder, op: Op, indices: Value, sizes: Sequence[int]) -> tuple[Val
 
 @rule("GatherNd")
 def lower_gather_nd(op: Op, b: Builder) -> Value:
-    """Each tuple of coordinates becomes one row number of the flattened tensor, and a gather picks those rows."""
+    """gather_nd(x, indices) = gather(rows of x, row numbers), where each tuple of coordinates gives one row number of
+    the flattened tensor."""
     x, indices = op.inputs
     sizes = x.shape[: indices.shape[-1]]
     rows, good = _rows(b, op, indices, sizes)
@@ -102,8 +103,8 @@ def _known_to_differ(targets: Value) -> bool:
 
 @rule("ScatterNd")
 def lower_scatter(op: Op, b: Builder) -> Value:
-    """Each row is the sum of the updates whose index matches it. TensorFlow adds updates that share an index, and
-    TOSA's scatter forbids them, so that op serves only for constant indices that are all different."""
+    """Row r is the sum of the updates whose index is r. TensorFlow adds updates that share an index, and TOSA's scatter
+    forbids them, so that op is used only for constant indices that are all different."""
     indices, updates = op.inputs[:2]
     sizes = op.output.shape[: indices.shape[-1]]
     targets, good = _rows(b, op, indices, sizes)
@@ -111,7 +112,7 @@ def lower_scatter(op: Op, b: Builder) -> Value:
     updates = b.reshape(updates, (1, count, -1))
     updates = b.where(good, updates, 0) if good else updates
     if _known_to_differ(targets):
-        return b.as_result(b.tosa("scatter", b.zeros((1, rows, updates.shape[2]), updates.dtype), targets, updates))
+        return b.as_result(b.tosa("scatter", b.reshape(filled(op.output), (1, rows, -1)), targets, updates))
     if count * op.output.size > _LARGEST_MATCH:
         raise Decline(f"Its indices may repeat, and matching {count:,} updates against {rows:,} rows is too large.")
     matches = Term(b, targets).reshape(1, count, 1).equals(_positions(b, rows, 2))
@@ -202,7 +203,7 @@ def lower_roll(op: Op, b: Builder) -> Value:
 
 @rule("OneHot")
 def lower_one_hot(op: Op, b: Builder) -> Term:
-    """Each index is compared with every position along the new axis. One that is out of range matches none."""
+    """one_hot(i)[j] = on where i == j, and off elsewhere. An index that is out of range matches no position."""
     indices, _, on, off = op.inputs
     axis = op.attrs.get("axis", -1) % op.output.rank
     spread = Term(b, b.with_unit_axis(b.cast(indices, "i32"), axis))
@@ -211,7 +212,8 @@ def lower_one_hot(op: Op, b: Builder) -> Term:
 
 @rule("MatrixBandPart")
 def lower_band_part(op: Op, b: Builder) -> Term:
-    """A select keeps the elements whose row and column are close enough. A negative limit keeps its whole triangle."""
+    """The band is x where row - below <= column <= row + above, and 0 elsewhere. A negative limit keeps its whole
+    triangle."""
 
     def reach(limit: Value, size: int) -> Value:
         if limit.data is None:
@@ -229,7 +231,7 @@ def lower_band_part(op: Op, b: Builder) -> Term:
 
 
 def _first_largest(keys: Term, places: Term, axis: int) -> Term:
-    """The least of the `places` at which the keys have their maximum along an axis."""
+    """The first of the `places` at which the keys have their maximum along an axis."""
     return where(keys.equals(keys.reduce("max", axis)), places, keys.shape[axis]).reduce("min", axis)
 
 
@@ -247,7 +249,8 @@ def lower_arg_extreme(op: Op, b: Builder) -> Value:
 
 
 def _top_in_rounds(b: Builder, keys: Term, k: int) -> Value:
-    """A place that is taken is struck out as well as its key, because other keys may be the lowest too."""
+    """The indices of the top k, one in each round. A key that is taken becomes the lowest number, and its place is
+    struck out too, because other keys may also be the lowest."""
     length, lowest = keys.shape[1], -math.inf if dtypes.is_float(keys.value.dtype) else -(2**31)
     places, found = _positions(b, length), []
     for _ in range(k):
@@ -268,8 +271,9 @@ def _top_by_ranks(b: Builder, keys: Term, k: int) -> Value:
 
 @rule("TopKV2")
 def lower_top_k(op: Op, b: Builder) -> list[Value]:
-    """Each of k rounds finds the first of the largest elements, and strikes it out, because TOSA cannot sort. For a
-    large k in short rows, every pair is compared at once, and an element's rank is the number that are ahead of it."""
+    """The top k are k rounds of argmax, each of which strikes out the element that it finds, because TOSA cannot sort.
+    For a large k in short rows, every pair is compared at once, and an element's rank is the number that are ahead of
+    it."""
     x, (values, indices) = op.inputs[0], op.outputs
     length, k = x.shape[-1], values.shape[-1]
     refuse_empty_result(op)

@@ -17,15 +17,15 @@ def lower_reshape(op: Op, b: Builder) -> Value:
 
 @rule("Transpose")
 def lower_transpose(op: Op, b: Builder) -> Value:
-    """TOSA has the same op, with the permutation as an attribute."""
+    """A transpose is TOSA's transpose, which takes the permutation as an attribute."""
     x = op.inputs[0]
     return b.transpose(x, [axis % x.rank for axis in ints(op.inputs[1], "permutation")])
 
 
 @rule("ConcatV2", takes_empty=True)
 def lower_concat(op: Op, b: Builder) -> Value:
-    """TOSA has the same op, with the axis as an attribute. Level 8K joins at most 64 tensors at once, so a longer list
-    is joined in parts."""
+    """A concatenation is TOSA's concat, which takes the axis as an attribute. Level 8K joins at most 64 tensors at
+    once, so a longer list is joined in parts."""
     refuse_empty_result(op)
     return b.concat(op.inputs[:-1], *axes_in(op.inputs[-1], op.output.rank))
 
@@ -55,13 +55,14 @@ def lower_split(op: Op, b: Builder) -> list[Value]:
 
 @rule("Pad PadV2")
 def lower_pad(op: Op, b: Builder) -> Value:
-    """TOSA has the same op, with the pads as one flat list, and the value to pad with as an operand."""
+    """A pad is TOSA's pad, which takes the pads as one flat list, and the value to pad with as an operand."""
     return b.pad(op.inputs[0], ints(op.inputs[1], "padding"), op.inputs[2] if op.kind == "PadV2" else None)
 
 
 @rule("MirrorPad")
 def lower_mirror_pad(op: Op, b: Builder) -> Value:
-    """Each border is a reversed slice. REFLECT leaves out the edge cell, and SYMMETRIC repeats it."""
+    """A mirror pad is concat(reverse(first cells), x, reverse(last cells)) on each axis. REFLECT leaves out the edge
+    cell, and SYMMETRIC repeats it."""
     x, pads = op.inputs[0], ints(op.inputs[1], "padding")
     skip = 1 if op.attrs["mode"] == "REFLECT" else 0
     for axis, (before, after) in enumerate(zip(pads[::2], pads[1::2])):
@@ -73,13 +74,13 @@ def lower_mirror_pad(op: Op, b: Builder) -> Value:
 
 @rule("Tile")
 def lower_tile(op: Op, b: Builder) -> Value:
-    """TOSA has the same op, with the multiples known at compile time."""
+    """A tile is TOSA's tile, whose multiples must be known at compile time."""
     return b.tile(op.inputs[0], ints(op.inputs[1], "list of multiples"))
 
 
 @rule("BroadcastTo Fill")
 def lower_broadcast(op: Op, b: Builder) -> Value:
-    """Broadcasting tiles the axes of size 1."""
+    """A broadcast is a tile that repeats each axis of size 1."""
     return b.broadcast(op.inputs[1 if op.kind == "Fill" else 0], op.output.shape)
 
 
@@ -94,7 +95,7 @@ def lower_reverse(op: Op, b: Builder) -> Value:
 
 @rule("Slice")
 def lower_slice(op: Op, b: Builder) -> Value:
-    """TOSA has the same op, with every size spelled out."""
+    """A slice is TOSA's slice, with every size spelled out."""
     return b.slice(op.inputs[0], ints(op.inputs[1], "start"), op.output.shape)
 
 
@@ -122,8 +123,8 @@ def _selections(op: Op) -> Iterator[range]:
 
 @rule("StridedSlice")
 def lower_strided_slice(op: Op, b: Builder) -> Value:
-    """Taking every nth cell is folding the axis into rows of n and keeping the first column. TOSA's slice has no
-    stride. A negative stride reverses the result."""
+    """x[::n] = reshape(x, [-1, n])[:, 0], because TOSA's slice has no stride. A negative stride also reverses the
+    result."""
     selections = list(_selections(op))
     refuse_empty_result(op)
     starts = [min(cells[0], cells[-1]) for cells in selections]
@@ -141,7 +142,8 @@ def lower_strided_slice(op: Op, b: Builder) -> Value:
 
 @rule("SpaceToBatchND")
 def lower_space_to_batch(op: Op, b: Builder) -> Value:
-    """Each axis is split into blocks and the place within a block, and the places move in front of the batch."""
+    """SpaceToBatchND is a pad, a reshape and a transpose. Each axis is split into its blocks and the places within a
+    block, and those places move in front of the batch."""
     x, blocks = b.pad(op.inputs[0], ints(op.inputs[2], "padding"), axis=1), ints(op.inputs[1], "block shape")
     split = [size for whole, block in zip(x.shape[1:], blocks) for size in (whole // block, block)]
     perms = [*range(2, len(split) + 1, 2), 0, *range(1, len(split) + 2, 2)]
@@ -150,7 +152,8 @@ def lower_space_to_batch(op: Op, b: Builder) -> Value:
 
 @rule("BatchToSpaceND")
 def lower_batch_to_space(op: Op, b: Builder) -> Value:
-    """The places within a block come out of the batch and interleave with their axes. Then the result is cropped."""
+    """BatchToSpaceND is a reshape, a transpose and a slice. The places within a block move from the batch back into
+    their axes, and the result is cropped."""
     x, blocks, shape = op.inputs[0], ints(op.inputs[1], "block shape"), op.output.shape
     count, sizes = len(blocks), x.shape[1 : 1 + len(blocks)]
     perms = [count, *(axis for index in range(count) for axis in (count + 1 + index, index)), 2 * count + 1]

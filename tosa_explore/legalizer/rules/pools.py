@@ -98,8 +98,8 @@ def lower_pool(op: Op, b: Builder) -> Value:
 
 @rule("AvgPoolGrad AvgPool3DGrad", "window")
 def lower_pool_gradient(op: Op, b: Builder) -> Value:
-    """Each gradient is divided among its window's real cells, and each cell sums what its windows hand it. That sum is
-    an average pool too, over the gradients spread out with zeros."""
+    """The gradient of an average pool is avg_pool(gradients / counts, spread out with zeros) * window size. Each
+    gradient is divided among its window's real cells, and each cell sums the shares of the windows that hold it."""
     found, x = window(Op(op.name.removesuffix("Grad"), op.outputs, op.inputs[1:], op.attrs)), b.widened(op.inputs[1])
     there, back = channel_moves(x.rank) if found.channels_first else (range(x.rank), range(x.rank))
     x = b.transpose(x, there)

@@ -24,20 +24,22 @@ _DIGIT_BITS = 11
 
 
 def _high_half(x: Term) -> Term:
+    """x rounded to its first 12 bits."""
     shifted = x * (2**12 + 1)
     return shifted - (shifted - x)
 
 
 def _moderated(size: Term) -> tuple[Term, Term, Term]:
-    """A positive number brought into the moderate range, the factor that did so twice, and that factor's inverse."""
+    """size * factor^2, which lies in the moderate range, and then the factor and its inverse."""
     large, small = size > _MODERATE, size < 1 / _MODERATE
     factor = where(large, 1 / _MODERATE, where(small, _MODERATE, 1))
     inverse = where(large, _MODERATE, where(small, 1 / _MODERATE, 1))
     return size * factor * factor, factor, inverse
 
 
-def _nearest(guess: Term, left_over: Term, half_slope: Term) -> Term:
-    """The guess or one of its neighbours. Moving the guess by d takes 2 * half_slope * d from what is left over."""
+def _corrected(guess: Term, left_over: Term, half_slope: Term) -> Term:
+    """The guess, or the f32 beside it if that is nearer to the truth. A move by d takes 2 * half_slope * d from
+    `left_over`."""
     step = guess * _TO_NEIGHBOUR
     above, below = guess + step, guess - step
     not_above = where(left_over > half_slope * (below - guess), guess, below)
@@ -70,7 +72,7 @@ def exact_quotient(dividend: Term, divisor: Term) -> Term:
     left_over = x - high * y_high - high * y_low
     guess = high + left_over * y_inverse
     low = guess - high
-    size = _nearest(guess, left_over - low * y_high - low * y_low, y * 0.5)
+    size = _corrected(guess, left_over - low * y_high - low * y_low, y * 0.5)
 
     # The short form has the sign, and is right as it stands where an operand is zero, infinite or NaN.
     short = (dividend * x_factor * x_factor) / (divisor * y_factor * y_factor)
@@ -87,7 +89,7 @@ def _exact_root(radicand: Term) -> Term:
     left_over = x - high * high
     guess = high + left_over / (high + rough)
     low = guess - high
-    size = _nearest(guess, left_over - (high + high) * low - low * low, guess)
+    size = _corrected(guess, left_over - (high + high) * low - low * low, guess)
     ordinary = (radicand > 0) & (radicand < math.inf)
     return where(ordinary, size * inverse, radicand.apply("rsqrt").apply("reciprocal"))
 

@@ -159,7 +159,7 @@ def concatenate_as_i32(op: Op, b: Builder) -> Value | None:
     return b.concat(op.inputs, op.attrs["axis"])
 
 
-def _joined(x: Value, groups: Sequence[Sequence[int]]) -> list[int]:
+def _joined_shape(x: Value, groups: Sequence[Sequence[int]]) -> list[int]:
     """The shape of x once each group of axes has become one."""
     return [math.prod(x.shape[axis] for axis in group) for group in groups]
 
@@ -174,7 +174,7 @@ def transpose_in_stages(op: Op, b: Builder) -> Value | None:
     for place, axis in enumerate([axis for axis in op.attrs["perms"] if sizes[axis] > 1]):
         if (at := order.index(axis)) != place:
             groups = (order[:place], order[place:at], [axis], order[at + 1 :])
-            x = b.transpose(b.reshape(x, _joined(op.inputs[0], groups)), (0, 2, 1, 3))
+            x = b.transpose(b.reshape(x, _joined_shape(op.inputs[0], groups)), (0, 2, 1, 3))
             order.insert(place, order.pop(at))
     return b.as_result(x)
 
@@ -195,12 +195,12 @@ def join_axes(op: Op, b: Builder) -> Value | None:
     groups = [list(group) for _, group in itertools.groupby(range(rank), treatment)]
     if len(groups) == rank:
         return None
-    shape, rest = _joined(op.output, groups), list(op.inputs[len(data) :])
+    shape, rest = _joined_shape(op.output, groups), list(op.inputs[len(data) :])
     if not has(op, Trait.ELEMENTWISE | Trait.ALONG_AN_AXIS):  # a joined axis is untouched, so its first speaks for it
         numbers, width = ints(rest[0], "shape"), 2 if op.kind == "pad" else 1
         rest[0] = shape_operand([numbers[group[0] * width + side] for group in groups for side in range(width)])
         rest[1:] = [shape_operand(shape)] if op.kind == "slice" else rest[1:]
     attrs: dict[str, Any] = {"axis": groups.index([op.attrs["axis"]])} if "axis" in op.attrs else {}
     b.say(f"{op.output.type} is handled as {by(shape)}.")
-    inputs = [*(b.reshape(x, _joined(x, groups)) for x in data), *rest]
+    inputs = [*(b.reshape(x, _joined_shape(x, groups)) for x in data), *rest]
     return b.as_result(b.like(op, inputs, tuple(shape), **attrs))

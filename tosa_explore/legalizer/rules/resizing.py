@@ -120,7 +120,7 @@ def lower_nearest_resize(op: Op, b: Builder) -> Value:
     return nearest_resize(b, op, op.inputs[0])
 
 
-def _positions(op: Op, axis: int) -> Array:
+def _sample_positions(op: Op, axis: int) -> Array:
     """Where each output samples the input. TensorFlow works that out in f32."""
     size, out = op.inputs[0].shape[axis], op.output.shape[axis]
     outputs = np.arange(out, dtype=np.float32)
@@ -133,7 +133,7 @@ def _positions(op: Op, axis: int) -> Array:
 
 def _neighbours(op: Op, axis: int) -> tuple[Array, Array, Array]:
     """The two cells that TensorFlow blends for each output, and the second one's share."""
-    positions, size = _positions(op, axis), op.inputs[0].shape[axis]
+    positions, size = _sample_positions(op, axis), op.inputs[0].shape[axis]
     before, after = (np.clip(cells, 0, size - 1).astype(int) for cells in (np.floor(positions), np.ceil(positions)))
     return before, after, positions - np.floor(positions)
 
@@ -174,7 +174,7 @@ def lower_bilinear_resize(op: Op, b: Builder) -> Value:
 
 def _cubic_taps(op: Op, axis: int) -> tuple[Array, Array]:
     """The four cells behind each output and their weights, both as [4, outputs], and with TensorFlow's roundings."""
-    positions, size = _positions(op, axis), op.inputs[0].shape[axis]
+    positions, size = _sample_positions(op, axis), op.inputs[0].shape[axis]
     centred, taps = op.attrs.get("half_pixel_centers"), np.arange(-1, 3)[:, None]
     cells = np.floor(positions).astype(int) + taps
     share = np.rint((positions - np.floor(positions)).astype(float) * _CUBIC_STEPS) / _CUBIC_STEPS
@@ -190,8 +190,8 @@ def _cubic_taps(op: Op, axis: int) -> tuple[Array, Array]:
 
 @rule("ResizeBicubic")
 def lower_bicubic_resize(op: Op, b: Builder) -> Value:
-    """On each axis, a gather picks the four cells around every output, and their weighted sum is taken in TensorFlow's
-    order. TOSA's resize has no cubic mode. Like TensorFlow's, the weights change in steps of 1/1024 of a cell."""
+    """A bicubic resize is a weighted sum of four gathered cells, on each axis in turn and in TensorFlow's order. TOSA's
+    resize has no cubic mode. Like TensorFlow's, the weights change in steps of 1/1024 of a cell."""
     check_one_placement(op)
     x = b.cast(op.inputs[0], "f32")
     b.say(f"{x.type} goes to {op.output.type}, first down the height and then along the width.")
@@ -204,8 +204,8 @@ def lower_bicubic_resize(op: Op, b: Builder) -> Value:
 
 @rule("ExtractImagePatches")
 def lower_patches(op: Op, b: Builder) -> Value:
-    """The rows that the patches read are gathered one patch after another, and then the columns. Patches that tile
-    the image are in that order already. A transpose brings each patch's cells together."""
+    """The patches are a gather of rows, a gather of columns, and a transpose that brings each patch's cells together.
+    Patches that tile the image need no gather."""
     settings = [op.attrs[key] for key in ("ksizes", "strides", "rates")]
     if any(len(each) != 4 or (each[0], each[3]) != (1, 1) or min(each) < 1 for each in settings):
         raise Decline("Its sizes, strides and rates must be at least 1, and just 1 on the batch and the channels.")
@@ -241,16 +241,16 @@ def _blend(neighbours: Sequence[Term], position: Term) -> Term:
     return first + (second - first) * (position - position.floor())
 
 
-def _nearest(position: Term) -> Term:
-    """Halves go up."""
+def _rounded_half_up(position: Term) -> Term:
+    """floor(position + 0.5), without rounding that sum."""
     below = position.floor()
     return where(position - below >= 0.5, below + 1, below)
 
 
 @rule("CropAndResize")
 def lower_crop_and_resize(op: Op, b: Builder) -> Term:
-    """Each box gives a grid of positions. The cells around them are gathered from the flattened images and blended,
-    and positions outside the image get the extrapolation value. For constant boxes the grid is worked out now."""
+    """A crop is a blend of the cells around each of its box's positions, which are gathered from the flattened images.
+    A position outside the image gets the extrapolation value. For constant boxes the positions are worked out now."""
     images, boxes, box_indices = op.inputs[:3]
     batch, height, width, channels = images.shape
     method = op.attrs.get("method", "bilinear")
@@ -273,7 +273,7 @@ def lower_crop_and_resize(op: Op, b: Builder) -> Term:
         return [Term(b, gather(b, table, each.value, 0)) for each in places]
 
     if method == "nearest":
-        [sampled] = cells(_nearest(y), _nearest(x).to("i32"))
+        [sampled] = cells(_rounded_half_up(y), _rounded_half_up(x).to("i32"))
     else:
         columns = x.floor().to("i32"), x.apply("ceil").to("i32")
         sampled = _blend([_blend(cells(row, *columns), x) for row in (y.floor(), y.apply("ceil"))], y)

@@ -2,21 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
-from ...dialects import MalformedWindow, Window, is_window, window_names, window_of
-from ...dialects.windows import misfit
+from ...dialects import ROWS, MalformedWindow, Window, is_window, window_names, window_of
+from ...dialects.windows import Kind, misfit
 from ...ir import Op, Value, constant, dtypes
 from ..builder import Builder, by, ints, zero
 from ..rule import Decline, rule
-
-_TOSA_STEMS = {
-    "max": "max_pool",
-    "avg": "avg_pool",
-    "conv": "conv",
-    "depthwise": "depthwise_conv",
-    "transposed": "transpose_conv",
-}
 
 
 def fitting(found: Window) -> Window:
@@ -34,9 +27,16 @@ def window(op: Op) -> Window:
         raise Decline(str(error)) from error
 
 
+@cache
+def op_with_window(dialect: str, kind: Kind, rank: int) -> str:
+    """The kind of the first op in a dialect's table that slides such a window over so many axes."""
+    names = [name for name in window_names(dialect) if ROWS[name].window == (kind, rank)]
+    return names[0].removeprefix(f"{dialect}.")
+
+
 def slide(b: Builder, found: Window, *operands: Value, **attrs: Any) -> Value:
     """The TOSA op that has this window."""
-    return b.tosa(f"{_TOSA_STEMS[found.kind]}{len(found.axes)}d", *operands, **attrs | found.tosa_attrs())
+    return b.tosa(op_with_window("tosa", found.kind, len(found.axes)), *operands, **attrs | found.tosa_attrs())
 
 
 def convolution(b: Builder, found: Window, x: Value, weight: Value) -> Value:

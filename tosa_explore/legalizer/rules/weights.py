@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...dialects import weight_layout, window_names
+from ...dialects import bias_of, weight_layout, window_names
 from ...ir import Array, Op, Value, constant, dtypes
 from ..builder import Builder, filled, ints
 from ..rule import rule
@@ -43,7 +43,7 @@ class _Affine:
         return bool((cancels & (self.largest_term > _DWARFS * np.abs(weight).sum(others).ravel())).any())
 
 
-def _along(x: Value, axis: int, numbers: Value) -> Array | None:
+def _per_position(x: Value, axis: int, numbers: Value) -> Array | None:
     """A constant's numbers for each position along an axis of x, if it varies along no other."""
     if numbers.data is None or numbers.rank > x.rank:
         return None
@@ -66,21 +66,21 @@ def _scaled(weight: Value, scale: Array) -> Value | None:
             return None
 
 
-def _in_layer(b: Builder, layer: Op, change: _Affine) -> Value | None:
+def _changed_layer(b: Builder, layer: Op, change: _Affine) -> Value | None:
     """A convolution or a matmul with the change inside it. A matmul has no bias, so its offset is still an op."""
     x, weight, *others = layer.inputs
     layout = weight_layout(layer)
-    if layout:
-        if others[0].data is None:
+    if bias := bias_of(layer):
+        if bias.data is None:
             return None
-        change = change.after(others[0].data)
+        change = change.after(bias.data)
         others[0] = constant(change.offset, "f32")
     axes = layout.output_axes if layout else (2,)
     scaled = _scaled(weight, change.scale.reshape([size if at in axes else 1 for at, size in enumerate(weight.shape)]))
     if not scaled or change.drops_a_rounding(np.asarray(scaled.data), axes):
         return None
     result = b.like(layer, (x, scaled, *others))
-    return b.apply("add", result, change.offset) if not layout and change.offset.any() else result
+    return b.apply("add", result, change.offset) if not bias and change.offset.any() else result
 
 
 def _absorbed(b: Builder, x: Value, change: _Affine) -> Value | None:
@@ -90,7 +90,7 @@ def _absorbed(b: Builder, x: Value, change: _Affine) -> Value | None:
         return None
     inner = op.inputs[0]
     if op.kind == "add":
-        bias = _along(x, change.axis, op.inputs[1])
+        bias = _per_position(x, change.axis, op.inputs[1])
         if bias is None or inner.type != x.type:
             return None
         return _absorbed(b, inner, change.after(bias))
@@ -100,7 +100,7 @@ def _absorbed(b: Builder, x: Value, change: _Affine) -> Value | None:
     if change.axis != x.rank - 1:
         return None
     if op.name in _LAYERS:
-        return _in_layer(b, op, change)
+        return _changed_layer(b, op, change)
     if inner.shape[-1:] != x.shape[-1:] or not (earlier := _absorbed(b, inner, replace(change, axis=inner.rank - 1))):
         return None
     return (
@@ -108,8 +108,9 @@ def _absorbed(b: Builder, x: Value, change: _Affine) -> Value | None:
     )
 
 
-def _folded(b: Builder, x: Value, change: _Affine) -> Value | None:
-    """The layer that makes x, with the change inside it. Only in f32 is one more rounding of each weight harmless."""
+def _moved_into_layer(b: Builder, x: Value, change: _Affine) -> Value | None:
+    """x with the change applied, by changing the layer that makes it. None unless x is f32, where one more rounding of
+    each weight is harmless."""
     is_tame = np.abs([change.scale, change.offset]).max() < np.finfo(np.float32).max / 2
     is_tame &= np.abs(change.scale).max() <= _LARGEST_SCALE
     if x.dtype != "f32" or b.must_be_exact or not is_tame or not (result := _absorbed(b, x, change)):
@@ -141,13 +142,13 @@ def fold_into_weights(op: Op, b: Builder) -> Value | None:
     if x.type != op.output.type or not dtypes.is_float(x.dtype) or (op.kind == "RealDiv" and not is_first):
         return None
     for axis in reversed(range(x.rank)):
-        if (given := _along(x, axis, numbers)) is None:
+        if (given := _per_position(x, axis, numbers)) is None:
             continue
         ones, zeros = np.ones_like(given), np.zeros_like(given)
         with np.errstate(divide="ignore"):
             forms = {"Mul": (given, zeros), "RealDiv": (1 / given, zeros)}
         forms["Sub"] = (ones, -given) if is_first else (-ones, given)
-        return _folded(b, x, _Affine(axis, *forms.get(op.kind, (ones, given))))
+        return _moved_into_layer(b, x, _Affine(axis, *forms.get(op.kind, (ones, given))))
     return None
 
 
@@ -161,7 +162,7 @@ def fold_batch_norm(op: Op, b: Builder) -> list[Value] | None:
     gain, offset, mean, variance = arrays
     with np.errstate(all="ignore"):
         scale = gain / np.sqrt(variance + op.attrs.get("epsilon", 1e-4))
-        result = _folded(b, x, _Affine(channel_axis(op), scale, offset - mean * scale))
+        result = _moved_into_layer(b, x, _Affine(channel_axis(op), scale, offset - mean * scale))
     return [result, *map(filled, op.outputs[1:])] if result else None
 
 

@@ -31,7 +31,7 @@ from .floats import as_one_op
 _COMPARISONS = names_with(Trait.COMPARES, "tfl")
 
 
-def _scaled(b: Builder, x: Value, headroom: int, real: float) -> Term:
+def _rescaled_operand(b: Builder, x: Value, headroom: int, real: float) -> Term:
     """An operand's distance from its zero point, shifted left and then multiplied by a factor below 1."""
     if math.frexp(real)[0] == 0.5 and real * 2**headroom >= 1:  # a power of two rounds nothing
         return centred(b, x, Factor.of(real * 2**headroom))
@@ -48,7 +48,7 @@ def _on_one_scale(b: Builder, op: Op, headroom: int) -> tuple[Term, Term, float,
         f"The scales are {scales[0]:.4g} and {scales[1]:.4g}. Each operand loses its zero point and gains {headroom} "
         f"bits. They are multiplied by {scales[0] / common:.4g} and {scales[1] / common:.4g}, so their steps are equal."
     )
-    x, y = (_scaled(b, value, headroom, scale / common) for value, scale in zip(op.inputs, scales))
+    x, y = (_rescaled_operand(b, value, headroom, scale / common) for value, scale in zip(op.inputs, scales))
     return x, y, common / 2**headroom, math.ceil((32767.5 if op.output.dtype == "i16" else 255) * 2**headroom)
 
 
@@ -145,9 +145,9 @@ def compare_in_order(op: Op, b: Builder) -> tuple[Value, ...] | None:
 
 @quantized_rule(_COMPARISONS)
 def lower_quantized_comparison(op: Op, b: Builder) -> tuple[Value, ...]:
-    """Each code becomes the number that it stands for, with 8 bits after the point, and those are compared. That is
-    how TFLite compares codes with different scales."""
-    return as_one_op(b, op, [_scaled(b, x, 8, Grid.of(x).scale).value for x in op.inputs])
+    """Two codes are compared as (q - zero point) * scale, with 8 bits after the point. That is how TFLite compares
+    codes with different scales."""
+    return as_one_op(b, op, [_rescaled_operand(b, x, 8, Grid.of(x).scale).value for x in op.inputs])
 
 
 @quantized_rule("mean sum")

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from ....dialects import UNSIGNED
 from ....ir import Array, Op, Quantization, Type, Value, constant, dtypes
 from ...builder import Builder
-from ...formulas import Operand, Term
+from ...formulas import Term, TermLike
 from ...rule import Declaration, Decline, Topic
 from ..gathers import gather
 from .floats import activation_range, lite_rule
@@ -30,7 +30,7 @@ def rounded(x: ArrayLike) -> Array:
     return np.asarray(np.copysign(np.floor(np.abs(np.asarray(x, np.float64)) + 0.5), x))
 
 
-def rounded_shift(x: Term, places: Operand) -> Term:
+def rounded_shift(x: Term, places: TermLike) -> Term:
     """x / 2^places, with halves rounded up."""
     return x.apply("arithmetic_right_shift", places, round=True)
 

@@ -15,27 +15,18 @@ from ....limits import MAX_UNROLLED_OPS
 from ...builder import Builder, filled
 from ...formulas import Term, terms, where
 from ...rule import Answer, Declaration, Decline, Rewrite, Rule, Topic, op_names, rule
-from ..convolutions import relaid
-from ..sliding import window
+from ..convolutions import in_layout_of
+from ..sliding import op_with_window, window
 
 _ACTIVATIONS = {"NONE": (-math.inf, math.inf), "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 _NOT_TENSORFLOWS = ("fused_activation_function", "pot_scale_int16", "asymmetric_quantize_inputs", "values_count")
-_WINDOW_OPS = {
-    ("max", 2): "MaxPool",
-    ("avg", 2): "AvgPool",
-    ("depthwise", 2): "DepthwiseConv2dNative",
-    ("conv", 2): "Conv2D",
-    ("conv", 3): "Conv3D",
-    ("transposed", 2): "Conv2DBackpropInput",
-    ("transposed", 3): "Conv3DBackpropInputV2",
-}
 _OPS_PER_LSTM_STEP = 25
 _LSTM_ACTIVATIONS = {"TANH": "Tanh", "RELU": "Relu", "RELU6": "Relu6", "NONE": "Identity"}
-# Where an LSTM has its operands. One with no input gate uses 1 less the forget gate in its place.
+# Where an LSTM has its operands. If it has no input gate, that gate is 1 - the forget gate.
 _GATES = {"input": (1, 5, 12), "forget": (2, 6, 13), "cell": (3, 7, 14), "output": (4, 8, 15)}
 """The weight, the recurrent weight and the bias."""
 _PEEPHOLES = {"input": 9, "forget": 10, "output": 11}
-_PROJECTION, _STATES, _LAYER_NORM = (16, 17), (18, 19), 20
+_PROJECTION, _LAYER_NORM = (16, 17), 20
 
 
 def note_kernel_fault(op: Op, b: Builder) -> None:
@@ -106,8 +97,8 @@ def as_one_op(b: Builder, op: Op, operands: Sequence[Value], codes: bool = False
 
 @rule([f"tfl.{kind}" for kind, row in ROWS.items() if row.weights], "quantization", early=True)
 def dequantize_weights(op: Op, b: Builder) -> Value | None:
-    """The layer works in floats, on the weights that its int8 codes stand for. With dynamic-range quantization TFLite
-    also quantizes the activations as it runs, but TOSA's scales are fixed beforehand."""
+    """A weight is replaced by codes * scale, and the layer works in floats. With dynamic-range quantization TFLite also
+    quantizes the activations as it runs, but TOSA's scales are fixed beforehand."""
     if not (stored := stored_weights(op)):
         return None
     first = next(iter(stored.values()))
@@ -163,10 +154,10 @@ def as_tensorflow_window(op: Op, b: Builder) -> Value:
     elif found.kind == "depthwise":
         operands = [x, depthwise_weight(b, op.inputs[1], x)]
     else:
-        weight = relaid(b, op.inputs[1], "tf")
+        weight = in_layout_of(b, op.inputs[1], "tf")
         operands = [x, weight] if found.kind == "conv" else [constant(shape, "i32"), weight, x]
     attrs = {key: (1, *found.each(field), 1) for key, field in per_axis.items()}
-    kind = _WINDOW_OPS[found.kind, len(found.axes)]
+    kind = op_with_window("tf", found.kind, len(found.axes))
     return _finished(b, b.tf(kind, *operands, shape=shape, dtype=x.dtype, padding=op.attrs["padding"], **attrs))
 
 
@@ -255,8 +246,9 @@ def spell_out_function(op: Op, b: Builder) -> Value:
 
 @lite_rule("unidirectional_sequence_lstm", "repair")
 def unroll_lstm(op: Op, b: Builder) -> Value:
-    """Each step in time gets ops of its own, because TOSA has no recurrent layer. The gates' weights are stacked, so
-    one product serves all gates, and the input's share of them is worked out for the whole sequence at once."""
+    """An LSTM is c = forget * c + input * tanh(cell), and h = output * tanh(c), written out for each step in time. TOSA
+    has no recurrent layer. The gates' weights are stacked, so one product serves all gates, and the input's share of
+    them is worked out for the whole sequence at once."""
     given = {index: value for index, value in enumerate(op.inputs) if not is_absent(value)}
     if max(given) >= _LAYER_NORM or op.attrs.get("diagonal_recurrent_tensors"):
         raise Decline("An LSTM with layer normalization or with diagonal recurrent weights is not supported.")
@@ -267,7 +259,7 @@ def unroll_lstm(op: Op, b: Builder) -> Value:
     gates = {name: places for name, places in _GATES.items() if places[0] in given}
     weight, recurrent, bias = (b.concat([given[at] for at in places], 0) for places in zip(*gates.values()))
     from_input = (_dense(b, x, weight) + bias).reshape(*x.shape[:2], -1)
-    output, cell = (Term(b, given[at]).reshape(batch, -1) for at in _STATES)
+    output, cell = (Term(b, given[at]).reshape(batch, -1) for at in lite_row(op).state)
     outputs = []
     for now in b.split(from_input.value, time, steps):
         sums = Term(b, now).reshape(batch, -1) + _dense(b, output.value, recurrent)

@@ -106,11 +106,11 @@ def lower_8_bit_softmax(op: Op, b: Builder) -> Value | None:
         f"{entries[-2]} / 2^31. The result counts in steps of 1 / {2**bits}."
     )
     powers = _wide_lookup(_below_maximum(b, op.inputs[0]), entries)
-    terms = rounded_shift(powers, 12)
-    if bits == 8 and terms.shape[-1] >= 2**12:  # the sum could pass 32 bits, long after every share has become 0
-        total = saturated((terms >> 10).reduce("sum", -1), (terms & (2**10 - 1)).reduce("sum", -1), 10)
+    addends = rounded_shift(powers, 12)
+    if bits == 8 and addends.shape[-1] >= 2**12:  # the sum could pass 32 bits, long after every share has become 0
+        total = saturated((addends >> 10).reduce("sum", -1), (addends & (2**10 - 1)).reduce("sum", -1), 10)
     else:
-        total = terms.reduce("sum", -1)
+        total = addends.reduce("sum", -1)
     headroom = total.apply("clz")
     shares = shifted_product(powers, _reciprocal(total << (headroom - 1)))
     steps = rounded_shift(shares >> 4, (39 - bits) - headroom)

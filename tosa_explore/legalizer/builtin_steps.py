@@ -1,14 +1,32 @@
-"""The steps that change only declarations: an unknown batch, integer types that TOSA lacks, and mistyped constants."""
+"""The steps that no rule makes: those on the function's signature, on declarations, on control flow and to SPIR-V."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from ..dialects import WIDEN, is_elided_constant, with_inner_ops
+from .. import verifier
+from ..dialects import WIDEN, Trait, has, is_elided_constant, with_inner_ops
+from ..dialects.spirv import to_spirv
 from ..frontends import Model
+from ..frontends.model import Unrolling
 from ..ir import Diagnostic, Graph, Op, Type, Value
 from ..ir.dtypes import CARRIERS
+from .rule import Topic
 from .rules.carriers import carried_constant
 from .trace import End, Step
+
+_LOOP = (
+    "TOSA's own loops are an extension that few back ends have. Once the shapes are known, so is the number of passes, "
+    "and each pass gets ops of its own. The lists that the loop reads and fills become slices and one concatenation."
+)
+_BRANCH = (
+    "TOSA's own conditionals are an extension that few back ends have. A known condition leaves one branch. Otherwise "
+    "both are computed. An op that could fail is given harmless numbers when its branch is not the one chosen."
+)
+_REGIONS = (
+    "TOSA's own loops and conditionals stay. The ops in their regions are converted and repaired like any others."
+)
+_STEPS_TOLD = 8
 
 
 def _boundary(side: str, value: Value) -> Op:
@@ -89,3 +107,45 @@ def redeclared_constants(model: Model) -> dict[Diagnostic, Step]:
                 end=None if held in users else ("output", returned.index(held)),
             )
     return steps
+
+
+def with_regions(op: Op, regions: Sequence[Graph], inner: Sequence[Step]) -> Step:
+    """The op with its rewritten regions. `inner` are the steps that were taken in them."""
+    told = [f"In {step.place}: {step.explanation}" for step in inner[:_STEPS_TOLD]]
+    if len(inner) > _STEPS_TOLD:
+        told.append(f"In all, its regions take {len(inner):,} steps.")
+    explanation = " ".join(told) or "Its regions lose the ops whose results nothing reads."
+    added = replace(op, regions=tuple(regions), identity=object())
+    topic: Topic = "repair" if any(step.notable for step in inner) else "lowering"
+    return Step("rewrite_regions", topic, op, explanation, _REGIONS, (op,), (added,))
+
+
+def unrolled(found: Unrolling) -> Step:
+    """The step that swaps a source's loop or conditional for the plain ops that the frontend worked out."""
+    name, lesson = ("flatten_conditional", _BRANCH) if has(found.root, Trait.BRANCH) else ("unroll_loop", _LOOP)
+    return Step(
+        name,
+        "repair",
+        found.root,
+        found.sentence,
+        lesson,
+        found.removed,
+        found.added,
+        replaced=found.replaced,
+        unrunnable="tx.compare checks it, by running the source's own control flow.",
+    )
+
+
+def spirv_step(op: Op) -> Step:
+    twin = to_spirv(op)
+    verdict = "accepts" if all(each.holds for each in verifier.constraints(twin)) else "rejects"
+    return Step(
+        "to_spirv",
+        "spirv",
+        op,
+        f"On the way to a Vulkan device this is {twin.name}, and SPIR-V TOSA {verdict} it.",
+        "SPIR-V TOSA has the same windows and the same divisibility rule. It has no i4 weights, and holds i48 as i64.",
+        (op,),
+        (twin,),
+        unrunnable="Its two sides are one op in two spellings.",
+    )

@@ -1,4 +1,4 @@
-"""Quantized convolutions, dense layers, pools and resizes."""
+"""Quantized convolutions, dense layers, matrix products, pools and bilinear resizes."""
 
 import math
 from collections.abc import Callable
@@ -127,7 +127,7 @@ def _layer_sums(layer: WeightedLayer, codes: Term, convolve: _Convolve, in_32_bi
     return sums + computed if computed else sums
 
 
-def _rescaled(sums: Term, factor: Factor, largest: ArrayLike) -> Value:
+def _sums_as_codes(sums: Term, factor: Factor, largest: ArrayLike) -> Value:
     b = sums.b
     if sums.value.dtype == "i48":
         b.say(f"The sums have 48 bits, so a rescale applies that as {factor.in_16_bits()}, and rounds once.")
@@ -141,8 +141,9 @@ def _rescaled(sums: Term, factor: Factor, largest: ArrayLike) -> Value:
 
 @quantized_rule("conv_2d depthwise_conv_2d transpose_conv")
 def lower_quantized_conv(op: Op, b: Builder) -> Value:
-    """A code q stands for (q - zero point) * scale. So a quantized convolution sums products of plain integers, and the
-    three scales meet in one factor at the end. That factor becomes an integer multiplier and a shift to the right."""
+    """A quantized convolution is rescale(sum((x - zero point) * (w - zero point)) + bias). A code q stands for (q -
+    zero point) * scale, so the three scales meet in one factor at the end. That factor becomes an integer multiplier
+    and a shift to the right."""
     found = window(op)
     b.say(padding_sentence(op, found))
     layer, weight = _layer(op, b), signed(b, op.inputs[1]).value
@@ -152,7 +153,7 @@ def lower_quantized_conv(op: Op, b: Builder) -> Value:
         check_source(found, layer.data)
     in_32_bits = layer.sums_in_32_bits and not layer.needs_48_bits
     sums = _layer_sums(layer, signed(b, layer.data), _convolution(b, found, weight), in_32_bits)
-    return _rescaled(sums, Factor.of(layer.factors), layer.largest_sums)
+    return _sums_as_codes(sums, Factor.of(layer.factors), layer.largest_sums)
 
 
 def _matching_factor(real: Array, grid: Grid) -> Factor | None:
@@ -198,7 +199,7 @@ def lower_quantized_dense(op: Op, b: Builder) -> Value:
     codes, weight = (signed(b, each).reshape(-1, 1, 1, inputs) for each in (layer.data, layer.weight))
     sums = _layer_sums(layer, codes, _convolution(b, _POINTWISE, weight.value), not layer.needs_48_bits)
     if sums.value.dtype == "i48":
-        return _rescaled(sums, Factor.of(layer.factors, longest_shift=62 + 16), layer.largest_sums)
+        return _sums_as_codes(sums, Factor.of(layer.factors, longest_shift=62 + 16), layer.largest_sums)
     if grid.dtype == "i8" and (factor := _matching_factor(layer.factors, grid)):
         b.say(f"A rescale applies that as {factor}, rounds once, and adds the zero point {grid.zero_point}.")
         return requantized(sums, factor, layer.largest_sums, "SINGLE_ROUND")
@@ -216,7 +217,7 @@ def lower_quantized_matmul(op: Op, b: Builder) -> Value:
     left, right = matmul_operands(b, op, *(signed(b, value).to(first.dtype) for value in op.inputs))
     zero_points = (constant([grid.zero_point], first.dtype) for grid in (first, second))
     sums = b.tosa("matmul", left, right, *zero_points, dtype="i48" if first.dtype == "i16" else "i32")
-    return _rescaled(Term(b, sums), Factor.of(real), left.shape[-1] * math.prod(map(largest_distance, op.inputs)))
+    return _sums_as_codes(Term(b, sums), Factor.of(real), left.shape[-1] * math.prod(map(largest_distance, op.inputs)))
 
 
 @quantized_rule("max_pool_2d average_pool_2d", "window")
@@ -232,7 +233,7 @@ def lower_quantized_pool(op: Op, b: Builder) -> Value:
     return activated(b, slide(b, found, codes, code_zero, code_zero, acc_type="i32"))
 
 
-def _sampling(op: Op, axis: int) -> Sampling:
+def _sampling_in_1024ths(op: Op, axis: int) -> Sampling:
     """Where TFLite samples an axis. It rounds the step and the first place to 1024ths of a cell."""
     size, out = op.inputs[0].shape[axis], op.output.shape[axis]
     cells, gaps = (size - 1, out - 1) if op.attrs.get("align_corners") and out > 1 else (size, out)
@@ -246,7 +247,7 @@ def lower_quantized_resize(op: Op, b: Builder) -> Term:
     """A quantized resize is TOSA's, which leaves the blend multiplied by both denominators, and a rescale that divides
     by them. TFLite places its samples in 1024ths of a cell, and TOSA's op is given the same fractions."""
     check_one_placement(op)
-    x, rows, columns = op.inputs[0], _sampling(op, 1), _sampling(op, 2)
+    x, rows, columns = op.inputs[0], _sampling_in_1024ths(op, 1), _sampling_in_1024ths(op, 2)
     blend = Term(b, resize(b, x, (rows, columns), "BILINEAR", "i48" if x.dtype == "i16" else "i32"))
     factor = Factor.of(1 / (rows.up * columns.up))
     if x.dtype == "i16":
