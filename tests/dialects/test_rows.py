@@ -74,7 +74,7 @@ def test_every_converted_op_has_a_link_and_stays_within_the_range_in_its_row():
                 numbers, (low, high) = result.real.astype(np.float64), ranges.of(value)
                 numbers = numbers[np.isfinite(numbers)]
                 assert np.all((low <= numbers) & (numbers <= high)), f"{op.kind} in {chain}"
-    assert supported_ops.supported().keys() - met == set(), "add a link to tests/support/chain_links.py"
+    assert supported_ops.supported() - met == set(), "add a link to tests/support/chain_links.py"
 
 
 def with_shape(results, shape):

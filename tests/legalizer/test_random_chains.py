@@ -8,7 +8,7 @@ from random_chains import FINE, outcome
 
 
 def test_no_chain_is_wrong_and_every_supported_op_is_met():
-    outcomes, met, supported = {}, set(), supported_ops.supported().keys()
+    outcomes, met, supported = {}, set(), supported_ops.supported()
     for seed, name in enumerate(list(LINKS) * 20):
         is_owed = name in supported and name not in met  # all of its chains so far were declined
         if seed < 5 * len(LINKS) or is_owed:

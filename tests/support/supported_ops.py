@@ -15,21 +15,15 @@ MARK = "<!-- `make docs` writes all that follows. -->\n"
 
 
 def supported():
-    """Each TensorFlow op that converts, with the names of its rules. A shape is always known, so it always folds."""
-    ops = {name: ["fold_constant"] for name in names_with(Trait.READS_SHAPE, "tf")}
-    for name in ROWS:
-        if (
-            name.startswith("tf.")
-            and not ROWS[name].traits & Trait.STATE
-            and (rules := [rule.name for rule in RULES if name in rule.ops])
-        ):
-            ops[name] = rules
-    return {name.removeprefix("tf."): rules for name, rules in ops.items()}
+    """The TensorFlow ops that convert. A shape is always known, so an op that reads only that always folds."""
+    with_rules = {name for rule in RULES for name in rule.ops if name.startswith("tf.") and name in ROWS}
+    names = with_rules.union(names_with(Trait.READS_SHAPE, "tf")).difference(names_with(Trait.STATE, "tf"))
+    return {name.removeprefix("tf.") for name in names}
 
 
 def only_folded():
     pure = [name.removeprefix("tf.") for name, row in ROWS.items() if name.startswith("tf.") and row.pure]
-    return sorted(set(pure) - supported().keys())
+    return sorted(set(pure) - supported())
 
 
 def lite_ops():
@@ -53,17 +47,13 @@ def paragraph(opening, kinds):
 
 
 def page():
-    groups = {}
-    for kind, rules in sorted(supported().items()):
-        groups.setdefault(", ".join(f"`{rule}`" for rule in rules), []).append(kind)
     by_codes = {}
     for kind, (_, types) in sorted(LAYERS.items()):
         by_codes.setdefault(types, []).append(kind)
     parts = [
         PAGE.read_text().partition(MARK)[0] + MARK,
-        "\n| TensorFlow ops | Rules |\n|---|---|\n",
-        *(f"| {', '.join(kinds)} | {rules} |\n" for rules, kinds in groups.items()),
-        paragraph("These TensorFlow ops convert only when all of their inputs are constants:", only_folded()),
+        paragraph("These TensorFlow ops convert:", sorted(supported())),
+        paragraph("These convert only on constants:", only_folded()),
         paragraph("These TFLite ops convert in floats:", lite_ops()),
         "\n| Codes | TFLite ops that are tested to give LiteRT's very bits on them |\n|---|---|\n",
         *(f"| {', '.join(types)} | {', '.join(kinds)} |\n" for types, kinds in by_codes.items()),
