@@ -212,6 +212,9 @@ class Builder:
     def constant(self, data: ArrayLike, dtype: str) -> Value:
         return constant(data, dtype)
 
+    def zeros(self, shape: Shape, dtype: str) -> Value:
+        return filled(Value(Type(shape, dtype)))
+
     def cast(self, x: Value, dtype: str) -> Value:
         """TOSA's cast, which rounds floats to the nearest integer."""
         if x.dtype == dtype:

@@ -12,7 +12,7 @@ from ..frontends.model import Unrolling
 from ..ir import Diagnostic, Graph, Op, Type, Value
 from ..ir.dtypes import CARRIERS
 from .rule import Topic
-from .rules.carriers import carried_constant
+from .rules.carriers import carried_constant, unread_widenings
 from .trace import End, Step
 
 _LOOP = (
@@ -70,8 +70,7 @@ def carried_inputs(graph: Graph) -> Iterator[Step]:
 
 def carried_outputs(graph: Graph) -> Iterator[Step]:
     """Return the carriers themselves, and drop each widening that no op reads."""
-    read = {value for op in graph.ops for value in op.inputs}
-    unread = {op.output: op for op in graph.ops if op.name == WIDEN and op.output not in read}
+    unread = unread_widenings(graph)
     for wide in dict.fromkeys((*graph.outputs, *unread)):
         op = unread.get(wide)
         if wide.dtype not in CARRIERS or not (carrier := op.inputs[0] if op else carried_constant(wide)):

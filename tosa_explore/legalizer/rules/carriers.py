@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from ...dialects import WIDEN, Trait, data_operands, has, is_pure_tf, names_with, row_of, term_count
-from ...ir import Op, Type, Value, constant
+from ...ir import Graph, Op, Type, Value, constant
 from ...ir.dtypes import CARRIERS, is_float
 from ..builder import Builder
 from ..formulas import Term, terms, truncated, where
@@ -29,6 +29,12 @@ def carried_constant(x: Value) -> Value | None:
         return None
     narrow = x.data.astype(np.int64).astype(f"int{CARRIERS[x.dtype][1:]}")
     return constant(narrow) if x.dtype != "i64" or np.array_equal(narrow, x.data) else None
+
+
+def unread_widenings(graph: Graph) -> dict[Value, Op]:
+    """The `tx.widen` ops that no other op reads, by their results."""
+    read = {value for op in graph.ops for value in op.inputs}
+    return {op.output: op for op in graph.ops if op.name == WIDEN and op.output not in read}
 
 
 def _carrier(b: Builder, x: Value) -> Value:

@@ -112,7 +112,7 @@ def lower_scatter(op: Op, b: Builder) -> Value:
     updates = b.reshape(updates, (1, count, -1))
     updates = b.where(good, updates, 0) if good else updates
     if _known_to_differ(targets):
-        return b.as_result(b.tosa("scatter", b.reshape(filled(op.output), (1, rows, -1)), targets, updates))
+        return b.as_result(b.tosa("scatter", b.zeros((1, rows, updates.shape[2]), updates.dtype), targets, updates))
     if count * op.output.size > _LARGEST_MATCH:
         raise Decline(f"Its indices may repeat, and matching {count:,} updates against {rows:,} rows is too large.")
     matches = Term(b, targets).reshape(1, count, 1).equals(_positions(b, rows, 2))
