@@ -137,7 +137,7 @@ class Narrowings:
 
     def __init__(self, graph: Graph) -> None:
         wide = [op for op in graph.ops if any(value.dtype == "i64" for value in (*op.inputs, *op.outputs))]
-        means = [op for op in graph.ops if has(op, Trait.AVERAGES) and op.inputs and op.inputs[0].dtype == "i32"]
+        means = [op for op in graph.ops if op.inputs and op.inputs[0].dtype == "i32" and has(op, Trait.AVERAGES)]
         self.ranges = Ranges(graph, [value for op in (*wide, *means) for value in (*op.inputs, *op.outputs)])
         self._noticed: defaultdict[Value, set[Narrowing]] = defaultdict(set)
         """For each value, the narrowings that would change an output."""
@@ -186,5 +186,6 @@ class Narrowings:
 def precision_of(graph: Graph, narrowings: Narrowings) -> Precision:
     exact = _exact_values(graph)
     narrowed = {value for op in graph.ops for value in op.outputs if not narrowings.fits(value)}
-    rough = _gelu_tails(graph) - exact - _values_whose_smallness_matters(graph)
+    if rough := _gelu_tails(graph) - exact:
+        rough -= _values_whose_smallness_matters(graph)
     return Precision(exact, rough, narrowed)
