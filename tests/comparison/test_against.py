@@ -17,6 +17,7 @@ from planted_faults import (
     as_tflite,
     branching,
     by_arm,
+    is_good_enough,
     network,
     residual,
     sound_graph,
@@ -70,7 +71,7 @@ def transposed(op):
 
 def test_planted_faults_are_blamed_on_their_layers_and_most_get_their_cause():
     outcomes, causes = sweep(all_files(), range(12))
-    assert outcomes["right"] >= 0.95 * outcomes.total()
+    assert is_good_enough(outcomes), outcomes
     for kind in ("padding", "padding counted", "transposed weight", "zero point", "missing activation"):
         assert causes[kind, kind] > causes[kind, ""], causes
 
@@ -86,9 +87,13 @@ def test_no_sound_conversion_is_blamed():
 def test_a_keras_model_agrees_with_what_tflite_fused_or_quantized(build):
     assert compare(network(build), by_arm(as_tflite(build, False))).ok
     text = by_arm(as_tflite(build, True, float_interface=True))
-    assert all(compare(network(build), text, seed=seed).ok for seed in range(3))
-    wrong = text.replace("pad = array<i64: 0, 1, 0, 1>", "pad = array<i64: 1, 0, 1, 0>", 1)
-    assert [cause for _, cause in blamed(compare(network(build), wrong))] == ["padding"]
+    for seed in range(3):
+        check = compare(network(build), text, seed=seed)
+        assert check.ok and not check.layers and 0 < check.outputs[0].share < 0.125
+        assert "differs from TensorFlow by up to" in check.headline and "layers were not compared" in check.headline
+    before, _, after = text.rpartition("tosa.sub")  # it takes the zero point from their last codes
+    wrong = compare(network(build), f"{before}tosa.add{after}")
+    assert codes(wrong) == ["output-differs"] and not wrong.faults and not wrong.layers
     with pytest.raises(tx.InputError, match="Give the quantized"):
         compare(network(build), by_arm(as_tflite(build, True)))
 

@@ -105,11 +105,11 @@ def test_coarse_weights_in_a_dump_do_not_loosen_the_bounds(weights, source, dump
     assert blamed(compare(source, dump | {"weights": weights, "two": dump["two"] * 1.001}, X)) == ["two"]
 
 
-def test_agreeing_as_far_as_quantizing_allows_is_not_called_agreeing():
+def test_no_scale_is_fitted_to_codes_that_have_none():
     x = np.abs(X) + 10
     pool = concrete(lambda x: tf.nn.max_pool2d(x, 2, 2, "SAME"), x)
     check = compare(pool, np.int8(np.rint(pool(x) * 8)), x)
-    assert check.ok and "only as much as quantizing does" in check.headline
+    assert codes(check) == ["not-compared"] and not check.faults and "1x3x4x4xi8" in check.blockers[0].message
 
 
 def test_a_constant_output_is_compared():
@@ -184,13 +184,15 @@ def test_two_faults_do_not_make_a_wrong_order_of_the_inputs_look_better():
     assert len(check.faults) == 2 and not check.has("input-order")
 
 
-def test_many_nameless_inputs_are_soon_given_up_on():
+def test_many_nameless_inputs_keep_their_order_and_few_others_are_tried():
     def weighted(*inputs):
         return sum(each * (place + 1) for place, each in enumerate(inputs))
 
     source, alike = concrete(lambda first, *rest: weighted(*rest) + first, normal(1), *[X] * 12), [X] * 12
     check = compare(source, nameless(lambda *inputs: weighted(*inputs[:-1]) + inputs[-1], *alike, normal(1)))
-    assert check.ok or "orders were tried" in notes(check, "input-order")
+    assert check.ok and len(check.layers) >= 24  # the odd one is known by its shape, and the rest keep their order
+    check = compare(source, nameless(lambda first, *rest: weighted(*rest[::-1]) + first, normal(1), *alike))
+    assert check.faults and "Only 6 orders were tried" in notes(check, "input-order")
     with pytest.raises(tx.InputError, match="does not have one for each"):
         compare(source, nameless(weighted, *alike, X))
 

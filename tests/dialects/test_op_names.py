@@ -18,14 +18,8 @@ EXCEPTIONS = {
     "mlir/reader.py": "It names MLIR's own nodes, such as constants, calls and returns.",
     "mlir/text_checks.py": "It names the ops that a text spells in ways of their own.",
     "frontends/tensor_lists.py": "It says what each op on a list does, as a kernel would.",
+    "comparison/causes.py": "It lists the usual faults of each op, as a rule would.",
     "verifier/ops.py": "It reports a tosa.yield, which ends a region and is no op.",
-    "comparison/against/judging.py": "It does not ask the rows yet.",
-    "comparison/against/ledger.py": "It does not ask the rows yet.",
-    "comparison/against/suspects.py": "It does not ask the rows yet.",
-    "comparison/bounds.py": "It does not ask the rows yet.",
-    "comparison/control_flow.py": "It does not ask the rows yet.",
-    "comparison/lite_reference.py": "It does not ask the rows yet.",
-    "comparison/lockstep.py": "It does not ask the rows yet.",
     "runtime/executor.py": "It looks up the kernel of each op.",
 }
 """The files that may compare op names, each with its reason."""

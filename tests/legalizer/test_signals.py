@@ -9,7 +9,7 @@ import tensorflow as tf
 from helpers import agree, codes, concrete, kinds, normal, parts
 
 import tosa_explore as tx
-from tosa_explore.comparison.judging import compare_step
+from tosa_explore.comparison.lockstep import compare_step
 from tosa_explore.ir import constant
 from tosa_explore.runtime.devices import CPU
 

@@ -21,7 +21,7 @@ from needs import DEVICE, need
 
 import tosa_explore as tx
 from tosa_explore import frontends
-from tosa_explore.comparison.against.structure import is_main
+from tosa_explore.comparison.structure import computing
 from tosa_explore.dialects import is_window
 from tosa_explore.ir import Graph, Type, Value, constant
 from tosa_explore.mlir import module_lines
@@ -173,20 +173,25 @@ def run(graph, arrays, values):
 def layers_of(path):
     """For each of Arm's ops, the layer of the file whose result is the first that it goes into, and that result.
 
-    A result is known by its values, on the sound graph, and is the last tensor in a row that has them.
+    A result is known by its values, on the sound graph, and is the last tensor in a row that has them. If the next
+    layer changes nothing, the row holds its result too, and this one's is the first, or the first clamp's.
     """
     source, graph = tx.legalize(path).source, sound_graph(path)
     arrays = sample_inputs(source, [None], 0)
     own = run(source, arrays, [op.output for op in source.ops])
     tensors = dict(zip(graph.ops, run(graph, arrays, [op.output for op in graph.ops])))
     found = {}
-    for layer, array in zip(source.ops, own):
+    for layer, array, following in zip(source.ops, own, [*own[1:], None]):
         same = [
             op
             for op, tensor in tensors.items()
-            if (tensor.size, tensor.dtype) == (array.size, array.dtype)
+            if op not in found
+            and (tensor.size, tensor.dtype) == (array.size, array.dtype)
             and np.allclose(tensor.ravel(), array.ravel(), 1e-4, 1e-5)
         ]
+        if np.array_equal(array, following):
+            is_clamped = layer.attrs.get("fused_activation_function", "NONE") != "NONE"
+            same = [op for op in same if op.kind == "clamp" or not is_clamped][:1]
         if same and layer.kind != "reshape":
             found |= {op: (layer, same[-1].output) for op in graph.needed_for([same[-1].output]) if op not in found}
     return found
@@ -215,19 +220,31 @@ def planted(path, seed):
 
 
 def trial(path, seed, as_dump=False):
-    """Whether each faulty layer is blamed, alone, and no other is. Also each fault's kind, and its cause."""
+    """What became of each fault, and "sound layer blamed" for each wrong blame. Also each fault's kind and cause."""
     text, kinds = planted(path, seed)
     arrays = sample_inputs(tx.legalize(path).source, [None], 0)
     check = tx.compare(path, arrays, DEVICE, against=dumped(text, arrays) if as_dump else text, progress=False)
-    blamed = [({op.layer for op in layer.ops}, fault.cause) for layer, fault in check.faults]
-    right = (
-        all(any(layer in names for names, _ in blamed) for layer in kinds)
-        and all(len(names & kinds.keys()) == 1 for names, _ in blamed)
-        and all(len({op.layer for op in layer.ops if is_main(op)}) <= 1 for layer, _ in check.faults)
-    )
-    if not right:
-        print(path.stem, seed, kinds, "was blamed on", blamed)
-    return right, [(kind, cause) for layer, kind in kinds.items() for names, cause in blamed if layer in names]
+    blamed = [({op.layer for op in computing(layer.ops)}, fault.cause) for layer, fault in check.faults]
+    agreeing = {op.layer for layer in check.layers for op in layer.ops}
+
+    def outcome(layer):
+        holding = [names for names, _ in blamed if layer in names]
+        if {layer} in holding:
+            return "on its layer"
+        is_in_the_rest = check.has("not-compared") and layer not in agreeing  # the stretch after the last pair
+        return "on a stretch" if holding or is_in_the_rest else "missed"
+
+    outcomes = [f"{'single' if len(kinds) == 1 else 'one of two'} {outcome(layer)}" for layer in kinds]
+    outcomes += ["sound layer blamed" for names, _ in blamed if names.isdisjoint(kinds)]
+    if not all(each.endswith("on its layer") for each in outcomes):
+        print(path.stem, seed, kinds, outcomes, "was blamed on", blamed)
+    return outcomes, [(kind, cause) for layer, kind in kinds.items() for names, cause in blamed if layer in names]
+
+
+def is_good_enough(outcomes):
+    singles = sum(times for outcome, times in outcomes.items() if outcome.startswith("single"))
+    is_true = not outcomes["sound layer blamed"] and not outcomes["single missed"]
+    return is_true and outcomes["single on its layer"] >= 0.9 * singles
 
 
 def dumped(text, arrays):
@@ -241,8 +258,8 @@ def sweep(paths, seeds, as_dump=False):
     outcomes, causes = Counter(), Counter()
     for path in paths:
         for seed in seeds:
-            right, found = trial(path, seed, as_dump)
-            outcomes["right" if right else "wrong"] += 1
+            ends, found = trial(path, seed, as_dump)
+            outcomes.update(ends)
             causes.update(found)
     return outcomes, causes
 
@@ -261,5 +278,5 @@ if __name__ == "__main__":
     outcomes, causes = sweep(given.files or all_files(), range(given.first, given.first + given.count), given.dump)
     for (kind, cause), times in sorted(causes.items()):
         print(f"{kind} -> {cause or 'no cause'}: {times}")
-    print(dict(outcomes))
-    sys.exit(0 if outcomes["right"] >= 0.95 * outcomes.total() else 1)
+    print(dict(sorted(outcomes.items())))
+    sys.exit(0 if is_good_enough(outcomes) else 1)

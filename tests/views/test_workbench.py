@@ -17,6 +17,7 @@ from texts import WHOLE, case
 import tosa_explore as tx
 from tosa_explore.comparison.probing import is_runnable
 from tosa_explore.dialects import as_current
+from tosa_explore.display import text_html
 from tosa_explore.legalizer.rules import weights
 from tosa_explore.teaching.excerpts import excerpt, output_shape
 from tosa_explore.views.network.grouping import block_names, grouped
@@ -64,8 +65,18 @@ def two_blockers():
 def test_every_part_is_drawn_and_every_run_that_is_offered_agrees(network):
     keras.utils.set_random_seed(0)
     bench = bench_of(tx.legalize(network()))
-    assert all(bench.part(key) or key.startswith("step") for key in bench.every_key())
-    assert len(bench.network.steps) == len(bench.report.result.steps)
+    steps = [step for _, step in bench.network.steps]
+    parts = {key: bench.part(key) for key in bench.every_key()}
+    blockers = {f"step:{index}" for index, step in enumerate(steps) if step.topic == "blocker"}
+    assert {key for key, part in parts.items() if not part} == blockers
+    assert all("<svg" in part for key, part in parts.items() if key.startswith(("values", "window", "reach")))
+    assert all(
+        text_html(step.explanation) in parts[f"step:{index}"]
+        for index, step in enumerate(steps)
+        if step.topic != "blocker"
+    )
+    assert not any(words in part for part in parts.values() for words in ("no values to show", "too malformed"))
+    assert len(steps) == len(bench.report.result.steps)
     offered = [index for index in range(len(bench.network.steps)) if "Run this step" in bench.part(f"step:{index}")]
     assert offered
     for index in offered:

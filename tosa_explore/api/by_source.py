@@ -10,7 +10,6 @@ from typing import Any
 
 from .. import frontends, legalizer
 from ..comparison import Check
-from ..comparison.against import TheirCheck
 from ..debugging import Case, Verdict, diagnose, is_unconverted, shrink_finding, shrink_mismatch, their_case
 from ..errors import InputError
 from ..frontends import Model, Shapes, with_shapes
@@ -135,12 +134,9 @@ def _case_for_result(result: Result) -> Case:
 
 
 @case_for.register
-def _case_for_their_check(check: TheirCheck) -> Case:
-    return their_case(check)
-
-
-@case_for.register
 def _case_for_check(check: Check) -> Case:
+    if check.against:
+        return their_case(check)
     result = result_for(check, Request())
     if layer := next((each for each in check.layers if each.operands), None):
         case = shrink_mismatch(dict(layer.operands), result.rules, pick_device(check.device))

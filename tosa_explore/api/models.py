@@ -7,9 +7,9 @@ from typing import Any
 
 from .. import comparison, files, runtime
 from ..comparison import Check
-from ..comparison.against import TheirCheck, compare_against, read_theirs
+from ..comparison.judge import progress_bar
 from ..comparison.pool_forms import PoolForms, timed_forms
-from ..comparison.progress import progress_bar
+from ..comparison.theirs import read_theirs
 from ..debugging import Case, Verdict
 from ..display import Findings
 from ..files import REPORT_SUFFIXES, StrPath
@@ -123,7 +123,7 @@ def compare(
     given = [None if array is None else array.copy() for array in given]  # the check reads them again when it is shown
     with progress_bar(progress) as shown:
         if against is not None:
-            return compare_against(result, read_theirs(against, result.source), given, chosen, seed, shown)
+            return comparison.compare_against(result, read_theirs(against, result.source), given, chosen, seed, shown)
         return comparison.compare(result, given, chosen, seed, shown)
 
 
@@ -152,8 +152,8 @@ def report(
     is_unchanged = earlier and inputs is None and against is None and (device, seed) == (earlier.device, earlier.seed)
     if earlier and inputs is None:
         given = list(earlier.given)
-    if against is None and isinstance(earlier, TheirCheck):
-        against = earlier.theirs
+    if against is None and earlier:
+        against = earlier.against
     check = None
     if result.ok or against is not None:
         check = earlier if is_unchanged else compare(result, given, device, against=against, seed=seed)

@@ -1,8 +1,8 @@
-"""Holds a legalized graph against TensorFlow, layer by layer."""
+"""Holds a conversion against its source, layer by layer: our own, or another tool's."""
 
-from .check import Check, Reference
-from .judging import compare
-from .layers import LayerCheck
+from .against import compare_against
+from .check import Check, LayerCheck, Reference
+from .lockstep import compare
 from .probing import Probe
 
-__all__ = ["Check", "LayerCheck", "Probe", "Reference", "compare"]
+__all__ = ["Check", "LayerCheck", "Probe", "Reference", "compare", "compare_against"]

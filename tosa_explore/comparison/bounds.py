@@ -53,8 +53,12 @@ def unit(dtype: str) -> float:
 _U32 = unit("f32")
 
 
+def _present(errors: Sequence[Bound]) -> list[Array]:
+    return [error for error in errors if error is not None]
+
+
 def _size(array: Array) -> Array:
-    """A complex number's is its length, and a bound on one is a distance in the plane."""
+    """Absolute values, in f32. The bound on a complex number is a distance in the plane."""
     wide = np.complex64 if array.dtype.kind == "c" else np.float32
     return in_blocks(lambda part: np.abs(part.astype(wide, copy=False)), array)
 
@@ -98,14 +102,14 @@ def _sum_bound(op: Op, count: int, arrays: Sequence[Array], errors: Sequence[Bou
     u, is_average = unit(op.output.dtype), window_kind(op) == "avg"
 
     def bound_of(total: Array, result: Array, *inherited: Array) -> Array:
-        bound = np.asarray(_size(result) * np.float32(2 * min(count, _LONGEST_RUN) * _U32))
-        bound += total * np.float32(2 * _SPREAD * math.sqrt(count) * _U32)
-        np.minimum(bound, total * np.float32(2 * (count + 2) * _U32), out=bound)
+        bound = np.asarray(_size(result) * (2 * min(count, _LONGEST_RUN) * _U32))
+        bound += total * (2 * _SPREAD * math.sqrt(count) * _U32)
+        np.minimum(bound, total * (2 * (count + 2) * _U32), out=bound)
         if is_average:
-            bound += total * np.float32(3 * u)  # a 3-D average is stored once between its two pools
+            bound += 3 * u * total  # a 3-D average is stored once between its two pools
         for error in inherited:
             bound += error
-        return bound + np.float32(2 * u) * _size(result) if u > _U32 else bound
+        return bound + 2 * u * _size(result) if u > _U32 else bound
 
     return in_blocks(bound_of, _on(op, arrays, _sizes(op, arrays))[0], result, *_multiplied_errors(op, arrays, errors))
 
@@ -131,13 +135,13 @@ def _largest_nearby(bilinear: Op, arrays: Sequence[Array], cells: int) -> Array:
 def _resize_bound(op: Op, arrays: Sequence[Array]) -> Array:
     """TensorFlow rounds each position, which can be as large as the image. That shifts the blend of four cells."""
     largest = _largest_nearby(op, arrays, 3)
-    bound = largest * np.float32((_APPROXIMATED + 4 * max(arrays[0].shape[1:3])) * _U32)
-    return np.where(largest > _F32.max / 2, np.float32(np.inf), bound)  # TensorFlow subtracts two cells
+    bound = largest * ((_APPROXIMATED + 4 * max(arrays[0].shape[1:3])) * _U32)
+    return np.where(largest > _F32.max / 2, np.inf, bound)  # TensorFlow subtracts two cells
 
 
 def _bicubic_bound(op: Op, arrays: Sequence[Array]) -> Array:
     """Each side rounds four times on each axis, and the sizes of the sixteen weights add up to less than 2."""
-    return _largest_nearby(replace(op, name="tf.ResizeBilinear"), arrays, 5) * np.float32(2 * 8 * 2 * _U32)
+    return _largest_nearby(replace(op, name="tf.ResizeBilinear"), arrays, 5) * (2 * 8 * 2 * _U32)
 
 
 def _batch_norm_bounds(op: Op, arrays: Sequence[Array], error: Bound, results: Sequence[Array]) -> list[Array]:
@@ -149,13 +153,13 @@ def _batch_norm_bounds(op: Op, arrays: Sequence[Array], error: Bound, results: S
     if op.attrs.get("is_training", True):
         mean, variance = np.abs(x).mean(others), x.var(others)
         roundings += 2 * _SPREAD * math.sqrt(x.size // x.shape[-1])
-    inverse = 1 / np.sqrt(variance + np.float32(op.attrs.get("epsilon", 1e-4)))
+    inverse = 1 / np.sqrt(variance + op.attrs.get("epsilon", 1e-4))
     data = np.abs(x) + np.abs(mean)
     can_overflow = np.isinf(data * np.maximum(np.abs(gain), inverse))
     cancelling = [np.moveaxis(np.where(can_overflow, np.inf, data * inverse * np.abs(gain) + np.abs(offset)), -1, axis)]
     cancelling += [np.abs(mean), np.abs(variance) + mean * mean]
     checked = [
-        size * np.float32(roundings * _U32) + _size(result) * np.float32(2 * unit(value.dtype))
+        roundings * _U32 * size + 2 * unit(value.dtype) * _size(result)
         for size, result, value in zip(cancelling, results, op.outputs)
     ]
     if error is not None:
@@ -172,21 +176,21 @@ def _fourier_bounds(arrays: Sequence[Array], results: Sequence[Array]) -> list[A
         sizes = np.concatenate([_size(array) for array in arrays], axis=-1)
         lengths = sizes.shape[-2:]
     total = sizes.sum(tuple(range(-len(lengths), 0)), keepdims=True)
-    bound = total * np.float32(2 * _SPREAD * math.sqrt(math.prod(lengths)) * _U32)
+    bound = total * (2 * _SPREAD * math.sqrt(math.prod(lengths)) * _U32)
     return [np.broadcast_to(bound, result.shape).copy() for result in results]
 
 
 def _complex_product_bound(arrays: Sequence[Array], errors: Sequence[Bound], result: Array) -> Array:
     """Each side is off by up to sqrt(5) roundings of the result's length, and each factor scales the other's error."""
-    left, right = (np.float32(0) if error is None else error for error in errors)
+    left, right = (0 if error is None else error for error in errors)
     inherited = left * _size(arrays[1]) + right * _size(arrays[0]) + left * right
-    return np.asarray(_size(result) * np.float32(2 * math.sqrt(5) * _U32) + inherited)
+    return np.asarray(_size(result) * (2 * math.sqrt(5) * _U32) + inherited)
 
 
 def _turn(z: Array, error: Array) -> Array:
     """How far an error can turn a complex number. Across the negative real axis, its angle jumps by a whole turn."""
     crosses = (np.abs(z.imag) < error) & (z.real < error)
-    return np.where(crosses, np.float32(2 * np.pi), np.where(error > 0, np.arcsin(error / np.abs(z)), 0))
+    return np.where(crosses, 2 * np.pi, np.where(error > 0, np.arcsin(error / np.abs(z)), 0))
 
 
 def _product_can_leave_range(op: Op, arrays: Sequence[Array]) -> Array:
@@ -220,9 +224,9 @@ def _function_bound(op: Op, arrays: Sequence[Array], result: Array, rough: bool)
     elif error is Error.ERFC:  # exp(-x * x), with x * x rounded
         relative, absolute = _APPROXIMATED + 2 * np.square(x.clip(0, 11)), 4 if rough else 0
     elif error is Error.ELU:  # exp(x) - 1
-        absolute = np.where(x < 0, np.float32(4), 0)
+        absolute = np.where(x < 0, 4, 0)
     elif error is Error.LOGISTIC:  # it leaves out the division by 1 + exp(x)
-        relative = _APPROXIMATED + np.where(x < -9, size / np.float32(_U32), 0)
+        relative = _APPROXIMATED + np.where(x < -9, size / _U32, 0)
     elif error is Error.GATED:
         absolute = _APPROXIMATED * np.abs(x)
     elif error is Error.NORMALIZED:
@@ -235,46 +239,55 @@ def _function_bound(op: Op, arrays: Sequence[Array], result: Array, rough: bool)
         absolute = _recurrent_roundings(op, arrays, result)
     elif error is Error.PRODUCT:
         relative = 2 * op.inputs[0].size // op.output.size
-        absolute = np.where(_product_can_leave_range(op, arrays), np.float32(np.inf), 0)
-    return np.asarray(size * np.asarray(relative * _U32 + 2 * u, np.float32) + np.asarray(absolute * _U32, np.float32))
+        absolute = np.where(_product_can_leave_range(op, arrays), np.inf, 0)
+    return np.asarray(size * (relative * _U32 + 2 * u) + absolute * _U32, np.float32)
+
+
+def _arithmetic_bounds(
+    op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array]
+) -> list[Array]:
+    """One or two roundings of the result, plus what the errors of the operands become."""
+    kind, inherited = row_of(op).error, _present(errors)
+    roundings = _ROUNDINGS[kind]
+    if has(op, Trait.ADDS):
+        if inherited and row_of(op).bias_operand is None:
+            roundings += 2  # an offset that joins a bias is rounded with it, and then with the sum
+    elif kind is Error.ONE_ROUNDING and op.output.dtype in dtypes.PARTS:
+        return [_complex_product_bound(arrays, errors, results[0])]
+    elif kind is not Error.TWO_ROUNDINGS:
+        inherited = list(_multiplied_errors(op, arrays, errors))
+    share = roundings * unit(op.output.dtype)
+    return [in_blocks(lambda own, *others: sum(others, _size(own) * share), each, *inherited) for each in results]
 
 
 def _rounding_bounds(
     op: Op, arrays: Sequence[Array], errors: Sequence[Bound], results: Sequence[Array], precision: Precision
 ) -> Sequence[Bound]:
-    inherited = [error for error in errors if error is not None]
-    kind = row_of(op).error
-    corrected = op.output in precision.exact and last_bit(op) is LastBit.CORRECTED
-    if kind is Error.SELECTED:
-        return _on(op, arrays, errors) if inherited else [None] * len(results)
+    """Choose the formula for the op's class of error."""
+    kind, inherited = row_of(op).error, _present(errors)
+    must_be_exact = op.output in precision.exact and last_bit(op) is LastBit.CORRECTED
     if count := term_count(op):
         bound = np.asarray(_sum_bound(op, count, arrays, errors, results[0]))
-        if corrected and not inherited:
+        if must_be_exact and not inherited:
             bound[~_can_round(op, count, arrays)] = 0
         return [bound]
-    if kind in _UNROUNDED or corrected:
+    if kind is Error.SELECTED and inherited:
+        return _on(op, arrays, errors)
+    if kind in _UNROUNDED or must_be_exact:
         return [np.asarray(sum(inherited)) if inherited else None for _ in results]
-    if kind is Error.BATCH_NORM:
-        return _batch_norm_bounds(op, arrays, errors[0], results)
-    if kind is Error.FOURIER:
-        return _fourier_bounds(arrays, results)
-    if kind is Error.BILINEAR:
-        return [_resize_bound(op, arrays)]
-    if kind is Error.BICUBIC:
-        return [_bicubic_bound(op, arrays)]
-    if kind is Error.ONE_ROUNDING and op.output.dtype in dtypes.PARTS and not has(op, Trait.ADDS):
-        return [_complex_product_bound(arrays, errors, results[0])]
-    more_roundings = 0
-    if kind is Error.ANGLE:
-        inherited = [_turn(arrays[0], error) for error in inherited]
-    elif has(op, Trait.ADDS):
-        if inherited and op.kind != "BiasAdd":  # an offset that joins a bias is rounded with it, and then with the sum
-            more_roundings = 2
-    elif kind in (Error.ONE_ROUNDING, Error.QUOTIENT):
-        inherited = list(_multiplied_errors(op, arrays, errors))
     if kind in _ROUNDINGS:
-        share = np.float32((_ROUNDINGS[kind] + more_roundings) * unit(op.output.dtype))
-        return [in_blocks(lambda own, *others: sum(others, _size(own) * share), each, *inherited) for each in results]
+        return _arithmetic_bounds(op, arrays, errors, results)
+    match kind:
+        case Error.BATCH_NORM:
+            return _batch_norm_bounds(op, arrays, errors[0], results)
+        case Error.FOURIER:
+            return _fourier_bounds(arrays, results)
+        case Error.BILINEAR:
+            return [_resize_bound(op, arrays)]
+        case Error.BICUBIC:
+            return [_bicubic_bound(op, arrays)]
+        case Error.ANGLE:
+            inherited = [_turn(arrays[0], error) for error in inherited]
     own = (_function_bound(op, arrays, result, op.output in precision.rough) for result in results)
     return [np.asarray(sum(inherited, bound)) for bound in own]
 
@@ -301,7 +314,7 @@ def _with_allowance(op: Op, value: Value, result: Array, bound: Bound, precision
     if value not in precision.allowances:
         return bound
     if row_of(op).error is Error.UNKNOWN and dtypes.is_float(value.dtype):
-        bound = _size(_finite(result)) * np.float32(_APPROXIMATED * _U32 + 2 * unit(value.dtype))
+        bound = _size(_finite(result)) * (_APPROXIMATED * _U32 + 2 * unit(value.dtype))
     allowance = precision.allowances[value]
     return np.asarray(np.float32(allowance) + (0 if bound is None else bound)) if allowance else bound
 
@@ -329,7 +342,7 @@ def bounds(
     for bound, value in zip(found, op.outputs):
         if bound is not None and row_of(op).error not in _UNROUNDED:
             # f16 has a coarse grid near zero. TensorFlow flushes the other types' subnormals to zero.
-            bound += np.float32(2.0**-24 if value.dtype == "f16" else 2.0**-125 * (term_count(op) or 1))
+            bound += 2.0**-24 if value.dtype == "f16" else 2.0**-125 * (term_count(op) or 1)
     return [_with_allowance(op, *each, precision) for each in zip(op.outputs, results, found)]
 
 
@@ -342,8 +355,8 @@ def leeway(op: Op, arrays: Sequence[Array], results: Sequence[Array], precision:
     floats, arrays = with_float_weights(op, arrays)
     found = _finite_bounds(floats, arrays, [None] * len(arrays), results, precision)
     if found and found[0] is not None and (count := term_count(op)):
-        last_place = _size(_finite(results[0])) * np.float32(2 * unit(op.output.dtype))
-        return [np.where(found[0] > 0, found[0] / np.float32(math.sqrt(count)) + last_place, 0)]
+        last_place = _size(_finite(results[0])) * (2 * unit(op.output.dtype))
+        return [np.where(found[0] > 0, found[0] / math.sqrt(count) + last_place, 0)]
     return found
 
 

@@ -7,14 +7,17 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
 from ..display import Findings, Summary, Table, count, device_text, number
-from ..ir import Array, Diagnostic, Op, Type, Value
+from ..ir import Array, Diagnostic, Op, Type
 from ..legalizer import Result
-from .layers import LayerCheck
-from .measure import largest_gap, scale
-from .outputs import far_elements
+from .agreement import Operands
+from .matches import Fault, Match
+from .measure import Detail, Difference
+from .theirs import Theirs
 
 if TYPE_CHECKING:
     from ..views.drawing import Still
+
+_MOST_NAMED = 4  # layers
 
 
 class Reference(StrEnum):
@@ -35,6 +38,71 @@ class Reference(StrEnum):
         return cls.TFLITE if "tfl" in dialects else cls.TENSORFLOW
 
 
+def name_of_layers(ops: Iterable[Op]) -> str:
+    names = list(dict.fromkeys(op.layer for op in ops))
+    return " + ".join(names) if len(names) <= _MOST_NAMED else f"{names[0]} to {names[-1]}"
+
+
+@dataclass(frozen=True)
+class LayerCheck:
+    """One layer, or several layers between which no tensor could be compared."""
+
+    layer: str
+    ops: tuple[Op, ...] = field(repr=False)
+    """The source ops that were checked. The last is the one that `isolated` describes."""
+    error: float
+    """The largest absolute difference in the layer's result, when both sides are given the same inputs to the layer."""
+    isolated: Difference
+    """Of its ops, each on the same inputs on both sides, the one nearest its bound."""
+    exact: bool
+    """Whether the values had to be equal."""
+    accumulated: float
+    """The largest absolute difference when each side runs on its own from the model's inputs."""
+    scale: float
+    """The largest magnitude in the reference's result."""
+    fault: Fault | None = None
+    """Where another tool's layer went wrong."""
+    detail: Detail | None = field(default=None, repr=False)
+    """For the worst layer, where the isolated errors lie."""
+    operands: Operands = field(default_factory=dict, repr=False)
+    """For the first layer of ours that fails, what each of its ops read, so that it can be shrunk."""
+
+    @property
+    def ok(self) -> bool:
+        return not self.isolated.mismatches and not self.fault
+
+    @property
+    def badness(self) -> float:
+        """Sort key: the share of its bound, or infinity if it differs."""
+        return self.isolated.share if self.ok else math.inf
+
+    def table_row(self) -> tuple[str, ...]:
+        verdict = "ok but for NaN" if self.isolated.excused else "ok"
+        unbounded = self.exact or math.isinf(self.isolated.share)
+        return (
+            self.layer,
+            verdict if self.ok else "DIFFERS",
+            number(self.error),
+            "must be equal" if unbounded else f"{number(100 * self.isolated.share)}%",
+            number(self.accumulated),
+            number(self.scale),
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "layer": self.layer,
+            "ops": list(dict.fromkeys(op.name for op in self.ops)),
+            "ok": self.ok,
+            "exact": self.exact,
+            "isolated_error": self.error,
+            "share_of_bound": self.isolated.share,
+            "mismatches": self.isolated.mismatches,
+            "accumulated_error": self.accumulated,
+            "scale": self.scale,
+            "fault": self.fault and self.fault.to_dict(),
+        }
+
+
 @dataclass(frozen=True)
 class OutputCheck:
     name: str
@@ -44,11 +112,6 @@ class OutputCheck:
     scale: float
     differing: int
     """How many elements are far from the reference."""
-
-    @classmethod
-    def of(cls, name: str, value: Value, expected: Array, got: Array, tolerance: float) -> "OutputCheck":
-        far = far_elements(value, expected, got, tolerance)
-        return cls(name, value.type, largest_gap(expected, got), scale(expected), far.places.size if far else 0)
 
     @property
     def share(self) -> float:
@@ -63,24 +126,28 @@ class OutputCheck:
 
 @dataclass(frozen=True, repr=False)
 class Check(Findings):
-    """A comparison with TensorFlow: `.ok`, `.device`, `.layers`, `.outputs` and `.diagnostics`."""
+    """A comparison with the source: `.ok`, `.device`, `.layers`, `.outputs`, `.faults` and `.diagnostics`."""
 
     device: str
-    """Where the TOSA ops really ran: "cpu" or "cuda". TensorFlow always runs on the CPU."""
-    diagnostics: tuple[Diagnostic, ...]
+    """Where the TOSA ops really ran: "cpu" or "cuda". The reference always runs on the CPU."""
+    device_model: str
+    diagnostics: tuple[Diagnostic, ...] = ()
     layers: tuple[LayerCheck, ...] = ()
     outputs: tuple[OutputCheck, ...] = ()
+    reference: Reference = Reference.TENSORFLOW
+    departures: tuple[str, ...] = ()
+    """Why the outputs are far from those of a .tflite file, if that is by design."""
     seconds: dict[str, float] = field(default_factory=dict)
     """The time that one run of the model took, in TensorFlow and on the device."""
-    device_model: str = ""
-    reference: Reference = Reference.TENSORFLOW
     result: Result | None = None
-    """The legalization that was compared, unless it was one step."""
+    """The legalization of the source, unless one step was compared."""
     given: tuple[Array | None, ...] = ()
     """The user's array for each input, or None where it was random."""
     seed: int = 0
-    departures: tuple[str, ...] = ()
-    """Why the outputs are far from those of a .tflite file, if that is by design."""
+    against: Theirs | None = None
+    """What another tool made, if that was compared in the place of our conversion."""
+    matches: tuple[Match, ...] = ()
+    """Which of its tensors went with which of the source's values."""
 
     def explore(self) -> Any:
         """The workbench, with each layer's error. It opens on the layer that comes nearest to its bound."""
@@ -102,52 +169,92 @@ class Check(Findings):
         return comparison_still(self)
 
     @property
+    def faults(self) -> list[tuple[LayerCheck, Fault]]:
+        """Each layer of another tool's that differs, with its fault."""
+        return [(layer, layer.fault) for layer in self.layers if layer.fault]
+
+    def match_of(self, ops: Iterable[Op]) -> Match | None:
+        """Of the matches that these ops are part of, the first that differs, or else the last."""
+        own = {op.identity for op in ops}
+        found = [match for match in self.matches if any(op.identity in own for op in match.ops)]
+        return next((match for match in found if match.fault), found[-1] if found else None)
+
+    @property
     def device_text(self) -> str:
         return device_text(self.device, self.device_model)
 
     @property
-    def subject(self) -> str:
-        return f"TOSA on {self.device_text}"
+    def _subject(self) -> str:
+        if not self.against:
+            return f"TOSA on {self.device_text}"
+        return self.against.name if self.against.dumped else f"{self.against.name}, run on {self.device_text},"
 
     @property
-    def checked(self) -> str:
-        return count(len(self.layers), "layer")
-
-    @property
-    def headline(self) -> str:
-        """It says "agrees" alone only if every layer and every output does."""
-        differs = f"{self.subject} differs from {self.reference} in"
-        layers = self.checked
-        outputs = count(sum(1 for each in self.outputs if each.differing), "output")
+    def _failure(self) -> str:
+        subject, reference = self._subject, self.reference
         if self.has("nothing-to-compare"):
             return "There was nothing to compare, because no step changed what is computed."
+        if self.faults:
+            (layer, fault), *later = self.faults
+            text = f"{subject} first differs from {reference} in {layer.layer}, at {fault.place}."
+            if fault.cause:
+                text += f" Cause: {fault.cause}."
+            return f"{text} It also differs in {count(len(later), 'later layer')}." if later else text
         if failed := [each for each in self.layers if not each.ok]:
-            return f"{differs} {count(len(failed), 'layer')}."
+            return f"{subject} differs from {reference} in {count(len(failed), 'layer')}."
         if self.has("misread"):
-            return f"{self.subject} cannot be judged, because tosa_explore misread the source."
+            return f"{subject} cannot be judged, because tosa_explore misread the source."
         if self.has("output-differs"):
-            return f"{differs} {outputs}, end to end."
+            return f"{self._outputs_differ}, end to end."
         if any(each.code in ("not-finite", "inconclusive") for each in self.blockers):
-            return f"{self.subject} cannot be judged on these inputs, because a wrong conversion could give the same."
-        if not self.ok:
-            return f"The model could not be compared whole. {layers} ran on {self.device_text}."
+            return f"{subject} cannot be judged on these inputs, because a wrong conversion could give the same."
+        whole = self.against.name if self.against else "The model"
+        return f"{whole} could not be compared whole. It agrees with {reference} in {count(len(self.layers), 'layer')}."
+
+    @property
+    def _success(self) -> str:
+        """It says "agrees" alone only if every layer and every output does."""
+        checked = count(len(self.layers), "layer") if self.layers else count(len(self.outputs), "output")
+        if self.has("quantized"):
+            return f"{self._gap}. It is quantized, so its layers were not compared."
         if self.departures:
-            return f"{self._gap}, because {', and because '.join(self.departures)}. Otherwise it agrees in {layers}."
+            return f"{self._gap}, because {', and because '.join(self.departures)}. Otherwise it agrees in {checked}."
         if self.has("drift"):
             excuse = "but no more than the source itself moves under rounding. No layer is past its bound."
-            return f"{differs} {outputs}, {excuse}"
-        agrees = f"{self.subject} agrees with {self.reference} in {layers}"
+            return f"{self._outputs_differ}, {excuse}"
+        agrees = f"{self._subject} agrees with {self.reference} in {checked}"
         if self.has("nan-differs"):
             return f"{agrees}, except in max pool windows that hold NaN or -inf."
         return f"{agrees}, each run alone." if self.has("not-run-whole") else f"{agrees}."
 
     @property
+    def _outputs_differ(self) -> str:
+        differing = [each for each in self.outputs if each.differing]
+        return f"{self._subject} differs from {self.reference} in {count(len(differing), 'output')}"
+
+    @property
     def _gap(self) -> str:
         worst = max(self.outputs, key=lambda each: each.share)
         share = f" ({number(100 * worst.share)}% of its largest value)" if math.isfinite(worst.share) else ""
-        return f"{self.subject} differs from {self.reference} by up to {number(worst.error)} in an output{share}"
+        return f"{self._subject} differs from {self.reference} by up to {number(worst.error)} in an output{share}"
+
+    @property
+    def headline(self) -> str:
+        if not self.ok:
+            return self._failure
+        text = self._success
+        if self.has("not-dumped"):
+            text += " It does not reach every output."
+        if self.against and self.has("not-checked"):
+            text += " A note says what was not checked."
+        return text
 
     def summary(self) -> Summary:
+        faults = Table(
+            ("Layer that differs", "At", "Cause"),
+            [(layer.layer, fault.place, fault.cause or "not found") for layer, fault in self.faults],
+            ".faults",
+        )
         outputs = Table(
             ("Output", "Type", "Largest error", "Largest value", "Elements that differ"),
             [each.table_row() for each in self.outputs],
@@ -158,10 +265,11 @@ class Check(Findings):
             [each.table_row() for each in sorted(self.layers, key=lambda each: each.ok)],
             ".layers",
         )
-        return Summary(self.ok, self.headline, self.diagnostics, [outputs, layers])
+        return Summary(self.ok, self.headline, self.diagnostics, [faults, outputs, layers])
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
+            "against": self.against and self.against.name,
             "device": self.device,
             "departures": list(self.departures),
             "seconds": self.seconds,

@@ -1,301 +1,360 @@
-"""Runs TensorFlow, the isolated layers and the whole TOSA graph side by side, so that few tensors are alive at once."""
+"""Compares our own conversion, or one step of it, with its source. The trace says which values are pairs.
+
+The reference, the isolated layers and the whole TOSA graph run side by side, so that few tensors are alive at once.
+"""
 
 import time
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .. import reference
-from ..dialects import UNSIGNED, WIDEN, has_reference, is_channels_first
+from ..dialects import Trait, has, has_reference
 from ..errors import ConversionError
-from ..frontends.model import Choices
-from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes, last_uses
-from ..legalizer import Step
-from ..legalizer.precision import Precision
-from ..runtime import Device, execute_op, run_op
+from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes, evaluate, outputs_of
+from ..legalizer import Result, Step
+from ..legalizer.trace import latest
+from ..runtime import Device, execute_op, run_on
+from ..runtime.feeds import sample_inputs
+from ..runtime.kernels.elementwise import UNDONE
 from ..runtime.threads import serial_blas
-from .alignment import Checkpoint, align
-from .blind_spots import Branches, OwnRules, where_not_finite, without_numbers
-from .bounds import Bound, bounds, undefined_maxima
-from .check import Reference
-from .detail import Detail, detail
-from .layers import LayerCheck, name_of_layers
-from .measure import Difference, largest_gap, measure, scale
-from .outputs import FarElements, far_elements, tolerance
-from .progress import Progress, ignored
-from .reruns import allowing_for_subnormals
+from .agreement import Operands, coarsest_rounding, difference, tolerance
+from .bounds import Bound, bounds
+from .check import Check, LayerCheck, Reference, name_of_layers
+from .judge import OTHER_INPUTS, Judge, Progress, ignored
+from .measure import Difference, Sides, largest_gap, scale
+from .reruns import reruns
+from .source_run import SourceRun, WholeRun
+from .structure import as_graph, ops_between
 
-Group = dict[Op, Sequence[Array]]
-"""Source ops that are checked as one, each with the arrays that it read."""
-
-
-class _Run:
-    """Device tensors, each dropped after the last of a known list of reads."""
-
-    def __init__(self, device: Device, reads: Iterable[Value]) -> None:
-        self.device = device
-        self._reads = Counter(reads)
-        self._tensors: dict[Value, Any] = {}
-
-    def put(self, value: Value, tensor: Any) -> None:
-        if self._reads[value]:
-            self._tensors[value] = tensor
-
-    def take(self, value: Value) -> Any:
-        if value.data is not None:
-            return self.device.constant(value)
-        self._reads[value] -= 1
-        return self._tensors[value] if self._reads[value] else self._tensors.pop(value)
-
-    def held(self, values: Iterable[Value]) -> dict[Value, Any]:
-        """Those of these tensors that are still to be read."""
-        return {value: self._tensors[value] for value in values if value in self._tensors}
-
-    def reach(self, ops: Sequence[Op], target: Value) -> Any:
-        for op in ops:
-            for value, tensor in zip(op.outputs, run_op(op, self.take, self.device)):
-                if value not in self._tensors:  # an op that runs again for its other result must not undo a restart
-                    self.put(value, tensor)
-        return self.take(target)
+_NOTHING_TO_COMPARE = Diagnostic(
+    "nothing-to-compare",
+    "Both sides would run the very same ops, and their agreement would show nothing.",
+    repair="Compare the model that this was made from, or check it with tx.verify.",
+)
 
 
-def _reads(stages: Iterable[tuple[Sequence[Op], Value]]) -> Iterator[Value]:
-    for ops, target in stages:
-        yield from (value for op in ops for value in op.inputs)
-        yield target
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """A value that both graphs compute. The TOSA is compared there, and restarted from the reference's array."""
+
+    target: Value
+    """The value in the legalized graph that must equal the source's."""
+    isolated: Graph
+    """The ops that compute it from earlier checkpoints."""
+    accumulated: tuple[Op, ...]
+    """The ops that a run from the model's inputs still needs in order to reach it."""
+    undone: tuple[Op, ...]
+    """The last few isolated ops, latest first, which only rearrange. Undoing them restarts the values before them."""
+
+    @property
+    def inputs(self) -> tuple[Value, ...]:
+        return self.isolated.inputs
+
+    @property
+    def outputs(self) -> tuple[Value, ...]:
+        return self.target, *(op.inputs[0] for op in self.undone)
+
+    def with_undone(self, tensor: Any) -> list[Any]:
+        """A tensor for each of `outputs`, given the target's."""
+        tensors = [tensor]
+        for op in self.undone:
+            if perms := op.attrs.get("perms"):
+                tensor = tensor.transpose(tuple(np.argsort(perms).tolist()))
+            elif undo := UNDONE.get(op.name):
+                tensor = undo(op, tensor)
+            tensor = tensor.reshape(op.inputs[0].shape)
+            tensors.append(tensor)
+        return tensors
 
 
-def _ops_to_run(source: Graph, first: Iterable[Value]) -> list[Op]:
-    """Those that the outputs or the assertions need. An assertion reads only its condition here."""
-    assertions = [replace(op, inputs=op.inputs[:1]) for op in source.ops if op.name == "tf.Assert"]
-    conditions = [value for op in assertions for value in op.inputs]
-    return [*source.needed_for([*first, *source.outputs, *conditions]), *assertions]
+def align(result: Result, source: Graph, final: Graph, steps: Sequence[Step]) -> dict[Value, Checkpoint]:
+    """A checkpoint for each source value that survives, even if only in another layout.
+
+    Fused values have none. Nor have the 64-bit values that may not fit their 32 bits, unless they are outputs.
+    """
+    replaced = {old: new for step in steps for old, new in step.replaced.items()}
+    live = {*final.inputs, *(value for op in final.ops for value in op.outputs)}
+    last = {value: op for step in steps for op in step.added for value in op.outputs}
+    makers = {
+        value: op.reading(lambda each: latest(each, replaced))
+        for value, op in last.items()
+        if has(op, Trait.INVERTIBLE)
+    }
+    makers |= final.producers()
+    returned = dict(zip(source.outputs, final.outputs))
+    restarted, reached = set(final.inputs), set(final.inputs)
+    checkpoints = {}
+    for value in (value for op in source.ops for value in op.outputs):
+        if latest(value, replaced) in result.precision.narrowed and value not in returned:
+            continue
+        target = start = returned.get(value) or latest(value, replaced)
+        undone = []
+        while start not in restarted and start in makers and has(makers[start], Trait.INVERTIBLE):
+            undone.append(makers[start])
+            start = makers[start].inputs[0]
+        if start in live or start.data is not None:
+            isolated = as_graph(ops_between(makers, restarted, [target]), target)
+            point = Checkpoint(target, isolated, ops_between(makers, reached, [target]), tuple(undone))
+            checkpoints[value] = point
+            restarted.update(point.outputs)
+            reached.update(each for op in point.accumulated for each in op.outputs)
+    return checkpoints
 
 
-def stopped_at(op: Op, error: ConversionError) -> Diagnostic:
-    repair = "If the inputs are the cause, give ones that suit the model."
-    return Diagnostic.at(op, "not-compared", f"The comparison stops here. {error}", repair=repair)
+def checkpoints_of(result: Result) -> dict[Value, Checkpoint]:
+    return align(result, result.source, result.graph, result.steps)
+
+
+class _Restarts(NamedTuple):
+    """One value of the isolated run."""
+
+    at_the_op: Any
+    """The reference's, from which each op is judged."""
+    at_the_layer: Any
+    """What the TOSA has made of the reference's inputs to the layer. It gives the layer's error."""
+
+
+def _where_not_finite(bound: Bound, sides: Sides, operands: Operands) -> Array:
+    """The bound in a branch that is not taken. The source never meets the infinities and NaN that arise there."""
+    excused = ~np.isfinite(sides.expected)
+    if not all(np.isfinite(each).all() for arrays in operands.values() for each in arrays):
+        excused = excused | ~np.isfinite(sides.got)
+    return np.where(excused, np.float32(np.inf), 0 if bound is None else bound)
+
+
+def _can_show_a_wrong_rule(op: Op, result: Array) -> bool:
+    """Whether the op gave two different finite numbers, or else all that it ever could."""
+    finite = result[np.isfinite(result)]
+    has_no_choice = result.size <= 1 or all(value.data is not None for value in op.inputs)
+    return bool((finite != finite[:1]).any()) or (has_no_choice and finite.size == result.size)
 
 
 class Lockstep:
+    """Compares `source` with `final`, which are the result's own graphs or the two sides of one of its steps."""
+
     def __init__(
         self,
+        result: Result,
         source: Graph,
         final: Graph,
         steps: Sequence[Step],
         inputs: Sequence[Array],
         device: Device,
-        precision: Precision,
-        reference_results: Callable[[Op, Sequence[Array]], list[Array]] = execute_op,
-        choices: Mapping[object, Choices] | None = None,
     ) -> None:
-        self._branches, self._own_rules = Branches(source, choices or {}), OwnRules()
-        self._reference_results = reference_results
-        self.source, self.device, self.precision = source, device, precision
-        self.ops = _ops_to_run(source, self._branches.conditions)
-        self.reference = Reference.of(self.ops)
-        self.expected = dict(zip(source.inputs, inputs))
-        self._branches.observe(source.inputs, inputs)
-        if any(op.dialect == "tf" for op in self.ops):
-            reference.tensorflow()  # so that importing it is not timed
-        needed = replace(source, ops=source.needed_for([*self._branches.conditions, *source.outputs]))
-        self.checkpoints = align(needed, final, steps, skipped=precision.narrowed)
-        self._unchanged = {op.identity for op in source.ops} & {op.identity for op in final.ops}
-        self.isolated = _Run(device, _reads((each.isolated, each.target) for each in self.checkpoints.values()))
-        self.whole = _Run(device, _reads((each.accumulated, each.target) for each in self.checkpoints.values()))
-        self.errors: dict[Value, Bound] = {}
-        self.fused: dict[Value, Group] = {}
-        """For a value with no checkpoint, the source ops since the last ones."""
-        self.within_layer: dict[str, dict[Value, Any]] = {}
-        """What the TOSA has made since the start of a layer, where that is not what the reference made."""
-        self._last_in_layer = {name_of_layers([op]): op for op in self.ops}
-        self.checks: list[LayerCheck] = []
-        self.outputs: dict[Value, Array] = {}
-        """The TOSA's array for each output, end to end."""
-        self.references: dict[Value, Array] = {}
-        """The reference's array for each output."""
-        self.far: dict[Value, FarElements] = {}
-        self.tolerance = tolerance(source)
-        self.findings: list[Diagnostic] = []
-        self.stopped = False
+        self._device, self._precision = device, result.precision
+        self._choices = (
+            {op: result.choices.get(op.identity, ()) for op in source.ops} if source is result.source else {}
+        )
+        self._conditions = dict.fromkeys(condition for each in self._choices.values() for condition, _ in each)
+        needed = source.needed_for([*self._conditions, *source.outputs])
+        assertions = [replace(op, inputs=op.inputs[:1]) for op in source.ops if has(op, Trait.ASSERTS)]
+        asserted = source.needed_for(op.inputs[0] for op in assertions)
+        self._ops = [*dict.fromkeys([*needed, *asserted, *assertions])]
+        self.judge = Judge(source, Reference.of(self._ops), device)
         self.seconds = {"tensorflow": 0.0, device.name: 0.0}
-        for value, array in zip(final.inputs, inputs):
-            tensor = self._uploaded(array, value)
-            self.isolated.put(value, tensor)
-            self.whole.put(value, tensor)
+        self._checkpoints = align(result, replace(source, ops=needed), final, steps)
+        self._unchanged = {op.identity for op in source.ops} & {op.identity for op in final.ops}
+        self._layers = {value: op.layer for op in needed for value in op.outputs}
+        self._leaving = {value for op in needed for value in op.inputs if self._layers.get(value) != op.layer}
+        self._expected = dict(zip(source.inputs, inputs))
+        self._fused: dict[Value, tuple[Operands, Bound]] = {}
+        """For a value with no checkpoint: the source ops since the last ones, and the bound that they carry."""
+        self._passed_over: dict[str, Op] = {}
+        """The first op of each layer in a branch that is not taken."""
+        self._own_rules: dict[str, Op | None] = {}
+        """For each kind of op that a user's rule converts, its first use, until one could show a wrong rule."""
+        tensors = {value: self._uploaded(array, value) for value, array in zip(final.inputs, inputs)}
+        self._restarts = {value: _Restarts(tensor, tensor) for value, tensor in tensors.items()}
+        self._isolated = evaluate([*self._checkpoints.values()], self._restarts, self._run_isolated)
+        self._accumulated = self._run_whole(tensors)
 
     def _uploaded(self, array: Array, value: Value) -> Any:
-        return self.device.upload(array.astype(dtypes.to_numpy(value.dtype), copy=False), value.dtype)
-
-    def to_the_end(self, progress: Progress = ignored) -> None:
-        work = {op: sum(value.size for value in op.outputs if value.type.static) for op in self.ops}
-        done, total = 0, max(sum(work.values()), 1)
-        try:
-            with serial_blas:
-                for op, dying in last_uses(self.ops).items():
-                    self._advance(op, dying)
-                    done += work[op]
-                    progress(done / total)
-        except ConversionError as error:
-            self.findings.append(stopped_at(op, error))
-            self.stopped = True
-        if not any(each.blocks for each in self.findings):
-            self.findings += self._own_rules.findings()
-        self.findings += self._branches.notes()
+        return self._device.upload(array.astype(dtypes.to_numpy(value.dtype), copy=False), value.dtype)
 
     @contextmanager
     def _timed(self, name: str) -> Iterator[None]:
-        self.device.wait()
+        self._device.wait()
         start = time.perf_counter()
         yield
-        self.device.wait()
+        self._device.wait()
         self.seconds[name] += time.perf_counter() - start
 
-    def _advance(self, op: Op, dying: Sequence[Value]) -> None:
-        arrays = op.operands(self.expected)
-        if op.name == "tf.Assert":
+    def _on_device(self, op: Op | Checkpoint, tensors: Sequence[Any]) -> list[Any]:
+        return run_on(self._device, op, tensors) if isinstance(op, Op) else []
+
+    def _run_isolated(self, point: Checkpoint, operands: Sequence[_Restarts]) -> list[_Restarts]:
+        [tensor] = [unbroken] = outputs_of(point.isolated, [each.at_the_op for each in operands], self._on_device)
+        if any(each.at_the_layer is not each.at_the_op for each in operands):
+            [unbroken] = outputs_of(point.isolated, [each.at_the_layer for each in operands], self._on_device)
+        return [_Restarts(tensor, unbroken)] if point.isolated.ops else []
+
+    def _run_whole(self, tensors: dict[Value, Any]) -> Iterator[Any]:
+        """Each checkpoint's tensor, when the TOSA runs on its own from the inputs."""
+        nodes: list[Op | Checkpoint] = []
+        for point in self._checkpoints.values():
+            nodes += [*point.accumulated, Checkpoint(point.target, as_graph((), point.target), (), ())]
+        for node in evaluate(nodes, tensors, self._on_device):
+            if isinstance(node, Checkpoint):
+                yield tensors.get(node.target)
+
+    def run(self, reference_results: Callable[[Op, Sequence[Array]], list[Array]], progress: Progress) -> bool:
+        """Give every pair to the judge. Returns whether the run reached its end."""
+
+        def results_of(op: Op, arrays: Sequence[Array]) -> list[Array]:
+            if not has(op, Trait.ASSERTS):
+                with self._timed("tensorflow"):
+                    return reference_results(op, arrays)
             if not all(condition.all() for condition in arrays):
                 raise ConversionError("This assertion fails, so TensorFlow raises an error and the TOSA does not.")
+            return []
+
+        if any(op.dialect == "tf" for op in self._ops):
+            reference.tensorflow()  # so that importing it is not timed
+        work = np.cumsum([1 + sum(value.size for value in op.outputs if value.type.static) for op in self._ops])
+        steps = evaluate(self._ops, self._expected, results_of, self._conditions)
+        for op, done in zip(self._ops, work):
+            try:
+                with serial_blas:
+                    self._visit(next(steps))
+            except ConversionError as error:
+                self.judge.stop(op, error)
+                return False
+            progress(done / work[-1])
+        self._tell_blind_spots(self._passed_over.values(), filter(None, self._own_rules.values()))
+        return True
+
+    def _tell_blind_spots(self, passed_over: Iterable[Op], unshown_rules: Iterable[Op]) -> None:
+        for op in unshown_rules if self.judge.ok else ():
+            text = (
+                f"On these inputs no {op.kind} gives two different finite numbers, so a wrong rule for it could agree."
+            )
+            self.judge.findings.append(Diagnostic.at(op, "inconclusive", text, repair=OTHER_INPUTS))
+        for op in passed_over:
+            text = (
+                "These inputs do not take this branch, so it was checked only in part, on values that it never meets."
+            )
+            self.judge.findings.append(Diagnostic.at(op, "branch-not-taken", text, severity="note"))
+
+    def _visit(self, op: Op) -> None:
+        """The reference has just run the op."""
+        if has(op, Trait.ASSERTS):
             return
-        with self._timed("tensorflow"):
-            results = self._reference_results(op, arrays)
+        arrays, results = op.operands(self._expected), [self._expected[value] for value in op.outputs]
         if has_reference(op) and (route := reference.route(op, arrays)):
             text = f"{'The interpreter' if op.dialect == 'tfl' else 'TensorFlow'} ran this op {route}."
-            self.findings.append(Diagnostic.at(op, "reference-route", text, severity="note"))
-        points = [self.checkpoints.get(value) for value in op.outputs]
-        by_user = not self.precision.allowances.keys().isdisjoint(op.outputs)
-        folded = not by_user and all(point and point.target.data is not None for point in points)
+            self.judge.findings.append(Diagnostic.at(op, "reference-route", text, severity="note"))
+        by_user = not self._precision.allowances.keys().isdisjoint(op.outputs)
+        if by_user and self._own_rules.setdefault(op.name, op) and _can_show_a_wrong_rule(op, results[0]):
+            self._own_rules[op.name] = None
+        before = [self._fused.get(value, ({}, None)) for value in op.inputs]
+        operands = {each: read for earlier, _ in before for each, read in earlier.items()} | {op: arrays}
+        points = [self._checkpoints.get(value) for value in op.outputs]
         limits: Sequence[Bound] = [None] * len(results)
-        if not folded:
-            limits = bounds(op, arrays, [self.errors.get(value) for value in op.inputs], results, self.precision)
-        self.expected.update(zip(op.outputs, results))
-        self._branches.observe(op.outputs, results)
-        excuse = undefined_maxima(op, arrays)
-        if by_user:
-            self._own_rules.observe(op, results[0])
-        group = {each: read for value in op.inputs for each, read in self.fused.get(value, {}).items()} | {op: arrays}
-        for value in dying:
-            self.expected.pop(value)
-            self.errors.pop(value, None)
-            self.fused.pop(value, None)
-        for value, point, result, limit in zip(op.outputs, points, results, limits):
+        if by_user or not all(point and point.target.data is not None for point in points):
+            limits = bounds(op, arrays, [bound for _, bound in before], results, self._precision)
+        self._fused = {value: each for value, each in self._fused.items() if value in self._expected}
+        for value, point, bound in zip(op.outputs, points, limits):
             if not point:
-                self.errors[value], self.fused[value] = limit, group
-            elif point.target.data is None or by_user or value in self.source.outputs:
-                self._check(value, point, group, result, limit, excuse)
+                self._fused[value] = operands, bound
+                continue
+            next(self._isolated)
+            with self._timed(self._device.name):
+                whole = next(self._accumulated)
+            if point.target.data is None:
+                self._check(value, point, operands, bound, self._restarts[point.target], whole)
+            elif by_user or value in self.judge.source.outputs:
+                whole = self._device.constant(point.target)
+                self._check(value, point, operands, bound, _Restarts(whole, whole), whole)
+
+    def _is_passed_over(self, op: Op) -> bool:
+        """Whether the source itself would not run the op on these inputs."""
+        choices = self._choices.get(op, ())
+        return any(bool(self._expected.get(condition, wanted)) != wanted for condition, wanted in choices)
 
     def _check(
-        self,
-        value: Value,
-        point: Checkpoint,
-        group: Group,
-        expected: Array,
-        limit: Bound,
-        excuse: Array | None,
+        self, value: Value, point: Checkpoint, operands: Operands, bound: Bound, made: _Restarts, whole: Any
     ) -> None:
-        device, dtype = self.device, point.target.dtype  # an output's may be a carrier of the source's type
-        layer = name_of_layers(group)
+        judge, expected, op = self.judge, self._expected[value], [*operands][-1]
+        restart = self._uploaded(expected, point.target)  # an output's type may be a carrier of the source's
 
-        def downloaded(tensor: Any) -> Array:
-            return device.download(tensor, dtype).astype(expected.dtype, copy=False)
-
-        restart = self._uploaded(expected, point.target)
-        is_held_as_it_is = restart.dtype == expected.dtype
+        def beside_expected(tensor: Any) -> Sides:
+            got = self._device.download(tensor, point.target.dtype)
+            return Sides(expected, got.astype(expected.dtype, copy=False))
 
         def error_of(tensor: Any) -> float:
-            return largest_gap(restart, tensor) if is_held_as_it_is else largest_gap(expected, downloaded(tensor))
-
-        unbroken = self._without_restarts(layer, point)
-        tensor = self.isolated.reach(point.isolated, point.target)
-        difference, spread = Difference(index=(0,) * expected.ndim), None
-        last = [*group][-1]
-        is_passed_over = self._branches.is_passed_over(last)
-        if is_passed_over and error_of(tensor):
-            operands = (array for arrays in group.values() for array in arrays)
-            limit = where_not_finite(limit, expected, downloaded(tensor), operands)
-        if limit is not None or error_of(tensor):
-            difference, spread = _measured(group, value, expected, downloaded(tensor), limit, excuse)
-        del tensor
-        layer_error = error_of(unbroken[point.target]) if unbroken else difference.error
-        goes_on = self._last_in_layer[name_of_layers([last])] is not last or value is not last.outputs[-1]
-        self._keep_within_layer(layer, point, unbroken, layer_error > 0 and goes_on)
-        del unbroken
-        self._restart(point, restart)
-        with self._timed(device.name):
-            tensor = self.whole.reach(point.accumulated, point.target)
-        drift, size = error_of(tensor), scale(expected)
-        self.findings += _findings(layer, last, difference, expected.size, self.reference)
-        if value in self.source.outputs:
-            self.outputs[value], self.references[value] = downloaded(tensor), expected
-            if drift and (far := far_elements(value, expected, self.outputs[value], self.tolerance)):
-                self.far[value] = far
-        if not is_passed_over and not any(each.blocks for each in self.findings):
-            self.findings += without_numbers(last, expected, size, value in self.source.outputs)
-        against_itself = all(op.identity in self._unchanged for op in group)
-        if (point.isolated and not against_itself) or difference.mismatches:
-            first = difference.mismatches and all(each.ok for each in self.checks)
-            failing = group if first else {}
-            is_exact = limit is None and not difference.bound
-            self.checks.append(
-                LayerCheck(layer, tuple(group), layer_error, difference, is_exact, drift, size, spread, failing)
+            return (
+                largest_gap(restart, tensor)
+                if restart.dtype == expected.dtype
+                else largest_gap(*beside_expected(tensor))
             )
 
-    def _without_restarts(self, layer: str, point: Checkpoint) -> dict[Value, Any]:
-        """The checkpoint's ops, run on the layer's own earlier results. Nothing, if the reference's are the same."""
-        reads, own = [value for op in point.isolated for value in op.inputs], self.within_layer.get(layer, {})
-        if own.keys().isdisjoint(reads):
-            return {}
-        tensors = self.isolated.held(reads) | own
-        for op in point.isolated:
-            tensors.update(zip(op.outputs, run_op(op, tensors.__getitem__, self.device)))
-        return tensors
-
-    def _keep_within_layer(self, layer: str, point: Checkpoint, unbroken: dict[Value, Any], is_needed: bool) -> None:
-        """Keeps the checkpoint's results for the layer's later ops, and drops all that no op will read."""
-        made = self.isolated.held(value for op in point.isolated for value in op.outputs) if is_needed else {}
-        kept = self.within_layer.get(layer, {}) | {value: unbroken.get(value, made[value]) for value in made}
-        others = {name: tensors for name, tensors in self.within_layer.items() if name != layer}
-        still_read = (
-            (name, {value: tensors[value] for value in self.isolated.held(tensors)})
-            for name, tensors in (others | {layer: kept}).items()
-        )
-        self.within_layer = {name: tensors for name, tensors in still_read if tensors}
-
-    def _restart(self, point: Checkpoint, tensor: Any) -> None:
-        """Later layers start from TensorFlow's value, not from ours."""
-        self.isolated.put(point.target, tensor)
-        for op in point.undone:
-            perms = op.attrs.get("perms")
-            tensor = (
-                tensor.transpose(tuple(np.argsort(perms).tolist())) if perms else tensor.reshape(op.inputs[0].shape)
+        found, sides = Difference(index=(0,) * expected.ndim), None
+        if is_passed_over := self._is_passed_over(op):
+            self._passed_over.setdefault(op.layer, op)
+        if bound is not None or error_of(made.at_the_op):
+            sides = beside_expected(made.at_the_op)
+            found = difference(
+                operands, value, sides, _where_not_finite(bound, sides, operands) if is_passed_over else bound
             )
-            if op.name == WIDEN:
-                tensor = tensor.astype(dtypes.to_numpy(op.inputs[0].dtype))
-            if op.name == UNSIGNED:
-                tensor = (tensor ^ np.uint8(128)).view(np.int8)
-            self.isolated.put(op.inputs[0], tensor)
+        error = found.error if made.at_the_layer is made.at_the_op else error_of(made.at_the_layer)
+        restarts = point.with_undone(restart)
+        unbroken = point.with_undone(made.at_the_layer) if error and value not in self._leaving else restarts
+        self._restarts.update(zip(point.outputs, map(_Restarts, restarts, unbroken)))
+        against_itself = all(each.identity in self._unchanged for each in operands)
+        if (point.isolated.ops and not against_itself) or found.mismatches:
+            is_exact, layer = bound is None and not found.bound, name_of_layers(operands)
+            check = LayerCheck(layer, tuple(operands), error, found, is_exact, error_of(whole), scale(expected))
+            is_first = found.mismatches and judge.ok
+            judge.add_layer(replace(check, operands=operands) if is_first else check, value.size, sides)
+        places = [place for place, output in enumerate(judge.source.outputs) if output is value]
+        judge.outputs |= {place: beside_expected(whole) for place in places}
+        if not is_passed_over:
+            judge.doubt_if_not_finite(op, expected, is_output=bool(places))
 
 
-def _measured(
-    group: Group, value: Value, expected: Array, got: Array, limit: Bound, excuse: Array | None
-) -> tuple[Difference, Detail | None]:
-    found = measure(expected, got, limit, excuse)
-    if found.mismatches:
-        found = measure(expected, got, allowing_for_subnormals(limit, group, value, expected, got), excuse)
-    return found, detail(expected, got, found.index, is_channels_first(group)) if found.error else None
+def _judged(result: Result, run: Lockstep, inputs: Sequence[Array], whole: WholeRun) -> Check:
+    judge = run.judge
+    share = tolerance(coarsest_rounding(judge.source.ops))
+    judge.findings[:0] = whole.findings
+    judge.judge_outputs(share, reruns(judge.source, inputs, result.precision))
+    return replace(judge.check(share, whole), seconds=run.seconds)
 
 
-def _findings(layer: str, op: Op, found: Difference, size: int, against: Reference) -> Iterator[Diagnostic]:
-    if found.mismatches:
-        yield Diagnostic("mismatch", found.in_words(size, against, "TOSA"), op, layer, op.line)
-    if found.excused:
-        text = (
-            f"Windows that hold NaN, or only -inf, differ: {found.excused:,} of {size:,}. TOSA's closest mode, IGNORE, "
-            "skips NaN and gives NaN or -inf for a window with nothing else. TensorFlow gives the lowest finite number "
-            "there, and in 3-D its answer depends on where the NaN stands."
-        )
-        yield Diagnostic("nan-differs", text, op, layer, op.line, severity="note")
+def _compared(result: Result, inputs: Sequence[Array], device: Device, progress: Progress) -> Check:
+    source = result.source
+    already_tosa = sum(1 for op in source.ops if op.dialect not in ("tf", "tfl"))
+    all_tosa = result.ok and already_tosa == len(source.ops)
+    nothing = Check(device.name, device.model, (_NOTHING_TO_COMPARE,))
+    if all_tosa and all(step.changes_signature for step in result.steps):
+        return nothing
+    source_run, run = SourceRun(result, inputs), Lockstep(result, source, result.graph, result.steps, inputs, device)
+    if run.judge.reference is Reference.SOURCE:
+        text = "of the source's ops are TOSA already. Both sides run them here, which checks only their repairs."
+        run.judge.note("own-reference", f"{already_tosa} {text}")
+    whole = WholeRun()
+    if run.run(source_run.results, progress) and run.judge.outputs:
+        whole = source_run.whole({place: sides.expected for place, sides in run.judge.outputs.items()})
+    found = _judged(result, run, inputs, whole)
+    return nothing if all_tosa and found.ok and not found.layers else found  # the steps only dropped idle ops
+
+
+def compare(result: Result, given: Sequence[Any], device: Device, seed: int = 0, progress: Progress = ignored) -> Check:
+    """Compare a legalization with its source, on the given arrays and on seeded random ones where none is given."""
+    found = Check(device.name, device.model)
+    if all(value.type.static and dtypes.is_numeric(value.dtype) for value in result.source.inputs):
+        inputs = sample_inputs(result.source, given, seed)
+        result.carried(inputs)  # refuses what the TOSA function cannot be given
+        found = _compared(result, inputs, device, progress)
+    diagnostics = result.diagnostics + result.model.claiming(found.diagnostics)
+    return replace(found, diagnostics=diagnostics, result=result, given=tuple(given), seed=seed)
+
+
+def compare_step(result: Result, step: Step, inputs: Sequence[Array], device: Device) -> Check:
+    """Run a step's two sides on the same inputs."""
+    run = Lockstep(result, *step.sides(), [step], inputs, device)
+    run.run(execute_op, ignored)
+    return _judged(result, run, inputs, WholeRun())

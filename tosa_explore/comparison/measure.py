@@ -1,4 +1,4 @@
-"""Measures one tensor against another, a cache-sized piece at a time."""
+"""Measures one tensor against another, a cache-sized piece at a time, and keeps what its pictures need."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,16 @@ import numpy as np
 from ..ir import Array
 from ..ir.dtypes import SMALLEST_NORMAL
 from ..runtime.threads import block_count, blocks, in_parallel
+
+_TILES = 32  # along each axis of a heat map
+_POWERS = 8  # of ten, in a histogram
+
+
+class Sides(NamedTuple):
+    """One tensor, as the reference and the other side computed it."""
+
+    expected: Array
+    got: Array
 
 
 @dataclass(frozen=True)
@@ -148,3 +158,39 @@ def scale(array: Array) -> float:
     values = array if array.dtype.kind == "f" and array.itemsize > 2 else array.astype(np.float32)
     largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
     return largest if np.isfinite(largest) else float(np.abs(values[np.isfinite(values)]).max(initial=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Detail:
+    """Where a tensor's errors lie, and how large they are."""
+
+    heat: Array
+    """The largest error in each tile of the last two spatial axes."""
+    worst_tile: tuple[int, ...]
+    histogram: dict[str, int]
+    """How many elements have an error of 0, up to each power of ten, or without limit."""
+
+
+def _histogram(gap: Array) -> dict[str, int]:
+    """The lowest power that is drawn also holds all errors below it."""
+    bars = {"0": int(np.count_nonzero(gap == 0))}
+    finite = gap[(gap > 0) & (gap < np.inf)]
+    if finite.size:
+        powers = np.ceil(np.log10(finite)).astype(np.int16)
+        lowest = max(powers.min(), powers.max() - _POWERS + 1)
+        counts = np.bincount(np.maximum(powers - lowest, 0))
+        bars |= {f"≲1e{power}": count for power, count in enumerate(counts.tolist(), lowest)}
+    if infinite := gap.size - sum(bars.values()):
+        bars["∞"] = infinite
+    return bars
+
+
+def detail(sides: Sides, worst: tuple[int, ...], channels_first: bool) -> Detail:
+    gap = gaps(*sides)
+    if gap.ndim < 4 or channels_first:  # the last two axes are the plane
+        gap, worst = gap[None, None, ..., None], (0, 0, *worst, 0)
+    heat = gap.reshape(-1, *gap.shape[-3:]).max(0).max(-1)
+    steps = [math.ceil(size / _TILES) for size in heat.shape]
+    for axis, step in enumerate(steps):
+        heat = np.maximum.reduceat(heat, range(0, heat.shape[axis], step), axis)
+    return Detail(heat, tuple(at // step for at, step in zip(worst[-3:-1], steps)), _histogram(gap))

@@ -14,12 +14,12 @@ from ..runtime import Device, feeds, run_op
 from ..runtime.devices import CPU
 from ..runtime.kernels.windows import run_pool
 from ..runtime.pools import Pool
-from .alignment import align
+from .lockstep import checkpoints_of
 from .measure import largest_gap
 
 
 @dataclass(frozen=True)
-class Form:
+class PoolForm:
     layer: str
     name: str
     device: str
@@ -32,7 +32,7 @@ class Form:
 class PoolForms:
     """`.rows` has each form's `.layer`, `.name`, `.device`, `.seconds` and `.error`."""
 
-    rows: tuple[Form, ...]
+    rows: tuple[PoolForm, ...]
 
     def _table(self) -> Table:
         rows = [
@@ -48,7 +48,7 @@ class PoolForms:
         return self._table().html(None)
 
 
-def _forms(op: Op, two_pools: tuple[Op, ...], data: Array, device: Device) -> list[Form]:
+def _forms(op: Op, two_pools: tuple[Op, ...], data: Array, device: Device) -> list[PoolForm]:
     window, dtype = window_of(op), op.output.dtype
     [expected], tensor = reference.evaluate(op, [data]), device.upload(data, dtype)
 
@@ -61,20 +61,20 @@ def _forms(op: Op, two_pools: tuple[Op, ...], data: Array, device: Device) -> li
             [held] = run_op(each, {each.inputs[0]: held}.__getitem__, device)
         return held
 
-    rows = [Form(op.location, "TensorFlow", "cpu", CPU.seconds(lambda: reference.evaluate(op, [data])), 0)]
+    rows = [PoolForm(op.location, "TensorFlow", "cpu", CPU.seconds(lambda: reference.evaluate(op, [data])), 0)]
     for name, work in (("direct 3-D", direct), ("two 2-D pools", as_tosa)):
         error = largest_gap(expected, device.download(work(), dtype))
-        rows.append(Form(op.location, name, device.name, device.seconds(work), error))
+        rows.append(PoolForm(op.location, name, device.name, device.seconds(work), error))
     return rows
 
 
 def timed_forms(result: Result, device: Device, seed: int) -> PoolForms:
     """For each channels-last 3-D pool in a model, on seeded random data of its own shape."""
-    points, rows = align(result.source, result.graph, result.steps), []
+    points, rows = checkpoints_of(result), []
     for op in result.source.ops:
         form = row_of(op).window
         if form and form.kind in POOLS and form.rank == 3 and op.output in points and not window_of(op).channels_first:
-            rows += _forms(op, points[op.output].isolated, feeds(op.inputs, [None], seed)[0], device)
+            rows += _forms(op, points[op.output].isolated.ops, feeds(op.inputs, [None], seed)[0], device)
     if not rows:
         raise InputError(f"{result.model.name} has no channels-last 3-D pool.")
     return PoolForms(tuple(rows))

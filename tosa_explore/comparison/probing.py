@@ -1,30 +1,24 @@
 """Computes any value of a legalization on demand: of the source, of the TOSA, or of a graph between two steps."""
 
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import ConversionError
-from ..ir import Array, Graph, Op, Value, dtypes, in_order, last_uses
+from ..ir import Array, Op, Value, dtypes, evaluate, in_order
 from ..legalizer import Result, Step
 from ..runtime import Device, can_run, execute, execute_op, feeds
 from ..runtime.feeds import sample_inputs
-from .alignment import Checkpoint, align
 from .check import Check
-from .judging import compare_step
-from .progress import Progress, ignored
+from .judge import Progress, ignored
+from .lockstep import Checkpoint, checkpoints_of, compare_step
+from .matches import Match
+from .measure import Sides
+from .structure import as_graph, ops_after
 
 _KEPT_BYTES = 512 << 20
-
-
-class Sides(NamedTuple):
-    """One tensor, computed in two ways from the same inputs."""
-
-    expected: Array
-    got: Array
 
 
 def is_runnable(step: Step) -> bool:
@@ -34,16 +28,6 @@ def is_runnable(step: Step) -> bool:
     before, after = step.sides()
     computes = bool(after.ops) or len(before.ops) > 1
     return bool(before.inputs) and computes and all(map(can_run, (*before.ops, *after.ops)))
-
-
-def ops_after(value: Value, ops: Iterable[Op]) -> list[Op]:
-    """Those of these ops that depend on the value."""
-    reached, found = {value}, []
-    for op in ops:
-        if not reached.isdisjoint(op.inputs):
-            reached.update(op.outputs)
-            found.append(op)
-    return found
 
 
 class Probe:
@@ -81,8 +65,7 @@ class Probe:
 
     @cached_property
     def checkpoints(self) -> dict[Value, Checkpoint]:
-        result, source = self.result, self.result.source
-        return align(source, result.graph, result.steps, skipped=result.precision.narrowed)
+        return checkpoints_of(self.result)
 
     def _keep(self, value: Value, array: Array) -> None:
         self._kept_bytes += array.nbytes - (self._kept.pop(value).nbytes if value in self._kept else 0)
@@ -113,15 +96,12 @@ class Probe:
             return None
 
         ops = in_order([op for op in map(maker, wanted) if op], maker)
-        for done, (op, dying) in enumerate(last_uses(ops, wanted).items()):
-            self.progress(done / len(ops))
-            for value, array in zip(op.outputs, execute_op(op, [live.get(each, each.data) for each in op.inputs])):
-                live[value] = array
-                self._keep(value, array)
+        for done, op in enumerate(evaluate(ops, live, execute_op, wanted), 1):
+            for value in op.outputs:
+                self._keep(value, live[value])
             if not self.made_up.isdisjoint(op.inputs):
                 self.made_up.update(op.outputs)
-            for value in dying:
-                del live[value]
+            self.progress(done / len(ops))
         return [np.asarray(live.get(value, value.data)) for value in wanted]
 
     @cached_property
@@ -144,13 +124,31 @@ class Probe:
     def layer(self, values: Sequence[Value]) -> Sides:
         """The last of a layer's checkpoints. The TOSA starts from the reference's inputs to the whole layer."""
         points = [self.checkpoints[value] for value in values]
-        ops = tuple(dict.fromkeys(op for point in points for op in point.isolated))
-        made = {value for op in ops for value in op.outputs}
-        read = (*(value for op in ops for value in op.inputs), points[-1].target)
-        inputs = tuple(dict.fromkeys(value for value in read if value.data is None and value not in made))
-        *arrays, expected = self.values([*inputs, values[-1]])
-        [got] = execute(Graph(inputs, ops, (points[-1].target,)), arrays, self.device)
+        graph = as_graph([*dict.fromkeys(op for point in points for op in point.isolated.ops)], points[-1].target)
+        *arrays, expected = self.values([*graph.inputs, values[-1]])
+        [got] = execute(graph, arrays, self.device)
         return Sides(expected, got.astype(expected.dtype, copy=False))
+
+    def their_layer(self, check: Check, match: Match) -> Sides:
+        """A layer's result in the source and in another tool's conversion, from the same inputs."""
+        if match.fault:
+            if match.form.theirs not in match.arrays:
+                raise ConversionError("Their op cannot be run, so it has no values.")
+            return match.sides(match.arrays)
+        assert check.against
+        own, theirs = as_graph(match.ops, match.form.source), as_graph(match.their_ops, match.form.theirs)
+        read = [
+            each.form for each in check.matches if each.form.source in own.inputs or each.form.theirs in theirs.inputs
+        ]
+        arrays = dict(check.against.dumped)
+        for form in read:
+            if form.theirs not in arrays:
+                arrays[form.theirs] = form.encoded(self.values([form.source])[0])
+            arrays[form.source] = form.decoded(arrays[form.theirs])
+        for graph in (own, theirs):
+            given = [arrays[value] if value in arrays else self.values([value])[0] for value in graph.inputs]
+            arrays.update(zip(graph.outputs, execute(graph, given, self.device)))
+        return match.sides(arrays)
 
     def step(self, step: Step) -> tuple[Check, Sides | None]:
         """A step that `is_runnable`, on the model's own values. It has no sides if the run stopped."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from ..dialects import Trait, has, row_of, term_count
 from ..errors import ConversionError
-from ..ir import Array, Graph, Op, Type, Value, constant, dtypes, last_uses
+from ..ir import Array, Graph, Op, Type, Value, constant, dtypes, outputs_of
 from ..legalizer.precision import Precision
 from ..runtime import execute_op
 from .bounds import PLAIN_ARITHMETIC, Bound, leeway
@@ -85,7 +86,7 @@ def all_nudges() -> Iterator[Nudges]:
     return (Nudges(seed, sign) for seed in range(PAIRS) for sign in (1, -1))
 
 
-def _rounded_otherwise(op: Op, arrays: Sequence[Array], precision: Precision, nudges: Nudges) -> list[Array]:
+def _rounded_otherwise(precision: Precision, nudges: Nudges, op: Op, arrays: Sequence[Array]) -> list[Array]:
     results = execute_op(op, arrays)
     rooms = leeway(op, arrays, results, precision)
     rounds = row_of(op).error in PLAIN_ARITHMETIC or any(room is not None for room in rooms)
@@ -102,17 +103,12 @@ def _rounded_otherwise(op: Op, arrays: Sequence[Array], precision: Precision, nu
     return [nudges.subnormals(result) for result in results]
 
 
-def reruns(source: Graph, inputs: Sequence[Array], precision: Precision) -> Iterator[dict[Value, Array]]:
+def reruns(source: Graph, inputs: Sequence[Array], precision: Precision) -> Iterator[list[Array]]:
     """The outputs of one run after another. In each, every op is as right as its kind has to be."""
     for nudges in all_nudges():
-        live = dict(zip(source.inputs, inputs))
         try:
-            for op, dying in last_uses(source.needed_for(source.outputs), source.outputs).items():
-                arrays = op.operands(live)
-                with np.errstate(all="ignore"):
-                    live.update(zip(op.outputs, _rounded_otherwise(op, arrays, precision, nudges)))
-                for value in dying:
-                    del live[value]
+            with np.errstate(all="ignore"):
+                outputs = outputs_of(source, inputs, partial(_rounded_otherwise, precision, nudges))
         except ConversionError:
             continue  # a nudge took an index out of its range
-        yield live
+        yield outputs

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..comparison.against import Match, TheirCheck
-from ..comparison.against.structure import is_heavy, read_from_outside
+from ..comparison import Check
+from ..comparison.matches import Match
 from ..comparison.measure import gaps
+from ..comparison.structure import as_graph, is_heavy
 from ..dialects import window_kind
 from ..errors import ConversionError, InputError
 from ..ir import Array, Graph, Op, Value, constant
@@ -52,7 +53,7 @@ def _one_channel(ops: Sequence[Op], arrays: Arrays, channel: int) -> tuple[list[
 
 
 def _as_graph(ops: Sequence[Op], arrays: Arrays) -> tuple[Graph, dict[str, Array]]:
-    inputs = {value: Value(value.type, f"input_{index}") for index, value in enumerate(read_from_outside(ops))}
+    inputs = {value: Value(value.type, f"input_{index}") for index, value in enumerate(as_graph(ops).inputs)}
     rewired = tuple(op.reading(lambda value: inputs.get(value, value)) for op in ops)
     graph = Graph(tuple(inputs.values()), rewired, (ops[-1].output,), ("output_0",))
     return graph, {new.name: arrays[old] for old, new in inputs.items()}
@@ -60,7 +61,10 @@ def _as_graph(ops: Sequence[Op], arrays: Arrays) -> tuple[Graph, dict[str, Array
 
 def _of_their_ops(match: Match) -> tuple[Graph, dict[str, Array], dict[str, Array]]:
     form, arrays = match.form, dict(match.arrays)
-    results = {"expected": form.encoded(arrays[form.source]), "got": arrays[form.theirs]}
+    results = {"expected": form.encoded(arrays[form.source])}
+    if form.theirs not in arrays:  # one of their ops cannot be run
+        return *_as_graph(match.their_ops, arrays), results
+    results["got"] = arrays[form.theirs]
     if form.theirs.rank:
         channel = int(gaps(*results.values()).argmax()) % form.theirs.shape[-1]
         narrow = {name: array[..., channel : channel + 1] for name, array in results.items()}
@@ -72,16 +76,16 @@ def _of_their_ops(match: Match) -> tuple[Graph, dict[str, Array], dict[str, Arra
     return *_as_graph(match.their_ops, arrays), results
 
 
-def their_case(check: TheirCheck, ops: Sequence[Op] = ()) -> Case:
+def their_case(check: Check, ops: Sequence[Op] = ()) -> Case:
     """Of the first layer that differs, or of the one that has these ops. Where they have no op, it has the source's."""
-    match = check.match_of(ops) if ops else next((each for each in check.matches if each.arrays), None)
-    if not match or not match.arrays or check.ok:
+    match = check.match_of(ops) if ops else next((each for each in check.matches if each.fault), None)
+    if not match or not match.fault or not check.against or check.ok:
         raise InputError("No layer differs here, so there is nothing to shrink.")
     own = {op.identity for op in match.ops}
     finding = next(each for each in check.blockers if each.op and each.op.identity in own)
     if match.their_ops:
         graph, inputs, results = _of_their_ops(match)
     else:
-        form, (graph, inputs) = match.form, _as_graph(match.ops, dict(match.arrays))
-        results = {"expected": match.arrays[form.source], "got": form.decoded(match.arrays[form.theirs])}
-    return Case(graph, inputs, finding, finding.source, results, check.theirs.path)
+        graph, inputs = _as_graph(match.ops, dict(match.arrays))
+        results = match.sides(match.arrays)._asdict()
+    return Case(graph, inputs, finding, finding.source, results, check.against.path)

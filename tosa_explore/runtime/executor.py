@@ -185,8 +185,8 @@ def run_op(op: Op, lookup: Callable[[Value], Any], device: Device) -> list[Any]:
     return run_on(device, op, [lookup(value) if value.data is None else value.data for value in op.inputs])
 
 
-def execute_op(op: Op, arrays: Sequence[Any]) -> list[Array]:
-    """Run an op on the CPU, given an array for each operand."""
+def execute_op(op: Op, arrays: Sequence[Any], device: Device = CPU) -> list[Array]:
+    """Run an op, given an array on the host for each operand."""
     given = dict(zip(op.inputs, arrays))
-    tensors = run_op(op, lambda value: CPU.upload(given[value], value.dtype), CPU)
-    return [CPU.download(tensor, value.dtype) for tensor, value in zip(tensors, op.outputs)]
+    tensors = run_op(op, lambda value: device.upload(given[value], value.dtype), device)
+    return [device.download(tensor, value.dtype) for tensor, value in zip(tensors, op.outputs)]

@@ -16,6 +16,11 @@ LEGALIZERS_OWN = {
     WIDEN: lambda op, x: x.astype(storage(op.output.dtype)),
 }
 """The two ops that are neither TOSA's nor a source's, by name."""
+UNDONE = {
+    UNSIGNED: lambda op, y: (y ^ np.uint8(128)).view(np.int8),
+    WIDEN: lambda op, y: y.astype(dtypes.to_numpy(op.inputs[0].dtype)),
+}
+"""For each of those, its operand from its result."""
 _NUMPY_NAMES = {"sub": "subtract", "pow": "power", "bitwise_not": "invert"}
 
 

@@ -6,13 +6,12 @@ from enum import StrEnum
 from functools import cached_property
 
 from ...comparison import LayerCheck
-from ...comparison.against.structure import is_main
+from ...comparison.structure import is_main, main_op
 from ...dialects import with_inner_ops
 from ...frontends.layers import inner_layers
 from ...ir import Diagnostic, Op, Value
 from ...legalizer import Step
 from ..reports.report import Report
-from .their_steps import as_result
 
 _ABOUT_NUMBERS = ("mismatch", "output-differs")
 
@@ -93,18 +92,20 @@ class Network:
     """`layers` are in the order in which they run, from the inputs to the outputs."""
 
     def __init__(self, report: Report) -> None:
-        self.report, self.result = report, as_result(report.against) if report.against else report.result
+        self.report, self.result = report, report.result
         self.layers: list[MapLayer] = []
         self.loose: list[Diagnostic] = []
         """The findings that are about no one layer."""
         self._by_name: dict[str, MapLayer] = {}
+        self.added_ops: list[Op] = []
+        """All that a step made, or else all of another tool's."""
         self._add_layers()
         self._add_steps()
         self._add_findings()
         for check in report.check.layers if report.check else ():
             only_at_its_end = report.against and check.ok and len({op.layer for op in check.ops if is_main(op)}) > 1
             for layer in {self._by_name[op.layer] for op in (check.ops[-1:] if only_at_its_end else check.ops)}:
-                if not layer.check or check.isolated.share >= layer.check.isolated.share:
+                if not layer.check or check.badness >= layer.check.badness:
                     layer.check = check
 
     def layer_of(self, op: Op) -> MapLayer | None:
@@ -134,13 +135,18 @@ class Network:
 
     def _add_steps(self) -> None:
         ends = {side: [layer for layer in self.layers if layer.end == side] for side in ("input", "output")}
+        check = self.report.check if self.report.against else None
         for step in self.result.steps:
-            layer = ends[step.end[0]][step.end[1]] if step.end else self._by_name[step.op.layer]
-            layer.steps.append(step)
-            if self.report.against and not step.op.regions:
-                layer.final_ops += step.added
-        for op in () if self.report.against else self.result.graph.ops:
+            if not check or step.op.regions:  # another tool's is compared with the unrolled source
+                layer = ends[step.end[0]][step.end[1]] if step.end else self._by_name[step.op.layer]
+                layer.steps.append(step)
+                self.added_ops += step.added
+        for op in () if check else self.result.graph.ops:
             self._by_name[op.layer].final_ops.append(op)
+        for match in check.matches if check else ():
+            if match.their_ops:
+                self._by_name[main_op(match.ops).layer].final_ops += match.their_ops
+                self.added_ops += match.their_ops
 
     def _add_findings(self) -> None:
         report = self.report

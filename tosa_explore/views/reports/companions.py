@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ... import files
-from ...comparison.against import Theirs
+from ...comparison.theirs import Theirs
 from ...files import Output, whole_model
 from ...frontends import Model
 from ...mlir import module_lines
@@ -70,7 +70,7 @@ def for_running_again(report: Report, path: Path, just_read: bool) -> tuple[Agai
         companions.append(files.arrays_output(data, arrays))
         again = replace(again, files=(*again.files, data.name), inputs=data.name)
     if report.against:
-        copy_of_theirs, code = _theirs(report.against.theirs, path)
+        copy_of_theirs, code = _theirs(report.against, path)
         companions.append(copy_of_theirs)
         again = replace(again, files=(*again.files, copy_of_theirs.path.name), against=code)
     return again, companions

@@ -8,7 +8,7 @@ from importlib import metadata
 from typing import Any
 
 from ...comparison import Check
-from ...comparison.against import TheirCheck
+from ...comparison.theirs import Theirs
 from ...debugging import Verdict, diagnose, objections
 from ...display import count, printable
 from ...ir import Array, Diagnostic
@@ -41,16 +41,16 @@ class Report:
     @classmethod
     def of(cls, result: Result, check: Check | None = None, seed: int = 0, given: Sequence[Any] = ()) -> "Report":
         given = check.given if check else checked_where_known(result.source.inputs, given)
-        if isinstance(check, TheirCheck):
+        if check and check.against:
             return cls(result, None, check, seed, given)
         model = result.model
         verdict = diagnose(model.as_read, result.target) if model.text and model.function and model.as_read else None
         return cls(result, verdict, check, seed, given)
 
     @property
-    def against(self) -> TheirCheck | None:
-        """The comparison, if it is of another tool's conversion. Ours is then not on show."""
-        return self.check if isinstance(self.check, TheirCheck) else None
+    def against(self) -> Theirs | None:
+        """Another tool's conversion, if that was compared. Ours is then not on show."""
+        return self.check.against if self.check else None
 
     @property
     def compared(self) -> bool:
@@ -65,7 +65,7 @@ class Report:
     def data_notice(self) -> str:
         """For the top of a file that holds the user's own data, which they may not mean to send on."""
         own = ["the inputs"] if self.has_given_inputs else []
-        own += ["the tensors"] if self.against and self.against.theirs.dumped else []
+        own += ["the tensors"] if self.against and self.against.dumped else []
         return f"This report holds values from {' and '.join(own)} that you gave." if own else ""
 
     @cached_property
@@ -92,8 +92,8 @@ class Report:
 
     @property
     def headline(self) -> str:
-        if self.against:
-            return self.against.headline
+        if self.check and self.against:
+            return self.check.headline
         sentences = [self.result.headline]
         if self.check:
             sentences.append(self.check.headline)

@@ -4,8 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from ...comparison import Check, LayerCheck, Reference
-from ...comparison.against import TheirLayer
-from ...comparison.detail import Detail
+from ...comparison.measure import Detail
 from ...display import count, number
 from .scene import Box, Line, Scene, Shape, Text, flow, stack, words
 from .two_windows import two_windows
@@ -87,12 +86,14 @@ def _histogram(detail: Detail) -> Scene:
 
 def worst_layer(found: Check) -> int:
     """The first that differs, or else the one that is nearest to its bound."""
-    shares = [each.isolated.share if each.ok else math.inf for each in found.layers]
+    shares = [each.badness for each in found.layers]
     return shares.index(max(shares)) if shares else 0
 
 
 def worst_sentence(check: LayerCheck, reference: str) -> str:
     worst = check.isolated
+    if check.fault and not worst.mismatches:
+        return "It gives no values."
     apart = (
         f"{count(worst.excused, 'window')} with NaN or only -inf cannot match {reference}. " if worst.excused else ""
     )
@@ -104,8 +105,14 @@ def worst_sentence(check: LayerCheck, reference: str) -> str:
     return f"{apart}Worst element{inner}, {list(worst.index)}: {values}; {allowed}."
 
 
+def _label(check: LayerCheck) -> str:
+    if not check.ok:
+        return f"✗ {check.layer}"
+    return f"≠ {check.layer}" if check.isolated.excused else f"✓ {check.layer}"
+
+
 def _cause(check: LayerCheck) -> Iterator[Scene]:
-    if isinstance(check, TheirLayer) and check.fault:
+    if check.fault:
         yield words(check.fault.sentence, bold=True)
         yield flow(*two_windows(check.fault))
 
@@ -138,7 +145,7 @@ def comparison_chart(found: Check, selected: int) -> Scene:
             selected,
         ),
         _layer_names(found),
-        words(check.label, size=14, bold=True),
+        words(_label(check), size=14, bold=True),
         words(worst_sentence(check, found.reference)),
         *_cause(check),
         flow(_heat_map(check.detail), _histogram(check.detail)) if check.detail else Scene(),

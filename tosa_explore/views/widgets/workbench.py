@@ -18,7 +18,7 @@ import traitlets
 from IPython.display import display
 
 from ... import comparison, frontends
-from ...comparison.progress import Progress
+from ...comparison.judge import Progress
 from ...debugging import diagnose, repaired_text, shrink_finding, shrink_mismatch, their_case
 from ...display import code_html, error_html
 from ...errors import InputError
@@ -180,8 +180,8 @@ class Workbench(anywidget.AnyWidget):
         assert self._bench
         layer, result = self._bench.network.layers[index], self._bench.report.result
         finding = next(each for each in layer.findings if each.blocks and each.op)
-        if against := self._bench.report.against:
-            case = their_case(against, layer.plain_ops)
+        if (check := self._bench.report.check) and check.against:
+            case = their_case(check, layer.plain_ops)
         elif finding.code != "mismatch":
             case = shrink_finding(finding, result.target, result.rules)
         elif layer.check and layer.check.operands:

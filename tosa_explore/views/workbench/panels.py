@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from ...comparison.against import Fault, TheirLayer
+from ...comparison.matches import Fault
 from ...comparison.probing import is_runnable
 from ...dialects import is_window
 from ...display import count, number, text_html
 from ...ir import Diagnostic
 from ...legalizer import Step
+from ...legalizer.builtin_steps import spirv_step
 from ...mlir import Names
 from ..network.layers import MapLayer, Network, Status
 from ..network.shading import COSTS, in_units, status_shade
@@ -35,7 +36,7 @@ def button(label: str, action: str, title: str = "") -> str:
 
 
 def fault_in(layer: MapLayer) -> Fault | None:
-    return layer.check.fault if isinstance(layer.check, TheirLayer) else None
+    return layer.check.fault if layer.check else None
 
 
 def is_minor(step: Step) -> bool:
@@ -61,7 +62,7 @@ class Panels:
 
     @cached_property
     def names(self) -> Names:
-        return Names(self.result.model.graph, (op for step in self.result.steps for op in step.added))
+        return Names(self.result.model.graph, self.network.added_ops)
 
     @cached_property
     def first_steps(self) -> dict[MapLayer, int]:
@@ -70,7 +71,7 @@ class Panels:
 
     @cached_property
     def _their_lines(self) -> list[str]:
-        model = self.report.against and self.report.against.theirs.model
+        model = self.report.against and self.report.against.model
         return model.text.split("\n") if model else []
 
     def source(self, line: int | None) -> str:
@@ -88,7 +89,11 @@ class Panels:
     def overview(self) -> str:
         layers, result = self.network.layers, self.result
         costs = [f"{in_units(sum(map(cost, layers)), unit)} of {name}" for name, (cost, unit) in COSTS.items()]
-        totals = [count(sum(1 for layer in layers if not layer.end), "layer"), count(len(result.steps), "step"), *costs]
+        totals = [
+            count(sum(1 for layer in layers if not layer.end), "layer"),
+            count(len(self.network.steps), "step"),
+            *costs,
+        ]
         html = f'<h3>{text_html(result.model.name)}</h3><p class="tx-muted">{", ".join(totals)}.</p>'
         html += self.loose_findings()
         for status in (Status.BLOCKED, Status.DIFFERS, Status.REPAIRED):
@@ -184,17 +189,15 @@ class Panels:
             diff = diff_lines(layer.ops, layer.final_ops, self.names, "-")
             diff += diff_lines(layer.final_ops, layer.ops, self.names, "+")
         source = self.source(next((op.line for op in layer.ops if op.line), None))
-        return f'<div class="tx-code">{diff}</div>{source and f"<h4>Source</h4>{source}"}'
-
-    @cached_property
-    def _spirv_steps(self) -> dict[object, Step]:
-        return {step.op.identity: step for step in self.result.spirv_steps}
+        lines = [op.line for op in layer.final_ops if op.line and layer.is_theirs]
+        where = f"<p>Their TOSA does this on lines {min(lines)} to {max(lines)}.</p>" if lines else ""
+        return f'{where}<div class="tx-code">{diff}</div>{source and f"<h4>Source</h4>{source}"}'
 
     def has_spirv(self, layer: MapLayer) -> bool:
         converted = layer.status not in (Status.BLOCKED, Status.WAITING)
         return converted and any(op.dialect == "tosa" and is_window(op) for op in layer.final_ops)
 
     def spirv(self, layer: MapLayer) -> str:
-        steps = [self._spirv_steps[op.identity] for op in layer.final_ops if op.identity in self._spirv_steps][:8]
+        steps = [spirv_step(op) for op in layer.final_ops if op.dialect == "tosa" and is_window(op)][:8]
         shown = "".join(f"<p>{text_html(step.explanation)}</p>{step_diff(step, self.names)}" for step in steps)
         return shown + "".join(f'<p class="tx-muted">{step.lesson}</p>' for step in steps[:1])

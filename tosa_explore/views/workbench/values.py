@@ -6,10 +6,9 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from ...comparison import Check, Probe, Reference
-from ...comparison.against import TheirCheck
-from ...comparison.layers import name_of_layers
-from ...comparison.measure import gaps
-from ...comparison.probing import Sides, ops_after
+from ...comparison.check import name_of_layers
+from ...comparison.measure import Sides, gaps
+from ...comparison.structure import ops_after
 from ...dialects import as_current, has_reference, is_channels_first, is_window, window_of
 from ...display import device_text, number, text_html
 from ...errors import ExploreError, InputError
@@ -203,20 +202,21 @@ class Values:
     def has_sides(layer: MapLayer) -> bool:
         return layer.status in (Status.CONVERTED, Status.REPAIRED, Status.DIFFERS, Status.AGREES) and not layer.end
 
-    def _their_layer(self, check: TheirCheck, layer: MapLayer, chosen: Sequence[int]) -> str:
+    def _their_layer(self, check: Check, layer: MapLayer, chosen: Sequence[int]) -> str:
         if not (match := check.match_of(layer.plain_ops)):
             return "<p>No tensor of theirs was matched with this layer.</p>"
-        sides = check.sides(match, self.probe.values, self.probe.device)
+        sides = self.probe.their_layer(check, match)
         reference, last = _reference_of(match.ops[-1]), text_html(name_of_layers(match.ops[-1:]))
+        inputs = "other inputs" if match.fault and match.fault.is_hidden else self._inputs
         return (
             f"{_sides_html((reference, 'Theirs'), sides, match.ops, chosen)}"
-            f'<p class="tx-muted">This is the result of {last}, on {self._inputs}. '
+            f'<p class="tx-muted">This is the result of {last}, on {inputs}. '
             "Both sides started from the same values of the layers before it.</p>"
         )
 
     def layer(self, layer: MapLayer, chosen: Sequence[int] = ()) -> str:
-        if against := self.network.report.against:
-            return self._their_layer(against, layer, chosen)
+        if (check := self.network.report.check) and check.against:
+            return self._their_layer(check, layer, chosen)
         last, values = self._checked_values(layer)
         if not values:
             return "<p>This layer leaves nothing for the TOSA to compute.</p>"
