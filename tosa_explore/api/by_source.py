@@ -1,11 +1,7 @@
-"""What legalizing, verifying and shrinking mean for each kind of source.
-
-The first function of each group reads a model, and those registered after it carry on from an earlier result.
-"""
+"""What legalizing, verifying and shrinking mean for each kind of source: a model, or the result of an earlier call."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import singledispatch
 from typing import Any
 
 from .. import frontends, legalizer
@@ -29,7 +25,7 @@ class Request:
     function: str | None = None
     target: Target | None = None
     rules: tuple[Rule, ...] | None = None
-    """The user's and then the library's."""
+    """The user's rules, and then the library's."""
     arrays: Shapes = None
     """The data that will be run. It gives the shapes that are still open, unless `shapes` does."""
 
@@ -41,7 +37,7 @@ class Request:
         return frontends.read(source, self.open_shapes, self.outputs, self.inputs, self.function)
 
     def chosen_again(self, model: Model, *other_names: str) -> Model:
-        """An earlier result's model. Only its own function can be named again, and that leaves the others out."""
+        """Reuse an earlier result's model. `function` may only name its own function, which drops the others."""
         another = self.function and self.function.removeprefix("@") not in (model.function, *other_names)
         if self.outputs or self.inputs or another:
             raise InputError(
@@ -50,19 +46,20 @@ class Request:
         return replace(model, others=()) if self.function else model
 
 
-@singledispatch
 def result_for(source: Any, request: Request) -> Result:
-    return legalizer.load_and_legalize(request.read(source), request.rules or RULES, request.target or DEFAULT)
+    match source:
+        case Check():
+            return result_for(source.result, request)
+        case Result():
+            return _converted_again(source, request)
+        case Verdict():
+            model, target = with_shapes(request.chosen_again(source.model), request.open_shapes), source.target
+        case _:
+            model, target = request.read(source), DEFAULT
+    return legalizer.load_and_legalize(model, request.rules or RULES, request.target or target)
 
 
-@result_for.register
-def _result_for_verdict(earlier: Verdict, request: Request) -> Result:
-    model = with_shapes(request.chosen_again(earlier.model), request.open_shapes)
-    return legalizer.load_and_legalize(model, request.rules or RULES, request.target or earlier.target)
-
-
-@result_for.register
-def _result_for_result(earlier: Result, request: Request) -> Result:
+def _converted_again(earlier: Result, request: Request) -> Result:
     model = request.chosen_again(earlier.model, "main")  # which is what its TOSA is called
     for value, dims in zip(earlier.graph.inputs, with_shapes(Model("", earlier.graph), request.shapes).shapes):
         if dims not in (None, value.type.dims):
@@ -75,26 +72,18 @@ def _result_for_result(earlier: Result, request: Request) -> Result:
     return legalizer.legalize(model, rules, target)
 
 
-@result_for.register
-def _result_for_check(earlier: Check, request: Request) -> Result:
-    return result_for(earlier.result, request)
-
-
-@singledispatch
 def verdict_for(source: Any, request: Request) -> Verdict:
-    return diagnose(request.read(source), request.target or DEFAULT)
-
-
-@verdict_for.register
-def _verdict_for_verdict(earlier: Verdict, request: Request) -> Verdict:
-    return diagnose(with_shapes(request.chosen_again(earlier.model), request.shapes), request.target or earlier.target)
-
-
-@verdict_for.register
-def _verdict_for_conversion(earlier: Result | Check, request: Request) -> Verdict:
-    result = result_for(earlier, request)
-    model = Model(result.model.name, result.graph, path=result.model.path)
-    return diagnose(model, result.target) if result.ok else Verdict(model, tuple(result.blockers), result.target)
+    match source:
+        case Result() | Check():
+            result = result_for(source, request)
+            model, target = Model(result.model.name, result.graph, path=result.model.path), result.target
+            if not result.ok:
+                return Verdict(model, tuple(result.blockers), target)
+        case Verdict():
+            model, target = with_shapes(request.chosen_again(source.model), request.shapes), source.target
+        case _:
+            model, target = request.read(source), DEFAULT
+    return diagnose(model, request.target or target)
 
 
 def _first_on_an_op(blockers: Sequence[Diagnostic]) -> Diagnostic:
@@ -111,32 +100,22 @@ def _shrunk(finding: Diagnostic, target: Target = DEFAULT, rules: Sequence[Rule]
     return shrink_finding(finding, target, rules)
 
 
-@singledispatch
 def case_for(source: Any) -> Case:
+    match source:
+        case Diagnostic():
+            return _shrunk(source)
+        case Verdict() if is_unconverted(source.model):
+            return case_for(result_for(source, Request()))
+        case Verdict():
+            return _shrunk(_first_on_an_op(source.blockers), source.target)
+        case Result():
+            return _shrunk(_first_on_an_op(source.blockers), source.target, source.rules)
+        case Check():
+            return their_case(source) if source.against else _case_for_own_check(source)
     return case_for(verdict_for(source, Request()))
 
 
-@case_for.register
-def _case_for_finding(finding: Diagnostic) -> Case:
-    return _shrunk(finding)
-
-
-@case_for.register
-def _case_for_verdict(verdict: Verdict) -> Case:
-    if is_unconverted(verdict.model):
-        return case_for(result_for(verdict, Request()))
-    return _shrunk(_first_on_an_op(verdict.blockers), verdict.target)
-
-
-@case_for.register
-def _case_for_result(result: Result) -> Case:
-    return _shrunk(_first_on_an_op(result.blockers), result.target, result.rules)
-
-
-@case_for.register
-def _case_for_check(check: Check) -> Case:
-    if check.against:
-        return their_case(check)
+def _case_for_own_check(check: Check) -> Case:
     result = result_for(check, Request())
     if layer := next((each for each in check.layers if each.operands), None):
         case = shrink_mismatch(dict(layer.operands), result.rules, pick_device(check.device))
