@@ -24,7 +24,13 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 def test_the_code_that_the_architecture_page_quotes_is_in_the_source():
     quotes = re.findall(r"```py\n(.*?)```", (ROOT / "docs" / "architecture.md").read_text(), re.DOTALL)
-    assert len(quotes) == 5 and [quote for quote in quotes if quote not in SOURCE] == []
+    assert len(quotes) == 2 and [quote for quote in quotes if quote not in SOURCE] == []
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    names = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs" / "architecture.md").read_text())
+    paths = [path.as_posix() for folder in ("tosa_explore", "tests") for path in (ROOT / folder).rglob("*.py")]
+    assert names and [name for name in names if not any(path.endswith(f"/{name}") for path in paths)] == []
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

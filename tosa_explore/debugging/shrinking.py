@@ -19,7 +19,7 @@ from ..dialects.spirv import is_spirv
 from ..errors import ConversionError, InputError
 from ..files import MLIR_SUFFIXES, StrPath
 from ..frontends import load
-from ..ir import Array, Diagnostic, Graph, Op, Type, Value, constant, dtypes
+from ..ir import Array, Diagnostic, Graph, Op, Type, Value, constant, dtypes, is_static
 from ..legalizer import Rule, legalize
 from ..mlir import module_lines
 from ..mlir.saving import mlir_output
@@ -144,11 +144,11 @@ def _neighbours(op: Op, arrays: _Arrays) -> Iterator[Op]:
 def _refitted(op: Op) -> Iterator[Op]:
     """The op as it is, then with the result shapes that its operands give, and then with one size too large."""
     yield op
-    if not all(value.type.static for value in op.inputs):
+    if not is_static(op.inputs):
         return
     unknown = replace(op, outputs=tuple(Value(value.type.with_dims(None)) for value in op.outputs))
     outputs = load(alone(unknown)).graph.outputs
-    if all(value.type.static for value in outputs) and any(a.type != b.type for a, b in zip(outputs, op.outputs)):
+    if is_static(outputs) and any(a.type != b.type for a, b in zip(outputs, op.outputs)):
         yield replace(op, outputs=outputs)
         for place, value in enumerate(() if _is_source_op(op) else outputs):
             for axis in range(value.rank):

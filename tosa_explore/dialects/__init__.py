@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from ..ir import Op, Shape, Value
+from ..ir import Op, Shape, Value, is_static
 from . import ranges, tf
 from .rows import NO_ROW, Error, LastBit, Reads, Row, Trait, cached_per_op
 from .spellings import as_current
@@ -227,6 +227,6 @@ def window_of(op: Op) -> Window:
 def known_window(op: Op) -> Window | None:
     """The op's window, or None if it has none, if an operand's shape is unknown, or if it is malformed."""
     try:
-        return window_of(op) if window_kind(op) and all(value.type.static for value in op.inputs) else None
+        return window_of(op) if window_kind(op) and is_static(op.inputs) else None
     except MalformedWindow:
         return None

@@ -10,7 +10,7 @@ from ..dialects.tosa.checks import ONLY_FORMAL, Checks, Constraint, Unfit, shown
 from ..dialects.tosa.row import ControlRow, Signature, TosaRow, UncheckedRow, expand
 from ..dialects.tosa.target import NEWER_OPS, Target, is_newer_type
 from ..dialects.tosa.upgrades import Ambiguous
-from ..ir import Dims, Op, Type, Value
+from ..ir import Dims, Op, Type, Value, is_static
 
 _ORDINALS = {1: "first", 2: "second"}
 _FLAGS = {"round": None, "local_bound": False}
@@ -111,7 +111,7 @@ def check_handed_on(checks: Checks, values: Iterable[Value]) -> None:
 def _check_shapes(checks: Checks, row: TosaRow) -> Sequence[Dims | None]:
     if row.window:  # these check the declared result axis by axis
         return row.shapes(checks)
-    if not all(value.type.static for value in checks.inputs):
+    if not is_static(checks.inputs):
         checks.skipped = "Some of its operands' sizes are unknown, so the rules on those sizes were not checked."
     shapes = row.shapes(checks)
     for number, (result, shape) in enumerate(zip(checks.op.outputs, shapes, strict=True), 1):

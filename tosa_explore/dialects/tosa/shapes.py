@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...ir import Dims, Graph, Type, Value, dtypes
+from ...ir import Dims, Graph, Type, Value, dtypes, is_static
 from .checks import MAX_LIST, MAX_SCALE, MAX_WINDOW, ONLY_FORMAL, Checks, Mistyped, limit, shown
 
 Shapes = list[Dims | None]
@@ -384,7 +384,7 @@ def cond_if(checks: Checks) -> Shapes:
     for name, branch in (("the then branch", first), ("the else branch", second)):
         _same_types(checks, f"{name} takes", branch.inputs, "the op gives it", operands)
         _same_types(checks, f"{name} yields", branch.outputs, "the op's results are", results)
-    if not all(value.type.static for value in results):
+    if not is_static(results):
         _same_types(checks, "the first branch yields", first.outputs, "the second", second.outputs)
     return [value.type.dims for value in first.outputs]
 

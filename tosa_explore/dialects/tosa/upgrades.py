@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ...geometry import transposed
-from ...ir import Op, Type, TypeName, Value, constant, dtypes
+from ...ir import Op, Type, TypeName, Value, constant, dtypes, is_static
 
 
 class Ambiguous(ValueError):
@@ -110,7 +110,7 @@ def transposed_convolution(draft: Draft) -> None:
 
 
 def fully_connected(draft: Draft) -> None:
-    if not all(value.type.static for value in draft.inputs[:2]):
+    if not is_static(draft.inputs[:2]):
         raise Ambiguous("fully_connected is gone. It is a 1x1 conv2d between reshapes, once its shapes are known.")
     (rows, inputs), (outputs, _) = (value.shape for value in draft.inputs[:2])
     draft.inputs[:2] = (
