@@ -97,7 +97,9 @@ class _Comparison:
         drift = found.error if own is None else largest_gap(expected, form.decoded(own))
         is_exact = not dtypes.is_float(form.source.dtype)
         check = LayerCheck(name_of_layers(ops), ops, found.error, found, is_exact, drift, scale(expected), match.fault)
-        self.judge.add_layer(check, expected.size, match.sides(match.arrays) if found.mismatches else None)
+        if found.mismatches:
+            check = self.judge.with_detail(check, match.sides(match.arrays))
+        self.judge.add_layer(check, expected.size)
 
     def add_pairs(self) -> None:
         matcher, judge = self.matcher, self.judge

@@ -209,7 +209,8 @@ class Check(Findings):
         if any(each.code in ("not-finite", "inconclusive") for each in self.blockers):
             return f"{subject} cannot be judged on these inputs, because a wrong conversion could give the same."
         whole = self.against.name if self.against else "The model"
-        return f"{whole} could not be compared whole. It agrees with {reference} in {count(len(self.layers), 'layer')}."
+        agreeing = f" It agrees with {reference} in {count(len(self.layers), 'layer')}." if self.layers else ""
+        return f"{whole} could not be compared whole.{agreeing}"
 
     @property
     def _success(self) -> str:

@@ -75,12 +75,16 @@ class Judge:
         repair = "If the inputs are the cause, give ones that suit the model."
         self.findings.append(Diagnostic.at(op, "not-compared", f"The comparison stops here. {error}", repair=repair))
 
-    def add_layer(self, check: LayerCheck, size: int, sides: Sides | None) -> None:
-        """`size` is that of the tensor that was compared. Its `sides` are drawn if it is the worst so far."""
+    def with_detail(self, check: LayerCheck, sides: Sides) -> LayerCheck:
+        """Only the worst layer is drawn, so only one that is the worst so far needs to say where its errors lie."""
+        if not check.isolated.error or check.badness < self._worst:
+            return check
+        self._worst = check.badness
+        return replace(check, detail=detail(sides, check.isolated.index, is_channels_first(check.ops)))
+
+    def add_layer(self, check: LayerCheck, size: int) -> None:
+        """`size` is that of the tensor that was compared."""
         found, op = check.isolated, main_op(check.ops) if check.fault else check.ops[-1]
-        if sides and found.error and check.badness >= self._worst:
-            self._worst = check.badness
-            check = replace(check, detail=detail(sides, found.index, is_channels_first(check.ops)))
         self.checks.append(check)
         if not check.ok:
             told = [f"It goes wrong at {check.fault.place}.", check.fault.sentence] if check.fault else []

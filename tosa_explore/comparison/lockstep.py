@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +58,11 @@ class Checkpoint:
     @property
     def outputs(self) -> tuple[Value, ...]:
         return self.target, *(op.inputs[0] for op in self.undone)
+
+    @property
+    def as_a_stop(self) -> "Checkpoint":
+        """A node that computes nothing. The evaluator has freed all that the ops before it read when it gets there."""
+        return replace(self, isolated=as_graph((), self.target))
 
     def with_undone(self, tensor: Any) -> list[Any]:
         """A tensor for each of `outputs`, given the target's."""
@@ -169,7 +175,8 @@ class Lockstep:
         """For each kind of op that a user's rule converts, its first use, until one could show a wrong rule."""
         tensors = {value: self._uploaded(array, value) for value, array in zip(final.inputs, inputs)}
         self._restarts = {value: _Restarts(tensor, tensor) for value, tensor in tensors.items()}
-        self._isolated = evaluate([*self._checkpoints.values()], self._restarts, self._run_isolated)
+        nodes = [node for point in self._checkpoints.values() for node in (point, point.as_a_stop)]
+        self._isolated = islice(evaluate(nodes, self._restarts, self._run_isolated), 1, None, 2)
         self._accumulated = self._run_whole(tensors)
 
     def _uploaded(self, array: Array, value: Value) -> Any:
@@ -196,7 +203,7 @@ class Lockstep:
         """Each checkpoint's tensor, when the TOSA runs on its own from the inputs."""
         nodes: list[Op | Checkpoint] = []
         for point in self._checkpoints.values():
-            nodes += [*point.accumulated, Checkpoint(point.target, as_graph((), point.target), (), ())]
+            nodes += [*point.accumulated, replace(point, undone=()).as_a_stop]
         for node in evaluate(nodes, tensors, self._on_device):
             if isinstance(node, Checkpoint):
                 yield tensors.get(node.target)
@@ -250,70 +257,77 @@ class Lockstep:
         by_user = not self._precision.allowances.keys().isdisjoint(op.outputs)
         if by_user and self._own_rules.setdefault(op.name, op) and _can_show_a_wrong_rule(op, results[0]):
             self._own_rules[op.name] = None
+        self._fused = {value: each for value, each in self._fused.items() if value in self._expected}
         before = [self._fused.get(value, ({}, None)) for value in op.inputs]
         operands = {each: read for earlier, _ in before for each, read in earlier.items()} | {op: arrays}
         points = [self._checkpoints.get(value) for value in op.outputs]
         limits: Sequence[Bound] = [None] * len(results)
         if by_user or not all(point and point.target.data is not None for point in points):
             limits = bounds(op, arrays, [bound for _, bound in before], results, self._precision)
-        self._fused = {value: each for value, each in self._fused.items() if value in self._expected}
         for value, point, bound in zip(op.outputs, points, limits):
             if not point:
                 self._fused[value] = operands, bound
                 continue
             next(self._isolated)
+            is_checked = point.target.data is None or by_user or value in self.judge.source.outputs
+            check = self._checked_alone(value, point, operands, bound) if is_checked else None
             with self._timed(self._device.name):
                 whole = next(self._accumulated)
-            if point.target.data is None:
-                self._check(value, point, operands, bound, self._restarts[point.target], whole)
-            elif by_user or value in self.judge.source.outputs:
-                whole = self._device.constant(point.target)
-                self._check(value, point, operands, bound, _Restarts(whole, whole), whole)
+            if check:
+                self._hand_to_judge(check, value, point, whole)
 
     def _is_passed_over(self, op: Op) -> bool:
         """Whether the source itself would not run the op on these inputs."""
         choices = self._choices.get(op, ())
         return any(bool(self._expected.get(condition, wanted)) != wanted for condition, wanted in choices)
 
-    def _check(
-        self, value: Value, point: Checkpoint, operands: Operands, bound: Bound, made: _Restarts, whole: Any
-    ) -> None:
-        judge, expected, op = self.judge, self._expected[value], [*operands][-1]
-        restart = self._uploaded(expected, point.target)  # an output's type may be a carrier of the source's
+    def _sides(self, value: Value, point: Checkpoint, tensor: Any) -> Sides:
+        """An output's type may be a carrier of the source's."""
+        expected = self._expected[value]
+        got = self._device.download(tensor, point.target.dtype) if point.target.data is None else point.target.data
+        return Sides(expected, got.astype(expected.dtype, copy=False))
 
-        def beside_expected(tensor: Any) -> Sides:
-            got = self._device.download(tensor, point.target.dtype)
-            return Sides(expected, got.astype(expected.dtype, copy=False))
+    def _error(self, value: Value, point: Checkpoint, tensor: Any, restart: Any) -> float:
+        """It is measured on the device if the two have one type."""
+        if point.target.data is None and restart.dtype == self._expected[value].dtype:
+            return largest_gap(restart, tensor)
+        return largest_gap(*self._sides(value, point, tensor))
 
-        def error_of(tensor: Any) -> float:
-            return (
-                largest_gap(restart, tensor)
-                if restart.dtype == expected.dtype
-                else largest_gap(*beside_expected(tensor))
-            )
-
+    def _checked_alone(self, value: Value, point: Checkpoint, operands: Operands, bound: Bound) -> LayerCheck:
+        """Measure the isolated run at a checkpoint, and restart it there from the reference's array."""
+        expected, op = self._expected[value], [*operands][-1]
+        made, restart = self._restarts.get(point.target, _Restarts(None, None)), self._uploaded(expected, point.target)
         found, sides = Difference(index=(0,) * expected.ndim), None
         if is_passed_over := self._is_passed_over(op):
             self._passed_over.setdefault(op.layer, op)
-        if bound is not None or error_of(made.at_the_op):
-            sides = beside_expected(made.at_the_op)
-            found = difference(
-                operands, value, sides, _where_not_finite(bound, sides, operands) if is_passed_over else bound
-            )
-        error = found.error if made.at_the_layer is made.at_the_op else error_of(made.at_the_layer)
-        restarts = point.with_undone(restart)
-        unbroken = point.with_undone(made.at_the_layer) if error and value not in self._leaving else restarts
+        if bound is not None or self._error(value, point, made.at_the_op, restart):
+            sides = self._sides(value, point, made.at_the_op)
+            limit = _where_not_finite(bound, sides, operands) if is_passed_over else bound
+            found = difference(operands, value, sides, limit)
+        error = found.error
+        if made.at_the_layer is not made.at_the_op:
+            error = self._error(value, point, made.at_the_layer, restart)
+        restarts = unbroken = point.with_undone(restart)
+        if error and value not in self._leaving and made.at_the_layer is not None:
+            unbroken = point.with_undone(made.at_the_layer)
         self._restarts.update(zip(point.outputs, map(_Restarts, restarts, unbroken)))
-        against_itself = all(each.identity in self._unchanged for each in operands)
-        if (point.isolated.ops and not against_itself) or found.mismatches:
-            is_exact, layer = bound is None and not found.bound, name_of_layers(operands)
-            check = LayerCheck(layer, tuple(operands), error, found, is_exact, error_of(whole), scale(expected))
-            is_first = found.mismatches and judge.ok
-            judge.add_layer(replace(check, operands=operands) if is_first else check, value.size, sides)
+        is_exact = bound is None and not found.bound
+        check = LayerCheck(name_of_layers(operands), tuple(operands), error, found, is_exact, 0, scale(expected))
+        if found.mismatches and self.judge.ok:
+            check = replace(check, operands=operands)
+        return self.judge.with_detail(check, sides) if sides else check
+
+    def _hand_to_judge(self, check: LayerCheck, value: Value, point: Checkpoint, whole: Any) -> None:
+        """`whole` is the checkpoint's tensor in the run from the inputs."""
+        judge, op = self.judge, check.ops[-1]
+        against_itself = all(each.identity in self._unchanged for each in check.ops)
+        if (point.isolated.ops and not against_itself) or not check.ok:
+            drift = self._error(value, point, whole, self._restarts[point.target].at_the_op)
+            judge.add_layer(replace(check, accumulated=drift), value.size)
         places = [place for place, output in enumerate(judge.source.outputs) if output is value]
-        judge.outputs |= {place: beside_expected(whole) for place in places}
-        if not is_passed_over:
-            judge.doubt_if_not_finite(op, expected, is_output=bool(places))
+        judge.outputs |= {place: self._sides(value, point, whole) for place in places}
+        if not self._is_passed_over(op):
+            judge.doubt_if_not_finite(op, self._expected[value], is_output=bool(places))
 
 
 def _judged(result: Result, run: Lockstep, inputs: Sequence[Array], whole: WholeRun) -> Check:
