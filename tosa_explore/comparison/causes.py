@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..dialects import (
     Operand,
+    Trait,
     bias_of,
     constant_operands,
+    has,
     is_channels_first,
     is_window,
     multiply_adds,
@@ -194,7 +195,7 @@ def _attribute_mendings(op: Op, ours: Op) -> Iterator[Suspect]:
             told, can_hide = _rounding_differs(wrong, right), True
         else:
             told = _CAUSES.get(key, key), f"Its `{key}` is {_shown(wrong)} and not {_shown(right)}."
-        yield Suspect(*told, op, _with_attrs(op, **{key: right}), ours.layer, can_hide)
+        yield Suspect(*told, op, _with_attrs(op, **{key: right}), can_hide=can_hide)
 
 
 def _constant_mendings(op: Op, ours: Op) -> Iterator[Suspect]:
@@ -205,20 +206,23 @@ def _constant_mendings(op: Op, ours: Op) -> Iterator[Suspect]:
         share = _SAME_CONSTANT if dtypes.is_float(own.dtype) else 0
         if differing := np.count_nonzero(gaps(right, wrong) > share * np.abs(right)):
             told = _constant_differs(op, index, wrong, right)
-            yield Suspect(*told, op, _with_operand(op, index, right), ours.layer, 2 * differing <= right.size + 1)
+            can_hide = 2 * differing <= right.size + 1 and not has(op, Trait.MOVES)  # two slices may be equal by chance
+            yield Suspect(*told, op, _with_operand(op, index, right), can_hide=can_hide)
 
 
-def _twins(theirs: Sequence[Op], ours: Sequence[Op]) -> Iterator[tuple[Op, Op]]:
-    """Their ops beside those of ours that have the same name and the same types."""
+def _twin_mendings(theirs: Sequence[Op], ours: Sequence[Op]) -> Iterator[Suspect]:
+    """Their ops are held against those of ours that have the same name and the same types."""
     groups: dict[object, tuple[list[Op], list[Op]]] = defaultdict(lambda: ([], []))
     for side, ops in enumerate((theirs, ours)):
         for op in ops:
             groups[op.name, *(value.type for value in (*variables(op), *op.outputs))][side].append(op)
     for left, right in groups.values():
-        if len(left) == len(right):
-            yield from zip(left, right)
-        else:  # so it is not known which layer an op of theirs belongs to
-            yield from product(left, [replace(op, location="") for op in right[:_LEAST_TRIALS]])
+        for place, op in enumerate(left):
+            is_known = len(left) == len(right)
+            for twin in [right[place]] if is_known else right[:_LEAST_TRIALS]:
+                for each in (*_attribute_mendings(op, twin), *_constant_mendings(op, twin)):
+                    yield each._replace(layer=twin.layer) if is_known else each._replace(can_hide=False)
+            yield from _plain_mendings(op, has_twin=bool(right))
 
 
 def _plain_mendings(op: Op, has_twin: bool) -> Iterator[Suspect]:
@@ -273,10 +277,7 @@ class Causes:
         read = {match.form.source, *(value for op in match.ops for value in op.inputs)}
         made = (value for value in results_of(match.ops) if value in read)
         points = dict.fromkeys(filter(None, map(self._checkpoints.get, made)))
-        twins = [*_twins(match.their_ops, [op for point in points for op in point.isolated.ops])]
-        found = [each for twin in twins for each in (*_attribute_mendings(*twin), *_constant_mendings(*twin))]
-        with_twins = {op for op, _ in twins}
-        return found + [each for op in match.their_ops for each in _plain_mendings(op, op in with_twins)]
+        return [*_twin_mendings(match.their_ops, [op for point in points for op in point.isolated.ops])]
 
     def agrees(self, match: Match, mendings: Sequence[Suspect]) -> bool:
         arrays = with_results(_changed(match.their_ops, mendings), match.arrays, self._run)
@@ -292,7 +293,7 @@ class Causes:
             for form in (pair.form for pair in pairs):
                 [array] = feeds([form.source], [None], seed)
                 arrays[form.theirs] = form.encoded(array * size if dtypes.is_float(form.source.dtype) else array)
-                arrays[form.source] = form.decoded(arrays[form.theirs])
+            arrays |= {pair.form.source: pair.sides(arrays).got for pair in pairs}
             with suppress(ExploreError):
                 arrays = with_results(match.their_ops, with_results(match.ops, arrays, self._reference), self._run)
                 yield replace(match, difference=match.measured(arrays), arrays=arrays)
@@ -303,12 +304,14 @@ class Causes:
         The proof is an input on which their ops differ from the source, and agree with it once they are mended.
         """
         suspects = [each for each in self._differences_from_ours(match) if each.can_hide]
-        if suspects and _culprits(match.their_ops, suspects, partial(self.agrees, match)):
-            for other in self._on_other_inputs(match, pairs):
-                if other.difference.mismatches and self.mendings(other):
-                    fault = self.fault(other)
-                    text = f"{fault.sentence} The inputs do not show it, so these numbers come from others."
-                    return replace(other, fault=replace(fault, sentence=text, is_hidden=True))
+        if not suspects or {*as_graph(match.their_ops).inputs} != {pair.form.theirs for pair in pairs}:
+            return None
+        quiet = [each for each in suspects if _culprits(match.their_ops, [each], partial(self.agrees, match))]
+        for other in self._on_other_inputs(match, pairs) if quiet else ():
+            if other.difference.mismatches and _culprits(match.their_ops, quiet, partial(self.agrees, other)):
+                fault = self.fault(other)
+                text = f"{fault.sentence} The inputs do not show it, so these numbers come from others."
+                return replace(other, fault=replace(fault, sentence=text, is_hidden=True))
         return None
 
     def _planted(self, match: Match) -> tuple[list[Suspect], Excerpt | None, Excerpt | None]:

@@ -178,12 +178,8 @@ class Matcher:
         later = islice(self._tail(match.form.source), _LOOK_AHEAD)
         return bool(error) and any(largest_gap(self._array(each), tensor) < error for each in later)
 
-    def _agreeing(self, value: Value) -> Match | None:
+    def _all_agreeing(self, value: Value) -> Iterator[Match]:
         array = self._array(value)
-        if value in self.source.outputs and self._their_outputs:
-            choices = self._output_forms(self.source.outputs.index(value))
-            found = (self._measured(form) for form in choices if form.theirs in self.run.arrays)
-            return next((match for match in found if not match.difference.mismatches), None)
         tensors = self._after_the_pairs(value, self.run.as_large_as(value, array, self._share))
         for form in self._forms(value, tensors, "every"):
             if not computing([self._producers[value]]) and not form.moves_nothing:
@@ -192,8 +188,19 @@ class Matcher:
             if not match.difference.mismatches and not self._belongs_later(match):
                 is_next = count_heavy(match.ops) <= 1 and self._is_in_place(match)
                 if is_next or self._is_named(form) or _is_telling(array):
-                    return match
-        return None
+                    yield match
+
+    def _agreeing(self, value: Value) -> Match | None:
+        """They may work out a rough value and then correct it, so the nearest of the first few is taken."""
+        found = self._all_agreeing(value)
+        if value in self.source.outputs and self._their_outputs:
+            choices = self._output_forms(self.source.outputs.index(value))
+            measured = (self._measured(form) for form in choices if form.theirs in self.run.arrays)
+            found = (match for match in measured if not match.difference.mismatches)
+        first = next(found, None)
+        if not first or not first.difference.error:
+            return first
+        return min([first, *islice(found, _LOOK_AHEAD)], key=lambda match: match.difference.error)
 
     def _forget_after(self, value: Value) -> None:
         pending = [value]
