@@ -29,7 +29,7 @@ from planted_faults import (
 
 import tosa_explore as tx
 from tosa_explore.cli import main
-from tosa_explore.views.network.layers import Status
+from tosa_explore.views.network import Status
 
 X = normal(1, 8, 8, 4)
 

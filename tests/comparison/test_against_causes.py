@@ -15,7 +15,7 @@ from planted_faults import as_tflite, branching, by_arm, network, residual, with
 
 import tosa_explore as tx
 from tosa_explore.ir import Type, Value
-from tosa_explore.views.scenes.two_windows import most_telling_channel
+from tosa_explore.views.scenes.comparison_chart import most_telling_channel
 
 X = normal(1, 8, 8, 4)
 

@@ -9,8 +9,8 @@ from texts import case
 import tosa_explore as tx
 from tosa_explore.debugging import repaired_text
 from tosa_explore.runtime import pick_device
+from tosa_explore.views.reports.report import opened_at_fault
 from tosa_explore.views.workbench.bench import Bench
-from tosa_explore.views.workbench.opening import opened_at_fault
 
 REPORTED = Path(__file__).parents[1] / "reported_logs"
 BEFORE, CONVERTER, VALIDATOR, BACK_END = "A step before", "A converter into", "A validator", "A back end out of"

@@ -7,7 +7,7 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
-from tosa_explore.views.workbench.assets import ONLY_ONE_SHOWS
+from tosa_explore.views.workbench.bench import ONLY_ONE_SHOWS
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 

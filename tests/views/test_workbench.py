@@ -20,10 +20,9 @@ from tosa_explore.dialects import as_current
 from tosa_explore.display import text_html
 from tosa_explore.legalizer.rules import weights
 from tosa_explore.teaching.excerpts import excerpt, output_shape
-from tosa_explore.views.network.grouping import block_names, grouped
-from tosa_explore.views.network.layers import Status
-from tosa_explore.views.network.shading import COSTS
+from tosa_explore.views.network import COSTS, Status
 from tosa_explore.views.scenes.layout import laid_out
+from tosa_explore.views.scenes.network_map import block_names, grouped
 from tosa_explore.views.workbench.values import layer_window
 
 

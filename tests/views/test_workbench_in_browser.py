@@ -267,3 +267,28 @@ def test_a_name_with_html_stays_text_in_a_report(lab, tmp_path):
     expect(view.root.locator("h3")).to_have_text(path.name)
     assert not view.page.locator("img").count() and view.page.locator("script").count() == 2
     view.page.close()
+
+
+EDITED_WEIGHT = """
+import keras, tosa_explore as tx
+
+def built():
+    keras.utils.set_random_seed(0)
+    return keras.Sequential([keras.Input((8, 8, 8)), keras.layers.Conv2D(6, 3, name="conv"), keras.layers.MaxPool2D()])
+
+model, edited = built(), built()
+edited.layers[0].kernel.value[2, 1, 5, 4].assign(0.75)
+tx.compare(model, against=tx.legalize(edited), progress=False).explore()
+"""
+
+
+def test_both_windows_draw_the_channel_of_an_edited_weight(lab):
+    page = lab.open(EDITED_WEIGHT)
+    bench = page.locator(".tx-bench")
+    expect(bench).to_contain_text("The weight at [4, 2, 1, 5] is 0.75 and not", timeout=60_000)
+    source, theirs = (bench.locator("svg", has_text=title) for title in ("As the source has it", "As they have it"))
+    expect(theirs).to_contain_text(".75")
+    expect(source).not_to_contain_text(".75")
+    screenshot(bench, "both-windows")
+    assert source.bounding_box()["y"] == theirs.bounding_box()["y"]
+    lab.close(page)

@@ -20,7 +20,7 @@ from ..legalizer.own_rules import with_library_rules
 from ..runtime.feeds import as_arrays
 from ..verifier import Target
 from ..views.reports.report import Report
-from ..views.reports.saving import save_report
+from ..views.reports.writing import save_report
 from ..views.showing import workbench
 from .by_source import Request, case_for, result_for, verdict_for
 

@@ -87,7 +87,7 @@ class Judge:
         found, op = check.isolated, main_op(check.ops) if check.fault else check.ops[-1]
         self.checks.append(check)
         if not check.ok:
-            told = [f"It goes wrong at {check.fault.place}.", check.fault.sentence] if check.fault else []
+            told = [f"Theirs goes wrong at {check.fault.place}.", check.fault.sentence] if check.fault else []
             numbers = found.in_words(size, self.reference, self._other) if found.mismatches else ""
             text = " ".join(filter(None, [*told, numbers]))
             self.findings.append(Diagnostic("mismatch", text, op, check.layer, op.line))

@@ -11,14 +11,12 @@ from ..runtime.feeds import as_arrays
 from ..teaching.reach import reach
 from ..teaching.remainders import Remainders
 from .drawing import Still
-from .network.layers import Network
-from .network.shading import COLOURS
+from .network import COLOURS, Network
 from .network_pictures import Divisibility, Reach
-from .reports.report import Report
+from .reports.report import Report, opened_at_fault
 from .scenes.comparison_chart import comparison_chart, worst_layer
 from .scenes.network_map import map_still
 from .scenes.steps import picture_of
-from .workbench.opening import opened_at_fault
 
 
 def workbench(report: Report | None, device: str = "auto") -> Any:

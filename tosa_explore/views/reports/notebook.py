@@ -12,13 +12,13 @@ from ...files import cells_digest
 from ...legalizer import Step
 from ...verifier import DEFAULT
 from .. import matplotlib_painter
-from ..network.layers import Network
+from ..network import Network
 from ..scenes.comparison_chart import comparison_chart, worst_layer
 from ..scenes.network_map import map_still
 from ..scenes.scene import Scene
 from ..scenes.steps import picture_of
-from .companions import Again
 from .report import Report
+from .writing import Again
 
 _STILLS = 12
 

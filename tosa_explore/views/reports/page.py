@@ -11,13 +11,11 @@ from urllib.parse import quote
 
 from ...display import Summary, Table, text_html
 from ...runtime import pick_device
-from ..network.layers import MapLayer, Status
-from ..network.shading import status_shade
+from ..network import MapLayer, Status, status_shade
 from ..scenes.comparison_chart import comparison_chart, worst_layer
 from ..scenes.network_map import map_still
 from ..svg_painter import svg
-from ..workbench.assets import script, stylesheet
-from ..workbench.bench import Bench, verdict_html
+from ..workbench.bench import Bench, script, stylesheet, verdict_html
 from ..workbench.panels import is_minor
 from .report import Report
 

@@ -17,7 +17,7 @@ class Place(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Arrangement:
     nodes: list[Place]
     edges: list[tuple[Place, Place]]
     """Each joins two ranks that follow one another, so a long edge is several."""
@@ -71,7 +71,7 @@ def _first_ranks(edges: Sequence[tuple[Place, Place]], ranks: int, longest: int)
     return starts
 
 
-def laid_out(count: int, edges: Sequence[tuple[int, int]], strip_length: Callable[[float, int], int]) -> Layout:
+def laid_out(count: int, edges: Sequence[tuple[int, int]], strip_length: Callable[[float, int], int]) -> Arrangement:
     """`strip_length` gives the most ranks in a strip, from how many lanes a rank needs and how many ranks there are."""
     nodes, pieces = _ranked(count, edges)
     ranks = int(max((place.rank for place in nodes), default=0)) + 1
@@ -98,7 +98,7 @@ def laid_out(count: int, edges: Sequence[tuple[int, int]], strip_length: Callabl
             arriving.append(moved(end))
         else:
             drawn.append((moved(start), moved(end)))
-    return Layout([*map(moved, nodes)], drawn, [*dict.fromkeys(leaving)], [*dict.fromkeys(arriving)])
+    return Arrangement([*map(moved, nodes)], drawn, [*dict.fromkeys(leaving)], [*dict.fromkeys(arriving)])
 
 
 def nearly_square(lane_per_rank: float, shortest: int) -> Callable[[float, int], int]:

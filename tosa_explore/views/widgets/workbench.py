@@ -29,12 +29,10 @@ from ...limits import MAX_FILE_BYTES
 from ...runtime import pick_device
 from ...verifier import DEFAULT
 from ..drawing import Still
-from ..reports.report import Report
+from ..reports.report import Report, of_function, opened, opened_at_fault, with_earlier_inputs
 from ..scenes.network_map import map_still
 from ..scenes.scene import words
-from ..workbench.assets import ONLY_ONE_SHOWS, script, stylesheet
-from ..workbench.bench import SLOW, Bench
-from ..workbench.opening import of_function, opened, opened_at_fault, with_earlier_inputs
+from ..workbench.bench import ONLY_ONE_SHOWS, SLOW, Bench, script, stylesheet
 
 _LONGEST_PASTE = 200_000  # characters; a longer text would make the box crawl
 _BETWEEN_REPORTS = 0.1  # seconds

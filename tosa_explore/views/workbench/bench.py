@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from ...display import error_html, text_html
@@ -9,18 +10,33 @@ from ...errors import ExploreError
 from ...ir import Op
 from ...runtime import Device
 from ...teaching.remainders import Remainders
-from ..network.layers import MapLayer, Network, Status
-from ..network.shading import COLOURS, shading
+from ..network import COLOURS, MapLayer, Network, Status, shading
 from ..reports.report import Report
 from ..scenes.network_map import Map, first_map
 from ..scenes.network_remainders import network_remainders
-from ..svg_painter import tiles
+from ..svg_painter import themed_stylesheet, tiles
 from .panels import PANEL_WIDTH, Panels, fault_in, figures
 from .values import Values, layer_window, step_window
 
 _TILE = 500  # pixels
 SLOW = ("window", "values", "run", "reach", "divisibility")
 """The kinds of part for which the model has to be run."""
+_FOLDER = Path(__file__).parent
+_OUTPUT = ".jp-OutputArea-child"
+ONLY_ONE_SHOWS = f"""<style class="tx-or-still">
+{_OUTPUT}:has(+ {_OUTPUT} .tx-or-still):not(:has(.tx-bench)), {_OUTPUT}:has(.tx-or-still),
+{_OUTPUT}:has(.tx-bench) + {_OUTPUT} + {_OUTPUT} {{ display: none !important; }}
+</style>"""
+"""It stands between the widget and its still. It hides the still if the widget lives, and else its error."""
+
+
+def script() -> str:
+    return (_FOLDER / "workbench.js").read_text(encoding="utf-8")
+
+
+def stylesheet() -> str:
+    sheets = (_FOLDER.parent / "widgets" / "canvas.css", _FOLDER / "workbench.css")
+    return "".join(path.read_text(encoding="utf-8") for path in sheets) + themed_stylesheet()
 
 
 def verdict_html(report: Report) -> str:

@@ -12,13 +12,11 @@ from ...ir import Diagnostic
 from ...legalizer import Step
 from ...legalizer.builtin_steps import spirv_step
 from ...mlir import Names
-from ..network.layers import MapLayer, Network, Status
-from ..network.shading import COSTS, in_units, status_shade
-from ..scenes.comparison_chart import worst_sentence
+from ..network import COSTS, MapLayer, Network, Status, in_units, status_shade
+from ..scenes.comparison_chart import two_windows, worst_sentence
 from ..scenes.network_map import shapes_text
 from ..scenes.op_graph import op_graph
 from ..scenes.scene import Scene
-from ..scenes.two_windows import two_windows
 from ..svg_painter import svg
 from .diffs import diff_lines, source_lines, step_diff
 

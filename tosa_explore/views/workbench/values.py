@@ -20,7 +20,7 @@ from ...runtime import Device, can_run
 from ...teaching import Index, sentences
 from ...teaching.excerpts import excerpt, output_shape, way_to_result
 from ...teaching.reach import reach, spatial_shape
-from ..network.layers import MapLayer, Network, Status
+from ..network import MapLayer, Network, Status
 from ..scenes.divisibility import repair_rulers
 from ..scenes.heat_maps import Plane, heat_maps
 from ..scenes.receptive_field import receptive_field

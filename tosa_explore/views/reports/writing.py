@@ -1,4 +1,4 @@
-"""What a notebook report reads when it is run again, and the files that are written beside it for that."""
+"""Writes a report in the format that its name asks for, and beside a notebook the files that it reads when it runs."""
 
 import os
 from collections.abc import Mapping
@@ -8,9 +8,11 @@ from typing import Any
 
 from ... import files
 from ...comparison.theirs import Theirs
-from ...files import Output, whole_model
+from ...display import as_json
+from ...files import REPORT_SUFFIXES, Output, whole_model
 from ...frontends import Model
 from ...mlir import module_lines
+from .page import page
 from .report import Report
 
 
@@ -74,3 +76,19 @@ def for_running_again(report: Report, path: Path, just_read: bool) -> tuple[Agai
         companions.append(copy_of_theirs)
         again = replace(again, files=(*again.files, copy_of_theirs.path.name), against=code)
     return again, companions
+
+
+def save_report(report: Report, path: Path, just_read: bool) -> Report:
+    """`just_read` says that the model's file still holds what was converted. Returns the report with its companions."""
+    companions: list[Output] = []
+    if path.suffix.lower() == ".json":
+        text = as_json(report.to_dict())
+    elif path.suffix.lower() == ".html":
+        text = page(report)
+    else:
+        from .notebook import notebook  # which loads matplotlib
+
+        again, companions = for_running_again(report, path, just_read)
+        text, report = notebook(report, again), replace(report, companions=again.files)
+    files.save(files.text_output(path, [text]), "A report", REPORT_SUFFIXES, report.result.model.path, companions)
+    return report
