@@ -19,7 +19,13 @@ def count(number: int, noun: str) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:.2g}" if not 100 <= value < 1e5 else f"{value:.0f}"
+    return f"{value:.2g}" if not 100 <= abs(value) < 1e5 else f"{value:.0f}"
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """The first few names, and how many more there are."""
+    first = ", ".join(names[:most])
+    return f"{first} and {len(names) - most:,} more" if len(names) > most else first
 
 
 def device_text(name: str, model: str) -> str:

@@ -90,7 +90,7 @@ def test_a_keras_model_agrees_with_what_tflite_fused_or_quantized(build):
     for seed in range(3):
         check = compare(network(build), text, seed=seed)
         assert check.ok and not check.layers and 0 < check.outputs[0].share < 0.125
-        assert "differs from TensorFlow by up to" in check.headline and "layers were not compared" in check.headline
+        assert "dB of signal over noise" in check.headline and check.has("quantized")
     before, _, after = text.rpartition("tosa.sub")  # it takes the zero point from their last codes
     wrong = compare(network(build), f"{before}tosa.add{after}")
     assert codes(wrong) == ["output-differs"] and not wrong.faults and not wrong.layers
@@ -224,7 +224,6 @@ def test_what_cannot_be_compared_is_said(small, tmp_path):
         ({"a": "text"}, "real numbers"),
         (tmp_path / "bad.npz", "Cannot read"),
         (tmp_path / "none.mlir", "no file"),
-        (small, "has no TOSA op"),
         (changed(concrete(tf.abs, normal(3))), "none of the source's inputs"),
     ):
         with pytest.raises(tx.InputError, match=message):

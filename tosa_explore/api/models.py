@@ -17,7 +17,7 @@ from ..frontends import Shapes, by_input
 from ..ir import Array, dtypes
 from ..legalizer import Result, Rule
 from ..legalizer.own_rules import with_library_rules
-from ..runtime.feeds import as_arrays
+from ..runtime.feeds import as_arrays, sample_inputs
 from ..verifier import Target
 from ..views.reports.report import Report
 from ..views.reports.writing import save_report
@@ -109,6 +109,7 @@ def compare(
     device: str = "auto",
     *,
     against: Any = None,
+    samples: Any = None,
     shapes: Shapes = None,
     outputs: Sequence[str] | None = None,
     seed: int = 0,
@@ -121,9 +122,15 @@ def compare(
     chosen = runtime.pick_device(device)
     result, given = _prepared(source, inputs, shapes, outputs)
     given = [None if array is None else array.copy() for array in given]  # the check reads them again when it is shown
+    theirs = None if against is None else read_theirs(against, result.source)
+    if theirs and theirs.is_quantized:
+        names = [value.name for value in result.source.inputs]
+        each_given = [given] if samples is None else (by_input(as_arrays(each), names) for each in samples)
+        arrays = (sample_inputs(result.source, each, seed) for each in each_given)
+        return comparison.compare_quantized(result, theirs, arrays, chosen)
     with progress_bar(progress) as shown:
-        if against is not None:
-            return comparison.compare_against(result, read_theirs(against, result.source), given, chosen, seed, shown)
+        if theirs:
+            return comparison.compare_against(result, theirs, given, chosen, seed, shown)
         return comparison.compare(result, given, chosen, seed, shown)
 
 

@@ -4,5 +4,6 @@ from .against import compare_against
 from .check import Check, LayerCheck, Reference
 from .lockstep import compare
 from .probing import Probe
+from .quantized import compare_quantized
 
-__all__ = ["Check", "LayerCheck", "Probe", "Reference", "compare", "compare_against"]
+__all__ = ["Check", "LayerCheck", "Probe", "Reference", "compare", "compare_against", "compare_quantized"]

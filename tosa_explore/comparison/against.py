@@ -6,7 +6,7 @@ from typing import Any
 
 from .. import verifier
 from ..dialects import Trait, has
-from ..display import count, number
+from ..display import count, listed
 from ..errors import ConversionError, InputError
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes, evaluate
 from ..legalizer import Result
@@ -25,10 +25,8 @@ from .source_run import SourceRun, WholeRun, departures_in
 from .structure import as_graph, count_heavy, is_heavy, results_of
 from .theirs import MOST_WAYS, TheirRun, Theirs, dumped_input, have_the_same_numbers, plain_name, ways_to_feed
 
-_MOST_NAMED = 4  # tensors
 _OTHER_INPUTS = 8  # that are tried, since several may well fall into one class
 _SLIGHT = 0.02  # of a tensor's largest value, or of its elements. Rounding is tried as the excuse for no more
-_QUANTIZED_SHARE = 1 / 8  # of an output's largest value
 
 
 def _without_copies(source: Graph) -> Graph:
@@ -39,14 +37,6 @@ def _without_copies(source: Graph) -> Graph:
             originals[op.output] = originals.get(op.inputs[0], op.inputs[0])
     ops = [op for op in source.ops if op.output not in originals]
     return source.with_ops(ops, lambda value: originals.get(value, value))
-
-
-def _is_quantized(source: Graph, theirs: Theirs) -> bool:
-    """Whether they have a pool or a product on integers, and the source has those only on floats."""
-    own, other = (
-        {dtypes.is_inexact(op.output.dtype) for op in graph.ops if is_heavy(op)} for graph in (source, theirs.graph)
-    )
-    return own == {True} and False in other
 
 
 def _is_only_drift(match: Match) -> bool:
@@ -62,9 +52,8 @@ def _is_only_drift(match: Match) -> bool:
     return not moved[0].any()
 
 
-def _listed(tensors: Sequence[Value]) -> str:
-    names = ", ".join(repr(each.name) for each in tensors[:_MOST_NAMED])
-    return f"{names} and {len(tensors) - _MOST_NAMED:,} more" if len(tensors) > _MOST_NAMED else names
+def _names(tensors: Sequence[Value]) -> str:
+    return listed([repr(each.name) for each in tensors])
 
 
 class _Comparison:
@@ -137,7 +126,7 @@ class _Comparison:
         text = f"Nothing in the dump matches the output {name!r}"
         text += f", nor any layer from {left[0].layer} on." if left else "."
         if strays := self._strays(left, by_size=True):
-            text += f" These tensors could be theirs, and do not agree: {_listed(strays)}."
+            text += f" These tensors could be theirs, and do not agree: {_names(strays)}."
         if strays or not judge.checks:
             repair = "Check that the inputs are those of the dump, and name each tensor after its layer."
             judge.findings.append(Diagnostic("not-compared", text, repair=repair))
@@ -173,7 +162,7 @@ class _Comparison:
             elif tolerated := " and ".join(self._tolerated_differences(place)):
                 judge.note("not-checked", f"The output {name!r} {tolerated}. That was taken to be meant.")
         if namesakes := self._strays([*settled], by_size=False):
-            text = f"These tensors have the names of layers, and were matched with none: {_listed(namesakes)}."
+            text = f"These tensors have the names of layers, and were matched with none: {_names(namesakes)}."
             judge.note("not-checked", text)
         if blank := [each.layer for each in judge.checks if each.ok and not each.scale and count_heavy(each.ops)]:
             text = f"On these inputs the source gives only zeros or no finite number in {count(len(blank), 'layer')}"
@@ -184,20 +173,6 @@ class _Comparison:
         if broken := [each for each in checked if each.blocks]:
             text = f"Their TOSA breaks {count(len(broken), 'rule')} of TOSA 1.0, which tx.verify lists."
             judge.note("not-legal", f"{text} The first is on line {broken[0].line}: {broken[0].message}")
-
-    def judge_quantized_outputs(self) -> None:
-        """Without their scales, no tensor inside their graph can be paired with a float."""
-        text = "They quantized the source, so only its outputs were compared."
-        repair = "To compare its layers, give the quantized .tflite file as the source."
-        self.judge.findings.append(Diagnostic("quantized", text, repair=repair, severity="note"))
-        for place, sides in self.judge.outputs.items():
-            if (error := largest_gap(*sides)) > _QUANTIZED_SHARE * (largest := scale(sides.expected)):
-                text = (
-                    f"{self.source.output_names[place]!r} is off by up to {number(error)}, in values up to "
-                    f"{number(largest)}. Quantizing is allowed {_QUANTIZED_SHARE:.1%} of that."
-                )
-                repair = "Use inputs like those that it was calibrated on."
-                self.judge.findings.append(Diagnostic("output-differs", text, repair=repair))
 
     def doubt_unmoved_outputs(self, share: float, seed: int) -> None:
         """An output that is the same for other inputs cannot vouch for several layers that have no pairs."""
@@ -249,7 +224,7 @@ def compare_against(
     if theirs.dumped:
         given = [dumped_input(value, theirs, array) for value, array in zip(source.inputs, given)]
     inputs, ways = sample_inputs(result.source, given, seed), ways_to_feed(source, theirs)
-    source_run, is_quantized = SourceRun(result, inputs), _is_quantized(source, theirs)
+    source_run = SourceRun(result, inputs)
     causes = Causes(result, theirs, source_run.results, device)
 
     def matched(way: int) -> Matcher:
@@ -258,8 +233,7 @@ def compare_against(
         arrays |= {form.source: form.decoded(fed[form.theirs]) for form in ways[way]}  # rounded as they round them
         run, is_part = TheirRun(theirs, fed, device), "outputs" in result.model.chosen
         matcher = Matcher(source, arrays, source_run.results, run, ways[way], causes, is_part)
-        if not is_quantized:
-            matcher.match_layers(progress)
+        matcher.match_layers(progress)
         matcher.match_outputs()
         return matcher
 
@@ -271,11 +245,8 @@ def compare_against(
     share = tolerance(coarsest_rounding(source.ops, theirs.places if theirs.model else matcher.paired))
     comparison.add_pairs()
     comparison.tell_what_was_left()
-    if is_quantized:
-        comparison.judge_quantized_outputs()
-    else:
-        judge.judge_outputs(share, reruns(source, inputs, Precision()))
-        comparison.doubt_unmoved_outputs(share, seed)
+    judge.judge_outputs(share, reruns(source, inputs, Precision()))
+    comparison.doubt_unmoved_outputs(share, seed)
     whole = comparison.held_against_the_file(share)
     order = f"Their inputs were given {', '.join(repr(form.source.name) for form in matcher.fed)}, in that order"
     if not matcher.agrees and len(ways) == MOST_WAYS:

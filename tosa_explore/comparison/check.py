@@ -12,6 +12,7 @@ from ..legalizer import Result
 from .agreement import Operands
 from .matches import Fault, Match
 from .measure import Detail, Difference
+from .ranking import Noise
 from .theirs import Theirs
 
 if TYPE_CHECKING:
@@ -112,6 +113,10 @@ class OutputCheck:
     scale: float
     differing: int
     """How many elements are far from the reference."""
+    top_class: float | None = None
+    """For scores, over several samples: how often the highest is the same on both sides."""
+    sqnr: float | None = None
+    """Against a quantized model: the signal over the noise, in dB."""
 
     @property
     def share(self) -> float:
@@ -121,7 +126,9 @@ class OutputCheck:
         return self.error / self.scale if self.scale else math.inf
 
     def table_row(self) -> tuple[str, ...]:
-        return self.name, str(self.type), number(self.error), number(self.scale), f"{self.differing:,}"
+        amount = f"{self.differing:,}" if self.sqnr is None else f"{self.sqnr:.0f} dB"
+        top_class = "" if self.top_class is None else f"{self.top_class:.1%}"
+        return self.name, str(self.type), number(self.error), number(self.scale), amount, top_class
 
 
 @dataclass(frozen=True, repr=False)
@@ -148,6 +155,13 @@ class Check(Findings):
     """What another tool made, if that was compared in the place of our conversion."""
     matches: tuple[Match, ...] = ()
     """Which of its tensors went with which of the source's values."""
+    sample_count: int = 1
+    worst_sample: int = 0
+    """Its index. `given` holds its inputs."""
+    ranking: tuple[Noise, ...] = ()
+    """Against a quantized model: the noise of each layer, worst first."""
+    keep_in_float: tuple[str, ...] = ()
+    """The ops whose staying in float was shown to mend the outputs, by the names that TFLite's converter takes."""
 
     def explore(self) -> Any:
         """The workbench, with each layer's error. It opens on the layer that comes nearest to its bound."""
@@ -216,8 +230,6 @@ class Check(Findings):
     def _success(self) -> str:
         """It says "agrees" alone only if every layer and every output does."""
         checked = count(len(self.layers), "layer") if self.layers else count(len(self.outputs), "output")
-        if self.has("quantized"):
-            return f"{self._gap}. It is quantized, so its layers were not compared."
         if self.departures:
             return f"{self._gap}, because {', and because '.join(self.departures)}. Otherwise it agrees in {checked}."
         if self.has("drift"):
@@ -240,7 +252,26 @@ class Check(Findings):
         return f"{self._subject} differs from {self.reference} by up to {number(worst.error)} in an output{share}"
 
     @property
+    def is_of_quantizing(self) -> bool:
+        return bool(self.against and self.against.is_quantized)
+
+    @property
+    def _damage(self) -> str:
+        assert self.against
+        name, samples = self.against.name, count(self.sample_count, "sample")
+        if self.ok:
+            least = min(each.sqnr for each in self.outputs if each.sqnr is not None)
+            return f"{name} passes on {samples}. Its outputs keep {least:.0f} dB of signal over noise."
+        text = f"{name} fails on {samples}."
+        for worst in self.ranking[:1]:
+            text += f" The most noise is added by {worst.layer}."
+            text += f" Cause: {worst.cause}." if worst.cause else ""
+        return text
+
+    @property
     def headline(self) -> str:
+        if self.is_of_quantizing:
+            return self._damage
         if not self.ok:
             return self._failure
         text = self._success
@@ -256,8 +287,15 @@ class Check(Findings):
             [(layer.layer, fault.place, fault.cause or "not found") for layer, fault in self.faults],
             ".faults",
         )
+        amount = "Signal to noise" if self.is_of_quantizing else "Elements that differ"
+        top_class = "" if all(each.top_class is None for each in self.outputs) else "Same top class"
+        ranking = Table(
+            ("Layer", "Over its own noise", "In its worst part", "Over the noise so far", "Cause"),
+            [each.table_row() for each in self.ranking],
+            ".ranking",
+        )
         outputs = Table(
-            ("Output", "Type", "Largest error", "Largest value", "Elements that differ"),
+            ("Output", "Type", "Largest error", "Largest value", amount, top_class),
             [each.table_row() for each in self.outputs],
             ".outputs",
         )
@@ -266,7 +304,7 @@ class Check(Findings):
             [each.table_row() for each in sorted(self.layers, key=lambda each: each.ok)],
             ".layers",
         )
-        return Summary(self.ok, self.headline, self.diagnostics, [faults, outputs, layers])
+        return Summary(self.ok, self.headline, self.diagnostics, [faults, outputs, ranking, layers])
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {
@@ -276,4 +314,8 @@ class Check(Findings):
             "seconds": self.seconds,
             "outputs": [asdict(each) | {"type": str(each.type)} for each in self.outputs],
             "layers": [each.to_dict() for each in self.layers],
+            "samples": self.sample_count,
+            "worst_sample": self.worst_sample,
+            "ranking": [each.to_dict() for each in self.ranking],
+            "keep_in_float": list(self.keep_in_float),
         }

@@ -151,13 +151,15 @@ def subnormal(array: Array) -> Array:
         return np.asarray((array != 0) & (np.abs(array) < SMALLEST_NORMAL))
 
 
-def scale(array: Array) -> float:
-    """The largest finite magnitude."""
+def scale(array: Any) -> float:
+    """The largest finite magnitude. It may be on a GPU."""
+    if not array.size:
+        return 0.0
     if array.dtype.kind == "c":
         return scale(np.abs(array))
     values = array if array.dtype.kind == "f" and array.itemsize > 2 else array.astype(np.float32)
-    largest = max(float(values.max(initial=0)), -float(values.min(initial=0)))
-    return largest if np.isfinite(largest) else float(np.abs(values[np.isfinite(values)]).max(initial=0))
+    largest = max(float(values.max()), -float(values.min()))
+    return largest if np.isfinite(largest) else scale(values[np.isfinite(values)])
 
 
 @dataclass(frozen=True, eq=False)

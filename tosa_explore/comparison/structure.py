@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 
 from ..dialects import Trait, has, is_window
-from ..ir import Array, Graph, Op, Value, evaluate, in_order
+from ..ir import Array, Graph, Op, Value, dtypes, evaluate, in_order
 from ..ir.evaluator import Runner
 
 
@@ -81,3 +81,9 @@ def with_results(ops: Sequence[Op], arrays: Mapping[Value, Array], run: Runner[O
     for _ in evaluate(ops, live, run, [*arrays, *results_of(ops)]):
         pass
     return live
+
+
+def is_join(op: Op) -> bool:
+    """Whether it only lays several float tensors side by side."""
+    operands = variables(op)
+    return has(op, Trait.MOVES) and len(operands) > 1 and all(dtypes.is_float(value.dtype) for value in operands)

@@ -16,11 +16,11 @@ from ..errors import ConversionError, InputError
 from ..frontends import Model, load, read, with_shapes
 from ..frontends.dumps import Dump, read_dump
 from ..ir import Array, Dims, Graph, Op, Type, Value, dtypes
-from ..legalizer import Result
+from ..legalizer import Result, legalize
 from ..runtime import Device, execute_op
 from ..runtime.folding import folded
 from .matches import Arrays, Form, forms, readings
-from .structure import ops_after, results_of, with_results
+from .structure import is_heavy, ops_after, results_of, with_results
 
 MOST_WAYS = 6
 """Of feeding their inputs."""
@@ -39,6 +39,8 @@ class Theirs:
     dumped: Arrays = field(default_factory=dict, repr=False)
     model: Model | None = field(default=None, repr=False)
     path: Path | None = None
+    is_quantized: bool = False
+    """Whether it rounds what the source holds as floats."""
 
     @cached_property
     def places(self) -> dict[Value, int]:
@@ -51,14 +53,33 @@ class Theirs:
         return self.graph.producers()
 
 
-def _of_model(model: Model) -> Theirs:
-    graph = model.graph
+def is_tosa(graph: Graph) -> bool:
+    return any(op.dialect == "tosa" for op in graph.ops)
+
+
+def _is_rounded(graph: Graph) -> bool:
+    """Whether it has codes, or f16 weights in a .tflite file. TOSA shows codes only by a pool or a product on them."""
+    if is_tosa(graph):
+        return any(not dtypes.is_inexact(op.output.dtype) for op in graph.ops if is_heavy(op))
+    return any(
+        value.type.quantization or (op.dialect == "tfl" and value.dtype == "f16")
+        for op in graph.ops
+        for value in op.inputs
+    )
+
+
+def _of_model(model: Model, source: Graph) -> Theirs:
+    """A model that is neither TOSA nor a quantized form of the source is converted, so that it can be matched."""
+    graph, is_quantized = model.graph, _is_rounded(model.graph) and not _is_rounded(source)
     if faults := [each for each in model.diagnostics if each.blocks and each.code != "old-spelling"]:
         raise InputError(f"{model.name} cannot be run. {faults[0]}")
-    if not any(op.dialect == "tosa" for op in graph.ops) and (graph.ops or not graph.outputs):
-        raise InputError(f"`against` takes TOSA or dumped tensors, and {model.name} has no TOSA op.")
+    name = "The other TOSA" if model.text and not model.path else model.name
+    if not is_tosa(graph) and not is_quantized:
+        if _is_rounded(source) and not _is_rounded(graph):
+            raise InputError("The source is quantized and `against` is not. Give them the other way round.")
+        graph = legalize(model).graph
     current = replace(graph, ops=tuple(each for op in graph.ops for each in as_current(op)))
-    return Theirs(model.name if model.path else "The other TOSA", folded(current), model=model, path=model.path)
+    return Theirs(name, folded(current), model=model, path=model.path, is_quantized=is_quantized)
 
 
 def _of_dump(dump: Dump) -> Theirs:
@@ -83,13 +104,15 @@ def read_theirs(other: Any, source: Graph) -> Theirs:
     if isinstance(other, Theirs):
         return other
     if isinstance(other, Result):
+        if other.model.from_tflite and not _is_rounded(source):
+            return _of_model(other.model, source)
         other = other.to_mlir()
     if dump := read_dump(other):
         return _of_dump(dump)
     model = read(other)
     own = zip_longest(model.graph.inputs, source.inputs[: len(model.graph.inputs)])
     shapes = [_filled_in(value.type, each.type) if each else None for value, each in own]
-    return _of_model(load(with_shapes(model, shapes)))
+    return _of_model(load(with_shapes(model, shapes)), source)
 
 
 def _input_forms(source: Graph, theirs: Theirs, place: int) -> list[Form]:

@@ -3,7 +3,7 @@
 import copy
 import importlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -198,3 +198,31 @@ class LiteFile:
         with as_rejection():
             found = ask("function_outputs", self._flatbuffer, kernels, function, named, graph.output_names)
         return [None if each is None else np.asarray(each) for each in found]
+
+    def _results(self, op: Op) -> list[int]:
+        assert op.stored_at
+        return list(self._model.subgraphs[op.stored_at[0]].operators[op.stored_at[1]].outputs.tolist())
+
+    def name_of_result(self, op: Op) -> str:
+        assert op.stored_at
+        name = self._model.subgraphs[op.stored_at[0]].tensors[self._results(op)[0]].name
+        return str((name or b"").decode(errors="replace"))
+
+    @contextmanager
+    def opened(self, graph: Graph) -> Iterator[Callable[[Mapping[Value, Array], Sequence[Value]], list[Array]]]:
+        """A function that runs the first subgraph on some inputs, and gives any of its tensors."""
+        places = dict(zip(graph.inputs, self._model.subgraphs[0].inputs.tolist()))
+        places |= {value: place for op in graph.ops for value, place in zip(op.outputs, self._results(op))}
+
+        def run(inputs: Mapping[Value, Array], wanted: Sequence[Value]) -> list[Array]:
+            with as_rejection():
+                given = {places[value]: array for value, array in inputs.items()}
+                return list(ask("tensors", id(self), given, [places[value] for value in wanted]))
+
+        with as_rejection():
+            kernels = DEFAULT if any(map(custom_code, graph.ops)) else OPTIMIZED
+            ask("keep", id(self), self._flatbuffer, kernels, {places[value]: value.shape for value in graph.inputs})
+        try:
+            yield run
+        finally:
+            ask("forget", id(self))

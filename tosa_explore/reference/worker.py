@@ -15,12 +15,14 @@ import numpy as np
 
 _SECONDS_FOR_AN_ITEM = 10
 """HDF5 loops for ever on some damaged files. It reads the header of a sound item in a millisecond."""
+_KEPT: dict[int, Any] = {}
+"""The interpreters that are run on one sample after another."""
 
 
-def _opened(flatbuffer: bytes, kernels: str) -> Any:
+def _opened(flatbuffer: bytes, kernels: str, **options: bool) -> Any:
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-    return Interpreter(model_content=flatbuffer, experimental_op_resolver_type=OpResolverType[kernels])
+    return Interpreter(model_content=flatbuffer, experimental_op_resolver_type=OpResolverType[kernels], **options)
 
 
 def verify(path: Path, kernels: str) -> None:
@@ -57,6 +59,28 @@ def function_outputs(
         return outputs(flatbuffer, kernels, list(inputs.values()))
     found = model.get_signature_runner(function)(**inputs)
     return [found.get(name) for name in names]
+
+
+def keep(key: int, flatbuffer: bytes, kernels: str, shapes: Mapping[int, Sequence[int]]) -> None:
+    model = _opened(flatbuffer, kernels, experimental_preserve_all_tensors=True)
+    for place, shape in shapes.items():
+        model.resize_tensor_input(place, shape)
+    model.allocate_tensors()
+    _KEPT[key] = model
+
+
+def tensors(key: int, inputs: Mapping[int, Any], places: Sequence[int]) -> list[Any]:
+    """Each sample starts from a fresh state."""
+    model = _KEPT[key]
+    model.reset_all_variables()
+    for place, array in inputs.items():
+        model.set_tensor(place, array)
+    model.invoke()
+    return [model.get_tensor(place) for place in places]
+
+
+def forget(key: int) -> None:
+    _KEPT.pop(key, None)
 
 
 def walk_hdf5(path: str, member: str | None, most_bytes: int) -> None:

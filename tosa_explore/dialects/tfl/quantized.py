@@ -120,3 +120,19 @@ def is_approximated(op: Op) -> bool:
     if layer := weighted_layer(op):
         return layer.needs_48_bits and (layer.sums_in_32_bits or op.kind == "fully_connected")
     return op.output.dtype in APPROXIMATED.get(op.kind, ())
+
+
+def is_quantize(op: Op) -> bool:
+    """Whether it only puts numbers on a grid."""
+    return op.name == "tfl.quantize"
+
+
+def with_same_numbers(given: Value, wanted: Value) -> Op:
+    """The op that makes one tensor from another, where either may hold codes."""
+    if wanted.type.quantization:
+        return Op("tfl.quantize", (given,), (wanted,))
+    return Op("tfl.dequantize" if given.type.quantization else "tosa.identity", (given,), (wanted,))
+
+
+def changes_only_the_grid(op: Op) -> bool:
+    return op.name in ("tfl.quantize", "tfl.dequantize")
