@@ -63,6 +63,10 @@ class Totals(NamedTuple):
     """The layer's own error in each of those."""
 
     @property
+    def value_count(self) -> int:
+        return self.per_channel * len(self.signal)
+
+    @property
     def size(self) -> float:
         return float(max(self.highest.max(), -self.lowest.min()))
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..dialects.tfl.quantized import is_quantize
+from ..dialects.tfl.quantized import changes_only_the_grid, is_quantize
 from ..ir import Array, Graph, Op, Value, dtypes
 from ..ir.evaluator import Runner
 from .matches import Arrays, Form, forms
@@ -28,7 +28,7 @@ class Pair:
     ops: tuple[Op, ...] = ()
     their_ops: tuple[Op, ...] = ()
     is_confirmed: bool = True
-    """Whether its numbers agree. Otherwise it is known by its name."""
+    """Whether its numbers agree. Otherwise it is known by its name, or by being an output."""
 
     @property
     def source(self) -> Value:
@@ -77,6 +77,9 @@ class Pairing:
         is_sole = len(readers) == 1 and tensor not in self._theirs.outputs
         return readers[0].output if is_sole and is_quantize(readers[0]) else None
 
+    def _in_floats(self, tensor: Value) -> list[Value]:
+        return [op.output for op in self._their_readers[tensor] if changes_only_the_grid(op)]
+
     def _add(self, pair: Pair) -> None:
         self._pairs[pair.theirs] = pair
         self._arrays[pair.source] = pair.form.decoded(self._tensors[pair.theirs])
@@ -102,6 +105,10 @@ class Pairing:
         names = _names(tensor) | {re.sub(r"\d$", "", name) for name in _names(tensor)}  # a repeat gets a number
         named = {self._by_name[name] for name in names if name in self._by_name}
         tried = dict.fromkeys([*self._reached_from(starts, known, count_heavy(their_ops) + 1), *named])
+        if any(each in self._theirs.outputs for each in (tensor, *self._in_floats(tensor))):  # its name is made up
+            fitting = [each for each in self._source.outputs if each.shape == tensor.shape]
+            named |= {each for each in fitting if each in tried or len(fitting) == 1}
+            tried |= dict.fromkeys(named)
         values = [each for each in tried if each.shape == tensor.shape and holds_numbers(each) and each not in known]
         if not values or not starts:
             return None

@@ -256,8 +256,8 @@ class _Comparison:
 
 
 def _findings(outputs: OutputNoise, ranking: Sequence[Noise]) -> Iterator[Diagnostic]:
-    for text in outputs.faults():
-        yield Diagnostic("output-differs", text, layer=ranking[0].layer if ranking else "")
+    noisiest = ranking[0].layer if ranking and ranking[0].worst < ORDINARY_DB else ""
+    yield from (Diagnostic("output-differs", text, layer=noisiest) for text in outputs.faults())
     for noise in [each for each in ranking if each.cause][:_MOST_TOLD]:
         yield Diagnostic("noisy-layer", noise.sentence, layer=noise.layer, repair=noise.advice, severity="note")
     if not ranking:

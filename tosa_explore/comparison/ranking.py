@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..display import count, number
-from ..ir import Array, Value
+from ..ir import Array, Value, dtypes
 from .noise import Grid, Totals, decibels
 from .pairing import Pair
 from .structure import as_graph, is_join
@@ -74,6 +74,11 @@ class Noise:
     def advice(self) -> str:
         return _ADVICE.get(self.cause, "")
 
+    def caused_by(self, cause: str, sentence: str, owner: Pair | None = None) -> "Noise":
+        """If a later layer set the scale, the damage is that layer's."""
+        layers = (*self.layers, owner.layers[-1]) if owner else self.layers
+        return replace(self, layers=tuple(dict.fromkeys(layers)), cause=cause, sentence=sentence)
+
     def table_row(self) -> tuple[str, ...]:
         return self.layer, *(f"{each:z.0f} dB" for each in (self.sqnr, self.worst, self.sqnr_so_far)), self.cause
 
@@ -86,7 +91,7 @@ class _Split(NamedTuple):
     """Values that fall into two groups of very different size."""
 
     small: float
-    large: float
+    """The largest of the small group."""
     sqnr: float
     """Of the small group."""
 
@@ -97,16 +102,20 @@ def _split(totals: Totals) -> _Split | None:
     below = np.flatnonzero(ordered[1:] > _GAP * ordered[:-1])
     if not len(below) or below[-1] < _LEAST_GROUP * len(ordered):
         return None
-    small, large = ordered[below[-1] : below[-1] + 2]
+    small = ordered[below[-1]]
     group = sizes <= small
-    return _Split(small, large, decibels(np.square(sizes[group]).sum(), np.square(totals.errors[group]).sum()))
+    return _Split(small, decibels(np.square(sizes[group]).sum(), np.square(totals.errors[group]).sum()))
+
+
+def _lower_median(numbers: Array) -> float:
+    return float(np.quantile(numbers, 0.5, method="lower"))
 
 
 def _worst(totals: Totals, grid: Grid | None) -> float:
     """Most probabilities are near 0, and are meant to round to it. So they are judged only as a whole."""
     figures, live = [decibels(totals.signal.sum(), totals.own_noise.sum())], totals.signal > 0
     if live.any() and grid and grid.step not in _PROBABILITY_STEPS:
-        figures.append(np.quantile(decibels(totals.signal, totals.own_noise)[live], 0.5, method="lower"))
+        figures.append(_lower_median(decibels(totals.signal, totals.own_noise)[live]))
         figures += [split.sqnr] if (split := _split(totals)) else []
     return float(min(figures))
 
@@ -117,85 +126,86 @@ def _share_of_zeros(weight: Value) -> float:
     return float(np.mean(weight.data == (grid.zero_points[0] if grid else 0)))
 
 
-def _zeroed_weights(pair: Pair) -> str | None:
-    own = [value for op in pair.ops for value in op.inputs if value.data is not None]
-    for weight in (value for op in pair.their_ops for value in op.inputs if value.data is not None):
-        if weight.type.quantization and weight.dtype != "i32":  # which is a bias
-            before = [_share_of_zeros(each) for each in own if each.size == weight.size]
-            if before and (share := _share_of_zeros(weight) - min(before)) >= _ZEROED:
-                return f"{share:.0%} of its {count(weight.size, 'weight')} round to 0, beside much larger ones."
-    return None
-
-
 def _spanned(size: float, grid: Grid) -> str:
     return "less than one code" if size < grid.step else f"{size / grid.step:.0f} of the {grid.codes:,} codes"
 
 
-class _Explainer:
-    def __init__(self, totals: Mapping[Pair, Totals]) -> None:
-        self._totals, self._readers = totals, readers_of_pairs([*totals])
+def _values(totals: Totals) -> str:
+    return f"values from {number(totals.lowest.min())} to {number(totals.highest.max())}"
 
-    def _sharing_the_grid(self, pair: Pair) -> Pair | None:
-        """The first later tensor that has the same grid and far larger values. Its range is what set the scale."""
-        same = on_the_same_grid(pair, self._readers)
-        return next((each for each in same if self._totals[each].size > _FAR_LARGER * self._totals[pair].size), None)
 
-    def _too_coarse(self, noise: Noise, grid: Grid) -> Noise:
-        """Rounding to the grid is what does the harm."""
-        totals, step = noise.totals, f"one step is {number(grid.step)}"
-        low, high = totals.lowest.min(), totals.highest.max()
-        values = f"values from {number(low)} to {number(high)}"
-        if len(np.unique(totals.values)) == 2 and totals.size < grid.step:
-            return replace(noise, cause="zeroed", sentence=f"This mask, with {values}, is all 0, because {step}.")
-        joined = self._sharing_the_grid(noise.pair)
-        layers = (*noise.layers, joined.layers[-1]) if joined else noise.layers
-        larger = self._totals[joined] if joined else totals
-        if (split := _split(larger)) and larger.lowest.min() == -larger.size and not _is_a_join(joined or noise.pair):
-            text = f"A mask of {number(-larger.size)} sets the scale, so {step}, and the values that it leaves"
-            sentence = f"{text}, up to {number(split.small)}, round to {_spanned(split.small, grid)}."
-            return replace(noise, layers=layers, cause="zeroed", sentence=sentence)
-        if joined:
-            text = f"{noise.layer} has {values}, and must share a scale with values up to {number(larger.size)}"
-            sentence = f"{text}, so {step} and it uses {_spanned(high - low, grid)}."
-            return replace(noise, layers=layers, cause="shared scale", sentence=sentence)
-        sizes = np.maximum(totals.highest, -totals.lowest)
-        usual = float(np.quantile(sizes[sizes > 0], 0.5, method="lower")) if sizes.any() else 0
-        is_filled = _FAR_LARGER * (high - low) > grid.highest - grid.lowest
-        if is_filled and totals.size > _FAR_LARGER * usual:
-            text = f"Channel {sizes.argmax()} reaches {number(totals.size)} and the median channel {number(usual)}"
-            return replace(noise, cause="loud channel", sentence=f"{text}, which is {_spanned(usual, grid)}.")
-        most = float(np.quantile(np.abs(totals.values), 0.99))
-        if not is_filled or totals.size > _FAR_LARGER * most:
-            text = f"Its range is {number(grid.lowest)} to {number(grid.highest)}, but 99% of its values are within"
-            return replace(
-                noise, cause="wide range", sentence=f"{text} {number(most)}, which is {_spanned(most, grid)}."
-            )
+def _clipped(noise: Noise, grid: Grid) -> Noise | None:
+    totals = noise.totals
+    if not totals.clipped or totals.clipping_noise <= totals.own_noise.sum() / 2 or noise.sqnr >= ORDINARY_DB:
+        return None
+    text = f"It has {_values(totals)}, but calibration saw only {number(grid.lowest)} to {number(grid.highest)}"
+    return noise.caused_by("clipped", f"{text}, so {number(100 * totals.clipped / totals.value_count)}% are clipped.")
+
+
+def _zeroed_weights(noise: Noise, grid: Grid | None) -> Noise | None:
+    """It counts only if there is more noise than rounding the result can make."""
+    if grid and noise.totals.own_noise.sum() <= noise.totals.value_count * (grid.step / 2) ** 2:
+        return None
+    own = [value for op in noise.pair.ops for value in op.inputs if value.data is not None]
+    for weight in (value for op in noise.pair.their_ops for value in op.inputs if value.data is not None):
+        before = [_share_of_zeros(each) for each in own if each.size == weight.size and dtypes.is_float(each.dtype)]
+        if weight.type.quantization and before and (share := _share_of_zeros(weight) - max(before)) >= _ZEROED:
+            text = f"{share:.0%} of its {count(weight.size, 'weight')} round to 0, beside much larger ones."
+            return noise.caused_by("zeroed", text)
+    return None
+
+
+def _masked(noise: Noise, grid: Grid, owner: Pair, its_totals: Totals) -> Noise | None:
+    """`owner` is the tensor whose range set the scale."""
+    totals, step = noise.totals, f"one step is {number(grid.step)}"
+    if len(np.unique(totals.values)) == 2 and totals.size < grid.step / 2:
+        return noise.caused_by("zeroed", f"This mask, with {_values(totals)}, rounds to all 0, because {step}.")
+    split, lowest = _split(its_totals), its_totals.lowest.min()
+    if not split or lowest != -its_totals.size or any(map(is_join, owner.ops)):
+        return None
+    text = f"A mask of {number(lowest)} sets the scale, so {step}, and the values that it leaves"
+    return noise.caused_by("zeroed", f"{text}, up to {number(split.small)}, span {_spanned(split.small, grid)}.", owner)
+
+
+def _shared(noise: Noise, grid: Grid, owner: Pair, its_totals: Totals) -> Noise | None:
+    if owner is noise.pair:
+        return None
+    totals = noise.totals
+    text = f"{noise.layer} has {_values(totals)}, and must share a scale with values up to {number(its_totals.size)}"
+    used = _spanned(totals.highest.max() - totals.lowest.min(), grid)
+    return noise.caused_by("shared scale", f"{text}, so one step is {number(grid.step)} and it uses {used}.", owner)
+
+
+def _too_wide(noise: Noise, grid: Grid) -> Noise | None:
+    """Either one channel or something that is not in these samples has set the range."""
+    totals, sizes = noise.totals, np.maximum(noise.totals.highest, -noise.totals.lowest)
+    usual, most = _lower_median(sizes[sizes > 0]), float(np.quantile(np.abs(totals.values), 0.99))
+    is_filled = _FAR_LARGER * (totals.highest.max() - totals.lowest.min()) > grid.highest - grid.lowest
+    if is_filled and totals.size > _FAR_LARGER * usual:
+        text = f"Channel {sizes.argmax()} reaches {number(totals.size)} and the median channel {number(usual)}"
+        return noise.caused_by("loud channel", f"{text}, which is {_spanned(usual, grid)}.")
+    if is_filled and totals.size <= _FAR_LARGER * most:
+        return None
+    text = f"Its range is {number(grid.lowest)} to {number(grid.highest)}, but 99% of a sample of its values are within"
+    return noise.caused_by("wide range", f"{text} {number(most)}, which is {_spanned(most, grid)}.")
+
+
+def _explained(pair: Pair, totals: Mapping[Pair, Totals], readers: Mapping[Pair, Sequence[Pair]]) -> Noise:
+    own, grid = totals[pair], Grid.of(pair.theirs)
+    worst = _worst(own, grid)
+    kind = "which is ordinary" if worst >= ORDINARY_DB else "and no one cause was found"
+    sentence = f"It keeps {worst:z.0f} dB over its own noise, {kind}." if worst < math.inf else "It adds no noise."
+    noise = Noise(pair.layers, worst, "", sentence, pair, own)
+    if worst >= ORDINARY_DB or not own.signal.any() or not own.values.size:
         return noise
-
-    def noise(self, pair: Pair) -> Noise:
-        totals, grid = self._totals[pair], Grid.of(pair.theirs)
-        noise = Noise(pair.layers, _worst(totals, grid), "", "", pair, totals)
-        kind = "which is ordinary" if noise.worst >= ORDINARY_DB else "and no one cause was found"
-        noise = replace(noise, sentence=f"It keeps {noise.worst:.0f} dB over its own noise, {kind}.")
-        if noise.worst >= ORDINARY_DB:
-            return noise
-        own, values = totals.own_noise.sum(), totals.per_channel * len(totals.signal)
-        if grid and totals.clipped and totals.clipping_noise > own / 2:
-            reach = f"{number(totals.lowest.min())} to {number(totals.highest.max())}"
-            text = f"{totals.clipped / values:.1%} of its values are clipped: they go from {reach}, and calibration saw"
-            return replace(noise, cause="clipped", sentence=f"{text} {number(grid.lowest)} to {number(grid.highest)}.")
-        is_rounding = grid is not None and own <= values * (grid.step / 2) ** 2
-        if not is_rounding and (sentence := _zeroed_weights(pair)):
-            return replace(noise, cause="zeroed", sentence=sentence)
-        return (
-            self._too_coarse(noise, grid)
-            if grid and np.median(totals.own_noise) <= totals.per_channel * grid.step**2
-            else noise
-        )
-
-
-def _is_a_join(pair: Pair) -> bool:
-    return any(is_join(op) for op in pair.ops)
+    if found := (grid and _clipped(noise, grid)) or _zeroed_weights(noise, grid):
+        return found
+    if not grid or np.median(own.own_noise) > own.per_channel * grid.step**2:  # so rounding the result is not the cause
+        return noise
+    larger = (each for each in on_the_same_grid(pair, readers) if totals[each].size > _FAR_LARGER * own.size)
+    owner = next(larger, pair)
+    found = _masked(noise, grid, owner, totals[owner]) or _shared(noise, grid, owner, totals[owner])
+    return found or _too_wide(noise, grid) or noise
 
 
 def readers_of_pairs(pairs: Sequence[Pair]) -> dict[Pair, list[Pair]]:
@@ -222,5 +232,6 @@ def on_the_same_grid(first: Pair, readers: Mapping[Pair, Sequence[Pair]]) -> lis
 
 def ranked(totals: Mapping[Pair, Totals]) -> list[Noise]:
     """Worst first. Of those that have lost everything, the earliest is first, because it may have ruined the rest."""
-    noises = map(_Explainer(totals).noise, totals)
+    readers = readers_of_pairs([*totals])
+    noises = (_explained(pair, totals, readers) for pair in totals)
     return sorted(noises, key=lambda each: (max(each.worst, 0), max(each.sqnr, 0)))
