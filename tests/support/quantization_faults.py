@@ -284,7 +284,6 @@ def make(seed, stem):
         trial.cause, trial.story, trial.draws = cause, f"{plant.__name__} in {trial.story}", draw
         content = converted(trial.converter())
         fair = is_fair(trial, content)
-        print("@", seed, draw, trial.story, round(trial.output_db, 1), fair, flush=True)
         if fair:
             break
     else:

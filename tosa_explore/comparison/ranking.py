@@ -16,6 +16,7 @@ from .structure import as_graph, is_join
 ORDINARY_DB = 25
 """A layer that keeps this much needs no cause. Rounding to 256 codes leaves 30 to 45 dB."""
 _FAR_LARGER = 8  # times, which costs 3 of 8 bits
+_FAR_WORSE_DB = 15
 _GAP = 100  # times, between the values that a mask leaves and those that it hides
 _LEAST_GROUP = 0.1  # of the values, below such a gap
 _ALIKE = 0.02  # between the scales of a sum and its operands, which the converter makes nearly the same
@@ -135,8 +136,10 @@ def _values(totals: Totals) -> str:
 
 
 def _clipped(noise: Noise, grid: Grid) -> Noise | None:
+    """It counts only if it is most of the noise, and if no quiet part has lost far more."""
     totals = noise.totals
-    if not totals.clipped or totals.clipping_noise <= totals.own_noise.sum() / 2 or noise.sqnr >= ORDINARY_DB:
+    is_most = totals.clipping_noise > totals.own_noise.sum() / 2
+    if not totals.clipped or not is_most or noise.sqnr > noise.worst + _FAR_WORSE_DB:
         return None
     text = f"It has {_values(totals)}, but calibration saw only {number(grid.lowest)} to {number(grid.highest)}"
     return noise.caused_by("clipped", f"{text}, so {number(100 * totals.clipped / totals.value_count)}% are clipped.")
