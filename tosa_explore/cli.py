@@ -10,6 +10,8 @@ from pathlib import Path
 from urllib.parse import quote
 
 from .api import models as api
+from .api.by_source import Request
+from .api.samples import Samples
 from .dialects.tosa.target import EXTENSIONS, PROFILES, Target
 from .display import Findings, as_json, printable
 from .errors import ExploreError, InputError
@@ -58,9 +60,11 @@ def _parser() -> argparse.ArgumentParser:
     story.add_argument("-o", "--out", type=Path, required=True, help="a .html, .ipynb or .json file")
     for sub in (compare, story):
         sub.add_argument(
-            "--against", type=Path, metavar="OTHER", help="another tool's TOSA, or its tensors: .npz, .npy or a folder"
+            "--against", type=Path, metavar="OTHER", help="another model, another tool's TOSA, or its dumped tensors"
         )
         sub.add_argument("--data", action="append", metavar="[NAME=]FILE.npy", help="an input's values; repeatable")
+        sub.add_argument("--samples", type=Path, metavar="FOLDER", help="compare on each of its .npy or .npz files")
+        sub.add_argument("--tolerance", type=float, metavar="GAP", help="how far an element of an output may differ")
         sub.add_argument("--device", choices=("auto", "cpu", "cuda"), default="auto")
         sub.add_argument("--seed", type=int, default=0, help="for random inputs (0)")
     for sub in (legalize, compare, story):
@@ -112,13 +116,15 @@ def _answer(arguments: argparse.Namespace) -> Findings | Report:
         elif arguments.shrink:
             print(f"{arguments.shrink} was not written, because nothing fails.", file=sys.stderr)
         return verdict
-    result = api.legalize(source, shapes or data, arguments.output, inputs=arguments.input, **options)
-    if arguments.command == "report":
-        return api.report(
-            result, arguments.out, against=arguments.against, inputs=data, device=arguments.device, seed=arguments.seed
-        )
-    if arguments.command == "compare":
-        return api.compare(result, data, arguments.device, against=arguments.against, seed=arguments.seed)
+    if samples := getattr(arguments, "samples", None):
+        result = Samples(samples).result_for(source, Request(shapes, arguments.output, arguments.input, **options))
+    else:
+        result = api.legalize(source, shapes or data, arguments.output, inputs=arguments.input, **options)
+    if arguments.command != "legalize":
+        how = {name: getattr(arguments, name) for name in ("against", "samples", "tolerance", "device", "seed")}
+        if arguments.command == "report":
+            return api.report(result, arguments.out, inputs=data, **how)
+        return api.compare(result, data, **how)
     if arguments.out and (result.ok or arguments.partial):
         result.save(arguments.out, arguments.partial)
     elif arguments.out:

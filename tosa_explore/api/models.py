@@ -1,17 +1,22 @@
 """The public calls on models. Each takes any source, or an earlier result."""
 
+import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
 from .. import comparison, files, runtime
 from ..comparison import Check
-from ..comparison.judge import progress_bar
+from ..comparison.judge import Progress, ignored, progress_bar
 from ..comparison.pool_forms import PoolForms, timed_forms
 from ..comparison.theirs import read_theirs
 from ..debugging import Case, Verdict
 from ..display import Findings
+from ..errors import InputError
 from ..files import REPORT_SUFFIXES, StrPath
 from ..frontends import Shapes, by_input
 from ..ir import Array, dtypes
@@ -23,6 +28,7 @@ from ..views.reports.report import Report
 from ..views.reports.writing import save_report
 from ..views.showing import workbench
 from .by_source import Request, case_for, result_for, verdict_for
+from .samples import Samples
 
 Inputs = Sequence[Any] | Mapping[str, Any] | Any
 
@@ -33,6 +39,10 @@ class Outputs(list[Array]):
     def __init__(self, arrays: Iterable[Array], device: str) -> None:
         super().__init__(arrays)
         self.device = device
+
+
+def _every_rule(rules: Sequence[Rule] | None) -> tuple[Rule, ...] | None:
+    return None if rules is None else with_library_rules(rules)
 
 
 def legalize(
@@ -53,8 +63,7 @@ def legalize(
     The `target` is an earlier result's own, or else all of TOSA 1.0 at level 8K. `rules` are made with @tx.rule, and
     are tried before the library's.
     """
-    every_rule = None if rules is None else with_library_rules(rules)
-    return result_for(source, Request(shapes, outputs, inputs, function, target, every_rule))
+    return result_for(source, Request(shapes, outputs, inputs, function, target, _every_rule(rules)))
 
 
 def verify(source: Any, shapes: Shapes = None, *, function: str | None = None, target: Target | None = None) -> Verdict:
@@ -76,17 +85,22 @@ def shrink(failure: Any) -> Case:
     return case_for(failure)
 
 
-def _prepared(source: Any, inputs: Inputs, shapes: Shapes, outputs: Sequence[str] | None) -> tuple[Result, list[Any]]:
-    """The legalized source, with its unknown dimensions taken from the arrays, and the arrays in input order."""
+def _prepared(source: Any, request: Request, inputs: Inputs, samples: Any = None) -> tuple[Result, Any]:
+    """The legalized source, with its unknown dimensions taken from the data, and the samples or the arrays in order."""
+    if samples is not None:
+        if inputs is not None:
+            raise InputError("Give `inputs` or `samples`, not both.")
+        stream = Samples(samples)
+        return stream.result_for(source, request), stream
     arrays = as_arrays(inputs)
-    result = result_for(source, Request(shapes, outputs, arrays=arrays))
+    result = result_for(source, replace(request, arrays=arrays))
     return result, by_input(arrays, [value.name for value in result.graph.inputs])
 
 
 def run(source: Any, inputs: Inputs, device: str = "auto") -> Outputs:
     """Run a model's TOSA on `inputs`. Returns a list of NumPy arrays, whose `.device` says where they were made."""
     chosen = runtime.pick_device(device)
-    result, given = _prepared(source, inputs, None, None)
+    result, given = _prepared(source, Request(), inputs)
     result.require_ok()
     source = result.model.graph
     arrays = runtime.execute(result.graph, result.carried(runtime.feeds(source.inputs, given)), chosen)
@@ -103,6 +117,45 @@ def pool_forms(source: Any, device: str = "auto", *, shapes: Shapes = None, seed
     return timed_forms(result, chosen, seed)
 
 
+def _limit(tolerance: Any) -> float | None:
+    if tolerance is None:
+        return None
+    if isinstance(tolerance, bool) or not isinstance(tolerance, Real) or not 0 <= float(tolerance) < math.inf:
+        raise InputError(f"The tolerance must be a finite number from 0 up, not {tolerance!r}.")
+    return float(tolerance)
+
+
+def _compared(
+    result: Result,
+    data: Samples | Sequence[Any],
+    against: Any,
+    device: runtime.Device,
+    seed: int,
+    limit: float | None,
+    progress: bool = True,
+) -> Check:
+    other = against.result if isinstance(against, Check) else against
+    theirs = None if against is None else read_theirs(other, result.source)
+
+    def judged(given: Sequence[Any], shown: Progress = ignored) -> Check:
+        if theirs and theirs.is_quantized:
+            arrays = sample_inputs(result.source, given, seed)
+            return replace(comparison.compare_quantized(result, theirs, iter([arrays]), device), seed=seed)
+        if theirs:
+            return comparison.compare_against(result, theirs, given, device, seed, shown)
+        return comparison.compare(result, given, device, seed, shown)
+
+    if not isinstance(data, Samples):
+        with progress_bar(progress) as shown:  # the arrays are copied, because the check reads them when it is shown
+            return comparison.within(judged([None if each is None else each.copy() for each in data], shown), limit)
+    if theirs and theirs.dumped:
+        raise InputError("A dump holds the tensors of one run, so it cannot be compared on `samples`. Give `inputs`.")
+    with closing(data.for_inputs(result, progress)) as samples:
+        if theirs and theirs.is_quantized:
+            return comparison.within(comparison.compare_quantized(result, theirs, samples, device), limit)
+        return comparison.within(comparison.compare_samples(judged, samples, device, limit), limit)
+
+
 def compare(
     source: Any,
     inputs: Inputs = None,
@@ -110,28 +163,23 @@ def compare(
     *,
     against: Any = None,
     samples: Any = None,
+    tolerance: float | None = None,
     shapes: Shapes = None,
     outputs: Sequence[str] | None = None,
+    function: str | None = None,
+    rules: Sequence[Rule] | None = None,
     seed: int = 0,
     progress: bool = True,
 ) -> Check:
     """Compare a model's TOSA with TensorFlow, for the outputs and for each layer. Missing inputs are seeded random.
 
-    `against` takes the place of our own conversion. It is another tool's TOSA, or the tensors that a back end dumped.
+    `against` takes the place of our own conversion. It is another model, such as a quantized one, or another tool's
+    TOSA, or the tensors that a back end dumped. `samples` is an iterable of inputs, a tf.data.Dataset, or a folder of
+    .npy or .npz files. With a `tolerance`, the outputs decide: no element of one may differ by more.
     """
-    chosen = runtime.pick_device(device)
-    result, given = _prepared(source, inputs, shapes, outputs)
-    given = [None if array is None else array.copy() for array in given]  # the check reads them again when it is shown
-    theirs = None if against is None else read_theirs(against, result.source)
-    if theirs and theirs.is_quantized:
-        names = [value.name for value in result.source.inputs]
-        each_given = [given] if samples is None else (by_input(as_arrays(each), names) for each in samples)
-        arrays = (sample_inputs(result.source, each, seed) for each in each_given)
-        return comparison.compare_quantized(result, theirs, arrays, chosen)
-    with progress_bar(progress) as shown:
-        if theirs:
-            return comparison.compare_against(result, theirs, given, chosen, seed, shown)
-        return comparison.compare(result, given, chosen, seed, shown)
+    chosen, limit = runtime.pick_device(device), _limit(tolerance)
+    request = Request(shapes, outputs, function=function, rules=_every_rule(rules))
+    return _compared(*_prepared(source, request, inputs, samples), against, chosen, seed, limit, progress)
 
 
 def report(
@@ -140,28 +188,37 @@ def report(
     *,
     against: Any = None,
     inputs: Inputs = None,
+    samples: Any = None,
+    tolerance: float | None = None,
     shapes: Shapes = None,
     device: str | None = None,
     seed: int | None = None,
 ) -> Report:
     """Convert and compare, and write the story as .html, .ipynb or .json. It works for a failed conversion too.
 
-    `against`, `inputs`, `device` and `seed` are as for tx.compare. An earlier comparison supplies those that are not
-    given, and is run again only if one of them changes.
+    The other arguments are as for tx.compare. An earlier comparison supplies those that are not given, except for its
+    samples, and is run again only if one of them changes.
     """
-    path = Path(os.path.expanduser(path))
+    path, limit = Path(os.path.expanduser(path)), _limit(tolerance)
     earlier = source if isinstance(source, Check) else None
-    device = runtime.pick_device(device or (earlier.device if earlier else "auto")).name
+    chosen = runtime.pick_device(device or (earlier.device if earlier else "auto"))
     if seed is None:
         seed = earlier.seed if earlier else 0
-    result, given = _prepared(source, inputs, shapes, None)
+    result, data = _prepared(source, Request(shapes), inputs, samples)
     files.destination(path, "A report", REPORT_SUFFIXES, result.model.path)  # so that it is refused before the work
-    is_unchanged = earlier and inputs is None and against is None and (device, seed) == (earlier.device, earlier.seed)
-    if earlier and inputs is None:
-        given = list(earlier.given)
-    if against is None and earlier:
-        against = earlier.against
     check = None
-    if result.ok or against is not None:
-        check = earlier if is_unchanged else compare(result, given, device, against=against, seed=seed)
+    if earlier:
+        limit = earlier.tolerance if limit is None else limit
+        if inputs is None and samples is None:
+            data = earlier.given
+            if against is None and (chosen.name, seed, limit) == (earlier.device, earlier.seed, earlier.tolerance):
+                check = earlier
+            elif earlier.sample_count > 1:
+                raise InputError("A check keeps only its worst sample. To compare it otherwise, give `samples` again.")
+        against = earlier.against if against is None else against
+    if not result.ok and against is None:
+        check = None
+    elif not check:
+        check = _compared(result, data, against, chosen, seed, limit)
+    given = () if isinstance(data, Samples) else data
     return save_report(Report.of(result, check, seed, given), path, just_read=not isinstance(source, Findings))

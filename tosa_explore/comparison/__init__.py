@@ -3,7 +3,18 @@
 from .against import compare_against
 from .check import Check, LayerCheck, Reference
 from .lockstep import compare
+from .many import compare_samples, within
 from .probing import Probe
 from .quantized import compare_quantized
 
-__all__ = ["Check", "LayerCheck", "Probe", "Reference", "compare", "compare_against", "compare_quantized"]
+__all__ = [
+    "Check",
+    "LayerCheck",
+    "Probe",
+    "Reference",
+    "compare",
+    "compare_against",
+    "compare_quantized",
+    "compare_samples",
+    "within",
+]

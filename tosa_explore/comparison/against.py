@@ -262,4 +262,5 @@ def compare_against(
         seed=seed,
         against=theirs,
         matches=tuple(filter(None, map(matcher.matches.get, values))),
+        forms=(tuple(matcher.fed), tuple(form for _, form in sorted(matcher.outputs.items()))),
     )

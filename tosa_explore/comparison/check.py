@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from ..display import Findings, Summary, Table, count, device_text, number
+from ..display import Findings, Summary, Table, count, device_text, listed, number
 from ..ir import Array, Diagnostic, Op, Type
 from ..legalizer import Result
 from .agreement import Operands
-from .matches import Fault, Match
+from .matches import Fault, Form, Match
 from .measure import Detail, Difference
 from .ranking import Noise
 from .theirs import Theirs
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ..views.drawing import Still
 
 _MOST_NAMED = 4  # layers
+_MOST_LISTED = 12  # samples
 
 
 class Reference(StrEnum):
@@ -117,6 +118,8 @@ class OutputCheck:
     """For scores, over several samples: how often the highest is the same on both sides."""
     sqnr: float | None = None
     """Against a quantized model: the signal over the noise, in dB."""
+    sample: int = 0
+    """The index of the sample that gave `error`."""
 
     @property
     def share(self) -> float:
@@ -125,10 +128,10 @@ class OutputCheck:
             return 0.0
         return self.error / self.scale if self.scale else math.inf
 
-    def table_row(self) -> tuple[str, ...]:
+    def table_row(self, has_top_class: bool) -> tuple[str, ...]:
         amount = f"{self.differing:,}" if self.sqnr is None else f"{self.sqnr:.0f} dB"
-        top_class = "" if self.top_class is None else f"{self.top_class:.1%}"
-        return self.name, str(self.type), number(self.error), number(self.scale), amount, top_class
+        top_class = ["-" if self.top_class is None else f"{self.top_class:.1%}"] if has_top_class else []
+        return self.name, str(self.type), number(self.error), number(self.scale), amount, *top_class
 
 
 @dataclass(frozen=True, repr=False)
@@ -155,9 +158,15 @@ class Check(Findings):
     """What another tool made, if that was compared in the place of our conversion."""
     matches: tuple[Match, ...] = ()
     """Which of its tensors went with which of the source's values."""
+    forms: tuple[tuple[Form, ...], tuple[Form, ...]] = ((), ())
+    """How its inputs, and then its outputs, hold the source's."""
     sample_count: int = 1
     worst_sample: int = 0
     """Its index. `given` holds its inputs."""
+    judged_samples: tuple[int, ...] = ()
+    """The indices of the samples whose layers were checked. A quantized model's noise is measured on all."""
+    tolerance: float | None = None
+    """How far an element of an output may be off, if the user said."""
     ranking: tuple[Noise, ...] = ()
     """Against a quantized model: the noise of each layer, worst first."""
     keep_in_float: tuple[str, ...] = ()
@@ -208,28 +217,37 @@ class Check(Findings):
         subject, reference = self._subject, self.reference
         if self.has("nothing-to-compare"):
             return "There was nothing to compare, because no step changed what is computed."
-        if self.faults:
+        if self.tolerance is not None:
+            if past := [each for each in self.outputs if each.error > self.tolerance]:
+                outputs = count(len(past), "output")
+                return f"{subject} differs from {reference} by more than {self.tolerance:g} in {outputs}."
+        elif self.faults:
             (layer, fault), *later = self.faults
             text = f"{subject} first differs from {reference} in {layer.layer}, at {fault.place}."
             if fault.cause:
                 text += f" Cause: {fault.cause}."
             return f"{text} It also differs in {count(len(later), 'later layer')}." if later else text
-        if failed := [each for each in self.layers if not each.ok]:
+        elif failed := [each for each in self.layers if not each.ok]:
             return f"{subject} differs from {reference} in {count(len(failed), 'layer')}."
         if self.has("misread"):
             return f"{subject} cannot be judged, because tosa_explore misread the source."
-        if self.has("output-differs"):
+        if self.has("output-differs") and self.tolerance is None:
             return f"{self._outputs_differ}, end to end."
         if any(each.code in ("not-finite", "inconclusive") for each in self.blockers):
             return f"{subject} cannot be judged on these inputs, because a wrong conversion could give the same."
         whole = self.against.name if self.against else "The model"
-        agreeing = f" It agrees with {reference} in {count(len(self.layers), 'layer')}." if self.layers else ""
+        layers = [each for each in self.layers if each.ok]
+        agreeing = f" It agrees with {reference} in {count(len(layers), 'layer')}." if layers else ""
         return f"{whole} could not be compared whole.{agreeing}"
 
     @property
     def _success(self) -> str:
         """It says "agrees" alone only if every layer and every output does."""
         checked = count(len(self.layers), "layer") if self.layers else count(len(self.outputs), "output")
+        if self.tolerance is not None:
+            text = f"{self._subject} is within {self.tolerance:g} of {self.reference} in every output."
+            failed = [each for each in self.layers if not each.ok]
+            return f"{text} It differs in {count(len(failed), 'layer')}." if failed else text
         if self.departures:
             return f"{self._gap}, because {', and because '.join(self.departures)}. Otherwise it agrees in {checked}."
         if self.has("drift"):
@@ -261,7 +279,8 @@ class Check(Findings):
         name, samples = self.against.name, count(self.sample_count, "sample")
         if self.ok:
             least = min(each.sqnr for each in self.outputs if each.sqnr is not None)
-            return f"{name} passes on {samples}. Its outputs keep {least:.0f} dB of signal over noise."
+            limit = "" if self.tolerance is None else f" are within {self.tolerance:g}, and"
+            return f"{name} passes on {samples}. Its outputs{limit} keep {least:.0f} dB of signal over noise."
         text = f"{name} fails on {samples}."
         for worst in self.ranking[:1]:
             text += f" The most noise is added by {worst.layer}."
@@ -269,12 +288,24 @@ class Check(Findings):
         return text
 
     @property
+    def _extent(self) -> str:
+        """On which samples that is so."""
+        if not self.judged_samples or self.has("nothing-to-compare"):
+            return ""
+        if self.sample_count == 1:
+            return " Only sample 0 was compared."
+        places = listed([*map(str, self.judged_samples)], _MOST_LISTED)
+        layers = f"the layers on {'samples' if self.judged_samples[1:] else 'sample'} {places}"
+        outputs = f"The outputs were compared on {count(self.sample_count, 'sample')}"
+        return f" {outputs}, and {layers}. The worst is sample {self.worst_sample}."
+
+    @property
     def headline(self) -> str:
         if self.is_of_quantizing:
             return self._damage
         if not self.ok:
-            return self._failure
-        text = self._success
+            return self._failure + self._extent
+        text = self._success + self._extent
         if self.has("not-dumped"):
             text += " It does not reach every output."
         if self.against and self.has("not-checked"):
@@ -288,15 +319,15 @@ class Check(Findings):
             ".faults",
         )
         amount = "Signal to noise" if self.is_of_quantizing else "Elements that differ"
-        top_class = "" if all(each.top_class is None for each in self.outputs) else "Same top class"
+        top_class = ["Same top class"] if any(each.top_class is not None for each in self.outputs) else []
         ranking = Table(
             ("Layer", "Over its own noise", "In its worst part", "Over the noise so far", "Cause"),
             [each.table_row() for each in self.ranking],
             ".ranking",
         )
         outputs = Table(
-            ("Output", "Type", "Largest error", "Largest value", amount, top_class),
-            [each.table_row() for each in self.outputs],
+            ("Output", "Type", "Largest error", "Largest value", amount, *top_class),
+            [each.table_row(bool(top_class)) for each in self.outputs],
             ".outputs",
         )
         layers = Table(
@@ -316,6 +347,8 @@ class Check(Findings):
             "layers": [each.to_dict() for each in self.layers],
             "samples": self.sample_count,
             "worst_sample": self.worst_sample,
+            "judged_samples": list(self.judged_samples),
+            "tolerance": self.tolerance,
             "ranking": [each.to_dict() for each in self.ranking],
             "keep_in_float": list(self.keep_in_float),
         }

@@ -20,6 +20,7 @@ from .source_run import WholeRun
 from .structure import main_op
 
 OTHER_INPUTS = "Give inputs that suit the model."
+PROGRESS_STYLE = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 Progress = Callable[[float], object]
 """Is given the share of the work that is done."""
 
@@ -33,8 +34,7 @@ def progress_bar(shown: bool) -> Iterator[Progress]:
     """It appears after a second, and goes when the run ends."""
     from tqdm.auto import tqdm
 
-    style = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
-    with tqdm(total=1, desc="Comparing", bar_format=style, delay=1, leave=False, disable=not shown) as bar:
+    with tqdm(total=1, desc="Comparing", bar_format=PROGRESS_STYLE, delay=1, leave=False, disable=not shown) as bar:
         yield lambda share: bar.update(share - bar.n)
 
 

@@ -12,7 +12,8 @@ _MOST_KEPT = 8
 
 
 class Sample(NamedTuple):
-    badness: float
+    badness: Any
+    """A sort key."""
     place: int
     inputs: list[Array]
 
@@ -38,16 +39,17 @@ class Tally:
         ]
         self._agreeing = [0] * len(source.outputs)
 
-    def add(self, inputs: Sequence[Array], outputs: Sequence[Sides], badness: float) -> None:
+    def add(self, inputs: Sequence[Array], outputs: Sequence[Sides], badness: Any) -> None:
         """The outputs may be on a GPU. The inputs are copied, because an iterator may fill its arrays again."""
         for place, (so_far, sides) in enumerate(zip(self._outputs, outputs)):
-            error, largest = max(so_far.error, largest_gap(*sides)), max(so_far.scale, scale(sides.expected))
-            self._outputs[place] = replace(so_far, error=error, scale=largest)
+            if (error := largest_gap(*sides)) > so_far.error:
+                so_far = replace(so_far, error=error, sample=self.count)
+            self._outputs[place] = replace(so_far, scale=max(so_far.scale, scale(sides.expected)))
             if looks_like_scores(self._values[place]):
                 self._agreeing[place] += _agreeing_rows(*sides)
         if len(self.worst) < _MOST_KEPT or badness > self.worst[-1].badness:
             kept = [*self.worst, Sample(badness, self.count, [array.copy() for array in inputs])]
-            self.worst = sorted(kept, key=lambda each: -each.badness)[:_MOST_KEPT]
+            self.worst = sorted(kept, key=lambda each: each.badness, reverse=True)[:_MOST_KEPT]
         self.count += 1
 
     @property

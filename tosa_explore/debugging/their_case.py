@@ -78,11 +78,14 @@ def _of_their_ops(match: Match) -> tuple[Graph, dict[str, Array], dict[str, Arra
 
 def their_case(check: Check, ops: Sequence[Op] = ()) -> Case:
     """Of the first layer that differs, or of the one that has these ops. Where they have no op, it has the source's."""
+    if check.is_of_quantizing:
+        raise InputError("The noise of a quantized model is no fault of one op, so it cannot be shrunk. See .ranking.")
     match = check.match_of(ops) if ops else next((each for each in check.matches if each.fault), None)
     if not match or not match.fault or not check.against or check.ok:
         raise InputError("No layer differs here, so there is nothing to shrink.")
     own = {op.identity for op in match.ops}
-    finding = next(each for each in check.blockers if each.op and each.op.identity in own)
+    findings = (each for each in check.diagnostics if each.blocks or each.code == "mismatch")  # a tolerance softens it
+    finding = next(each for each in findings if each.op and each.op.identity in own)
     if match.their_ops:
         graph, inputs, results = _of_their_ops(match)
     else:

@@ -1,4 +1,4 @@
-"""Tensors that a back end dumped: a mapping, a list, a .npz or .npy file, or a folder of .npy files."""
+"""Samples in files, and tensors that a back end dumped: a mapping, a list, a .npz or .npy file, or a folder."""
 
 import os
 import zipfile
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import InputError
+from ..files import KERAS_FOLDER_FILES, SAVED_MODEL_FILES
 from ..ir import Array, dtypes, on_host
 from ..limits import MAX_FILE_BYTES
 from .model import naturally
@@ -39,12 +40,28 @@ def _read_archive(path: Path) -> dict[str, Array]:
         raise InputError(f"Cannot read {path} as a .npz file: {getattr(error, 'strerror', None) or error}") from error
 
 
+def read_rows(path: Path) -> Array:
+    """A .npy file that is read only as its rows are used."""
+    try:
+        return np.asarray(np.lib.format.open_memmap(path, "r"))  # type: ignore[no-untyped-call]
+    except Exception:  # which the other way of reading puts into words
+        return read_array(path)
+
+
+def read_inputs(path: Path) -> Any:
+    """One sample. The arrays of a .npz file are by name, or in order if np.savez was given no names."""
+    if path.suffix.lower() == ".npy":
+        return read_array(path)
+    arrays = _read_archive(path)
+    return [*arrays.values()] if all(name.startswith("arr_") for name in arrays) else arrays
+
+
 def _read_folder(folder: Path) -> dict[str, Array]:
     """A tensor whose name has slashes is in a folder of its own."""
     files = {file.relative_to(folder).as_posix().removesuffix(".npy"): file for file in folder.rglob("*.npy")}
     names = [name for name in files if not any(part.startswith(".") for part in name.split("/"))]
     if not names:
-        raise InputError(f"`against` takes a folder only if it holds .npy files, and {folder} has none.")
+        raise InputError(f"`against` takes a folder only if it holds a model or .npy files, and {folder} has none.")
     return {name: read_array(files[name]) for name in sorted(names, key=naturally)}
 
 
@@ -53,7 +70,10 @@ def _from_path(path: Path) -> Dump | None:
         return Dump(_read_archive(path), path=path.resolve())
     if path.suffix.lower() == ".npy":
         return Dump({path.stem: read_array(path)}, True, path.resolve())
-    return Dump(_read_folder(path), path=path.resolve()) if path.is_dir() else None
+    is_model = any((path / name).exists() for name in SAVED_MODEL_FILES) or all(
+        (path / name).exists() for name in KERAS_FOLDER_FILES
+    )
+    return Dump(_read_folder(path), path=path.resolve()) if path.is_dir() and not is_model else None
 
 
 def _as_given(source: Any) -> Dump | None:

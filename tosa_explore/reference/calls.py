@@ -1,7 +1,7 @@
 """Runs a `tf` op in TensorFlow by a route that is sound for it, or asks for its result types."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..dialects import Trait, has, window_of
-from ..dialects.tfl.faults import Remedy, tf_crash, tf_kernel_fault
-from ..ir import Array, Op, Type, TypeName, Value, dtypes
+from ..dialects import Trait, has, has_reference, window_of
+from ..dialects.tfl.faults import Remedy, may_crash_tf, tf_crash, tf_kernel_fault
+from ..ir import Array, Graph, Op, Type, TypeName, Value, dtypes, outputs_of
 from .internals import eager_tensor
 from .library import Rejected, op_def, plain_message, tensorflow, tf_dtype
 
@@ -115,17 +115,38 @@ def _run(op: Op, tensors: list[Any]) -> list[Any]:
     return list(compiled.get_concrete_function(*tensors)(*tensors))
 
 
+def _results(op: Op, tensors: list[Any]) -> list[Any]:
+    if not _widens(op):
+        return _run(op, tensors)
+    tf = tensorflow()
+    tensors = [tf.cast(each, tf.float32) if each.dtype.is_floating else each for each in tensors]
+    wide = _run(replace(op, outputs=(Value(Type(op.output.shape, "f32")),)), tensors)
+    return [tf.cast(result, tf_dtype(op.output.dtype)) for result in wide]
+
+
 def evaluate(op: Op, arrays: Sequence[Array]) -> list[Array]:
     """An f32 result is not copied, so its array cannot be written to."""
     if problem := tf_crash(op, arrays):
         raise Rejected(problem)
     tf = tensorflow()
     with _as_rejection(), tf.init_scope(), tf.device("/CPU:0"):
-        tensors = [eager_tensor(array) for array in arrays]
-        if _widens(op):
-            tensors = [tf.cast(each, tf.float32) if each.dtype.is_floating else each for each in tensors]
-            wide = _run(replace(op, outputs=(Value(Type(op.output.shape, "f32")),)), tensors)
-            results = [tf.cast(result, tf_dtype(op.output.dtype)) for result in wide]
-        else:
-            results = _run(op, tensors)
+        results = _results(op, [eager_tensor(array) for array in arrays])
         return [np.asarray(memoryview(each) if each.dtype.name == "float32" else each.numpy()) for each in results]
+
+
+def traced(graph: Graph) -> Callable[[Sequence[Array]], list[Array]] | None:
+    """Ops that `evaluate` has run one by one, as one function. None if some op needs its operands looked at first."""
+    if not all(op.dialect == "tf" and has_reference(op) and not may_crash_tf(op) for op in graph.ops):
+        return None
+    tf = tensorflow()
+
+    def run(op: Op, operands: Sequence[Any]) -> list[Any]:
+        return _results(op, [eager_tensor(each) if isinstance(each, np.ndarray) else each for each in operands])
+
+    function = tf.function(lambda *tensors: outputs_of(graph, tensors, run), autograph=False)
+
+    def call(arrays: Sequence[Array]) -> list[Array]:
+        with _as_rejection(), tf.init_scope(), tf.device("/CPU:0"):
+            return list(map(np.asarray, function(*map(eager_tensor, arrays))))
+
+    return call

@@ -209,8 +209,13 @@ class LiteFile:
         return str((name or b"").decode(errors="replace"))
 
     @contextmanager
-    def opened(self, graph: Graph) -> Iterator[Callable[[Mapping[Value, Array], Sequence[Value]], list[Array]]]:
-        """A function that runs the first subgraph on some inputs, and gives any of its tensors."""
+    def opened(
+        self, graph: Graph, exact: bool = False
+    ) -> Iterator[Callable[[Mapping[Value, Array], Sequence[Value]], list[Array]]]:
+        """A function that runs the first subgraph on some inputs, and gives any of its tensors.
+
+        `exact` takes the reference kernels, which are far slower.
+        """
         places = dict(zip(graph.inputs, self._model.subgraphs[0].inputs.tolist()))
         places |= {value: place for op in graph.ops for value, place in zip(op.outputs, self._results(op))}
 
@@ -220,7 +225,7 @@ class LiteFile:
                 return list(ask("tensors", id(self), given, [places[value] for value in wanted]))
 
         with as_rejection():
-            kernels = DEFAULT if any(map(custom_code, graph.ops)) else OPTIMIZED
+            kernels = DEFAULT if any(map(custom_code, graph.ops)) else REFERENCE if exact else OPTIMIZED
             ask("keep", id(self), self._flatbuffer, kernels, {places[value]: value.shape for value in graph.inputs})
         try:
             yield run

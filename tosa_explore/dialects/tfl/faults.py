@@ -60,9 +60,13 @@ def tf_kernel_fault(op: Op) -> KernelFault | None:
     return KernelFault(sentence, Remedy.TRANSPOSES if xla_lacks_it else Remedy.XLA) if sentence else None
 
 
+def may_crash_tf(op: Op) -> bool:
+    return op.kind == "CropAndResize"
+
+
 def tf_crash(op: Op, arrays: Sequence[Array]) -> str | None:
     """A sentence on why TensorFlow's kernel would abort the process on these operands, if it would."""
-    if op.kind == "CropAndResize" and np.any(np.abs(arrays[1]) > _LARGEST_BOX):
+    if may_crash_tf(op) and np.any(np.abs(arrays[1]) > _LARGEST_BOX):
         return "A box is so large that its positions can overflow, which crashes TensorFlow's kernel."
     return None
 
