@@ -188,3 +188,18 @@ def test_a_gpu_is_sent_only_the_sample_and_returns_only_scalars(healthy):
     copies(1)
     more = copies(3) - copies(2)
     assert more["memcpy1"] == 2 and more["memcpy2"] <= 6  # up and down. There are more layers' sums than that
+
+
+def test_a_part_of_a_model_is_held_against_the_tensor_inside_theirs(healthy):
+    model, path = healthy
+    check = compare(model, path, outputs=["c"])
+    expected = model.layers[1](model.layers[0](np.concatenate(SAMPLES)))
+    got = by_litert(path.read_bytes(), SAMPLES, "/c/Relu", check.device)
+    assert check.ok and check.outputs[0].sqnr == pytest.approx(decibels(expected, got), abs=0.01)
+
+
+def test_weights_that_are_rounded_inside_a_loop_are_noise_too(tmp_path):
+    model = keras.Sequential([keras.Input((3, 6), batch_size=1), layers.LSTM(32, name="memory")])
+    samples = [normal(1, 3, 6, seed=seed) for seed in range(4)]
+    check = compare(model, saved(converted(converter_of(model, calibrated=False)), tmp_path), samples)
+    assert check.ok and [each.layer for each in check.ranking] == ["memory"] and 30 < check.ranking[0].sqnr < 80

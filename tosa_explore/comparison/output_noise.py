@@ -1,6 +1,7 @@
 """The verdict on a quantized model's outputs. Ordinary noise passes, and a ruined output or part of one fails."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..dialects import Trait, has
 from ..display import listed
 from ..ir import Array, Graph, Op, Value, dtypes, in_order, on_host
 from ..runtime import execute_op
+from .check import OutputCheck
 from .measure import Sides
 from .noise import decibels
 from .structure import as_graph, is_join, variables, with_results
@@ -95,8 +97,15 @@ class OutputNoise:
         self.tally.add(inputs, outputs, -min(figures))
 
     @property
-    def sqnrs(self) -> list[float]:
-        return [float(_Sums(*on_host(sums)).where(...).sqnr) for sums in self._sums]
+    def outputs(self) -> tuple[OutputCheck, ...]:
+        """Integers have no noise, and are counted where they differ."""
+        wholes = (_Sums(*on_host(sums)).where(...) for sums in self._sums)
+        return tuple(
+            replace(each, sqnr=float(whole.sqnr))
+            if dtypes.is_inexact(each.type.dtype)
+            else replace(each, differing=int(whole.values - whole.equal))
+            for each, whole in zip(self.tally.outputs, wholes)
+        )
 
     def faults(self) -> Iterator[str]:
         """A sentence for each output that fails."""

@@ -10,11 +10,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ..dialects import Trait, has
 from ..dialects.tfl.quantized import changes_only_the_grid, is_quantize
 from ..ir import Array, Graph, Op, Value, dtypes
 from ..ir.evaluator import Runner
 from .matches import Arrays, Form, forms
-from .structure import as_graph, count_heavy, is_heavy, ops_between, readers_of, results_of, variables, with_results
+from .structure import (
+    as_graph,
+    count_heavy,
+    is_heavy,
+    is_join,
+    ops_between,
+    readers_of,
+    results_of,
+    variables,
+    with_results,
+)
 
 _MOST_TRIED = 64  # values, for one tensor
 _CONFIRMED = 0.1  # the largest error, as a share of their tensor's variance
@@ -40,7 +51,9 @@ class Pair:
 
     @property
     def layers(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(op.layer for op in self.ops)) or (self.source.name,)
+        """Those that only move its numbers are left out, unless no other is there."""
+        working = [op for op in self.ops if is_join(op) or not has(op, Trait.MOVES)]
+        return tuple(dict.fromkeys(op.layer for op in working or self.ops)) or (self.source.name,)
 
 
 def holds_numbers(tensor: Value) -> bool:
@@ -128,8 +141,10 @@ class Pairing:
             nearest = [each for each in values if each in named]
         if not nearest:
             return None
-        ops = ops_between(self._producers, known, nearest[:1])
-        return Pair(replace(form, source=nearest[0]), ops, their_ops, is_confirmed)
+        layer, array = self._producers[nearest[0]].layer, arrays[nearest[0]]
+        own = (each for each in values if self._producers[each].layer == layer)
+        value = next((each for each in own if np.array_equal(arrays[each], array)), nearest[0])  # past a bias of 0
+        return Pair(replace(form, source=value), ops_between(self._producers, known, [value]), their_ops, is_confirmed)
 
     def _pair(self, tensor: Value) -> None:
         """A namesake with other numbers is dropped if the next layer agrees only without it."""

@@ -77,13 +77,18 @@ def _numbers(form: Form, tensors: Tensors) -> Any:
     return numbers
 
 
-def _output_forms(source: Graph, theirs: Theirs, pairs: Sequence[Pair]) -> list[Form]:
-    """The one that comes from its pair, or else its namesake, or else the first by name that fits."""
+def _output_forms(source: Graph, theirs: Theirs, pairs: Sequence[Pair], is_part: bool) -> list[Form]:
+    """The one that comes from its pair, or else its namesake, or else the first by name that fits.
+
+    If the source `is_part` of a model, its outputs may lie inside their graph.
+    """
     graph, found = theirs.graph, list[Form]()
     named = sorted(zip(graph.output_names, graph.outputs), key=lambda each: naturally(each[0]))
     own = {pair.source: pair.theirs for pair in pairs}
     for name, value in zip(source.output_names, source.outputs):
         choices = [(text, form) for text, tensor in named for form in forms(value, tensor)]
+        if is_part and value in own:
+            choices.append((name, next(forms(value, own[value]))))
         if not choices:
             types = ", ".join(str(each.type) for each in graph.outputs)
             raise InputError(f"The source's output {name!r} is {value.type}, and {theirs.name} gives only {types}.")
@@ -146,7 +151,7 @@ class _Comparison:
         self._source = source = result.folded_source
         self._reference = SourceRun(result, first).results
         self._fed, self.pairs = self._paired(first)
-        self._outputs = _output_forms(source, theirs, self.pairs)
+        self._outputs = _output_forms(source, theirs, self.pairs, "outputs" in result.model.chosen)
         self._inner = [pair.source for pair in self.pairs if pair.ops]
         self._run_source = self._converted(source, [*self._inner, *source.outputs])
         self._confirm_source(first)
@@ -160,7 +165,9 @@ class _Comparison:
             raise InputError(f"{self._theirs.name} takes {taken}, and the source takes {len(self._source.inputs)}.")
         if is_tosa(graph):
             return ways[0], []
-        start, found = self._other.starter([*filter(holds_numbers, results_of(graph.ops))]), []
+        read = {*graph.outputs, *(value for op in graph.ops for value in op.inputs)}  # LiteRT may drop the others
+        wanted = [value for value in results_of(graph.ops) if value in read and holds_numbers(value)]
+        start, found = self._other.starter(wanted), []
         for fed in ways:
             arrays = self._encoded(fed, inputs)
             arrays |= {value: on_host(tensor) for value, tensor in start(arrays)().items()}
@@ -247,7 +254,8 @@ class _Comparison:
                 pairs = [pair for pair in self.pairs if pair in kept and pair.ops]
                 layers = listed([*dict.fromkeys(layer for pair in pairs for layer in pair.layers)], _MOST_NAMED)
                 tried = "the sample" if len(samples) == 1 else f"the {len(samples)} worst samples"
-                text = f"With {layers} in float, the outputs pass on {tried} and keep {min(outputs.sqnrs):.0f} dB."
+                figures = [f"{each.name!r} then keeps {each.sqnr:.0f} dB." for each in outputs.outputs if each.sqnr]
+                text = " ".join([f"With {layers} in float, the outputs pass on {tried}.", *figures])
                 names = self._other.names_for_the_converter(op for pair in pairs for op in pair.their_ops)
                 repair = "Give the check's keep_in_float to QuantizationDebugOptions as denylisted_nodes."
                 return Diagnostic("keep-in-float", text, repair=repair if names else None, severity="note"), names
@@ -288,7 +296,7 @@ def compare_quantized(result: Result, theirs: Theirs, samples: Iterator[Inputs],
         device.name,
         device.model,
         result.model.claiming(findings),
-        outputs=tuple(replace(each, sqnr=sqnr) for each, sqnr in zip(tally.outputs, outputs.sqnrs)),
+        outputs=outputs.outputs,
         reference=Reference.of(result.source.ops),
         result=result,
         given=tuple(tally.worst[0].inputs),

@@ -61,11 +61,9 @@ def _is_rounded(graph: Graph) -> bool:
     """Whether it has codes, or f16 weights in a .tflite file. TOSA shows codes only by a pool or a product on them."""
     if is_tosa(graph):
         return any(not dtypes.is_inexact(op.output.dtype) for op in graph.ops if is_heavy(op))
-    return any(
-        value.type.quantization or (op.dialect == "tfl" and value.dtype == "f16")
-        for op in graph.ops
-        for value in op.inputs
-    )
+    read = (value for op in graph.ops if op.dialect == "tfl" for value in op.inputs)
+    regions = (region for op in graph.ops for region in op.regions)
+    return any(value.type.quantization or value.dtype == "f16" for value in read) or any(map(_is_rounded, regions))
 
 
 def _of_model(model: Model, source: Graph) -> Theirs:
