@@ -178,18 +178,18 @@ class Check(Findings):
 
         return workbench_on_check(self)
 
-    def map(self, colour: str = "error", folded: bool | None = None) -> "Still":
-        """The network as a still, as for a result, but by default coloured by each layer's error."""
+    def map(self, colour: str | None = None, folded: bool | None = None) -> "Still":
+        """The network as a still, as for a result, but by default coloured by each layer's error or noise."""
         from ..views.showing import network_still
 
         assert self.result
-        return network_still(self.result, colour, folded, self)
+        return network_still(self.result, colour or ("noise" if self.is_of_quantizing else "error"), folded, self)
 
-    def picture(self) -> "Still":
-        """The chart of errors, open at the worst layer, as a still that can be saved."""
+    def picture(self, layer: str | None = None) -> "Still":
+        """The chart of errors or noise, open at a layer or else at the worst, as a still that can be saved."""
         from ..views.showing import comparison_still
 
-        return comparison_still(self)
+        return comparison_still(self, layer)
 
     @property
     def faults(self) -> list[tuple[LayerCheck, Fault]]:

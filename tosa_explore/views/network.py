@@ -1,13 +1,15 @@
 """Sorts the ops, steps and findings of a conversion into its layers, and gives each layer its colours."""
 
 import bisect
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from ..comparison import LayerCheck
+from ..comparison import Check, LayerCheck
+from ..comparison.ranking import ORDINARY_DB, Noise
 from ..comparison.structure import is_main, main_op
 from ..dialects import Trait, has, with_inner_ops
 from ..display import count, number
@@ -19,6 +21,7 @@ from .reports.report import Report
 _ABOUT_NUMBERS = ("mismatch", "output-differs")
 _HEAT = ("end", "heat1", "heat2", "heat3", "heat4")
 _ERROR_STEPS = (1e-6, 1e-5, 1e-4)
+_NOISE_STYLES, _NOISE_STEPS = ("blocked", "heat4", "heat2", "heat1"), (10, ORDINARY_DB, 40)  # dB
 _COST_STEPS = (1 / 64, 1 / 16, 1 / 4)  # of the largest
 
 
@@ -30,6 +33,8 @@ class Status(StrEnum):
     WAITING = "waiting"
     """Its shapes depend on an input or a layer that is not settled."""
     UNCHECKED = "not checked"
+    MEASURED = "measured"
+    """It was quantized, and its noise is known. Only the outputs get a verdict."""
     REPAIRED = "repaired"
     CONVERTED = "converted"
     AGREES = "agrees"
@@ -45,6 +50,7 @@ _STATUS = {
     Status.DIFFERS: ("blocked", "≠"),
     Status.WAITING: ("waiting", "…"),
     Status.UNCHECKED: ("waiting", "?"),
+    Status.MEASURED: ("heat1", ""),
     Status.REPAIRED: ("repaired", "◆"),
     Status.CONVERTED: ("converted", "✓"),
     Status.AGREES: ("converted", "✓"),
@@ -77,6 +83,7 @@ class MapLayer:
     repaired: list[Diagnostic] = field(default_factory=list)
     """What was wrong with its text, and no longer is."""
     check: LayerCheck | None = None
+    noise: Noise | None = None
     is_theirs: bool = False
     """Whether another tool converted it."""
 
@@ -95,6 +102,8 @@ class MapLayer:
             return Status.DIFFERS
         if self.end:
             return Status.END if self.results[0].type.static else Status.WAITING
+        if self.noise:
+            return Status.MEASURED
         if self.is_theirs:
             return Status.AGREES if self.check else Status.UNCHECKED
         values = (value for op in self.final_ops for value in (*op.inputs, *op.outputs))
@@ -105,6 +114,13 @@ class MapLayer:
         if any(step.topic == "repair" for step in self.steps) or any(f.code != "not-tosa" for f in self.repaired):
             return Status.REPAIRED
         return Status.CONVERTED if any(op.dialect != "tosa" for op in self.ops) or self.steps else Status.LEGAL
+
+
+def noises_by_layer(check: Check | None) -> dict[str, Noise]:
+    """A layer has the figure that is named after it, or else the worst that it shares."""
+    ranking = check.ranking if check else ()
+    shared = {name: noise for noise in reversed(ranking) for name in noise.layers}
+    return shared | {noise.layer: noise for noise in ranking}
 
 
 class Network:
@@ -126,6 +142,15 @@ class Network:
             for layer in {self._by_name[op.layer] for op in (check.ops[-1:] if only_at_its_end else check.ops)}:
                 if not layer.check or check.badness >= layer.check.badness:
                     layer.check = check
+        for name, noise in noises_by_layer(report.check).items():
+            if name in self._by_name:
+                self._by_name[name].noise = noise
+
+    @property
+    def colours(self) -> list[str]:
+        if self.report.is_of_quantizing:
+            return ["status", "noise"]
+        return ["status", *(["error"] if self.report.check else []), *COSTS]
 
     def layer_of(self, op: Op) -> MapLayer | None:
         """For an op of the source, or one that a step made from it."""
@@ -235,6 +260,20 @@ def _by_error(nodes: Sequence[Node]) -> Shading:
     return Shading([*map(_error_shade, nodes)], [*map(Shade, _HEAT, labels), status_shade(Status.DIFFERS)])
 
 
+def noise_shade(node: Node) -> Shade:
+    noise = min((layer.noise for layer in node if layer.noise), key=lambda each: each.worst, default=None)
+    if not noise:
+        return Shade("end", node[0].end) if node[0].end else Shade("waiting", "not measured")
+    figure = "no noise" if noise.worst == math.inf else f"{noise.worst:z.0f} dB"
+    style = _NOISE_STYLES[bisect.bisect(_NOISE_STEPS, noise.worst)]
+    return Shade(style, f"{figure}, {noise.cause}" if noise.cause else figure)
+
+
+def _by_noise(nodes: Sequence[Node]) -> Shading:
+    labels = (*(f"<{step} dB" for step in _NOISE_STEPS), "less noise")
+    return Shading([*map(noise_shade, nodes)], [*map(Shade, _NOISE_STYLES, labels)])
+
+
 def _bytes(values: Iterable[Value]) -> int:
     held = (value for value in set(values) if value.type.static and dtypes.is_numeric(value.dtype))
     return sum(value.size * dtypes.to_numpy(value.dtype).itemsize for value in held)
@@ -262,7 +301,6 @@ COSTS: dict[str, tuple[Callable[[MapLayer], int], str]] = {
     "data moved": (lambda layer: max(_moved(layer.final_ops) - _moved(layer.plain_ops), 0), "B"),
 }
 """How each is counted for a layer, and its unit. The data moved is only what legalizing added."""
-COLOURS = ("status", "error", *COSTS)
 
 
 def _by_cost(nodes: Sequence[Node], name: str) -> Shading:
@@ -277,4 +315,4 @@ def _by_cost(nodes: Sequence[Node], name: str) -> Shading:
 def shading(nodes: Sequence[Node], colour: str) -> Shading:
     if colour in COSTS:
         return _by_cost(nodes, colour)
-    return _by_status(nodes) if colour == "status" else _by_error(nodes)
+    return {"status": _by_status, "error": _by_error, "noise": _by_noise}[colour](nodes)

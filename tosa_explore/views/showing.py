@@ -4,6 +4,7 @@ from typing import Any
 
 from ..comparison import Check
 from ..debugging import Verdict
+from ..display import listed
 from ..errors import InputError
 from ..frontends import by_input
 from ..legalizer import Result, Step
@@ -11,7 +12,7 @@ from ..runtime.feeds import as_arrays
 from ..teaching.reach import reach
 from ..teaching.remainders import Remainders
 from .drawing import Still
-from .network import COLOURS, Network
+from .network import Network, noises_by_layer
 from .network_pictures import Divisibility, Reach
 from .reports.report import Report, opened_at_fault
 from .scenes.comparison_chart import comparison_chart, worst_layer
@@ -44,16 +45,21 @@ def step_still(step: Step) -> Still | None:
     return Still(scene) if scene else None
 
 
-def comparison_still(check: Check) -> Still:
-    return Still(comparison_chart(check, worst_layer(check)))
+def comparison_still(check: Check, layer: str | None = None) -> Still:
+    places = {name: check.ranking.index(noise) for name, noise in noises_by_layer(check).items()}
+    places |= {op.layer: place for place, each in enumerate(check.layers) for op in each.ops}
+    if layer is not None and layer not in places:
+        raise InputError(f"No layer called {layer!r} was measured. Those that were: {listed([*places]) or 'none'}.")
+    return Still(comparison_chart(check, worst_layer(check) if layer is None else places[layer]))
 
 
 def network_still(result: Result, colour: str, folded: bool | None, check: Check | None = None) -> Still:
-    if colour not in COLOURS:
-        raise InputError(f"`colour` must be one of {', '.join(map(repr, COLOURS))}, not {colour!r}.")
+    network = Network(Report(result, None, check, seed=0))
     if colour == "error" and not check:
         raise InputError("Only a comparison has errors. Call tx.compare(result).map().")
-    return Still(map_still(Network(Report(result, None, check, seed=0)), colour, folded))
+    if colour not in network.colours:
+        raise InputError(f"`colour` must be one of {', '.join(map(repr, network.colours))}, not {colour!r}.")
+    return Still(map_still(network, colour, folded))
 
 
 def reach_still(result: Result, layer: str, at: Any) -> Reach:

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from ...display import Summary, Table, text_html
 from ...runtime import pick_device
-from ..network import MapLayer, Status, status_shade
+from ..network import MapLayer, Status
 from ..scenes.comparison_chart import comparison_chart, worst_layer
 from ..scenes.network_map import map_still
 from ..svg_painter import svg
@@ -24,18 +24,19 @@ _START = "\nopenReport(document.querySelector('#bench'), document.querySelector(
 
 def _layer(bench: Bench, layer: MapLayer, parts: Mapping[str, str]) -> str:
     """A layer that was repaired or is at fault has its window too."""
-    shade, state = status_shade(layer.status), bench.state["layers"][layer.index]
+    shade, state = bench.panels.badge(layer), bench.state["layers"][layer.index]
     steps = (step for step in layer.steps if not is_minor(step) and step.topic != "blocker")
     told = dict.fromkeys(f"<li><b>{text_html(step.rule)}</b>: {text_html(step.explanation)}</li>" for step in steps)
     window = ""
     if layer.status in (Status.BLOCKED, Status.DIFFERS, Status.REPAIRED):
         key = bench.state["steps"][state["step"]]["window"] if state["step"] is not None else None
         window = parts.get(state["tabs"]["Both windows"] or key or state["tabs"]["Window"], "")
+    noise = bench.panels.noise(layer, is_drawn=state["faulty"])
     anchor = f"layer={quote(layer.name, errors='replace')}"
     return (
         f'<section id="{anchor}"><h3><a href="#{anchor}">{text_html(layer.name)}</a> '
         f'<span class="tx-muted">{text_html(layer.kind)}</span> {shade.words}</h3>{bench.panels.findings(layer)}'
-        f"<ul>{''.join(told)}</ul>{bench.panels.error(layer)}{window}</section>"
+        f"<ul>{''.join(told)}</ul>{bench.panels.error(layer)}{noise}{window}</section>"
     )
 
 
@@ -53,7 +54,7 @@ def _story(bench: Bench, parts: Mapping[str, str]) -> Iterator[str]:
         yield f"<h2>Comparison</h2>{svg(comparison_chart(report.check, worst_layer(report.check)))}"
         yield replace(report.check.summary(), diagnostics=()).html(None, headed=False)
     yield "<h2>Layers and steps</h2>"
-    yield from (_layer(bench, layer, parts) for layer in layers if layer.steps or not layer.end)
+    yield from (_layer(bench, layer, parts) for layer in layers if layer.steps or layer.noise or not layer.end)
     yield f"<h2>How this was made</h2>{Table(('', ''), list(report.setting.items())).html(None)}"
 
 

@@ -55,6 +55,10 @@ class Report:
         return self.check.against if self.check else None
 
     @property
+    def is_of_quantizing(self) -> bool:
+        return bool(self.check and self.check.is_of_quantizing)
+
+    @property
     def compared(self) -> bool:
         """TOSA that needed no repair has nothing to be compared with, and that is no fault in it."""
         return self.check is not None and not self.check.has("nothing-to-compare")

@@ -8,8 +8,10 @@ import numpy as np
 from ...comparison import Check, LayerCheck, Reference
 from ...comparison.matches import Fault
 from ...comparison.measure import Detail, gaps
+from ...comparison.ranking import ORDINARY_DB
 from ...display import count, number
-from .scene import Box, Line, Scene, Shape, Text, flow, stack, words
+from .codes import noise_pictures
+from .scene import WIDTH, Box, Line, Scene, Shape, Text, flow, stack, words
 from .sides import Focus
 from .window_views import window_grids
 
@@ -41,35 +43,35 @@ def two_windows(fault: Fault) -> Iterator[Scene]:
         yield key
 
 
-def _bars(title: str, found: Check, values: Sequence[float], ticks: dict[int, str], selected: int) -> Scene:
+def _bars(title: str, oks: Sequence[bool], values: Sequence[float], ticks: dict[int, str], selected: int) -> Scene:
     """One bar for each layer, on a log scale between the first tick and the last."""
     low, high = min(ticks), max(ticks)
-    step, bottom = _step(found), 24 + _HEIGHT
+    step, bottom = _step(len(values)), 24 + _HEIGHT
     shapes: list[Shape] = [Text(0, 8, title, 13, "muted")]
     for power, label in ticks.items():
         y = bottom - _HEIGHT * (power - low) / (high - low)
         shapes += [Line(_LEFT, y, step * len(values), 0), Text(_LEFT - 5, y, label, 11, "muted", "end")]
-    for index, (check, value) in enumerate(zip(found.layers, values)):
+    for index, (ok, value) in enumerate(zip(oks, values)):
         x, share = _LEFT + index * step, (math.log10(value) - low) / (high - low) if value else 0
         height = _HEIGHT * min(max(share, 0.02), 1) if value else 0
-        shapes.append(Box(x + step * 0.1, bottom - height, step * 0.8, height, "bar" if check.ok else "bad-bar"))
-        if not check.ok:
+        shapes.append(Box(x + step * 0.1, bottom - height, step * 0.8, height, "bar" if ok else "bad-bar"))
+        if not ok:
             shapes.append(Text(x + step / 2, bottom + 8, "✗", 12, "bad", "middle", True))
     shapes.append(Text(_LEFT + (selected + 0.5) * step, 19, "▼", 11, "ink", "middle"))
     shapes.append(Box(_LEFT + selected * step, 24, step, _HEIGHT, "pad"))
     return Scene(_LEFT + _PLOT, bottom + 14, shapes)
 
 
-def _step(found: Check) -> float:
-    return min(_PLOT / len(found.layers), 130)
+def _step(bars: int) -> float:
+    return min(_PLOT / bars, 130)
 
 
-def _layer_names(found: Check) -> Scene:
+def _layer_names(names: Sequence[str]) -> Scene:
     """Under the bars, the names of as many layers as there is room for."""
-    step = _step(found)
+    step = _step(len(names))
     every, shapes = math.ceil(125 / step), list[Shape]()
-    for index, check in list(enumerate(found.layers))[::every]:
-        name, x = check.layer if len(check.layer) <= 18 else f"…{check.layer[-17:]}", _LEFT + (index + 0.5) * step
+    for index, layer in list(enumerate(names))[::every]:
+        name, x = layer if len(layer) <= 18 else f"…{layer[-17:]}", _LEFT + (index + 0.5) * step
         shapes += [Line(x, -6, 0, 6), Text(x, 8, name, 11, "muted", "middle")]
     return Scene(_LEFT + _PLOT + 50, 18, shapes)
 
@@ -146,14 +148,32 @@ def _cause(check: LayerCheck) -> Iterator[Scene]:
         yield flow(*two_windows(check.fault))
 
 
+def _noise_chart(found: Check, selected: int) -> Iterator[Scene]:
+    assert found.against
+    noise, places = found.ranking[selected], found.against.places
+    noises = sorted(found.ranking, key=lambda each: places[each.pair.theirs])
+    at, ticks = noises.index(noise), {-power: f"{20 * power} dB" for power in range(4)}
+    title = f"Noise that each layer adds, in its worst part. Taller is worse, and red is under {ORDINARY_DB} dB"
+    own, so_far = [10 ** (-each.worst / 20) for each in noises], [10 ** (-each.sqnr_so_far / 20) for each in noises]
+    yield _bars(title, [each.worst >= ORDINARY_DB for each in noises], own, ticks, at)
+    yield _bars("Noise so far", [True] * len(noises), so_far, ticks, at)
+    yield _layer_names([each.layer for each in noises])
+    yield words(f"▼ {noise.layer}", bold=True)
+    yield words(f"{noise.sentence} {noise.advice}", size=13)
+    yield flow(*noise_pictures(noise, WIDTH))
+
+
 def comparison_chart(found: Check, selected: int) -> Scene:
+    """`selected` is a place in its ranking, if it has one, or else in its layers."""
     headline = words(found.headline, size=15, bold=True, colour="good" if found.ok else "bad")
+    if found.ranking:
+        return stack(headline, *_noise_chart(found, selected), gap=2)
     if not found.layers:
         return stack(headline, *(words(str(each)) for each in found.diagnostics[:8]))
     source = "TensorFlow" if found.reference is Reference.TENSORFLOW else "the source"
     names = {"tensorflow": f"{source}, op by op on the CPU", "cpu": "TOSA on the CPU", "cuda": "TOSA on the GPU"}
     times = "; ".join(f"{names[name]}, {number(1000 * seconds)} ms" for name, seconds in found.seconds.items())
-    check = found.layers[selected]
+    check, oks = found.layers[selected], [each.ok for each in found.layers]
     shares = [each.isolated.share for each in found.layers]
     drifts = [each.accumulated / (each.scale or 1) for each in found.layers]
     return stack(
@@ -161,19 +181,19 @@ def comparison_chart(found: Check, selected: int) -> Scene:
         words(f"One run: {times}." if times else "", size=13, colour="muted"),
         _bars(
             "Isolated error of each layer, as a share of its bound",
-            found,
+            oks,
             shares,
             {-4: "0.01%", -2: "1%", 0: "bound", 1: "10×"},
             selected,
         ),
         _bars(
             "Accumulated error, relative to the layer's largest value",
-            found,
+            oks,
             drifts,
             {-9: "1e-9", -6: "1e-6", -3: "1e-3", 0: "1"},
             selected,
         ),
-        _layer_names(found),
+        _layer_names([each.layer for each in found.layers]),
         words(_label(check), size=14, bold=True),
         words(worst_sentence(check, found.reference)),
         *_cause(check),

@@ -186,9 +186,10 @@ def first_map(layers: Sequence[MapLayer], blocks: Map | None) -> Map:
     return blocks if blocks and len(layers) > _FOLDED_FROM else Map.of_layers(layers)
 
 
-def map_still(network: Network, colour: str = "status", folded: bool | None = None, headed: bool = True) -> Scene:
+def map_still(network: Network, colour: str = "", folded: bool | None = None, headed: bool = True) -> Scene:
     blocks = None if folded is False else Map.of_blocks(network.layers)
     shown = blocks if folded and blocks else first_map(network.layers, blocks)
     report = network.report
+    colour = colour or ("noise" if report.is_of_quantizing else "status")
     headline = words(f"{'✓' if report.ok else '✗'} {report.headline}", colour="good" if report.ok else "bad", bold=True)
     return stack(headline if headed else Scene(), shown.page_scene(colour), gap=8)

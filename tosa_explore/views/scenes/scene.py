@@ -73,6 +73,7 @@ STYLES = {
     "sliced": Style("tint", "edge"),
     "ring": Style("none", "ink", 3),
     "rule": Style("none", "edge"),
+    "code": Style("none", "heat3"),
     "cross": Style("none", "bad"),
     "bar": Style("accent"),
     "bad-bar": Style("bad"),

@@ -1,6 +1,6 @@
 """All that the script needs: the state of the page, and each part of it by its key."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from ...errors import ExploreError
 from ...ir import Op
 from ...runtime import Device
 from ...teaching.remainders import Remainders
-from ..network import COLOURS, MapLayer, Network, Status, shading
+from ..network import MapLayer, Network, Status, shading
 from ..reports.report import Report
 from ..scenes.network_map import Map, first_map
 from ..scenes.network_remainders import network_remainders
@@ -49,14 +49,14 @@ def verdict_html(report: Report) -> str:
     return html
 
 
-def _map_state(shown: Map, layers: Sequence[MapLayer]) -> dict[str, Any]:
-    shadings = {colour: shading(shown.nodes, colour) for colour in COLOURS}
+def _map_state(shown: Map, network: Network) -> dict[str, Any]:
+    shadings = {colour: shading(shown.nodes, colour) for colour in network.colours}
     scene = shown.live_scene(shadings["status"])
     return {
         "size": [scene.width, scene.height],
         "tiles": tiles(scene, _TILE),
         "boxes": [[x, y, node.width, node.height] for x, y, node in scene.parts],
-        "nodeOf": [shown.node_of[layer] for layer in layers],
+        "nodeOf": [shown.node_of[layer] for layer in network.layers],
         "names": list(shown.names),
         "shades": {colour: {"nodes": each.nodes, "key": each.key} for colour, each in shadings.items()},
     }
@@ -82,12 +82,13 @@ class Bench:
         opening = (index for topics in ranked for index, step in enumerate(layer.steps, first) if step.topic in topics)
         fault = fault_in(layer)
         tabs = {
+            "Noise": f"noise:{layer.index}" if layer.noise else None,
             "Both windows": f"both:{layer.index}" if fault and fault.windows else None,
             "Window": self._window_key(layer_window(layer)),
             "Values": f"values:{layer.index}" if self.values.has_sides(layer) else None,
             "Reach": f"reach:{layer.index}" if self._is_live and self.values.has_reach(layer) else None,
             "Step IR": None,
-            "Layer IR": None if layer.end else f"ops:{layer.index}",
+            "Layer IR": None if layer.end or self.report.is_of_quantizing else f"ops:{layer.index}",
             "SPIR-V": f"spirv:{layer.index}" if self.panels.has_spirv(layer) else None,
         }
         return {
@@ -95,12 +96,14 @@ class Bench:
             "words": " ".join([layer.name, layer.kind, *kinds]).lower(),
             "step": next(opening, None),
             "tabs": tabs,
-            "faulty": layer.status in (Status.BLOCKED, Status.DIFFERS),
+            "faulty": layer.status in (Status.BLOCKED, Status.DIFFERS) or bool(layer.noise and layer.noise.cause),
         }
 
     def _first_layer(self) -> int | None:
         """Where the page opens. None is the overview, which has the findings that are about no one layer."""
         layers = self.network.layers
+        if (check := self.report.check) and check.is_of_quantizing:
+            return next((each.index for each in reversed(layers) if each.noise in check.ranking[:1]), None)
         faulty = [layer for layer in layers if layer.status in (Status.BLOCKED, Status.DIFFERS)]
         if not all(value.type.static for value in self.report.result.source.inputs):
             return None
@@ -120,6 +123,8 @@ class Bench:
         return {"Divisibility": "divisibility:0"} if any(map(layer_window, self.network.layers)) else {}
 
     def _first_tab(self) -> str:
+        if self.report.is_of_quantizing:
+            return "Noise"
         start = self._first_layer()
         if start is not None and (fault := fault_in(self.network.layers[start])) and fault.windows:
             return "Both windows"
@@ -133,13 +138,14 @@ class Bench:
             {"layer": layer.index, "topic": step.topic, "window": self._window_key(step_window(step))}
             for layer, step in self.network.steps
         ]
+        colour = "error" if self._for_errors and self.report.ok else "status"
         return {
             "verdict": verdict_html(self.report),
-            "maps": {name: _map_state(shown, layers) for name, shown in maps.items()},
+            "maps": {name: _map_state(shown, self.network) for name, shown in maps.items()},
             "map": "blocks" if first_map(layers, blocks) is blocks else "layers",
             "tab": self._first_tab(),
             "compared": self.report.compared,
-            "colour": "error" if self._for_errors and self.report.ok else "status",
+            "colour": "noise" if self.report.is_of_quantizing else colour,
             "layers": [self._layer_state(layer) for layer in layers],
             "overviewTabs": self._overview_tabs(),
             "steps": steps,
@@ -163,6 +169,8 @@ class Bench:
                 return panels.spirv(layers[index])
             case "both":
                 return panels.both_windows(layers[index])
+            case "noise":
+                return panels.noise(layers[index])
             case "window":
                 return self.values.window(list(self._windows)[index], place)
             case "values":

@@ -7,12 +7,13 @@ from functools import cached_property
 from ...comparison.matches import Fault
 from ...comparison.probing import is_runnable
 from ...dialects import is_window
-from ...display import count, number, text_html
+from ...display import count, listed, number, text_html
 from ...ir import Diagnostic
 from ...legalizer import Step
 from ...legalizer.builtin_steps import spirv_step
 from ...mlir import Names
-from ..network import COSTS, MapLayer, Network, Status, in_units, status_shade
+from ..network import COSTS, MapLayer, Network, Shade, Status, in_units, noise_shade, status_shade
+from ..scenes.codes import noise_pictures
 from ..scenes.comparison_chart import two_windows, worst_sentence
 from ..scenes.network_map import shapes_text
 from ..scenes.op_graph import op_graph
@@ -87,11 +88,9 @@ class Panels:
     def overview(self) -> str:
         layers, result = self.network.layers, self.result
         costs = [f"{in_units(sum(map(cost, layers)), unit)} of {name}" for name, (cost, unit) in COSTS.items()]
-        totals = [
-            count(sum(1 for layer in layers if not layer.end), "layer"),
-            count(len(self.network.steps), "step"),
-            *costs,
-        ]
+        totals = [count(sum(1 for layer in layers if not layer.end), "layer")]
+        if not self.report.is_of_quantizing:
+            totals += [count(len(self.network.steps), "step"), *costs]
         html = f'<h3>{text_html(result.model.name)}</h3><p class="tx-muted">{", ".join(totals)}.</p>'
         html += self.loose_findings()
         for status in (Status.BLOCKED, Status.DIFFERS, Status.REPAIRED):
@@ -142,8 +141,11 @@ class Panels:
             chips += f'<button class="tx-more" data-do="minor">{count(minor, "trivial step")}</button>'
         return f'<nav class="tx-chips tx-steps">{chips}</nav>' if chips else ""
 
+    def badge(self, layer: MapLayer) -> Shade:
+        return noise_shade([layer]) if self.report.is_of_quantizing else status_shade(layer.status)
+
     def layer(self, layer: MapLayer) -> str:
-        shade = status_shade(layer.status)
+        shade = self.badge(layer)
         badge = f'<span class="tx-badge tx-{shade.style}">{shade.words}</span>' if shade.words else ""
         flow = shapes_text(layer.results)
         if layer.inputs:
@@ -174,6 +176,19 @@ class Panels:
     def both_windows(layer: MapLayer) -> str:
         fault = fault_in(layer)
         return figures(two_windows(fault)) if fault else ""
+
+    @staticmethod
+    def noise(layer: MapLayer, is_drawn: bool = True) -> str:
+        if not (noise := layer.noise):
+            return ""
+        advice = noise.advice and f" <b>What to do:</b> {noise.advice}"
+        shared = f" It is the figure of {listed(noise.layers)} together." if len(noise.layers) > 1 else ""
+        return (
+            f"<p>{text_html(noise.sentence)}{advice}</p>"
+            f"{figures(noise_pictures(noise, PANEL_WIDTH)) if is_drawn else ''}"
+            f'<p class="tx-muted">As a whole it keeps {noise.sqnr:z.0f} dB over its own noise.{text_html(shared)} '
+            f"Over the noise so far, it keeps {noise.sqnr_so_far:z.0f} dB.</p>"
+        )
 
     def step_ir(self, index: int) -> str:
         return step_diff(self.network.steps[index][1], self.names)

@@ -8,6 +8,7 @@ import numpy as np
 from ...comparison import Check, Probe, Reference
 from ...comparison.check import name_of_layers
 from ...comparison.measure import Sides, gaps
+from ...comparison.pairing import Pair
 from ...comparison.structure import ops_after
 from ...dialects import as_current, has_reference, is_channels_first, is_window, window_of
 from ...display import device_text, number, text_html
@@ -117,6 +118,10 @@ class Values:
     def __init__(self, network: Network, given: Sequence[Array | None], seed: int, device: Device) -> None:
         self.network, self.probe = network, Probe(network.report.result, given, seed, device)
         self._inputs = "your inputs" if any(each is not None for each in given) else "a random input"
+        if (check := network.report.check) and check.sample_count > 1:
+            self._inputs = f"the worst sample (number {check.worst_sample})"
+        if network.report.is_of_quantizing:
+            self._inputs += ", in the float model"
         self._layer_sides = lru_cache(1)(self.probe.layer)
         self._step_sides = lru_cache(1)(self.probe.step)
 
@@ -200,6 +205,8 @@ class Values:
 
     @staticmethod
     def has_sides(layer: MapLayer) -> bool:
+        if layer.noise:
+            return layer.noise.grid is not None
         return layer.status in (Status.CONVERTED, Status.REPAIRED, Status.DIFFERS, Status.AGREES) and not layer.end
 
     def _their_layer(self, check: Check, layer: MapLayer, chosen: Sequence[int]) -> str:
@@ -214,7 +221,18 @@ class Values:
             "Both sides started from the same values of the layers before it.</p>"
         )
 
+    def _rounded(self, pair: Pair, chosen: Sequence[int]) -> str:
+        [array] = self.probe.values([pair.source])
+        sides = Sides(array, pair.form.decoded(pair.form.encoded(array)))
+        return (
+            f"{_sides_html(('Float', 'Nearest code'), sides, pair.ops, chosen)}"
+            f'<p class="tx-muted">This is {text_html(pair.layers[-1])} on {self._inputs}, before and after rounding to '
+            "its codes. The quantized model also has the noise of its weights and of earlier layers.</p>"
+        )
+
     def layer(self, layer: MapLayer, chosen: Sequence[int] = ()) -> str:
+        if layer.noise:
+            return self._rounded(layer.noise.pair, chosen)
         if (check := self.network.report.check) and check.against:
             return self._their_layer(check, layer, chosen)
         last, values = self._checked_values(layer)
