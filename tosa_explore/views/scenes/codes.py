@@ -25,19 +25,21 @@ class _Plot:
         self.scene = Scene(width, _HEIGHT + 16, [Box(0, 0, width, _HEIGHT, "rule")])
         for value, anchor in zip(self.limits, ("start", "end")):
             self.scene.shapes.append(Text(self._x(value), _HEIGHT + 9, number(value), 11, "muted", anchor))
+        if 0.15 < self._x(0) / width < 0.85:  # clear of the other two
+            self.scene.shapes.append(Text(self._x(0), _HEIGHT + 9, "0", 11, "muted", "middle"))
         if grid:
             self.span(grid.lowest, grid.highest, 0, _HEIGHT, "heat1")
             codes = np.linspace(grid.lowest, grid.highest, grid.codes)
             codes = codes[(codes >= low) & (codes <= high)]
             every = math.ceil(len(codes) / _MOST_LINES)
             self.scene.shapes += [Line(self._x(code), 0, 0, _HEIGHT, "code") for code in codes[::every]]
-            self.lines = f"The lines are {count(every, 'code')} apart."
+            self.lines = f"Lines are {every:,} codes apart." if every > 1 else "Each line is a code."
 
     def _x(self, value: float) -> float:
         return round(float(np.interp(np.nan_to_num(value), self.limits, (0, self._width))), 1)
 
     def span(self, low: float, high: float, top: float, height: float, style: str) -> None:
-        self.scene.shapes.append(Box(self._x(low), top, max(self._x(high) - self._x(low), 1), height, style))
+        self.scene.shapes.append(Box(self._x(low), top, max(self._x(high) - self._x(low), 2), height, style))
 
 
 def _histogram(totals: Totals, grid: Grid | None, width: float) -> Scene:
@@ -46,11 +48,11 @@ def _histogram(totals: Totals, grid: Grid | None, width: float) -> Scene:
     plot = _Plot(np.append(totals.lowest, totals.highest) if totals.clipped else values, grid, width)
     counts, edges = np.histogram(values, _BINS, plot.limits)
     held, _ = np.histogram(values[values == values.clip(*plot.held)], edges)
-    for shown, style in ((counts, "bad-bar"), (held, "bar")):
+    for shown, style in ((np.where(counts > held, counts, 0), "bad-bar"), (held, "bar")):
         for at in np.flatnonzero(shown):
             height = (_HEIGHT - 4) * math.log1p(shown[at]) / math.log1p(counts.max())
             plot.span(edges[at], edges[at + 1], _HEIGHT - height, height, style)
-    caption = f"A sample of {count(len(values), 'value')}, on a log scale. {plot.lines}"
+    caption = f"A sample of {count(len(values), 'value')}, counted on a log scale. {plot.lines}"
     return stack(plot.scene, note(caption, width), gap=0)
 
 

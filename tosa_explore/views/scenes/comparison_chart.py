@@ -69,7 +69,7 @@ def _step(bars: int) -> float:
 def _layer_names(names: Sequence[str]) -> Scene:
     """Under the bars, the names of as many layers as there is room for."""
     step = _step(len(names))
-    every, shapes = math.ceil(125 / step), list[Shape]()
+    every, shapes = math.ceil(7 * min(max(map(len, names)) + 1, 18) / step), list[Shape]()
     for index, layer in list(enumerate(names))[::every]:
         name, x = layer if len(layer) <= 18 else f"…{layer[-17:]}", _LEFT + (index + 0.5) * step
         shapes += [Line(x, -6, 0, 6), Text(x, 8, name, 11, "muted", "middle")]
@@ -149,9 +149,9 @@ def _cause(check: LayerCheck) -> Iterator[Scene]:
 
 
 def _noise_chart(found: Check, selected: int) -> Iterator[Scene]:
-    assert found.against
-    noise, places = found.ranking[selected], found.against.places
-    noises = sorted(found.ranking, key=lambda each: places[each.pair.theirs])
+    assert found.result
+    noise, places = found.ranking[selected], {op.layer: place for place, op in enumerate(found.result.source.ops)}
+    noises = sorted(found.ranking, key=lambda each: places.get(each.layer, -1))  # the inputs come first
     at, ticks = noises.index(noise), {-power: f"{20 * power} dB" for power in range(4)}
     title = f"Noise that each layer adds, in its worst part. Taller is worse, and red is under {ORDINARY_DB} dB"
     own, so_far = [10 ** (-each.worst / 20) for each in noises], [10 ** (-each.sqnr_so_far / 20) for each in noises]
