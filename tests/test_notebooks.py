@@ -1,4 +1,5 @@
 import json
+import re
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -22,6 +23,10 @@ def test_it_runs_and_is_stored_small_with_its_stills(path):
         assert "image/png" in stored and stored.count("**Predict.**") == shown.count("<details>")
     if "another_converter" in path.name:
         assert "Cause: rounding." in shown and "agrees with the TFLite interpreter in 3 layers" in shown
+    if "ruined" in path.name:
+        right = {name: int(share) for name, share in re.findall(r"With (\w+)\.tflite, (\d+)% are right", shown)}
+        assert max(right["ruined"], right["dim"]) < 60 and min(right["partly_float"], right["mended"]) > 95
+        assert "added by join. Cause: shared scale." in shown and "Cause: clipped." in shown
     if "voxelmorph" in path.name:
         for story in ("did not convert: 1 blocker", "converts to legal TOSA 1.0", "agrees with TensorFlow"):
             assert story in shown
