@@ -48,6 +48,11 @@ def texts(scene):
     return [each.text for each in shapes(scene, Text)]
 
 
+def plots(noise):
+    *_, row = noise_pictures(noise, WIDTH).parts[-1]
+    return [plot for *_, plot in row.parts]
+
+
 def captions(check):
     shown = texts(check.map().scene())
     return {name: shown[shown.index(name) + 1] for name in ("image", "conv", "relu", "last")}
@@ -64,7 +69,7 @@ def test_the_map_gives_each_layer_its_figure_and_fused_layers_share_one(clipped)
 
 
 def test_what_is_red_lies_beyond_the_grid(clipped):
-    _, histogram, channels = noise_pictures(clipped.ranking[0], WIDTH)
+    histogram, channels = plots(clipped.ranking[0])
     for plot in (histogram, channels):
         [grid] = shapes(plot, Box, "heat1")
         assert grid.width / shapes(plot, Box, "rule")[0].width == pytest.approx(1 / 4, abs=0.02)
@@ -88,7 +93,7 @@ def test_the_chart_is_in_network_order_and_opens_on_any_layer(clipped):
 def test_any_values_stay_inside_the_plots(clipped, channels, extreme):
     noise, ends = clipped.ranking[0], np.full(channels, float(extreme))
     totals = noise.totals._replace(lowest=-ends, highest=ends, values=ends[np.isfinite(ends)])
-    for scene in list(noise_pictures(replace(noise, totals=totals), WIDTH))[1:]:
+    for scene in plots(replace(noise, totals=totals)):
         boxes = shapes(scene, Box)
         assert len(boxes) < 100 and all(0 <= each.x <= each.x + each.width <= scene.width + 2 for each in boxes)
 

@@ -1,7 +1,6 @@
 """A layer's float values over the grid of codes that they are rounded to: as a histogram, and channel by channel."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,7 +8,7 @@ from ...comparison.noise import Grid, Totals
 from ...comparison.ranking import Noise
 from ...display import count, number
 from ...ir import Array
-from .scene import Box, Line, Scene, Text, note, stack
+from .scene import Box, Line, Scene, Text, flow, note, stack
 
 _HEIGHT, _BINS, _MOST_LINES = 72, 48, 32
 
@@ -68,11 +67,11 @@ def _channels(totals: Totals, grid: Grid | None, width: float) -> Scene:
     return stack(plot.scene, note(f"The range of {count(channels, 'channel')}{shared}. {plot.lines}", width), gap=0)
 
 
-def noise_pictures(noise: Noise, width: float) -> Iterator[Scene]:
+def noise_pictures(noise: Noise, width: float) -> Scene:
     totals, grid, tensor = noise.totals, noise.grid, f"The float values of {noise.pair.layers[-1]}"
     key = f"{tensor}. They have no codes, because this tensor stays in float."
     if grid:
         key = f"{tensor}, over {grid.codes:,} codes from {number(grid.lowest)} to {number(grid.highest)}."
         key += f" Red is clipped: {count(totals.clipped, 'value')} in all." if totals.clipped else ""
-    yield stack(note(key, width), width=width)
-    yield from (draw(totals, grid, width / 2 - 14) for draw in (_histogram, _channels))
+    plots = (draw(totals, grid, width / 2 - 14) for draw in (_histogram, _channels))
+    return stack(note(key, width), flow(*plots, width=width))

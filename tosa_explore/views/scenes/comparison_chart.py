@@ -160,7 +160,7 @@ def _noise_chart(found: Check, selected: int) -> Iterator[Scene]:
     yield _layer_names([each.layer for each in noises])
     yield words(f"▼ {noise.layer}", bold=True)
     yield words(f"{noise.sentence} {noise.advice}", size=13)
-    yield flow(*noise_pictures(noise, WIDTH))
+    yield noise_pictures(noise, WIDTH)
 
 
 def comparison_chart(found: Check, selected: int) -> Scene:

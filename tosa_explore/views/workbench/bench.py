@@ -120,7 +120,8 @@ class Bench:
         return next((layer.index for layer in (*telling, *(each for each in layers if not each.end))), None)
 
     def _overview_tabs(self) -> dict[str, str]:
-        return {"Divisibility": "divisibility:0"} if any(map(layer_window, self.network.layers)) else {}
+        has_windows = any(map(layer_window, self.network.layers))
+        return {"Divisibility": "divisibility:0"} if has_windows and not self.report.is_of_quantizing else {}
 
     def _first_tab(self) -> str:
         if self.report.is_of_quantizing:

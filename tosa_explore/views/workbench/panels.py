@@ -182,12 +182,12 @@ class Panels:
         if not (noise := layer.noise):
             return ""
         advice = noise.advice and f" <b>What to do:</b> {noise.advice}"
-        shared = f" It is the figure of {listed(noise.layers)} together." if len(noise.layers) > 1 else ""
+        shared = f" Measured as one: {listed(noise.layers)}." if len(noise.layers) > 1 else ""
         return (
             f"<p>{text_html(noise.sentence)}{advice}</p>"
-            f"{figures(noise_pictures(noise, PANEL_WIDTH)) if is_drawn else ''}"
-            f'<p class="tx-muted">As a whole it keeps {noise.sqnr:z.0f} dB over its own noise.{text_html(shared)} '
-            f"Over the noise so far, it keeps {noise.sqnr_so_far:z.0f} dB.</p>"
+            f"{svg(noise_pictures(noise, PANEL_WIDTH)) if is_drawn else ''}"
+            f'<p class="tx-muted">The whole of {text_html(noise.pair.layers[-1])} keeps {noise.sqnr:z.0f} dB over '
+            f"its own noise, and {noise.sqnr_so_far:z.0f} dB over the noise so far.{text_html(shared)}</p>"
         )
 
     def step_ir(self, index: int) -> str:
