@@ -65,6 +65,23 @@ def tensorflow():
         print(f"{name}: compare takes {taken:.2f} s, or {taken / theirs:.1f} forward passes", flush=True)
 
 
+def samples():
+    """The time between the samples that are asked for, which leaves out the check of the first one's layers."""
+    for name in ("ResNet50", "MobileNetV2"):
+        result, _, forward = both_sides(name)
+        asked = []
+
+        def stream(asked=asked):
+            for seed in range(23):
+                sample = normal(1, 224, 224, 3, seed=seed)
+                asked.append(time.perf_counter())
+                yield sample
+
+        tx.compare(result, samples=stream(), device="cpu", progress=False)
+        taken, theirs = np.median(np.diff(asked[2:])), best(forward, 15)
+        print(f"{name}: a further sample takes {taken:.3f} s, or {taken / theirs:.1f} forward passes", flush=True)
+
+
 def busy():
     """Another process spins on each core. A mean is taken, because the best run would be a lucky one."""
     result, arrays, forward = both_sides("ResNet50")
@@ -112,5 +129,5 @@ def iree():
     report("ResNet50", best(lambda: tx.run(result, arrays, "cpu"), 5), "IREE", theirs)
 
 
-for part in sys.argv[1:] or ("tensorflow", "busy", "int8", "iree"):
+for part in sys.argv[1:] or ("tensorflow", "samples", "busy", "int8", "iree"):
     globals()[part]()

@@ -1,6 +1,8 @@
 """`samples=` and `tolerance=`, as a user gives them."""
 
 import json
+import signal
+import threading
 import tracemalloc
 
 import keras
@@ -22,9 +24,9 @@ def network(shape=(6, 6, 2)):
     return keras.Sequential([keras.Input(shape, name="photo"), *body, layers.Dense(3, name="head")])
 
 
-def as_tflite(model, path, calibrated=False, optimized=False):
+def as_tflite(model, path, calibrated=False):
     converter = tf.lite.TFLiteConverter.from_keras_model(model)
-    converter.optimizations = [tf.lite.Optimize.DEFAULT] if calibrated or optimized else []
+    converter.optimizations = [tf.lite.Optimize.DEFAULT] if calibrated else []
     if calibrated:
         converter.representative_dataset = lambda: ([each[None]] for each in DATA)
     path.write_bytes(converter.convert())
@@ -85,7 +87,7 @@ def test_each_form_gives_the_same_samples(result, form):
     assert check.ok and check.sample_count == 7 and check.outputs[0].top_class == 1
     assert np.array_equal(check.given[0][0], DATA[check.worst_sample])
     assert check.judged_samples == tuple(sorted({0, check.worst_sample}))
-    assert "The outputs were compared on 7 samples, and the layers on sample" in check.headline
+    assert "There were 7 samples, and the layers were checked on sample" in check.headline
 
 
 def test_a_folder_is_read_in_natural_order_and_a_bad_file_is_named(doubling, tmp_path):
@@ -101,8 +103,8 @@ def test_a_folder_is_read_in_natural_order_and_a_bad_file_is_named(doubling, tmp
 
 def test_open_sizes_come_from_the_first_sample():
     assert tx.compare(network((None, None, 2)), samples=[DATA[:4], DATA[4:]]).sample_count == 7
-    signal = tf.function(lambda x: x + 1, input_signature=[tf.TensorSpec([None])])
-    assert tx.compare(signal, samples=normal(3, 5)).given[0].shape == (5,)
+    sound = tf.function(lambda x: x + 1, input_signature=[tf.TensorSpec([None])])
+    assert tx.compare(sound, samples=normal(3, 5)).given[0].shape == (5,)
     assert tx.compare(keras.layers.Dense(2), samples=normal(3, 4, 5)).given[0].shape == (4, 5)
 
 
@@ -195,10 +197,15 @@ def test_memory_does_not_grow():
     assert peaks[2] < peaks[1] + 1_000_000  # which is ten samples
 
 
-def test_an_interrupt_leaves_the_old_report_and_a_usable_interpreter(result, int8, tmp_path):
+def test_an_interrupt_leaves_the_old_report_and_a_usable_interpreter(result, int8, tmp_path, request):
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+
     def interrupted():
         yield from DATA[:3]
-        raise KeyboardInterrupt
+        threading.Timer(0.02, signal.pthread_kill, [threading.main_thread().ident, signal.SIGINT]).start()
+        for _ in range(1000):
+            yield from DATA
 
     path = tmp_path / "report.json"
     tx.report(result, path)
@@ -221,3 +228,84 @@ def test_the_command_line_takes_samples_and_a_tolerance(int8, tmp_path, capsys):
 
 def test_a_table_has_no_empty_column(result):
     assert all(all(table.header) for table in tx.compare(result).summary().tables[:2])
+
+
+@pytest.fixture(scope="module")
+def changed():
+    other = network()
+    weights, bias = other.get_layer("head").get_weights()
+    weights[0, 0] += 0.5
+    other.get_layer("head").set_weights([weights, bias])
+    return other
+
+
+def run_again(path, monkeypatch):
+    """The notebook's cells as far as its check."""
+    monkeypatch.chdir(path.parent)
+    cells, names = json.loads(path.read_text())["cells"], {"display": id}
+    for source in ("".join(each["source"]) for each in cells if each["cell_type"] == "code"):
+        exec(source.partition("display(")[0] if "check" not in names else "", names)
+    return names["check"]
+
+
+@pytest.mark.parametrize("kind", ["Keras", "tflite", "SavedModel", "check"])
+def test_against_takes_any_source_and_its_report_runs_again(result, changed, kind, tmp_path, monkeypatch):
+    other = changed
+    if kind == "SavedModel":
+        changed.export(other := tmp_path / "saved", verbose=False)
+    elif kind != "Keras":
+        other = tx.compare(changed) if kind == "check" else as_tflite(changed, tmp_path / "float.tflite")
+    check = tx.compare(result, against=other, samples=DATA)
+    [(layer, fault)] = check.faults
+    assert (layer.layer, fault.cause) == ("head", "weight") and "line" not in repr(check)
+    tx.report(check, tmp_path / "r.ipynb")
+    again = run_again(tmp_path / "r.ipynb", monkeypatch)
+    assert [each.layer for each, _ in again.faults] == ["head"]
+    assert again.outputs[0].error == pytest.approx(check.layers[-1].accumulated, rel=1e-4)
+
+
+def test_against_is_traced_at_the_shapes_of_the_source():
+    layer, x = keras.layers.Dense(2), normal(3, 4)
+    assert tx.compare(layer, x, against=layer).ok
+
+
+def test_reports_of_a_quantized_model_keep_the_samples_and_the_tolerance(result, int8, tmp_path, monkeypatch):
+    report = tx.report(result, tmp_path / "r.ipynb", against=int8, samples=DATA, tolerance=1e-6)
+    assert "r.against.tflite" in report.companions and "the worst alone" in (tmp_path / "r.ipynb").read_text()
+    again = run_again(tmp_path / "r.ipynb", monkeypatch)
+    assert again.is_of_quantizing and again.tolerance == 1e-6 and not again.ok
+    for name in ("r.json", "r.html"):
+        assert tx.report(report.check, tmp_path / name).check is report.check
+    stored = json.loads((tmp_path / "r.json").read_text())["comparison"]
+    assert (stored["samples"], stored["tolerance"]) == (7, 1e-6) and "7 samples" in (tmp_path / "r.html").read_text()
+    with pytest.raises(tx.InputError, match="give `samples` again"):
+        tx.report(report.check, tmp_path / "r.json", tolerance=1)
+
+
+def test_no_tolerance_passes_a_quantized_model_whose_source_gives_no_number(tmp_path):
+    model = keras.Sequential([keras.Input((600,)), keras.layers.Dense(2)])
+    converter = tf.lite.TFLiteConverter.from_keras_model(model)
+    converter.optimizations, converter.target_spec.supported_types = [tf.lite.Optimize.DEFAULT], [tf.float16]
+    (path := tmp_path / "f16.tflite").write_bytes(converter.convert())
+    check = tx.compare(model, against=path, samples=np.full((2, 600), np.nan), tolerance=1e9)
+    assert check.is_of_quantizing and codes(check) == ["not-finite"]
+
+
+def test_compare_takes_a_function_and_rules():
+    @tx.rule("Abs")
+    def wrong(op, b):
+        return b.apply("exp", op.inputs[0])
+
+    assert not tx.compare(concrete(tf.abs, normal(4)), rules=[wrong], samples=normal(2, 4)).ok
+    with pytest.raises(tx.InputError, match="`function` chooses"):
+        tx.compare(concrete(tf.abs, normal(4)), function="other")
+
+
+def test_our_own_conversion_fails_on_the_one_sample_that_shows_a_wrong_rule():
+    @tx.rule("Relu6")
+    def unbounded(op, b):
+        return b.apply("abs", op.inputs[0])
+
+    data = np.abs(with_peaks(at4=7))
+    check = tx.compare(concrete(tf.nn.relu6, normal(1, 4)), rules=[unbounded], samples=data)
+    assert (codes(check), check.worst_sample) == (["mismatch"], 4) and check.explore()

@@ -134,7 +134,7 @@ def _compared(
     limit: float | None,
     progress: bool = True,
 ) -> Check:
-    other = against.result if isinstance(against, Check) else against
+    other = result_for(against, Request()) if isinstance(against, Check | Verdict) else against
     theirs = None if against is None else read_theirs(other, result.source)
 
     def judged(given: Sequence[Any], shown: Progress = ignored) -> Check:

@@ -23,7 +23,16 @@ from .measure import Sides, largest_gap, scale
 from .reruns import reruns
 from .source_run import SourceRun, WholeRun, departures_in
 from .structure import as_graph, count_heavy, is_heavy, results_of
-from .theirs import MOST_WAYS, TheirRun, Theirs, dumped_input, have_the_same_numbers, plain_name, ways_to_feed
+from .theirs import (
+    MOST_WAYS,
+    TheirRun,
+    Theirs,
+    dumped_input,
+    have_the_same_numbers,
+    plain_name,
+    ways_to_feed,
+    whereabouts,
+)
 
 _OTHER_INPUTS = 8  # that are tried, since several may well fall into one class
 _SLIGHT = 0.02  # of a tensor's largest value, or of its elements. Rounding is tried as the excuse for no more
@@ -152,7 +161,7 @@ class _Comparison:
         is_cut_off = len(matcher.outputs) < len(self.source.outputs)
         stops = {op.name: (op, error) for op, error in reversed(matcher.run.stopped.items()) if is_cut_off}
         for op, error in reversed(stops.values()):
-            judge.findings.append(Diagnostic("not-compared", f"Their TOSA stops on line {op.line}. {error}"))
+            judge.findings.append(Diagnostic("not-compared", f"Their TOSA stops {whereabouts(op)}. {error}"))
         if matcher.stopped:
             judge.stop(*matcher.stopped)
         for place, (value, name) in enumerate(zip(self.source.outputs, self.source.output_names)):
@@ -169,7 +178,7 @@ class _Comparison:
             judge.note("not-checked", f"{text}, first in {blank[0]}. A fault there may not show.")
         for reason in self.departures:
             judge.note("reference-route", f"{reason}. The adjusted interpreter does not.")
-        checked = verifier.check_graph(self.theirs.graph) if self.theirs.model else ()
+        checked = verifier.check_graph(self.theirs.graph) if self.theirs.model and self.theirs.model.text else ()
         if broken := [each for each in checked if each.blocks]:
             text = f"Their TOSA breaks {count(len(broken), 'rule')} of TOSA 1.0, which tx.verify lists."
             judge.note("not-legal", f"{text} The first is on line {broken[0].line}: {broken[0].message}")

@@ -37,7 +37,7 @@ from .lockstep import checkpoints_of
 from .matches import Arrays, Fault, Match
 from .measure import gaps
 from .structure import as_graph, computing, is_heavy, main_op, results_of, variables, with_results
-from .theirs import Theirs
+from .theirs import Theirs, whereabouts
 
 _WORK = 3e10  # multiply-adds, over all the trials for one layer
 _OVERHEAD = 3e5  # the multiply-adds that take as long as running any op at all
@@ -337,13 +337,15 @@ class Causes:
         if self._theirs.dumped:
             return f"the tensor {match.form.theirs.name!r}"
         ops = [op] if op else computing(match.their_ops) or match.their_ops
+        if ops and not ops[-1].line:
+            return f"its layer {ops[-1].layer}"
         if len(ops) > 1:
             lines = [each.line or 0 for each in ops]
             return f"its ops on lines {min(lines)} to {max(lines)}"
         if ops:
             return f"its {ops[0].name} on line {ops[0].line}"
         maker = self._theirs.producers.get(match.form.theirs)
-        return f"the result of its {maker.name} on line {maker.line}" if maker else "its input"
+        return f"the result of its {maker.name} {whereabouts(maker)}" if maker else "its input"
 
     def fault(self, match: Match, illegal: Op | None = None) -> Fault:
         """For a match that differs, or one in which an op of theirs is `illegal` and so gives nothing."""

@@ -120,6 +120,8 @@ class OutputCheck:
     """Against a quantized model: the signal over the noise, in dB."""
     sample: int = 0
     """The index of the sample that gave `error`."""
+    is_blank: bool = False
+    """Over several samples: whether the reference gave no finite number on any."""
 
     @property
     def share(self) -> float:
@@ -295,9 +297,8 @@ class Check(Findings):
         if self.sample_count == 1:
             return " Only sample 0 was compared."
         places = listed([*map(str, self.judged_samples)], _MOST_LISTED)
-        layers = f"the layers on {'samples' if self.judged_samples[1:] else 'sample'} {places}"
-        outputs = f"The outputs were compared on {count(self.sample_count, 'sample')}"
-        return f" {outputs}, and {layers}. The worst is sample {self.worst_sample}."
+        layers = f"the layers were checked on {'samples' if self.judged_samples[1:] else 'sample'} {places}"
+        return f" There were {self.sample_count:,} samples, and {layers}. The worst is sample {self.worst_sample}."
 
     @property
     def headline(self) -> str:

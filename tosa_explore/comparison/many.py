@@ -22,7 +22,7 @@ from .agreement import coarsest_rounding, far_elements, tolerance
 from .check import Check
 from .measure import Sides, largest_gap, scale
 from .source_run import SourceRun, departures_in
-from .tally import Tally
+from .tally import Tally, is_blank
 
 Inputs = Sequence[Array]
 Run = Callable[[Inputs], Sequence[Array]]
@@ -99,13 +99,9 @@ class _QuickRun:
         return False
 
 
-def _is_blank(array: Array) -> bool:
-    return bool(array.size) and not np.isfinite(array).any()
-
-
 def _named(check: Check, place: int) -> Check:
     assert check.result
-    own = set(check.result.diagnostics)
+    own = {*check.result.diagnostics, *(each for each in check.blockers if each.code == "nothing-to-compare")}
     findings = (
         replace(each, message=f"Sample {place}: {each.message}") if each.blocks and each not in own else each
         for each in check.diagnostics
@@ -141,7 +137,7 @@ def compare_samples(
             tally.add(inputs, outputs, (is_far, max(gaps, default=0)))
             if not place or not within(shown, limit).ok:
                 continue
-            is_unjudged = not outputs or any(_is_blank(sides.expected) for sides in outputs)
+            is_unjudged = not outputs or any(is_blank(sides.expected) for sides in outputs)
             if is_unjudged or (is_far and not quick.is_by_design(inputs, outputs)):
                 found = check_of(inputs, place)
                 shown = found if not within(found, limit).ok or tally.worst[0].place == place else shown
@@ -178,7 +174,9 @@ def within(check: Check, limit: float | None) -> Check:
     if len(check.outputs) < len(check.result.source.outputs) and not any(each.blocks for each in findings):
         findings.append(Diagnostic("not-compared", "A tolerance is for the outputs, and some were not compared."))
     for each in check.outputs:
-        if each.error > limit:
+        if each.is_blank and check.is_of_quantizing:
+            findings.append(Diagnostic("not-finite", f"The source gives no finite number in {each.name!r}."))
+        elif each.error > limit:
             where = f" on sample {each.sample}" if check.judged_samples or check.sample_count > 1 else ""
             text = f"The output {each.name!r} differs by {each.error:.6g}{where}, and the tolerance is {limit:g}."
             findings.insert(0, Diagnostic("output-differs", text))

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..ir import Array, Graph, Value, dtypes
 from .check import OutputCheck
 from .measure import Sides, largest_gap, scale
@@ -22,6 +24,11 @@ def looks_like_scores(value: Value) -> bool:
     """Whether it is one row of numbers for each item of a batch."""
     is_numbers = dtypes.is_float(value.dtype) or value.type.quantization is not None
     return is_numbers and value.rank >= 1 and value.shape[-1] > 1 and all(size == 1 for size in value.shape[1:-1])
+
+
+def is_blank(array: Any) -> bool:
+    """Whether it holds only NaN and infinities, with which a wrong result could agree."""
+    return bool(array.size) and not np.isfinite(array).any()
 
 
 def _agreeing_rows(expected: Any, got: Any) -> int:
@@ -44,7 +51,8 @@ class Tally:
         for place, (so_far, sides) in enumerate(zip(self._outputs, outputs)):
             if (error := largest_gap(*sides)) > so_far.error:
                 so_far = replace(so_far, error=error, sample=self.count)
-            self._outputs[place] = replace(so_far, scale=max(so_far.scale, scale(sides.expected)))
+            blank = (so_far.is_blank or not self.count) and is_blank(sides.expected)
+            self._outputs[place] = replace(so_far, scale=max(so_far.scale, scale(sides.expected)), is_blank=blank)
             if looks_like_scores(self._values[place]):
                 self._agreeing[place] += _agreeing_rows(*sides)
         if len(self.worst) < _MOST_KEPT or badness > self.worst[-1].badness:

@@ -15,6 +15,7 @@ from ..dialects import as_current
 from ..errors import ConversionError, InputError
 from ..frontends import Model, load, read, with_shapes
 from ..frontends.dumps import Dump, read_dump
+from ..frontends.model import with_batch
 from ..ir import Array, Dims, Graph, Op, Type, Value, dtypes
 from ..legalizer import Result, legalize
 from ..runtime import Device, execute_op
@@ -51,6 +52,11 @@ class Theirs:
     @cached_property
     def producers(self) -> dict[Value, Op]:
         return self.graph.producers()
+
+
+def whereabouts(op: Op) -> str:
+    """An op of theirs has a line only if they gave a text."""
+    return f"on line {op.line}" if op.line else f"in {op.layer}"
 
 
 def is_tosa(graph: Graph) -> bool:
@@ -104,13 +110,16 @@ def read_theirs(other: Any, source: Graph) -> Theirs:
     if isinstance(other, Result):
         if other.model.from_tflite and not _is_rounded(source):
             return _of_model(other.model, source)
-        other = other.to_mlir()
+        written = load(read(other.to_mlir())).graph  # so that it shares no value with the source
+        ops = tuple(replace(op, line=None) for op in written.ops)  # nobody has seen that text
+        return _of_model(Model(other.model.name, replace(written, ops=ops)), source)
     if dump := read_dump(other):
         return _of_dump(dump)
     model = read(other)
     own = zip_longest(model.graph.inputs, source.inputs[: len(model.graph.inputs)])
     shapes = [_filled_in(value.type, each.type) if each else None for value, each in own]
-    return _of_model(load(with_shapes(model, shapes)), source)
+    is_as_traced = all(with_batch(value.type).dims == dims for value, dims in zip(model.graph.inputs, shapes))
+    return _of_model(load(with_shapes(model, shapes) if is_as_traced else model.with_other_shapes(shapes)), source)
 
 
 def _input_forms(source: Graph, theirs: Theirs, place: int) -> list[Form]:

@@ -94,11 +94,16 @@ def _tell(report: Report, again: Again, heading: Callable[[str], None], code: Ca
         _tell_our_steps(report, again, heading, code)
     if report.check and report.compared:
         heading("## Comparison")
+        if report.check.sample_count > 1:
+            stored = f"What is stored here is of {report.check.sample_count:,} samples."
+            heading(f"{stored} Run again, it uses the worst alone, which was sample {report.check.worst_sample}.")
         chart = _still(comparison_chart(report.check, worst_layer(report.check)))
         inputs = "inputs, " if again.inputs else ""
         against = f"against={again.against}, " if again.against else ""
+        tolerance = "" if report.check.tolerance is None else f"tolerance={report.check.tolerance!r}, "
+        call = f"tx.compare(result, {inputs}{against}{tolerance}seed={report.seed})"
         code(
-            f"check = tx.compare(result, {inputs}{against}seed={report.seed})\ndisplay(check, check.picture())",
+            f"check = {call}\ndisplay(check, check.picture())",
             _text(report.check.summary()),
             chart,
         )

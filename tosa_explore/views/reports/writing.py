@@ -38,9 +38,15 @@ def _is_as_it_was_read(model: Model) -> bool:
 
 def _theirs(theirs: Theirs, path: Path) -> tuple[Output, str]:
     """A copy of what was compared with the source, and the Python that reads it."""
-    if theirs.model:
+    if (model := theirs.model) and model.from_tflite:
+        copy = path.with_suffix(".against.tflite")
+        code = f"tx.legalize({copy.name!a}, **{model.chosen!a})" if model.chosen else ascii(copy.name)
+        return Output(copy, lambda file: file.write(model.flatbuffer)), code
+    if model:
         copy = path.with_suffix(".against.mlir")
-        return files.text_output(copy, [theirs.model.text, "\n"]), ascii(copy.name)
+        return files.text_output(copy, [model.text, "\n"] if model.text else module_lines(theirs.graph)), ascii(
+            copy.name
+        )
     copy = path.with_suffix(".against.npz")
     code = f"list(np.load({copy.name!a}).values())" if theirs.graph.outputs else ascii(copy.name)
     return files.arrays_output(copy, {value.name: array for value, array in theirs.dumped.items()}), code
