@@ -158,7 +158,7 @@ def shows_two_blockers(view):
     expect(view.root.locator(".tx-verdict")).to_contain_text("✗ bad did not convert: 2 blockers")
     expect(view.name).to_have_text("odd")
     expect(view.root.locator(".tx-finding")).to_contain_text("What to do: You can write one")
-    for name, caption in (("stem", "✓ Conv2D"), ("odd", "✗ Lgamma"), ("relu", "✓ Relu")):
+    for name, caption in (("stem", "✓ Conv2D"), ("odd", "✗ Lgamma"), ("relu", "✓ ReLU")):
         expect(view.node(name)).to_contain_text(caption)
     view.looks_right("blockers")
     view.press("b")
