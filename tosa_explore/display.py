@@ -1,6 +1,7 @@
 """How results show themselves as text, HTML and JSON. Pictures and widgets are in `views`."""
 
 import json
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,6 +21,11 @@ def count(number: int, noun: str) -> str:
 
 def number(value: float) -> str:
     return f"{value:.2g}" if not 100 <= abs(value) < 1e5 else f"{value:.0f}"
+
+
+def in_decibels(sqnr: float) -> str:
+    """A signal over its noise."""
+    return "no noise" if sqnr == math.inf else f"{sqnr:z.0f} dB"
 
 
 def listed(names: Sequence[str], most: int = 4) -> str:

@@ -6,13 +6,13 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
-from ..display import Findings, Summary, Table, count, device_text, listed, number
+from ..display import Findings, Summary, Table, count, device_text, in_decibels, listed, number
 from ..ir import Array, Diagnostic, Op, Type
 from ..legalizer import Result
 from .agreement import Operands
 from .matches import Fault, Form, Match
 from .measure import Detail, Difference
-from .ranking import Noise
+from .ranking import ORDINARY_DB, Noise
 from .theirs import Theirs
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ class OutputCheck:
         return self.error / self.scale if self.scale else math.inf
 
     def table_row(self, has_top_class: bool) -> tuple[str, ...]:
-        amount = f"{self.differing:,}" if self.sqnr is None else f"{self.sqnr:.0f} dB"
+        amount = f"{self.differing:,}" if self.sqnr is None else in_decibels(self.sqnr)
         top_class = ["-" if self.top_class is None else f"{self.top_class:.1%}"] if has_top_class else []
         return self.name, str(self.type), number(self.error), number(self.scale), amount, *top_class
 
@@ -279,14 +279,16 @@ class Check(Findings):
     def _damage(self) -> str:
         assert self.against
         name, samples = self.against.name, count(self.sample_count, "sample")
+        text = f"{name} {'passes' if self.ok else 'fails'} on {samples}."
         if self.ok:
-            least = min(each.sqnr for each in self.outputs if each.sqnr is not None)
-            limit = "" if self.tolerance is None else f" are within {self.tolerance:g}, and"
-            return f"{name} passes on {samples}. Its outputs{limit} keep {least:.0f} dB of signal over noise."
-        text = f"{name} fails on {samples}."
-        for worst in self.ranking[:1]:
+            text += "" if self.tolerance is None else f" No output is off by more than {self.tolerance:g}."
+            least = min((each.sqnr for each in self.outputs if each.sqnr is not None), default=math.inf)
+            text += f" The outputs keep {least:.0f} dB of signal over noise." if least < math.inf else ""
+        elif self.ranking and (worst := self.ranking[0]).worst < ORDINARY_DB:
             text += f" The most noise is added by {worst.layer}."
             text += f" Cause: {worst.cause}." if worst.cause else ""
+        elif self.ranking:
+            text += " No layer that was measured adds more than the ordinary noise."
         return text
 
     @property

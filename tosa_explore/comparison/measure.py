@@ -159,7 +159,7 @@ def scale(array: Any) -> float:
         return scale(np.abs(array))
     values = array if array.dtype.kind == "f" and array.itemsize > 2 else array.astype(np.float32)
     largest = max(float(values.max()), -float(values.min()))
-    return largest if np.isfinite(largest) else scale(values[np.isfinite(values)])
+    return largest if np.isfinite(largest) else scale(np.where(np.isfinite(values), values, 0))
 
 
 @dataclass(frozen=True, eq=False)

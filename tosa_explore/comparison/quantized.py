@@ -265,9 +265,11 @@ class _Comparison:
 
 def _findings(outputs: OutputNoise, ranking: Sequence[Noise]) -> Iterator[Diagnostic]:
     noisiest = ranking[0].layer if ranking and ranking[0].worst < ORDINARY_DB else ""
-    yield from (Diagnostic("output-differs", text, layer=noisiest) for text in outputs.faults())
+    faults = [Diagnostic("output-differs", text, layer=noisiest) for text in outputs.faults()]
+    yield from faults
     for noise in [each for each in ranking if each.cause][:_MOST_TOLD]:
-        yield Diagnostic("noisy-layer", noise.sentence, layer=noise.layer, repair=noise.advice, severity="note")
+        advice = noise.advice if faults else None
+        yield Diagnostic("noisy-layer", noise.sentence, layer=noise.layer, repair=advice, severity="note")
     if not ranking:
         text = "None of its tensors has a scale by which it could be paired, so only its outputs were compared."
         yield Diagnostic("quantized", text, repair="Give the .tflite file as `against`.", severity="note")

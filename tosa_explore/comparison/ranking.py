@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..display import count, number
+from ..display import count, in_decibels, number
 from ..ir import Array, Value, dtypes
 from .noise import Grid, Totals, decibels
 from .pairing import Pair
-from .structure import as_graph, is_join
+from .structure import as_graph, count_heavy, is_join
 
 ORDINARY_DB = 25
 """A layer that keeps this much needs no cause. Rounding to 256 codes leaves 30 to 45 dB."""
@@ -20,7 +20,7 @@ _FAR_WORSE_DB = 15
 _GAP = 100  # times, between the values that a mask leaves and those that it hides
 _LEAST_GROUP = 0.1  # of the values, below such a gap
 _ALIKE = 0.02  # between the scales of a sum and its operands, which the converter makes nearly the same
-_ZEROED = 0.3  # of a layer's weights
+_ZEROED = 0.3  # of the weights in a layer's sums
 _PROBABILITY_STEPS = (2.0**-8, 2.0**-15)  # which TFLite gives a softmax or a sigmoid
 _WIDER = "Keep it and the layers that read it in float, or use int16 activations."
 _ADVICE = {
@@ -28,7 +28,7 @@ _ADVICE = {
     "wide range": "Calibrate without outliers, or else use int16 activations.",
     "loud channel": f"Scale that channel down here and up in the next layer. {_WIDER}",
     "shared scale": "Bring them to one size before they are joined, or return them as separate outputs.",
-    "zeroed": "Keep it in float. For a mask, a value such as -20 in the place of a huge one also does.",
+    "zeroed": "Keep it in float. If a mask is the cause, you can also give it a small value, such as -20.",
 }
 
 
@@ -81,7 +81,10 @@ class Noise:
         return replace(self, layers=tuple(dict.fromkeys(layers)), cause=cause, sentence=sentence)
 
     def table_row(self) -> tuple[str, ...]:
-        return self.layer, *(f"{each:z.0f} dB" for each in (self.sqnr, self.worst, self.sqnr_so_far)), self.cause
+        """The figures of a layer that set another's scale are those of the other's tensor."""
+        measured = self.pair.layers[-1]
+        name = self.layer if measured == self.layer else f"{self.layer}, in {measured}"
+        return name, *map(in_decibels, (self.sqnr, self.worst, self.sqnr_so_far)), self.cause
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("layer", "layers", "sqnr", "worst", "sqnr_so_far", "cause", "sentence", "advice")
@@ -149,11 +152,12 @@ def _zeroed_weights(noise: Noise, grid: Grid | None) -> Noise | None:
     """It counts only if there is more noise than rounding the result can make."""
     if grid and noise.totals.own_noise.sum() <= noise.totals.value_count * (grid.step / 2) ** 2:
         return None
+    least = _ZEROED if count_heavy(noise.pair.ops) else 0  # one factor of 0 loses a whole channel
     own = [value for op in noise.pair.ops for value in op.inputs if value.data is not None]
     for weight in (value for op in noise.pair.their_ops for value in op.inputs if value.data is not None):
         before = [_share_of_zeros(each) for each in own if each.size == weight.size and dtypes.is_float(each.dtype)]
-        if weight.type.quantization and before and (share := _share_of_zeros(weight) - max(before)) >= _ZEROED:
-            text = f"{share:.0%} of its {count(weight.size, 'weight')} round to 0, beside much larger ones."
+        if weight.type.quantization and before and (share := _share_of_zeros(weight) - max(before)) > least:
+            text = f"{number(100 * share)}% of its {count(weight.size, 'weight')} round to 0, beside much larger ones."
             return noise.caused_by("zeroed", text)
     return None
 
@@ -185,7 +189,7 @@ def _too_wide(noise: Noise, grid: Grid) -> Noise | None:
     usual, most = _lower_median(sizes[sizes > 0]), float(np.quantile(np.abs(totals.values), 0.99))
     is_filled = _FAR_LARGER * (totals.highest.max() - totals.lowest.min()) > grid.highest - grid.lowest
     if is_filled and totals.size > _FAR_LARGER * usual:
-        text = f"Channel {sizes.argmax()} reaches {number(totals.size)} and the median channel {number(usual)}"
+        text = f"Channel {sizes.argmax()} has a size of {number(totals.size)} and the median channel of {number(usual)}"
         return noise.caused_by("loud channel", f"{text}, which is {_spanned(usual, grid)}.")
     if is_filled and totals.size <= _FAR_LARGER * most:
         return None

@@ -15,8 +15,9 @@ from ..dialects import as_current
 from ..errors import ConversionError, InputError
 from ..frontends import Model, load, read, with_shapes
 from ..frontends.dumps import Dump, read_dump
+from ..frontends.inference import Inference, retyped
 from ..frontends.model import with_batch
-from ..ir import Array, Dims, Graph, Op, Type, Value, dtypes
+from ..ir import Array, Dims, Graph, Op, Type, Value, dtypes, is_static
 from ..legalizer import Result, legalize
 from ..runtime import Device, execute_op
 from ..runtime.folding import folded
@@ -72,6 +73,22 @@ def _is_rounded(graph: Graph) -> bool:
     return any(value.type.quantization or value.dtype == "f16" for value in read) or any(map(_is_rounded, regions))
 
 
+def _with_open_batches_set(graph: Graph) -> Graph:
+    """An op that breaks a rule may give no shape. What it declares then holds, with the batch of the first input."""
+    if not is_tosa(graph) or is_static(results_of(graph.ops)) or not (graph.inputs and graph.inputs[0].type.dims):
+        return graph
+    inference, batch = Inference(ask_tensorflow=False), graph.inputs[0].type.dims[0]
+
+    def with_the_batch(value: Value) -> Value:
+        dims = value.type.dims
+        return replace(value, type=value.type.with_dims((batch, *dims[1:]))) if dims and dims[0] is None else value
+
+    def typed(op: Op) -> Op:
+        return replace(op, outputs=tuple(map(with_the_batch, inference.typed(op).outputs)))
+
+    return retyped(graph, [value.type for value in graph.inputs], typed)
+
+
 def _of_model(model: Model, source: Graph) -> Theirs:
     """A model that is neither TOSA nor a quantized form of the source is converted, so that it can be matched."""
     graph, is_quantized = model.graph, _is_rounded(model.graph) and not _is_rounded(source)
@@ -83,7 +100,13 @@ def _of_model(model: Model, source: Graph) -> Theirs:
             raise InputError("The source is quantized and `against` is not. Give them the other way round.")
         graph = legalize(model).graph
     current = replace(graph, ops=tuple(each for op in graph.ops for each in as_current(op)))
-    return Theirs(name, folded(current), model=model, path=model.path, is_quantized=is_quantized)
+    return Theirs(
+        name,
+        folded(_with_open_batches_set(current)),
+        model=model,
+        path=model.path,
+        is_quantized=is_quantized,
+    )
 
 
 def _of_dump(dump: Dump) -> Theirs:
@@ -199,7 +222,8 @@ def dumped_input(value: Value, theirs: Theirs, given: Array | None) -> Array:
 def _mean_size(array: Array) -> float:
     """It is the same in every layout."""
     sizes = np.abs(array, dtype=np.float32, casting="unsafe")
-    mean = float(sizes.mean())
+    with np.errstate(over="ignore"):
+        mean = float(sizes.mean())
     return mean if np.isfinite(mean) else float(np.nan_to_num(sizes, posinf=0).mean(dtype=np.float64))
 
 

@@ -107,6 +107,8 @@ def _tell(report: Report, again: Again, heading: Callable[[str], None], code: Ca
             _text(report.check.summary()),
             chart,
         )
+        if report.is_of_quantizing:
+            code("check.map()", _still(map_still(Network(report))))
         code("check.explore()")
 
 
