@@ -176,3 +176,14 @@ def test_the_time_grows_in_step_with_the_length_of_an_lstm():
         return time.process_time() - start
 
     assert seconds(300) < 3 * seconds(200)
+
+
+def test_steps_that_share_their_weights_are_not_taken_for_each_other():
+    def recurrent():
+        return sequence((4, 3), layers.GRU(4, unroll=True, return_sequences=True), layers.LSTM(2, unroll=True))
+
+    text = by_arm(as_tflite(recurrent, False))
+    lines = text.split("\n")
+    for place in [place for place, line in enumerate(lines) if "tosa.conv2d" in line][-4:]:
+        edited = [*lines[:place], lines[place].replace("0, 0, 0, 0", "0, 0, 1, 0"), *lines[place + 1 :]]
+        assert [fault.op.line for _, fault in compare(network(recurrent), "\n".join(edited)).faults] == [place + 1]

@@ -206,7 +206,7 @@ def _constant_mendings(op: Op, ours: Op) -> Iterator[Suspect]:
         share = _SAME_CONSTANT if dtypes.is_float(own.dtype) else 0
         if differing := np.count_nonzero(gaps(right, wrong) > share * np.abs(right)):
             told = _constant_differs(op, index, wrong, right)
-            can_hide = 2 * differing <= right.size + 1 and not has(op, Trait.MOVES)  # two slices may be equal by chance
+            can_hide = 2 * differing <= right.size + 1 and not has(op, Trait.MOVES)  # slices may be equal by chance
             yield Suspect(*told, op, _with_operand(op, index, right), can_hide=can_hide)
 
 
@@ -273,7 +273,8 @@ class Causes:
             if point := next(filter(None, map(self._checkpoints.get, op.outputs)), None):
                 self._checkpoints |= {value: point for value in variables(op) if value not in self._checkpoints}
 
-    def _differences_from_ours(self, match: Match) -> list[Suspect]:
+    def _differences(self, match: Match) -> list[Suspect]:
+        """The ways in which their ops differ from ours, each as the change that would mend it."""
         read = {match.form.source, *(value for op in match.ops for value in op.inputs)}
         made = (value for value in results_of(match.ops) if value in read)
         points = dict.fromkeys(filter(None, map(self._checkpoints.get, made)))
@@ -285,7 +286,7 @@ class Causes:
 
     def mendings(self, match: Match) -> list[Suspect]:
         """The changes to their ops that make them agree with the source, if there are any."""
-        return _culprits(match.their_ops, self._differences_from_ours(match), partial(self.agrees, match))
+        return _culprits(match.their_ops, self._differences(match), partial(self.agrees, match))
 
     def _on_other_inputs(self, match: Match, pairs: Sequence[Match]) -> Iterator[Match]:
         for seed, size in enumerate(_OTHER_SIZES):
@@ -303,7 +304,7 @@ class Causes:
 
         The proof is an input on which their ops differ from the source, and agree with it once they are mended.
         """
-        suspects = [each for each in self._differences_from_ours(match) if each.can_hide]
+        suspects = [each for each in self._differences(match) if each.can_hide]
         if not suspects or {*as_graph(match.their_ops).inputs} != {pair.form.theirs for pair in pairs}:
             return None
         quiet = [each for each in suspects if _culprits(match.their_ops, [each], partial(self.agrees, match))]

@@ -72,7 +72,7 @@ class Matcher:
         self._share = tolerance(coarsest_rounding(source.ops, self.theirs.places))
         self._arrays = {**inputs, **{value: value.data for value in source.outputs if value.data is not None}}
         self._has_every_layer = len(self.theirs.places) >= count_heavy(source.ops)
-        self._restarts = 0
+        self._blamed: set[Op | None] = set()
         self.matches = {form.source: Match(form) for form in fed}
         self.paired = {form.theirs for form in fed}
         self.outputs: dict[int, Form] = {}
@@ -96,7 +96,7 @@ class Matcher:
         if not (match := self.matches.get(value)):
             return ops_between(self._producers, self.matches, [value])
         same = [pair for pair in self._pairs_read(match.ops) if pair.form.theirs is match.form.theirs]
-        return (*self._stretch(same[0].form.source), *match.ops) if same else match.ops
+        return tuple(dict.fromkeys((*self._stretch(same[0].form.source), *match.ops))) if same else match.ops
 
     def _pairs_read(self, ops: Sequence[Op]) -> list[Match]:
         return [self.matches[value] for value in as_graph(ops).inputs if value in self.matches]
@@ -112,25 +112,34 @@ class Matcher:
             yield (value := op.output)
 
     def _candidate(self, form: Form) -> Match:
-        """The match that a form would make, with the arrays of both sides."""
+        """The match that a form would make."""
         ops, their_ops = self._stretch(form.source), ops_between(self.theirs.producers, self.paired, [form.theirs])
-        if form.source in self.matches:
+        if pair := self.matches.get(form.source):
             earlier = filter(None, map(self.matches.get, results_of(ops)))
-            their_ops = (*(op for match in earlier for op in match.their_ops), *their_ops)
-        own = (form.source, *(value for op in ops for value in (*variables(op), *op.outputs)))
-        theirs = (form.theirs, *(value for op in their_ops for value in (*variables(op), *op.outputs)))
+            same = (match for match in earlier if match.form.theirs is pair.form.theirs)
+            their_ops = (*(op for match in same for op in match.their_ops), *their_ops)
+        return Match(form, ops, their_ops)
+
+    def _with_arrays(self, match: Match) -> Match:
+        form = match.form
+        own = (form.source, *(value for op in match.ops for value in (*variables(op), *op.outputs)))
+        theirs = (form.theirs, *(value for op in match.their_ops for value in (*variables(op), *op.outputs)))
         arrays = {value: self.run.arrays[value] for value in theirs if value in self.run.arrays}
-        return Match(form, ops, their_ops, arrays=arrays | {value: self._array(value) for value in own})
+        return replace(match, arrays=arrays | {value: self._array(value) for value in own})
 
     def _measured(self, form: Form) -> Match:
-        match = self._candidate(form)
+        match = self._with_arrays(self._candidate(form))
         return replace(match, difference=match.measured(match.arrays))
 
     def _is_in_place(self, match: Match) -> bool:
         """Whether their ops start from the same pairs as the source's, and have about as many heavy ones."""
         read = as_graph(match.their_ops, match.form.theirs).inputs
-        starts_alike = any(pair.form.theirs in read for pair in self._pairs_read(match.ops))
+        partners = {pair.form.theirs for pair in self._pairs_read(match.ops)}
+        starts_alike = all(value in partners and value in self.run.arrays for value in read)
         return starts_alike and 0 <= count_heavy(match.their_ops) - count_heavy(match.ops) <= 1
+
+    def _is_next(self, match: Match) -> bool:
+        return count_heavy(match.ops) <= 1 and self._is_in_place(match)
 
     def names_of(self, value: Value) -> set[str]:
         """Its own, its layer's if it is that layer's result, and its output's."""
@@ -181,13 +190,13 @@ class Matcher:
     def _all_agreeing(self, value: Value) -> Iterator[Match]:
         array = self._array(value)
         tensors = self._after_the_pairs(value, self.run.as_large_as(value, array, self._share))
+        is_telling, only_rearranges = bool(tensors) and _is_telling(array), not computing([self._producers[value]])
         for form in self._forms(value, tensors, "every"):
-            if not computing([self._producers[value]]) and not form.moves_nothing:
+            if only_rearranges and not form.moves_nothing:
                 continue  # it would hide a wrong transpose
-            match = self._measured(form)
-            if not match.difference.mismatches and not self._belongs_later(match):
-                is_next = count_heavy(match.ops) <= 1 and self._is_in_place(match)
-                if is_next or self._is_named(form) or _is_telling(array):
+            if is_telling or self._is_named(form) or self._is_next(self._candidate(form)):
+                match = self._measured(form)
+                if not match.difference.mismatches and not self._belongs_later(match):
                     yield match
 
     def _agreeing(self, value: Value) -> Match | None:
@@ -222,20 +231,15 @@ class Matcher:
     def _past_idle_ops(self, match: Match) -> Match:
         """Where a layer ends, theirs takes in the ops that change nothing, such as a clamp to the whole range."""
         tensor, arrays = match.form.theirs, self.run.arrays
-        if any(self._tail(match.form.source)) or tensor in self.paired:
+        if any(self._tail(match.form.source)) or tensor in self.paired or tensor in self._their_outputs:
             return match
-        while len(readers := self._their_readers[tensor]) == 1 and tensor not in self._their_outputs:
-            [op] = readers
-            if (
-                is_main(op)
-                or op.output.type != tensor.type
-                or not np.array_equal(arrays.get(op.output, ()), arrays[tensor])
-            ):
+        while len(readers := self._their_readers[tensor]) == 1 and not is_main(op := readers[0]):
+            if op.output.type != tensor.type or not np.array_equal(arrays.get(op.output, ()), arrays[tensor]):
                 break
             tensor = op.output
         if tensor is match.form.theirs:
             return match
-        return replace(self._candidate(replace(match.form, theirs=tensor)), difference=match.difference)
+        return self._measured(replace(match.form, theirs=tensor))
 
     def _accept(self, match: Match) -> None:
         hidden = self._causes.hidden_fault(match, self._pairs_read(match.ops)) if match.their_ops else None
@@ -245,7 +249,7 @@ class Matcher:
                 self._arrays.pop(value, None)
 
     def _illegal_op(self, match: Match) -> Op | None:
-        stopped = (op for op in match.their_ops if op in self.run.stopped)
+        stopped = (op for op in match.their_ops if op in self.run.stopped and op not in self._blamed)
         return next((op for op in stopped if tosa_row(op) and not can_run(op)), None)
 
     def _blame(self, match: Match) -> None:
@@ -257,8 +261,8 @@ class Matcher:
         if illegal:
             sentence = f"{fault.sentence} {self.run.stopped[illegal]}".strip()
             fault = replace(fault, cause=fault.cause or "illegal op", sentence=sentence)
-        if self._causes.mendings(match) if illegal else match.their_ops and self._restarts < _MOST_RESTARTS:
-            self._restarts += 1
+        self._blamed.add(fault.op)
+        if self._causes.mendings(match) if illegal else match.their_ops and len(self._blamed) <= _MOST_RESTARTS:
             self.run.restart(form.theirs, form.encoded(right), self.paired)
         tensor = self.run.arrays.get(form.theirs)
         self._pair(replace(match, fault=fault), right if tensor is None else form.decoded(tensor))
@@ -310,9 +314,11 @@ class Matcher:
         else:
             tensors = self._after_the_pairs(value, self.run.of_size(value.size))
             choices = self._forms(value, tensors, "usual")
+        pair = self.matches.get(value)
         for match in map(self._candidate, choices):
-            if self.theirs.dumped or self._is_in_place(match):
-                yield match
+            follows = not pair or match.form.theirs in results_of(ops_after(pair.form.theirs, match.their_ops))
+            if self.theirs.dumped or (follows and self._is_in_place(match)):
+                yield self._with_arrays(match)
 
     def _differs(self, match: Match) -> bool:
         """In every layout, so that it is no mere copy."""
@@ -328,11 +334,10 @@ class Matcher:
         """
         first, illegal = stretch[:_MOST_OPS], None
         before = [pair.form.source for pair in self._pairs_read(first) if pair.ops and not pair.fault]
-        for value in filter(
-            _can_be_paired, (*before, *(each for each in results_of(first) if each not in self.matches))
-        ):
+        inner = [value for value in results_of(first) if value not in self.matches and _can_be_paired(value)]
+        for value in (*before, *(each for each in inner if not end or each is not end.form.source)):
             ends_a_layer = value not in self.matches and not any(self._tail(value))
-            for match in self._wrong_candidates(value) if not end or value is not end.form.source else ():
+            for match in self._wrong_candidates(value):
                 differs, is_illegal = self._differs(match), bool(self._illegal_op(match))
                 if differs and self._is_shown(match.form, stretch):
                     return self._pinned_down(match, stretch)
