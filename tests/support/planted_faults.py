@@ -21,7 +21,7 @@ from needs import DEVICE, need
 
 import tosa_explore as tx
 from tosa_explore import frontends
-from tosa_explore.comparison.structure import computing
+from tosa_explore.comparison.structure import computing, is_main, variables
 from tosa_explore.dialects import is_window
 from tosa_explore.ir import Graph, Type, Value, constant
 from tosa_explore.mlir import module_lines
@@ -197,11 +197,20 @@ def layers_of(path):
     return found
 
 
+def differ(graph, other, arrays, values):
+    pairs = zip(run(graph, arrays, values), run(other, arrays, values))
+    return not all(np.allclose(*pair, 1e-4, 1e-5) for pair in pairs)
+
+
 def planted(path, seed):
-    """The text with one or two faults that each change their layer's result, and those faults by their layers."""
+    """The text with one or two faults, and those faults by their layers.
+
+    Each changes its layer's result, and is not undone at once, as a lost ReLU is by a second one.
+    """
     graph, owners, random = sound_graph(path), layers_of(path), np.random.default_rng(seed)
     arrays = sample_inputs(tx.legalize(path).source, [None], 0)
     options = [(op, *fault) for op in graph.ops for fault in faults_of(op, random)]
+    read_by_main_ops = [*graph.outputs, *(value for op in graph.ops if is_main(op) for value in variables(op))]
     changes, kinds = {}, {}
     while len(changes) < 1 + seed % 2:
         kind = random.choice(sorted({kind for _, kind, _ in options}))
@@ -210,7 +219,7 @@ def planted(path, seed):
         layer, result = owners[op]
         alone = replace(graph, ops=tuple(new for each in graph.ops for new in (instead if each is op else [each])))
         try:
-            changed = not np.allclose(*(run(each, arrays, [result])[0] for each in (graph, alone)), 1e-4, 1e-5)
+            changed = all(differ(graph, alone, arrays, values) for values in ([result], read_by_main_ops))
         except tx.ConversionError:
             continue
         if changed and layer.layer not in kinds:
