@@ -187,3 +187,18 @@ def test_steps_that_share_their_weights_are_not_taken_for_each_other():
     for place in [place for place, line in enumerate(lines) if "tosa.conv2d" in line][-4:]:
         edited = [*lines[:place], lines[place].replace("0, 0, 0, 0", "0, 0, 1, 0"), *lines[place + 1 :]]
         assert [fault.op.line for _, fault in compare(network(recurrent), "\n".join(edited)).faults] == [place + 1]
+
+
+def test_a_raised_relu_before_a_reshape_is_one_fault():
+    model = sequence((1, 1, 8), layers.Conv2D(32, 1), layers.ReLU(name="relu"), layers.Flatten(), layers.Dense(3))
+    theirs = with_change(model, "relu", "clamp", lambda op: [replace(op, attrs={**op.attrs, "min_val": 0.5})])
+    assert [(layer.layer, fault.cause) for layer, fault in compare(model, theirs).faults] == [("relu", "clamp limit")]
+
+
+def test_an_op_that_cannot_run_is_blamed_although_the_batch_is_open():
+    model = sequence(X.shape[1:], layers.Conv2D(4, 3, name="conv"), layers.DepthwiseConv2D(2))
+    text = re.sub(r"tensor<1x(\dx\dx4xf32)>", r"tensor<?x\1>", tx.legalize(model).to_mlir())
+    assert "?x" in text and compare(model, text).ok
+    for wrong in ("stride = array<i64: 0, 1>", "stride = array<i64: 1, 5>"):
+        [(layer, fault)] = compare(model, text.replace("stride = array<i64: 1, 1>", wrong, 1)).faults
+        assert (layer.layer, fault.cause) == ("conv", "stride")

@@ -265,7 +265,7 @@ def compare_against(
     found, values = judge.check(share, whole), (*source.inputs, *results_of(source.ops))
     return replace(
         found,
-        diagnostics=result.model.claiming(found.diagnostics),
+        diagnostics=result.model.with_source_path(found.diagnostics),
         result=result,
         given=tuple(given),
         seed=seed,

@@ -363,7 +363,7 @@ def compare(result: Result, given: Sequence[Any], device: Device, seed: int = 0,
         inputs = sample_inputs(result.source, given, seed)
         result.carried(inputs)  # refuses what the TOSA function cannot be given
         found = _compared(result, inputs, device, progress)
-    diagnostics = result.diagnostics + result.model.claiming(found.diagnostics)
+    diagnostics = result.diagnostics + result.model.with_source_path(found.diagnostics)
     return replace(found, diagnostics=diagnostics, result=result, given=tuple(given), seed=seed)
 
 

@@ -276,10 +276,17 @@ class Matcher:
 
     def _leads_to_a_pair(self, form: Form, values: Iterable[Value]) -> bool:
         """Whether one of these values agrees with another tensor of theirs, if the source goes on from this one."""
-        agrees = False
+        agrees, tensor = False, self.run.arrays[form.theirs]
+
+        def is_proof(found: Match | None) -> bool:
+            if not found or found.form.theirs in self.paired:
+                return False
+            is_copy = np.array_equal(self.run.arrays[found.form.theirs].ravel(), tensor.ravel())
+            return not (is_copy and computing(found.ops))  # a ReLU leaves the result of any clamp above 0 as it is
+
         with self._undone_afterwards():
-            self._pair(Match(form), form.decoded(self.run.arrays[form.theirs]))
-            agrees = any(found and found.form.theirs not in self.paired for found in map(self._agreeing, values))
+            self._pair(Match(form), form.decoded(tensor))
+            agrees = any(map(is_proof, map(self._agreeing, values)))
         return agrees
 
     def _is_shown(self, form: Form, stretch: Sequence[Op]) -> bool:

@@ -297,7 +297,7 @@ def compare_quantized(result: Result, theirs: Theirs, samples: Iterator[Inputs],
     return Check(
         device.name,
         device.model,
-        result.model.claiming(findings),
+        result.model.with_source_path(findings),
         outputs=outputs.outputs,
         reference=Reference.of(result.source.ops),
         result=result,

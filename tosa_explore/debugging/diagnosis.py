@@ -199,7 +199,7 @@ def diagnose(model: Model, target: Target) -> Verdict:
     if model.hints:
         found = _weighed(found, model.hints)
     spirv = any(is_spirv(op) for one in models for op in one.graph.ops)
-    return Verdict(model, model.claiming(found), target, "SPIR-V TOSA" if spirv else "TOSA 1.0")
+    return Verdict(model, model.with_source_path(found), target, "SPIR-V TOSA" if spirv else "TOSA 1.0")
 
 
 def objections(ops: Iterable[Op], result: Result) -> list[str]:

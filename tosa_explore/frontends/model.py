@@ -86,7 +86,7 @@ class Model:
         """As it is read at other shapes, and not yet loaded."""
         return self.read_again(shapes) if self.read_again else with_shapes(self.as_read or self, shapes)
 
-    def claiming(self, findings: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    def with_source_path(self, findings: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
         """The findings, marked as being about this model's file."""
         return tuple(replace(each, source=self.path) if self.path else each for each in findings)
 

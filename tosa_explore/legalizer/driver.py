@@ -206,4 +206,4 @@ def legalize(model: Model, rules: Sequence[Rule] = RULES, target: verifier.Targe
     findings += [Diagnostic("retyped", step.explanation, severity="note") for step in retyped + closing]
     findings += [*driver.notes, *_notes_on_the_source(model), *unused_rules(rules, model.graph, steps)]
     precision = replace(driver.workspace.precision, allowances=driver.allowances)
-    return Result(model, tuple(steps), graph, model.claiming(findings), tuple(rules), target, precision)
+    return Result(model, tuple(steps), graph, model.with_source_path(findings), tuple(rules), target, precision)

@@ -18,7 +18,7 @@ from ..scenes.network_map import map_still
 from ..scenes.scene import Scene
 from ..scenes.steps import picture_of
 from .report import Report
-from .writing import Again
+from .writing import NotebookSource
 
 _STILLS = 12
 
@@ -53,7 +53,7 @@ def _options(report: Report) -> str:
     return options
 
 
-def _opening(report: Report, again: Again) -> str:
+def _opening(report: Report, again: NotebookSource) -> str:
     part = "".join(f", {name}={value!a}" for name, value in again.options.items())
     lines = []
     if len(again.places) > 1:
@@ -73,7 +73,9 @@ def _opening(report: Report, again: Again) -> str:
     return "\n".join([*lines, f"result = tx.legalize(source{_options(report)}{part})"])
 
 
-def _tell_our_steps(report: Report, again: Again, heading: Callable[[str], None], code: Callable[..., None]) -> None:
+def _tell_our_steps(
+    report: Report, again: NotebookSource, heading: Callable[[str], None], code: Callable[..., None]
+) -> None:
     code("result.map()", _still(map_still(Network(Report(report.result, None, None, report.seed)))))
     if report.verdict:
         heading("## What was wrong with the source")
@@ -85,7 +87,7 @@ def _tell_our_steps(report: Report, again: Again, heading: Callable[[str], None]
     code("result.explore(inputs=inputs)" if again.inputs else "result.explore()")
 
 
-def _tell(report: Report, again: Again, heading: Callable[[str], None], code: Callable[..., None]) -> None:
+def _tell(report: Report, again: NotebookSource, heading: Callable[[str], None], code: Callable[..., None]) -> None:
     heading("Run all cells to get the live workbench.")
     if report.against:
         code(_opening(report, again))
@@ -112,7 +114,7 @@ def _tell(report: Report, again: Again, heading: Callable[[str], None], code: Ca
         code("check.explore()")
 
 
-def notebook(report: Report, again: Again) -> str:
+def notebook(report: Report, again: NotebookSource) -> str:
     cells: list[Any] = []
 
     def heading(text: str) -> None:

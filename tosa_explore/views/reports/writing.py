@@ -17,7 +17,7 @@ from .report import Report
 
 
 @dataclass(frozen=True)
-class Again:
+class NotebookSource:
     """What the notebook reads when it is run again."""
 
     places: tuple[str, ...]
@@ -52,26 +52,26 @@ def _theirs(theirs: Theirs, path: Path) -> tuple[Output, str]:
     return files.arrays_output(copy, {value.name: array for value, array in theirs.dumped.items()}), code
 
 
-def for_running_again(report: Report, path: Path, just_read: bool) -> tuple[Again, list[Output]]:
+def for_running_again(report: Report, path: Path, just_read: bool) -> tuple[NotebookSource, list[Output]]:
     """What the notebook reads, and the files to write beside it: a model that no file holds, and the user's inputs."""
     model, companions = report.result.model, []
     if model.path and (just_read or (model.from_tflite and _is_as_it_was_read(model))):
         source = whole_model(model.path)
         places = dict.fromkeys((os.path.relpath(source, path.resolve().parent), source.name))
-        again = Again(tuple(places), (source.name,), options=model.chosen)
+        again = NotebookSource(tuple(places), (source.name,), options=model.chosen)
     elif not model.graph.outputs and not model.text:
-        again = Again(())
+        again = NotebookSource(())
     elif just_read and model.text:
-        again = Again((model.text + "\n",))
+        again = NotebookSource((model.text + "\n",))
     elif model.from_tflite:
         copy = path.with_suffix(".source.tflite")
         companions.append(Output(copy, lambda file: file.write(model.flatbuffer)))
-        again = Again((copy.name,), (copy.name,), options=model.chosen)
+        again = NotebookSource((copy.name,), (copy.name,), options=model.chosen)
     else:
         as_written = model.as_read if model.text and not model.unrollings else None
         copy, graph = path.with_suffix(".source.mlir"), as_written.graph if as_written else report.result.source
         companions.append(files.text_output(copy, module_lines(graph)))
-        again = Again((copy.name,), (copy.name,))
+        again = NotebookSource((copy.name,), (copy.name,))
     given = zip(model.graph.inputs, report.given)
     if arrays := {value.name: array for value, array in given if array is not None}:
         data = path.with_suffix(".inputs.npz")
