@@ -10,7 +10,7 @@ import quantization_faults
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from helpers import MODELS, normal
+from helpers import MODELS, concrete, normal
 from needs import DEVICE
 from quantization_faults import converted
 from tensorflow.lite.tools import flatbuffer_utils
@@ -117,7 +117,7 @@ def test_the_layers_to_keep_in_float_mend_the_model_in_tflites_converter(loud):
     worst = check.ranking[0]
     assert not check.ok and (worst.layer, worst.cause) == ("c_1", "loud channel") and "Channel 2 " in worst.sentence
     assert worst.sqnr > 35 and worst.worst < 5 and check.has("keep-in-float")
-    options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=list(check.keep_in_float))
+    options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=check.keep_in_float)
     converter = converter_of(model)
     debugger = tf.lite.experimental.QuantizationDebugger(
         converter=converter, debug_dataset=converter.representative_dataset, debug_options=options
@@ -203,3 +203,41 @@ def test_weights_that_are_rounded_inside_a_loop_are_noise_too(tmp_path):
     samples = [normal(1, 3, 6, seed=seed) for seed in range(4)]
     check = compare(model, saved(converted(converter_of(model, calibrated=False)), tmp_path), samples)
     assert check.ok and [each.layer for each in check.ranking] == ["memory"] and 30 < check.ranking[0].sqnr < 80
+
+
+def quantized_function(function, folder):
+    traced = concrete(function, SAMPLES[0])
+    converter = tf.lite.TFLiteConverter.from_concrete_functions([traced], tf.Module())
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.representative_dataset = lambda: ([sample] for sample in SAMPLES)
+    return saved(converted(converter), folder)
+
+
+MEANS = np.float32([2, 9, 20])
+
+
+def two_parts(x):
+    return tf.concat([tf.sigmoid(x), 600 * x], 1) * 2
+
+
+@pytest.mark.parametrize(
+    ("source", "other", "words"),
+    [
+        (lambda x: {"a": tf.tanh(x), "b": x * x}, lambda x: {"b": tf.tanh(x), "a": x * x}, "The output 'a' keeps"),
+        (lambda x: tf.tanh(x) + MEANS, lambda x: tf.tanh(-x) + MEANS, "more noise than its values vary"),
+        (two_parts, two_parts, "the part from"),
+        (lambda x: tf.cast(x * 2 > 4, tf.int32), lambda x: tf.cast(x * 2 > 6, tf.int32), "integers"),
+        (lambda x: tf.sigmoid(x - np.float32([0, 0, 2])), lambda x: tf.sigmoid(x - np.float32([0, 0, 9])), "channel 2"),
+    ],
+    ids=["swapped", "only the means", "scaled after a join", "sparse mask", "dead label"],
+)
+def test_an_output_that_a_figure_for_the_whole_would_pass_fails(source, other, words, tmp_path):
+    check = compare(concrete(source, SAMPLES[0]), quantized_function(other, tmp_path))
+    assert words in check.blockers[0].message
+
+
+def test_a_sample_with_nan_spoils_no_figure(loud):
+    spoilt = SAMPLES[0].copy()
+    spoilt[0, 0, 0, 0] = np.nan
+    worst = compare(*loud, [*SAMPLES, spoilt]).ranking[0]
+    assert (worst.layer, worst.cause) == ("c_1", "loud channel") and 30 < worst.sqnr < 60

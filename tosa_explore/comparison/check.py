@@ -12,7 +12,8 @@ from ..legalizer import Result
 from .agreement import Operands
 from .matches import Fault, Form, Match
 from .measure import Detail, Difference
-from .ranking import ORDINARY_DB, Noise
+from .noise import ORDINARY_DB
+from .ranking import Noise
 from .theirs import Theirs
 
 if TYPE_CHECKING:
@@ -171,8 +172,9 @@ class Check(Findings):
     """How far an element of an output may be off, if the user said."""
     ranking: tuple[Noise, ...] = ()
     """Against a quantized model: the noise of each layer, worst first."""
-    keep_in_float: tuple[str, ...] = ()
-    """The ops whose staying in float was shown to mend the outputs, by the names that TFLite's converter takes."""
+    keep_in_float: list[str] = field(default_factory=list)
+    """The ops whose staying in float was shown to mend the outputs, by the names that TFLite's converter takes.
+    That ignores a tuple."""
 
     def explore(self) -> Any:
         """The workbench, with each layer's error. It opens on the layer that comes nearest to its bound."""

@@ -5,7 +5,6 @@ numbers from then on, so that the next layer is judged alone. A value that no te
 merged away. It is blamed only if nothing after it agrees either, and only with a tensor that is shown to be its own.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -35,7 +34,7 @@ from .structure import (
     results_of,
     variables,
 )
-from .theirs import TheirRun, plain_name
+from .theirs import TheirRun, is_made_up, plain_name
 
 _PATIENCE = 6  # heavy ops in a row with no pair, after which a fault is looked for
 _MOST_OPS = 32  # at the start of a stretch, among which it is looked for
@@ -43,8 +42,6 @@ _MOST_TENSORS = 64  # that are looked at for one value
 _MOST_RESTARTS = 16
 _LOOK_AHEAD = 4  # elementwise ops
 _TELLING = 4  # distinct numbers, with fewer of which two tensors can agree by chance
-_MADE_UP = re.compile(r"(output|identity|(stateful)?partitionedcall)?[_\d]*")
-"""The names that tools give to outputs which have none. They need not number them alike."""
 
 
 def _is_telling(array: Array) -> bool:
@@ -173,7 +170,7 @@ class Matcher:
         """Those of their outputs that have the name of one of the source's."""
         name, graph = plain_name(self.source.output_names[place]), self.theirs.graph
         found = [value for value, theirs in zip(graph.outputs, graph.output_names) if plain_name(theirs) == name]
-        return [] if _MADE_UP.fullmatch(name) else found
+        return [] if is_made_up(name) else found
 
     def _output_forms(self, place: int) -> list[Form]:
         """By its name, or else each output of theirs that is still free, with the one in the same place first."""

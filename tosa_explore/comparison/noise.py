@@ -8,6 +8,8 @@ import numpy as np
 
 from ..ir import Array, Value, dtypes, on_host
 
+ORDINARY_DB = 25
+"""A tensor that keeps this much needs no explaining. Rounding to 256 codes leaves 30 to 45 dB."""
 _PICKED = 512  # elements of each sample that are kept as they are
 _PICKED_SAMPLES = 64
 _HUGE = 1e12  # beyond which f32 cannot sum the squares
@@ -90,6 +92,10 @@ class LayerSums:
         )
         self._count += expected.size // self._channels
         lowest, highest = expected.min(axis=0), expected.max(axis=0)
+        if xp is not np or not np.isfinite(lowest + highest).all():  # only the source's finite numbers are counted
+            is_finite = xp.isfinite(expected)
+            expected, alone, got = (xp.where(is_finite, each, 0) for each in (expected, alone, got))
+            lowest, highest = expected.min(axis=0), expected.max(axis=0)
         self._lowest, self._highest = xp.minimum(self._lowest, lowest), xp.maximum(self._highest, highest)
         errors = alone - got
         so_far, own = _squares(expected - got), _squares(errors)

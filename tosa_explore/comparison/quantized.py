@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..dialects.tfl.quantized import changes_only_the_grid, with_same_numbers
-from ..display import count, listed
+from ..display import count, in_decibels, listed
 from ..errors import ConversionError, InputError
 from ..frontends import Model
 from ..frontends.model import naturally
@@ -30,13 +30,13 @@ from .agreement import coarsest_rounding, far_elements, tolerance
 from .check import Check, Reference
 from .matches import Arrays, Form, forms
 from .measure import Sides
-from .noise import Grid, LayerSums
+from .noise import ORDINARY_DB, Grid, LayerSums
 from .output_noise import OutputNoise
 from .pairing import Pair, Pairing, holds_numbers
-from .ranking import ORDINARY_DB, Noise, on_the_same_grid, ranked, readers_of_pairs
+from .ranking import Noise, on_the_same_grid, ranked, readers_of_pairs
 from .source_run import SourceRun, departures_in
 from .structure import ops_between, results_of
-from .theirs import Theirs, is_tosa, plain_name, ways_to_feed
+from .theirs import Theirs, is_made_up, is_tosa, plain_name, ways_to_feed
 
 Inputs = Sequence[Array]
 Tensors = Mapping[Value, Any]
@@ -78,7 +78,7 @@ def _numbers(form: Form, tensors: Tensors) -> Any:
 
 
 def _output_forms(source: Graph, theirs: Theirs, pairs: Sequence[Pair], is_part: bool) -> list[Form]:
-    """The one that comes from its pair, or else its namesake, or else the first by name that fits.
+    """Its namesake, or else the one that comes from its pair, or else the first by name that fits.
 
     If the source `is_part` of a model, its outputs may lie inside their graph.
     """
@@ -98,7 +98,9 @@ def _output_forms(source: Graph, theirs: Theirs, pairs: Sequence[Pair], is_part:
             last = theirs.producers.get(form.theirs)
             is_paired = own.get(form.source) in (form.theirs, *(last.inputs if last else ()))
             is_taken = any(each.theirs is form.theirs for each in found)
-            return not is_paired, plain_name(text) != plain_name(name), is_taken, form.theirs.shape != form.source.shape
+            is_namesake = plain_name(text) == plain_name(name)
+            is_meant = is_namesake and not is_made_up(name)
+            return not is_meant, not is_paired, not is_namesake, is_taken, form.theirs.shape != form.source.shape
 
         found.append(min(choices, key=unlikeliness)[1])
     return found
@@ -244,22 +246,27 @@ class _Comparison:
         """Keep the worst layer in float, then the worst two, then four, until the outputs pass on these samples.
 
         A tensor is rounded unless all that read it are in float too. Returns a note, and the names for the converter.
+        Raises ConversionError if a run can show nothing, as when only LiteRT can run their model.
         """
         readers, damaged = readers_of_pairs(self.pairs), [each for each in noises if each.worst < ORDINARY_DB]
+        if damaged and not self._with_floats((), samples).faults():
+            raise ConversionError("These samples do not show the fault.")
         for power in range((2 * len(damaged) - 1).bit_length() if damaged else 0):
             rounded = [pair for each in damaged[: 2**power] for pair in on_the_same_grid(each.pair, readers)]
             kept = {*rounded, *(each for pair in rounded for each in readers[pair])}
+            if all(pair in kept for pair in self.pairs if pair.ops):
+                break
             outputs = self._with_floats(kept, samples)
-            if not any(outputs.faults()):
+            if not outputs.faults():
                 pairs = [pair for pair in self.pairs if pair in kept and pair.ops]
                 layers = listed([*dict.fromkeys(layer for pair in pairs for layer in pair.layers)], _MOST_NAMED)
                 tried = "the sample" if len(samples) == 1 else f"the {len(samples)} worst samples"
-                figures = [f"{each.name!r} then keeps {each.sqnr:.0f} dB." for each in outputs.outputs if each.sqnr]
+                figures = [f"{each.name!r} then has {in_decibels(each.sqnr)}." for each in outputs.outputs if each.sqnr]
                 text = " ".join([f"With {layers} in float, the outputs pass on {tried}.", *figures])
                 names = self._other.names_for_the_converter(op for pair in pairs for op in pair.their_ops)
                 repair = "Give the check's keep_in_float to QuantizationDebugOptions as denylisted_nodes."
                 return Diagnostic("keep-in-float", text, repair=repair if names else None, severity="note"), names
-        text = f"The outputs still fail with each layer that keeps less than {ORDINARY_DB} dB in float."
+        text = "No run with only some of the layers in float has mended the outputs."
         return Diagnostic("not-mended", text, severity="note"), ()
 
 
@@ -267,7 +274,9 @@ def _findings(outputs: OutputNoise, ranking: Sequence[Noise]) -> Iterator[Diagno
     noisiest = ranking[0].layer if ranking and ranking[0].worst < ORDINARY_DB else ""
     faults = [Diagnostic("output-differs", text, layer=noisiest) for text in outputs.faults()]
     yield from faults
-    for noise in [each for each in ranking if each.cause][:_MOST_TOLD]:
+    if not faults and (doubt := outputs.doubt()):
+        yield Diagnostic("noisy-sample", doubt, repair="Give a `tolerance` to judge each sample.", severity="note")
+    for noise in [each for each in ranking if each.cause or (faults and each.worst < ORDINARY_DB)][:_MOST_TOLD]:
         advice = noise.advice if faults else None
         yield Diagnostic("noisy-layer", noise.sentence, layer=noise.layer, repair=advice, severity="note")
     if not ranking:
@@ -291,7 +300,7 @@ def compare_quantized(result: Result, theirs: Theirs, samples: Iterator[Inputs],
     ranking, tally, names = tuple(by_layer.values()), outputs.tally, tuple[str, ...]()
     findings = list(_findings(outputs, ranking))
     if ranking and findings and findings[0].blocks:
-        with suppress(ConversionError), np.errstate(all="ignore"):  # only LiteRT runs their model, so nothing is shown
+        with suppress(ConversionError), np.errstate(all="ignore"):
             note, names = comparison.mending(noises, [each.inputs for each in tally.worst])
             findings.append(note)
     return Check(
@@ -306,5 +315,5 @@ def compare_quantized(result: Result, theirs: Theirs, samples: Iterator[Inputs],
         sample_count=tally.count,
         worst_sample=tally.worst[0].place,
         ranking=ranking,
-        keep_in_float=names,
+        keep_in_float=list(names),
     )

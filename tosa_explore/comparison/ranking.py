@@ -9,12 +9,10 @@ import numpy as np
 
 from ..display import count, in_decibels, number
 from ..ir import Array, Value, dtypes
-from .noise import Grid, Totals, decibels
+from .noise import ORDINARY_DB, Grid, Totals, decibels
 from .pairing import Pair
 from .structure import as_graph, count_heavy, is_join
 
-ORDINARY_DB = 25
-"""A layer that keeps this much needs no cause. Rounding to 256 codes leaves 30 to 45 dB."""
 _FAR_LARGER = 8  # times, which costs 3 of 8 bits
 _FAR_WORSE_DB = 15
 _GAP = 100  # times, between the values that a mask leaves and those that it hides
@@ -73,6 +71,8 @@ class Noise:
 
     @property
     def advice(self) -> str:
+        if self.cause == "wide range" and self.grid and self.grid.step in _PROBABILITY_STEPS:
+            return "TFLite fixes this scale. Return the logits, or keep this layer in float."
         return _ADVICE.get(self.cause, "")
 
     def caused_by(self, cause: str, sentence: str, owner: Pair | None = None) -> "Noise":
@@ -208,7 +208,8 @@ def _explained(pair: Pair, totals: Mapping[Pair, Totals], readers: Mapping[Pair,
     if found := (grid and _clipped(noise, grid)) or _zeroed_weights(noise, grid):
         return found
     if not grid or np.median(own.own_noise) > own.per_channel * grid.step**2:  # so rounding the result is not the cause
-        return noise
+        text = f"It keeps {in_decibels(worst)}, which rounding its result cannot explain. Its weights may differ."
+        return replace(noise, sentence=text)
     larger = (each for each in on_the_same_grid(pair, readers) if totals[each].size > _FAR_LARGER * own.size)
     owner = next(larger, pair)
     found = _masked(noise, grid, owner, totals[owner]) or _shared(noise, grid, owner, totals[owner])

@@ -10,7 +10,7 @@ from ..ir import Array, Graph, Value, dtypes
 from .check import OutputCheck
 from .measure import Sides, largest_gap, scale
 
-_MOST_KEPT = 8
+_MOST_KEPT = 16
 
 
 class Sample(NamedTuple):

@@ -33,6 +33,11 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name.removesuffix(":0").lower()).strip("_").removeprefix("serving_default_")
 
 
+def is_made_up(name: str) -> bool:
+    """Whether tools give this name to outputs that have none. They need not number them alike."""
+    return bool(re.fullmatch(r"(output|identity|(stateful)?partitionedcall)?[_\d]*", plain_name(name)))
+
+
 @dataclass(frozen=True, eq=False)
 class Theirs:
     name: str

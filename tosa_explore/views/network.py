@@ -9,7 +9,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..comparison import Check, LayerCheck
-from ..comparison.ranking import ORDINARY_DB, Noise
+from ..comparison.noise import ORDINARY_DB
+from ..comparison.ranking import Noise
 from ..comparison.structure import is_main, main_op
 from ..dialects import Trait, has, with_inner_ops
 from ..display import count, number

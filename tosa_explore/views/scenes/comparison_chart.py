@@ -8,7 +8,7 @@ import numpy as np
 from ...comparison import Check, LayerCheck, Reference
 from ...comparison.matches import Fault
 from ...comparison.measure import Detail, gaps
-from ...comparison.ranking import ORDINARY_DB
+from ...comparison.noise import ORDINARY_DB
 from ...display import count, number
 from .codes import noise_pictures
 from .scene import WIDTH, Box, Line, Scene, Shape, Text, flow, stack, words
