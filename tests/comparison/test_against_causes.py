@@ -175,7 +175,7 @@ def test_the_time_grows_in_step_with_the_length_of_an_lstm():
         assert fault.op.name == "tosa.sigmoid" and len(check.matches) > 10 * steps
         return time.process_time() - start
 
-    assert seconds(300) < 3 * seconds(200)
+    assert seconds(300) < 2.1 * seconds(200)  # a square would give 2.25
 
 
 def test_steps_that_share_their_weights_are_not_taken_for_each_other():

@@ -184,29 +184,29 @@ class Matcher:
         later = islice(self._tail(match.form.source), _LOOK_AHEAD)
         return bool(error) and any(largest_gap(self._array(each), tensor) < error for each in later)
 
-    def _all_agreeing(self, value: Value) -> Iterator[Match]:
-        array = self._array(value)
-        tensors = self._after_the_pairs(value, self.run.as_large_as(value, array, self._share))
-        is_telling, only_rearranges = bool(tensors) and _is_telling(array), not computing([self._producers[value]])
-        for form in self._forms(value, tensors, "every"):
-            if only_rearranges and not form.moves_nothing:
-                continue  # it would hide a wrong transpose
-            if is_telling or self._is_named(form) or self._is_next(self._candidate(form)):
-                match = self._measured(form)
-                if not match.difference.mismatches and not self._belongs_later(match):
-                    yield match
+    def _is_nearer(self, form: Form, best: Match) -> bool:
+        if form.theirs is best.form.theirs or not best.difference.error:
+            return False
+        return largest_gap(self._array(form.source), form.decoded(self.run.arrays[form.theirs])) < best.difference.error
 
     def _agreeing(self, value: Value) -> Match | None:
-        """They may work out a rough value and then correct it, so the nearest of the first few is taken."""
-        found = self._all_agreeing(value)
+        """They may work out a rough value and then correct it, so the nearest tensor is taken."""
+        array, best = self._array(value), None
         if value in self.source.outputs and self._their_outputs:
             choices = self._output_forms(self.source.outputs.index(value))
             measured = (self._measured(form) for form in choices if form.theirs in self.run.arrays)
-            found = (match for match in measured if not match.difference.mismatches)
-        first = next(found, None)
-        if not first or not first.difference.error:
-            return first
-        return min([first, *islice(found, _LOOK_AHEAD)], key=lambda match: match.difference.error)
+            return next((match for match in measured if not match.difference.mismatches), None)
+        tensors = self._after_the_pairs(value, self.run.as_large_as(value, array, self._share))
+        is_telling, only_rearranges = bool(tensors) and _is_telling(array), not computing([self._producers[value]])
+        for form in self._forms(value, tensors, "every"):
+            could_hide_a_transpose = only_rearranges and not form.moves_nothing
+            if could_hide_a_transpose or (best and not self._is_nearer(form, best)):
+                continue
+            if is_telling or self._is_named(form) or self._is_next(self._candidate(form)):
+                match = self._measured(form)
+                if not match.difference.mismatches and not self._belongs_later(match):
+                    best = match
+        return best
 
     def _forget_after(self, value: Value) -> None:
         pending = [value]
