@@ -108,6 +108,7 @@ def test_every_figure_is_one_that_litert_and_keras_give(healthy):
     assert second.sqnr_so_far == pytest.approx(decibels(floats, after), abs=0.01)
     assert second.sqnr == pytest.approx(decibels(floats, floats - own_errors), abs=0.01)
     assert second.by_channel == pytest.approx(decibels(floats, floats - own_errors, (0, 1, 2)), abs=0.01)
+    assert second.by_channel_so_far == pytest.approx(decibels(floats, after, (0, 1, 2)), abs=0.01)
     assert second.cause == "" and "ordinary" in second.sentence
 
 

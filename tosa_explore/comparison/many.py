@@ -16,7 +16,7 @@ from ..errors import ConversionError
 from ..ir import Array, Diagnostic, Graph, outputs_of
 from ..legalizer import Result
 from ..reference import Rejected, calls
-from ..reference.litert import LiteFile
+from ..reference.litert import LiteFile, is_first_subgraph
 from ..runtime import Device, execute
 from .agreement import coarsest_rounding, far_elements, tolerance
 from .check import Check
@@ -40,8 +40,7 @@ def _quick_reference(first: Check, result: Result, stack: ExitStack) -> Run | No
     model, graph = result.model, result.model.graph
     if not model.from_tflite:
         return calls.traced(_with_assertions(result.source))
-    is_first_subgraph = all(op.dialect == "tfl" and op.stored_at and not op.stored_at[0] for op in graph.ops)
-    if first.has("not-run-whole") or not is_first_subgraph:
+    if first.has("not-run-whole") or not is_first_subgraph(graph):
         return None
     is_rounded = any(value.type.quantization for op in graph.ops for value in op.inputs)
     run = stack.enter_context(LiteFile(model.flatbuffer).opened(graph, exact=is_rounded))

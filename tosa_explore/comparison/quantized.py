@@ -21,7 +21,7 @@ from ..frontends.model import naturally
 from ..ir import Array, Diagnostic, Graph, Op, Value, dtypes, on_host, outputs_of
 from ..legalizer import Result, legalize
 from ..reference import Rejected
-from ..reference.litert import LiteFile
+from ..reference.litert import LiteFile, is_first_subgraph
 from ..runtime import Device
 from ..runtime.elements import narrow, widen
 from ..runtime.plan import Plan
@@ -113,10 +113,9 @@ class _TheirModel:
         self._model, self._result, self._device, ops = model, result, device, model.graph.ops
         self._file = LiteFile(model.flatbuffer) if model.from_tflite else None
         is_whole = not model.chosen.keys() & {"inputs", "outputs"}
-        is_first_subgraph = all(op.dialect == "tfl" and op.stored_at and not op.stored_at[0] for op in ops)
         suits_the_gpu = device.xp is not np and not departures_in(ops) and legalize(model).ok
         self._in_litert = None
-        if self._file and is_whole and is_first_subgraph and not suits_the_gpu:
+        if self._file and is_whole and is_first_subgraph(model.graph) and not suits_the_gpu:
             self._in_litert = stack.enter_context(self._file.opened(model.graph))
         self._waiter = stack.enter_context(ThreadPoolExecutor(1))
 
@@ -133,10 +132,10 @@ class _TheirModel:
 
         return start
 
-    def names_for_the_converter(self, ops: Iterable[Op]) -> tuple[str, ...]:
+    def names_for_the_converter(self, ops: Iterable[Op]) -> list[str]:
         """It knows an op by its result's name, which is the output's if only a change of grid lies between them."""
         if not self._file:
-            return ()
+            return []
         graph, renamed = self._model.graph, dict[Value, str]()
         for op in reversed(graph.ops):
             if op.output in graph.outputs:
@@ -144,7 +143,7 @@ class _TheirModel:
             if changes_only_the_grid(op) and op.output in renamed:
                 renamed.setdefault(op.inputs[0], renamed[op.output])
         computing = (op for op in ops if op.stored_at and not changes_only_the_grid(op))
-        return tuple(dict.fromkeys(renamed.get(op.output) or self._file.name_of_result(op) for op in computing))
+        return list(dict.fromkeys(renamed.get(op.output) or self._file.name_of_result(op) for op in computing))
 
 
 class _Comparison:
@@ -226,8 +225,15 @@ class _Comparison:
             outputs.add(inputs, [Sides(expected[form.source], _numbers(form, tensors)) for form in self._outputs])
         return outputs, ranked({pair: each.totals() for pair, each in sums.items()})
 
-    def _with_floats(self, kept: Container[Pair], samples: Sequence[Inputs]) -> OutputNoise:
-        """Run their model with the source's layers in the place of some of its own."""
+    def _source_outputs(self, inputs: Inputs) -> list[Any]:
+        tensors = self._run_source(self._uploaded(inputs))
+        return [tensors[value] for value in self._source.outputs]
+
+    def _with_floats(self, kept: Container[Pair], samples: Sequence[Inputs], expected: Sequence[Any]) -> OutputNoise:
+        """Run their model with the source's layers in the place of some of its own.
+
+        `expected` has the source's outputs for each sample.
+        """
         source, producers = self._source, self._source.producers() | self._theirs.producers
         for pair in self.pairs:
             if pair.ops:
@@ -236,27 +242,28 @@ class _Comparison:
         ops = ops_between(producers, (), source.outputs)
         run = self._converted(Graph((*source.inputs, *self._theirs.graph.inputs), ops, ()), source.outputs)
         outputs = OutputNoise(source, self._device.xp)
-        for inputs in samples:
+        for inputs, right in zip(samples, expected):
             floats, codes = self._uploaded(inputs), _on_device(self._device.xp, self._encoded(self._fed, inputs))
-            expected, got = self._run_source(floats), run({**floats, **codes})
-            outputs.add(inputs, [Sides(expected[value], got[value]) for value in source.outputs])
+            got = run({**floats, **codes})
+            outputs.add(inputs, [Sides(own, got[value]) for own, value in zip(right, source.outputs)])
         return outputs
 
-    def mending(self, noises: Sequence[Noise], samples: Sequence[Inputs]) -> tuple[Diagnostic, tuple[str, ...]]:
+    def mending(self, noises: Sequence[Noise], samples: Sequence[Inputs]) -> tuple[Diagnostic, list[str]]:
         """Keep the worst layer in float, then the worst two, then four, until the outputs pass on these samples.
 
         A tensor is rounded unless all that read it are in float too. Returns a note, and the names for the converter.
         Raises ConversionError if a run can show nothing, as when only LiteRT can run their model.
         """
         readers, damaged = readers_of_pairs(self.pairs), [each for each in noises if each.worst < ORDINARY_DB]
-        if damaged and not self._with_floats((), samples).faults():
+        expected = [self._source_outputs(inputs) for inputs in samples] if damaged else []
+        if damaged and not self._with_floats((), samples, expected).faults():
             raise ConversionError("These samples do not show the fault.")
         for power in range((2 * len(damaged) - 1).bit_length() if damaged else 0):
             rounded = [pair for each in damaged[: 2**power] for pair in on_the_same_grid(each.pair, readers)]
             kept = {*rounded, *(each for pair in rounded for each in readers[pair])}
             if all(pair in kept for pair in self.pairs if pair.ops):
                 break
-            outputs = self._with_floats(kept, samples)
+            outputs = self._with_floats(kept, samples, expected)
             if not outputs.faults():
                 pairs = [pair for pair in self.pairs if pair in kept and pair.ops]
                 layers = listed([*dict.fromkeys(layer for pair in pairs for layer in pair.layers)], _MOST_NAMED)
@@ -267,7 +274,7 @@ class _Comparison:
                 repair = "Give the check's keep_in_float to QuantizationDebugOptions as denylisted_nodes."
                 return Diagnostic("keep-in-float", text, repair=repair if names else None, severity="note"), names
         text = "No run with only some of the layers in float has mended the outputs."
-        return Diagnostic("not-mended", text, severity="note"), ()
+        return Diagnostic("not-mended", text, severity="note"), []
 
 
 def _findings(outputs: OutputNoise, ranking: Sequence[Noise]) -> Iterator[Diagnostic]:
@@ -297,7 +304,7 @@ def compare_quantized(result: Result, theirs: Theirs, samples: Iterator[Inputs],
     by_layer: dict[str, Noise] = {}
     for noise in noises:
         by_layer.setdefault(noise.layer, noise)
-    ranking, tally, names = tuple(by_layer.values()), outputs.tally, tuple[str, ...]()
+    ranking, tally, names = tuple(by_layer.values()), outputs.tally, list[str]()
     findings = list(_findings(outputs, ranking))
     if ranking and findings and findings[0].blocks:
         with suppress(ConversionError), np.errstate(all="ignore"):
@@ -315,5 +322,5 @@ def compare_quantized(result: Result, theirs: Theirs, samples: Iterator[Inputs],
         sample_count=tally.count,
         worst_sample=tally.worst[0].place,
         ranking=ranking,
-        keep_in_float=list(names),
+        keep_in_float=names,
     )

@@ -169,6 +169,11 @@ def run(op: Op, arrays: Sequence[Array], kernels: str) -> list[Array]:
         return run_alone(op, flatbuffer, kernels, [arrays[index] for index in fed])
 
 
+def is_first_subgraph(graph: Graph) -> bool:
+    """Whether every op is one of LiteRT's own in a file's first subgraph, as `LiteFile.opened` needs."""
+    return all(op.dialect == "tfl" and op.stored_at and not op.stored_at[0] for op in graph.ops)
+
+
 class LiteFile:
     """A .tflite file as it stands, run whole or an op at a time. It uses nothing of our reading of the file."""
 
